@@ -1,0 +1,63 @@
+"""R's ways of shortening names and making them unique."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+
+def make_unique(names: Sequence[str]) -> list[str]:
+    """Number the repeats of a name: a, a.1, a.2."""
+    taken, seen, unique = set(names), Counter[str](), []
+    for name in names:
+        candidate = name
+        while seen[name] and candidate in taken:
+            candidate = f"{name}.{seen[name]}"
+            seen[name] += candidate in taken
+        seen[name] += 1
+        taken.add(candidate)
+        unique.append(candidate)
+    return unique
+
+
+def make_names(names: Sequence[str]) -> list[str]:
+    """Names that start with a letter, as `data.frame` rewrites them: odd characters become dots."""
+    return make_unique(["".join(c if c.isalnum() or c == "_" else "." for c in name) for name in names])
+
+
+def abbreviate(names: Sequence[str], length: int = 4) -> list[str]:
+    """R's `abbreviate`: names that come out alike get more letters until they differ."""
+    short = {name: _shortened(name, length) for name in names}
+    while clashing := [name for name, times in _clashes(short).items() if times > 1 and len(name) > length]:
+        length += 1
+        short.update({name: _shortened(name, length) for name in clashing})
+    return [short[name] for name in names]
+
+
+def _clashes(short: dict[str, str]) -> dict[str, int]:
+    counts = Counter(short.values())
+    return {name: counts[each] for name, each in short.items()}
+
+
+def _shortened(name: str, length: int) -> str:
+    """Drop from the end vowels, then other lower-case letters, then anything; a word keeps its first character."""
+    letters = list(name.strip())
+    spaces = letters.count(" ")
+    passes: list[tuple[Callable[[str], bool], bool]] = [
+        ("aeiou".__contains__, True),
+        ("aeiou".__contains__, False),
+        (str.islower, True),
+        (str.islower, False),
+        (lambda letter: letter != " ", False),
+    ]
+    for droppable, word_end_only in passes:
+        for i in range(len(letters) - 1, 0, -1):
+            if len(letters) - spaces <= length:
+                break
+            at_end = i == len(letters) - 1 or letters[i + 1] == " "
+            if droppable(letters[i]) and letters[i - 1] != " " and (at_end or not word_end_only):
+                del letters[i]
+    for i in range(len(letters) - 1, 0, -1):
+        if len(letters) > length and letters[i] == " ":
+            del letters[i]
+    return "".join(letters)

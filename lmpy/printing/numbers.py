@@ -1,0 +1,167 @@
+"""How R turns numbers into text. `None` stands for R's `NA`, which prints apart from `NaN`."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from lmpy.arrays import Array
+from lmpy.errors import ieee
+from lmpy.settings import current
+
+MaybeNumber = float | None
+
+
+class Printed(str):
+    """A number as printed, which still knows its full-precision value."""
+
+    value: float
+    #: The size below which it is only rounding noise, beside the numbers it was printed with.
+    noise: float
+
+    def __new__(cls, text: str, value: MaybeNumber = None, noise: float = 0) -> Printed:
+        self = super().__new__(cls, text)
+        self.value, self.noise = math.nan if value is None else value, noise
+        return self
+
+
+def count(number: float) -> Printed:
+    """A whole number, such as degrees of freedom."""
+    return Printed(str(int(number)), number)
+
+
+def with_na(values: Iterable[float]) -> list[MaybeNumber]:
+    """Mark every NaN as R's NA."""
+    return [None if math.isnan(value) else value for value in values]
+
+
+def format_numbers(
+    values: Iterable[MaybeNumber],
+    digits: int | None = None,
+    *,
+    exact: Iterable[MaybeNumber] | None = None,
+    scipen: int | None = None,
+) -> list[Printed]:
+    """R's `format`: one notation and width in which every number shows `digits` significant digits.
+
+    `exact` gives the numbers before any rounding that the caller did.
+    """
+    settings = current()
+    numbers = [None if value is None else float(value) + 0.0 for value in values]
+    finite = [number for number in numbers if number is not None and math.isfinite(number)]
+    spec = _common_format(finite, digits or settings.digits, settings.scipen if scipen is None else scipen)
+    texts = [_word(number) or format(number, spec) for number in numbers]
+    width = max(map(len, texts), default=0)
+    sources = numbers if exact is None else exact
+    noise = 1e-12 * max(map(abs, finite), default=0)
+    return [Printed(text.rjust(width), source, noise) for text, source in zip(texts, sources, strict=True)]
+
+
+def format_number(value: MaybeNumber, digits: int | None = None) -> Printed:
+    return format_numbers([value], digits)[0]
+
+
+def format_rounded(
+    values: Sequence[MaybeNumber], decimals: float | Sequence[float], digits: int | None = None
+) -> list[Printed]:
+    """R's `format(round(values, decimals), digits)`."""
+    rounded = round_half_even(np.array(values, float), decimals).tolist()
+    shown = [None if value is None else each for value, each in zip(values, rounded, strict=True)]
+    return format_numbers(shown, digits, exact=values)
+
+
+def format_zapped(values: Sequence[MaybeNumber], kept_digits: int, digits: int | None = None) -> list[Printed]:
+    """R's `format(zapsmall(values, kept_digits), digits)`: what is tiny beside the largest becomes zero."""
+    largest = max((abs(value) for value in values if value is not None and math.isfinite(value)), default=0)
+    decimals = max(0, math.floor(kept_digits - math.log10(largest) + 0.5)) if largest else kept_digits
+    return format_rounded(values, decimals, digits)
+
+
+def format_significant(value: float, digits: int) -> Printed:
+    """R's `format(signif(value, digits))`."""
+    return format_numbers([signif(value, digits)], exact=[value])[0]
+
+
+def format_c(value: float, digits: int) -> Printed:
+    """R's `formatC(value, digits = digits)`, for a ratio."""
+    return Printed((_word(value) or f"{value:.{digits}g}").rjust(digits + 1), value, 1e-20)
+
+
+def format_p_values(values: Sequence[MaybeNumber], digits: int, eps: float = sys.float_info.epsilon) -> list[Printed]:
+    """R's `format.pval`: small and ordinary p-values are formatted apart, and those below `eps` as a bound."""
+    known = {i: value for i, value in enumerate(values) if value is not None and not math.isnan(value)}
+    least_fixed = 1e-4 if digits > 1 else 1e-3
+    texts: dict[int, Printed] = {}
+    for fixed in (True, False):
+        group = {i: p for i, p in known.items() if p >= eps and (p >= least_fixed) == fixed}
+        cells = zip(group, format_numbers(group.values(), digits), strict=True)
+        texts.update({i: Printed(cell, cell.value) for i, cell in cells})
+    if len(texts) < len(known):
+        bound = _bound(eps, digits, max(map(len, texts.values()), default=0))
+        texts.update({i: Printed(bound, p) for i, p in known.items() if p < eps})
+    return [texts.get(i, Printed("NA")) for i in range(len(values))]
+
+
+def as_character(value: float) -> str:
+    """A number as R writes it in code and in factor levels."""
+    text = f"{value + 0.0:.15g}"
+    if "e" not in text and "0000" not in text and ".000" not in text and math.isfinite(value):
+        return text  # Without a run of zeros, fixed notation is the shorter one.
+    return str(format_numbers([value], 15, scipen=0)[0])
+
+
+def signif(value: float, digits: int) -> float:
+    return float(f"{value:.{digits - 1}e}")
+
+
+@ieee
+def round_half_even(values: Array, decimals: Any) -> Array:
+    """R's `round`: the nearer of the two neighbouring decimals as doubles, and the even one in a tie."""
+    size, scale = np.abs(values), np.power(10.0, decimals)
+    scaled = size * scale
+    below = np.floor(scaled)
+    down, up = below / scale, np.ceil(scaled) / scale
+    goes_down = (size - down < up - size) | ((size - down == up - size) & (below % 2 == 0))
+    rounded = np.copysign(np.where(goes_down, down, up), values)
+    # Beyond 15 digits there is nothing left to round.
+    return np.where(scaled < 1e15, rounded, values)
+
+
+def _word(number: MaybeNumber) -> str:
+    if number is None:
+        return "NA"
+    if math.isfinite(number):
+        return ""
+    return "NaN" if math.isnan(number) else "Inf" if number > 0 else "-Inf"
+
+
+def _common_format(numbers: list[float], digits: int, scipen: int) -> str:
+    """The format spec that serves all the numbers: fixed unless scientific is narrower."""
+    left = decimals = significant = widest_exponent = 0
+    for number in numbers:
+        mantissa, _, power = f"{abs(number):.{digits - 1}e}".partition("e")
+        exponent, needed = int(power), max(1, len(mantissa.replace(".", "").rstrip("0")))
+        # 99996 rounds up to 1e+05 at four digits, yet takes five places in fixed notation.
+        carried = 0 < exponent <= 22 and abs(number) < 10.0**exponent - 0.5 / 10.0 ** max(0, digits - exponent)
+        left = max(left, max(1, exponent + 1 - carried) + (number < 0))
+        decimals = max(decimals, needed - exponent - 1)
+        significant = max(significant, needed)
+        widest_exponent = max(widest_exponent, len(power) + 1)
+    fixed_width = left + decimals + (decimals > 0)
+    scientific_width = any(number < 0 for number in numbers) + significant + (significant > 1) + widest_exponent
+    if fixed_width <= scientific_width + scipen:
+        return f"{fixed_width}.{decimals}f"
+    return f"{scientific_width}.{max(0, significant - 1)}e"
+
+
+def _bound(eps: float, digits: int, others_width: int) -> str:
+    """The "< 2e-16" form, shortened to sit beside p-values that are `others_width` wide."""
+    digits = max(1, digits - 2)
+    if others_width and digits + 6 > others_width:
+        digits = max(1, others_width - 7)
+    space = "" if digits == 1 and others_width <= 6 else " "
+    return f"<{space}{format_number(eps, digits)}"

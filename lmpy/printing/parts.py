@@ -1,0 +1,82 @@
+"""The parts that every result is laid out from. Text, HTML, Markdown and LaTeX all render these."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+class CallerName(str):
+    """The name of one of the caller's variables, which says nothing about the result."""
+
+
+class Line:
+    """A line of prose. Its numbers are pieces of their own, so they keep their full precision."""
+
+    def __init__(self, *pieces: str) -> None:
+        self.pieces = pieces
+
+    @property
+    def text(self) -> str:
+        return "".join(self.pieces)
+
+
+class Heading(Line):
+    """A line that names what follows."""
+
+
+class Wrapped(Line):
+    """A line that is broken to fit the console."""
+
+
+class Title(Heading):
+    """The name of a test: indented, and broken to fit the console."""
+
+
+BLANK = Line()
+
+
+@dataclass(frozen=True)
+class Code:
+    """R code, such as a call or a formula, in the lines that R breaks it into."""
+
+    lines: Sequence[str]
+    prefix: str = ""
+    suffix: str = ""
+
+
+@dataclass(frozen=True)
+class Legend:
+    """What the significance stars mean."""
+
+
+@dataclass(frozen=True)
+class Column:
+    label: str
+    cells: Sequence[str]
+    left: bool = False
+    #: Marks, such as significance stars, that annotate the column before.
+    marks: bool = False
+
+
+@dataclass(frozen=True)
+class Table:
+    rows: Sequence[str]
+    columns: Sequence[Column]
+    gap: int = 1
+    #: The names of the row and the column variable, for a cross table.
+    axes: tuple[str, str] | None = None
+    #: Whether columns that do not fit the console continue below.
+    wraps: bool = True
+
+
+@dataclass(frozen=True)
+class Vector:
+    """Values under their names or, without names, behind R's `[1]`."""
+
+    names: Sequence[str] | None
+    cells: Sequence[str]
+    gap: int = 1
+
+
+Part = Line | Code | Legend | Table | Vector

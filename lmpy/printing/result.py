@@ -1,0 +1,48 @@
+"""The base of everything that prints."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+
+from lmpy.printing.html import render_html
+from lmpy.printing.markup import render_latex, render_markdown
+from lmpy.printing.parts import Part
+from lmpy.printing.text import render_text
+
+
+class Result(ABC):
+    """Something that prints as R prints it, and can be exported."""
+
+    @abstractmethod
+    def _layout(self) -> list[Part]:
+        """The parts to show, under the options in force."""
+
+    def __repr__(self) -> str:
+        return render_text(self._layout())
+
+    def _repr_html_(self) -> str:
+        return self.to_html()
+
+    def to_html(self) -> str:
+        """An HTML fragment with real tables, no script, and no style outside itself.
+
+        >>> "<table" in lm("mpg ~ wt", dataset("mtcars")).summary().to_html()
+        True
+        """
+        return render_html(self._layout())
+
+    def to_markdown(self) -> str:
+        """Markdown with pipe tables.
+
+        >>> "| wt " in lm("mpg ~ wt", dataset("mtcars")).summary().to_markdown()
+        True
+        """
+        return render_markdown(self._layout())
+
+    def to_latex(self) -> str:
+        r"""A LaTeX fragment; its tables need `\usepackage{booktabs}`.
+
+        >>> r"\begin{tabular}" in lm("mpg ~ wt", dataset("mtcars")).summary().to_latex()
+        True
+        """
+        return render_latex(self._layout())

@@ -1,0 +1,119 @@
+"""R's ways of formatting a table of numbers: as a matrix, as coefficients, and as an analysis of variance."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from lmpy.arrays import Array
+from lmpy.printing.numbers import (
+    MaybeNumber,
+    Printed,
+    format_numbers,
+    format_p_values,
+    format_rounded,
+    format_zapped,
+)
+from lmpy.printing.parts import Column, Legend, Part, Table
+from lmpy.settings import current
+
+Numbers = Sequence[MaybeNumber]
+
+_STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"), (0.1, "."))
+
+
+def table_digits(fewer: int) -> int:
+    """R prints its tables with a few digits fewer than `options(digits)`, but at least three."""
+    return max(3, current().digits - fewer)
+
+
+def stars(p_value: MaybeNumber) -> str:
+    return next((mark for bound, mark in _STARS if p_value is not None and p_value <= bound), "")
+
+
+def matrix_table(frame: pd.DataFrame, digits: int | None = None, nan_rows: Array | None = None) -> Table:
+    """R's print of a numeric matrix: each column has a format of its own. NaN prints as NA, except in `nan_rows`."""
+    numbers = frame.to_numpy(float)
+    missing = np.isnan(numbers) if nan_rows is None else np.isnan(numbers) & ~nan_rows[:, None]
+    columns = zip(frame.columns, np.where(missing, None, numbers).T, strict=True)  # type: ignore[call-overload]
+    return Table(
+        [str(label) for label in frame.index],
+        [Column(str(label), format_numbers(values, digits)) for label, values in columns],
+    )
+
+
+def position_labels(count: int, pattern: str) -> list[str]:
+    """R's labels for the rows ("[{},]") or columns ("[,{}]") of a matrix without names."""
+    return [pattern.format(i + 1).rjust(len(pattern.format(count))) for i in range(count)]
+
+
+def split_columns(cells: Sequence[str], count: int) -> list[Sequence[str]]:
+    """Cut cells that were formatted together, column after column, into `count` columns."""
+    height = len(cells) // count
+    return [cells[i * height : (i + 1) * height] for i in range(count)]
+
+
+def coefficient_table(
+    rows: Sequence[str], columns: Mapping[str, Numbers], digits: int, signif_stars: bool | None = None
+) -> list[Part]:
+    """Estimates, standard errors, a statistic and p-values, as R's `printCoefmat` sets them."""
+    estimates, errors, statistics, _ = columns.values()
+    both = [*estimates, *errors]
+    smallest = min((abs(value) for value in both if value and math.isfinite(value)), default=1)
+    decimals = max(1, digits - 1 - math.floor(math.log10(smallest)))
+    # Coefficients are in units of their own: one is noise only beside its standard error.
+    noises = [1e-9 * (error or 0) for error in errors] + [0] * len(errors)
+    texts = _without_false_zeros(format_rounded(both, decimals, digits), digits)
+    cells = [
+        *split_columns([Printed(text, text.value, noise) for text, noise in zip(texts, noises, strict=True)], 2),
+        format_rounded(statistics, _test_digits(digits), digits),
+    ]
+    return _with_p_values(rows, columns, cells, digits, signif_stars, missing="NA")
+
+
+def anova_table(rows: Sequence[str], columns: Mapping[str, Numbers], digits: int) -> list[Part]:
+    """Sums of squares and their tests, as R prints an `anova` object."""
+    cells: list[Sequence[str]] = []
+    for label, values in columns.items():
+        if label in ("F value", "F", "Cp", "Chisq"):
+            cells.append(format_rounded(values, _test_digits(digits), digits))
+        elif not label.startswith("Pr("):
+            cells.append(format_zapped(values, digits, digits))
+    return _with_p_values(rows, columns, cells, digits, None, missing="")
+
+
+def _test_digits(digits: int) -> int:
+    return max(1, min(5, digits - 1))
+
+
+def _without_false_zeros(cells: list[Printed], digits: int) -> list[Printed]:
+    """Show in full the numbers that rounding made look like zero."""
+    hidden = {i: cell.value for i, cell in enumerate(cells) if cell.value != 0 and not cell.strip(" -0.e+")}
+    shown = dict(zip(hidden, format_numbers(hidden.values(), max(1, digits - 1)), strict=True))
+    return [shown.get(i, cell) for i, cell in enumerate(cells)]
+
+
+def _with_p_values(
+    rows: Sequence[str],
+    columns: Mapping[str, Numbers],
+    cells: list[Sequence[str]],
+    digits: int,
+    signif_stars: bool | None,
+    missing: str,
+) -> list[Part]:
+    p_values = list(columns.values())[-1] if len(cells) < len(columns) else []
+    if len(cells) < len(columns):
+        texts = zip(format_p_values(p_values, _test_digits(digits)), p_values, strict=True)
+        cells = [*cells, [Printed("NaN") if p is not None and math.isnan(p) else text for text, p in texts]]
+    shown = [
+        Column(label, [missing if value is None else cell for value, cell in zip(values, column, strict=True)])
+        for (label, values), column in zip(columns.items(), cells, strict=True)
+    ]
+    wanted = current().show_signif_stars if signif_stars is None else signif_stars
+    if wanted and any(p is not None and p < 0.1 for p in p_values):
+        marks = Column("", [stars(p) for p in p_values], left=True, marks=True)
+        return [Table(rows, [*shown, marks]), Legend()]
+    return [Table(rows, shown)]
