@@ -1,0 +1,1 @@
+"""R code as text, as a tree, and as model terms. Knows no data."""

@@ -1,0 +1,138 @@
+"""The syntax tree of R code. Nodes compare by structure, whatever text they came from."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from patsy import Origin
+
+from lmpy.errors import FormulaError
+
+_CONTEXT = 60
+
+#: R's binary operators; a higher number binds tighter. All `%op%` operators are listed as `%%`.
+BINARY_PRECEDENCE = {
+    "~": 3, "|": 4, "||": 4, "&": 5, "&&": 5, "==": 7, "!=": 7, "<": 7, ">": 7, "<=": 7, ">=": 7,
+    "+": 8, "-": 8, "*": 9, "/": 9, "%%": 10, ":": 11, "^": 13,
+}  # fmt: skip
+UNARY_PRECEDENCE = {"~": 3, "!": 6, "+": 12, "-": 12}
+
+
+class Place(NamedTuple):
+    code: str
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class Node:
+    place: Place | None = field(default=None, compare=False, repr=False, kw_only=True)
+
+
+@dataclass(frozen=True)
+class Name(Node):
+    name: str
+
+
+@dataclass(frozen=True)
+class Number(Node):
+    value: float
+    integer: bool = False
+
+
+@dataclass(frozen=True)
+class String(Node):
+    value: str
+
+
+@dataclass(frozen=True)
+class Constant(Node):
+    """One of R's reserved values: TRUE, NA, NULL, Inf and the like."""
+
+    word: str
+
+
+@dataclass(frozen=True)
+class Empty(Node):
+    """The argument left out in `x[, 1]`."""
+
+
+@dataclass(frozen=True)
+class Parens(Node):
+    inner: Node
+
+
+@dataclass(frozen=True)
+class Unary(Node):
+    operator: str
+    operand: Node
+
+
+@dataclass(frozen=True)
+class Chain(Node):
+    """Operands joined by operators of one precedence. It is flat, so a long sum needs no deep recursion."""
+
+    operators: tuple[str, ...]
+    operands: tuple[Node, ...]
+
+
+class Argument(NamedTuple):
+    name: str | None
+    value: Node
+
+
+@dataclass(frozen=True)
+class Call(Node):
+    """A function call, or indexing: then `function` is `[`, `[[` or `$`, and the object is the first argument."""
+
+    function: str
+    arguments: tuple[Argument, ...]
+
+
+def call(function: str, /, *positional: Node, **named: Node) -> Call:
+    unnamed = (Argument(None, value) for value in positional)
+    return Call(function, (*unnamed, *(Argument(name, value) for name, value in named.items())))
+
+
+def joined(operator: str, operands: list[Node]) -> Node:
+    return operands[0] if len(operands) == 1 else Chain((operator,) * (len(operands) - 1), tuple(operands))
+
+
+def binary_precedence(operator: str) -> int:
+    return BINARY_PRECEDENCE["%%" if operator.startswith("%") else operator]
+
+
+def children(node: Node) -> tuple[Node, ...]:
+    match node:
+        case Parens():
+            return (node.inner,)
+        case Unary():
+            return (node.operand,)
+        case Chain():
+            return node.operands
+        case Call():
+            return tuple(argument.value for argument in node.arguments)
+    return ()
+
+
+def walk(node: Node) -> Iterator[Node]:
+    """The node and all below it, from left to right."""
+    yield node
+    for child in children(node):
+        yield from walk(child)
+
+
+def names_in(node: Node) -> list[str]:
+    return [each.name for each in walk(node) if isinstance(each, Name)]
+
+
+def fault_at(place: Place | None, message: str) -> FormulaError:
+    """An error with a caret under the place, and enough of a long formula to find it by."""
+    if place is None:
+        return FormulaError(message)
+    first, end = max(0, place.start - _CONTEXT), min(place.end, place.start + 2 * _CONTEXT)
+    code = "".join(character if character.isprintable() else " " for character in place.code[first : end + _CONTEXT])
+    origin = Origin(code, place.start - first, max(end, place.start + 1) - first)
+    return FormulaError(f"{message}\n{origin.caretize(indent=4)}")
