@@ -1,0 +1,94 @@
+"""The R factor of weighted rows [X | y], by Householder QR. Factors of separate rows merge into the factor of all."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+from scipy.linalg import lapack
+
+from lmpy.arrays import Array
+from lmpy.linalg.block import Block, dense_rows
+
+# Measured: reducing a cell costs about this many times more per operation than LAPACK's QR does.
+_CELL_COST = 30
+
+
+def fold(factor: Array, rows: Array) -> Array:
+    """The R factor of `factor` and `rows` together; it never has more rows than columns. `rows` is overwritten."""
+    width = factor.shape[1]
+    if len(rows) == 0 or width == 0:
+        return factor
+    panel = min(width, 4 if width <= 64 else 32)
+    if len(factor) == width and (width <= 64 or len(rows) < 4 * width):
+        folded: Array = lapack.dtpqrt(0, panel, factor, rows, overwrite_b=True)[0]
+        return folded
+    if len(factor):
+        stacked = np.empty((len(factor) + len(rows), width), order="F")
+        stacked[: len(factor)], stacked[len(factor) :] = factor, rows
+        rows = stacked
+    return np.triu(lapack.dgeqrt(min(panel, len(rows)), rows, overwrite_a=True)[0][:width])
+
+
+def merge(first: Array, second: Array) -> Array:
+    return fold(first, second.copy(order="F"))
+
+
+def triangulated(matrix: Array) -> Array:
+    """The R factor of one matrix."""
+    return merge(np.empty((0, matrix.shape[1])), matrix)
+
+
+def reduce_blocks(blocks: Iterable[Block], width: int, shift: Array) -> Array:
+    """The R factor of the blocks' rows, with `shift` taken off each line of their data."""
+    factor = np.empty((0, width))
+    waiting: list[Array] = []
+    for block in blocks:
+        data = block.data - shift[:, None]
+        if block.weights is not None:
+            data *= np.sqrt(block.weights)
+        for rows in _rows_to_fold(block, data):
+            # Folding a few rows into a wide factor costs nearly as much as folding many.
+            waiting.append(rows)
+            if sum(map(len, waiting)) >= width:
+                factor, waiting = fold(factor, waiting[0] if len(waiting) == 1 else np.vstack(waiting)), []
+    return fold(factor, np.vstack(waiting)) if waiting else factor
+
+
+def _rows_to_fold(block: Block, data: Array) -> Iterable[Array]:
+    """Rows that are an orthogonal transform of the block's weighted rows, and as few as is worth the work."""
+    if not block.varying:
+        yield data.T
+        return
+    columns = len(block.source)
+    source = np.concatenate([block.source, np.arange(len(block.products), len(data))])
+    shrinks = 2 * block.varying * len(block.starts) < block.size
+    if not shrinks or _CELL_COST * block.varying * len(data) > columns**2 + 1000:
+        step, cells = dense_rows(columns), block.spread(np.arange(len(block.starts)))
+        for start in range(0, block.size, step):
+            rows = data[source, start : start + step].T
+            rows[:, :columns] *= block.coding[cells[start : start + step]]
+            yield rows
+        return
+    for line in range(block.varying):
+        rows = _project_out(block, data, line)[source].T
+        rows[:, :columns] *= block.coding
+        yield rows
+    rest = triangulated(data[block.varying :].T)
+    rows = np.zeros((len(rest), len(source)), order="F")
+    rows[:, source >= block.varying] = rest
+    yield rows
+
+
+def _project_out(block: Block, data: Array, line: int) -> Array:
+    """One Gram-Schmidt step within every cell: take `line` out of the later lines, and return one row a cell."""
+    largest = np.maximum.reduceat(np.abs(data[line]), block.starts)
+    direction = data[line] / block.spread(np.where(largest > 0, largest, 1))
+    length = np.sqrt(block.by_cell(direction * direction))
+    direction /= block.spread(np.where(length > 0, length, 1))
+    rows = np.zeros((len(data), len(block.starts)))
+    rows[line] = largest * length
+    for later in range(line + 1, len(data)):
+        rows[later] = block.by_cell(data[later] * direction)
+        data[later] -= block.spread(rows[later]) * direction
+    return rows

@@ -1,0 +1,148 @@
+"""Least squares from an R factor, with R's rule for which columns are aliased."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from lmpy.arrays import Array
+from lmpy.linalg.factor import triangulated
+
+_PANEL = 64
+
+
+def norm(vector: Array) -> np.float64:
+    """The Euclidean length, without overflow or underflow in the squares."""
+    return np.float64(blas.dnrm2(vector) if len(vector) else 0)
+
+
+def column_norms(matrix: Array) -> Array:
+    largest = np.abs(matrix).max(axis=0, initial=0)
+    scaled = matrix / np.where(largest > 0, largest, 1)
+    norms: Array = largest * np.sqrt(np.einsum("ij,ij->j", scaled, scaled))
+    return norms
+
+
+def solve_triangle(triangle: Array, right: Array, transposed: bool = False) -> Array:
+    if right.size == 0:
+        return np.zeros(right.shape)
+    solution: Array = lapack.dtrtrs(triangle, right, trans=int(transposed))[0]
+    return solution
+
+
+@dataclass(frozen=True)
+class Solution:
+    #: The design columns that are not aliased, in their own order.
+    kept: Array
+    #: Their R factor, and what it takes to express each aliased column and each response in its basis.
+    triangle: Array
+    aliased_effects: Array
+    effects: Array
+    #: A factor of the residuals' cross products, one column for each response.
+    remainder: Array
+
+    @property
+    def rank(self) -> int:
+        return len(self.kept)
+
+    @property
+    def rss(self) -> float:
+        return float(norm(self.remainder[:, 0]) ** 2)
+
+    @cached_property
+    def aliased(self) -> Array:
+        mask = np.ones(self.rank + self.aliased_effects.shape[1], bool)
+        mask[self.kept] = False
+        return mask
+
+    @cached_property
+    def estimates(self) -> Array:
+        """The first response's coefficients on the kept columns."""
+        return solve_triangle(self.triangle, self.effects[:, 0])
+
+    @cached_property
+    def inverse(self) -> Array:
+        inverse: Array = lapack.dtrtri(self.triangle)[0] if self.rank else self.triangle
+        return inverse
+
+    @cached_property
+    def aliasing(self) -> Array:
+        """Each aliased column as a combination of the kept ones."""
+        return solve_triangle(self.triangle, self.aliased_effects)
+
+    @cached_property
+    def condition(self) -> float:
+        """The largest ratio of a kept column's length to its distance from the others; it ignores their units."""
+        return float((column_norms(self.triangle) * column_norms(self.inverse.T)).max(initial=1))
+
+    def padded(self, values: Array, fill: float = np.nan) -> Array:
+        """Values for the kept columns, with `fill` for the aliased ones."""
+        full = np.full((len(self.aliased), *values.shape[1:]), fill, float)
+        full[self.kept] = values
+        return full
+
+
+def solve(
+    factor: Array, columns: int, tol: float, most_rank: int | None = None, lengths: Array | None = None
+) -> Solution:
+    """Regress the later columns of an upper-triangular `factor` on its first `columns`.
+
+    Columns keep their order. One is aliased when less than `tol` of its length is left after the earlier
+    kept ones are projected out. `lengths` gives the columns' first lengths, if others are projected out already.
+    """
+    least = tol * (column_norms(factor[:, :columns]) if lengths is None else lengths)
+    most_rank = min(len(factor), columns if most_rank is None else most_rank)
+    diagonal = np.abs(factor.diagonal()[: min(columns, most_rank)])
+    sound = (diagonal >= least[: len(diagonal)]) & (diagonal > 0)
+    kept = list(range(len(sound) if sound.all() else int(sound.argmin())))
+    if len(kept) < len(sound):
+        factor = np.array(factor, order="F")
+        for start in range(len(kept), columns, _PANEL):
+            _sift_panel(factor, range(start, min(start + _PANEL, columns)), kept, least, most_rank)
+    rank, top = len(kept), factor[: len(kept)]
+    indices = np.array(kept, np.intp)
+    aliased = np.delete(top[:, :columns], indices, axis=1) if rank < columns else top[:, :0]
+    return Solution(indices, np.asfortranarray(top[:, indices]), aliased, top[:, columns:], factor[rank:, columns:])
+
+
+def regress(
+    matrix: Array, predictors: Array, tol: float, most_rank: int | None = None, lengths: Array | None = None
+) -> Solution:
+    """Regress the last column of `matrix`, which may be rows or their R factor, on some of the others."""
+    factor = triangulated(matrix[:, np.append(predictors, -1).astype(np.intp)])
+    return solve(factor, len(predictors), tol, most_rank, lengths)
+
+
+def departure_squares(solution: Solution, restrictions: Array, departure: Array) -> float:
+    """What the residual sum of squares gains when `restrictions @ coefficients` must move by `departure`."""
+    root = triangulated((restrictions @ solution.inverse).T)
+    return float(norm(solve_triangle(root, departure, transposed=True)) ** 2)
+
+
+def _sift_panel(work: Array, panel: range, kept: list[int], least: Array, most_rank: int) -> None:
+    """Keep or skip each column of the panel, then turn all later columns by its reflections at once."""
+    first = len(kept)
+    rows = slice(first, panel.stop)
+    height = len(work[rows])
+    reflectors, scales = np.zeros((height, len(panel)), order="F"), []
+    for j in panel:
+        done = len(kept) - first
+        rest = work[rows][done:, j : panel.stop]
+        length = norm(rest[:, 0])
+        if len(kept) == most_rank or length < least[j] or length == 0:
+            rest[:, 0] = 0
+            continue
+        head, tail, scale = lapack.dlarfg(len(rest), rest[0, 0], rest[1:, 0].copy())
+        reflector = np.concatenate([[1.0], tail])
+        rest -= np.outer(reflector, scale * np.einsum("i,ij->j", reflector, rest))
+        rest[0, 0], rest[1:, 0] = head, 0
+        reflectors[done:, done] = reflector
+        scales.append(scale)
+        kept.append(j)
+    if scales and panel.stop < work.shape[1]:
+        later = work[rows, panel.stop :]
+        size = _PANEL * (later.shape[1] + 2 * _PANEL)
+        later[:] = lapack.dormqr("L", "T", reflectors[:, : len(scales)], np.array(scales), later, size)[0]
