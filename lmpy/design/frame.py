@@ -1,0 +1,162 @@
+"""The model frame: every variable evaluated on all rows, and which of those rows the model uses."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from lmpy.arrays import Array
+from lmpy.chunks import Chunks, InMemory
+from lmpy.design.evaluate import Evaluator, Memory, column_names
+from lmpy.design.functions.indexing import positions
+from lmpy.design.scope import Scope, row_names
+from lmpy.design.values import Value
+from lmpy.errors import LmpyError, ieee
+from lmpy.formula.deparse import column_label
+from lmpy.formula.tree import Node, fault_at
+
+NA_ACTIONS = ("omit", "exclude", "fail")
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The arguments that choose and weigh rows."""
+
+    subset: Node | None = None
+    weights: Node | None = None
+    offset: Node | None = None
+    na_action: str = "omit"
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    #: Each variable on all rows, so that choosing rows copies nothing.
+    values: dict[Node, Value]
+    selection: Selection
+    all_labels: pd.Index
+    #: Positions of the rows that `subset` chose, and of those among them without NA. None means all.
+    chosen: Array | None
+    used: Array | None
+    #: Which of the chosen rows are used. None means all.
+    complete: Array | None
+    missing_count: int
+
+    def __len__(self) -> int:
+        return len(self.all_labels) if self.used is None else len(self.used)
+
+    def __getitem__(self, variable: Node) -> Value:
+        """A variable on the rows in use."""
+        value = self.values[variable]
+        return value if self.used is None else value.take(self.used)
+
+    @cached_property
+    def index(self) -> pd.Index:
+        return self.all_labels if self.used is None else self.all_labels[self.used]
+
+    @property
+    def chosen_index(self) -> pd.Index:
+        return self.all_labels if self.chosen is None else self.all_labels[self.chosen]
+
+    @cached_property
+    def weights(self) -> Array | None:
+        return None if self.selection.weights is None else self[self.selection.weights].flat.numbers
+
+    def on_all_rows(self, values: Array) -> Array:
+        """Values for the rows in use, with NaN for the others."""
+        if self.used is None:
+            return values
+        full = np.full((len(self.all_labels), *values.shape[1:]), np.nan)
+        full[self.used] = values
+        return full
+
+    def row_label(self, row: int) -> str:
+        """The label of a row in use, for a message."""
+        return repr(self.index[row : row + 1].tolist()[0])
+
+
+@dataclass(frozen=True)
+class Frames:
+    """The model frames of all the data."""
+
+    pieces: Chunks[Frame]
+    #: A frame that shows each variable's type; for partitioned data it has no rows.
+    template: Frame
+    memory: Memory
+
+
+def model_frames(scope: Scope, variables: Iterable[Node], selection: Selection) -> Frames:
+    variables = tuple(variables)
+    evaluator = Evaluator(scope)
+    template = build_frame(evaluator, variables, selection)
+    memory = evaluator.memory
+    if scope.partitions is None:
+        return Frames(InMemory(template), template, memory)
+    nodes = [*template.values, *filter(None, [selection.subset])]
+    names = [name for node in nodes for name in column_names(node)]
+    pieces = scope.over_partitions(names, lambda each: build_frame(Evaluator(each, memory), variables, selection))
+    return Frames(pieces, template, memory)
+
+
+@ieee
+def build_frame(evaluator: Evaluator, variables: Iterable[Node], selection: Selection) -> Frame:
+    scope = evaluator.scope
+    nodes = [*variables, *filter(None, [selection.weights, selection.offset])]
+    values = {node: evaluator.value(node) for node in nodes}
+    if evaluator.repeats or scope.partitions is not None:
+        _require_rows(values, "newdata" if evaluator.repeats else "the Dask frame")
+    size = len(scope.data) if evaluator.repeats or not nodes else len(values[nodes[0]])
+    for node, value in values.items():
+        if len(value) != size:
+            name = "(weights)" if node is selection.weights else "(offset)" if node is selection.offset else ""
+            message = f"variable lengths differ (found for '{name or column_label(node)}'): {len(value)}, not {size}"
+            raise fault_at(node.place, message)
+    labels = scope.data.index if size == len(scope.data) else pd.RangeIndex(size)
+    chosen, undecided, beyond = _chosen_rows(evaluator, selection.subset, labels)
+    incomplete = undecided
+    for node, value in values.items():
+        missing = _missing_rows(value, chosen)
+        if missing is not None:
+            if selection.na_action == "fail":
+                row = labels[np.flatnonzero(missing)[:1] if chosen is None else chosen[missing][:1]].tolist()[0]
+                raise LmpyError(f"missing values in object: '{column_label(node)}' is NA in row {row!r}")
+            incomplete = missing if incomplete is None else incomplete | missing
+    if selection.na_action == "fail" and (incomplete is not None or beyond):
+        raise LmpyError("missing values in object: `subset` is NA, or names a row that the data does not have")
+    if incomplete is None:
+        return Frame(values, selection, labels, chosen, chosen, None, beyond)
+    used = np.flatnonzero(~incomplete) if chosen is None else chosen[~incomplete]
+    return Frame(values, selection, labels, chosen, used, ~incomplete, int(incomplete.sum()) + beyond)
+
+
+def _require_rows(values: dict[Node, Value], source: str) -> None:
+    for node, value in values.items():
+        if not value.per_row:
+            raise fault_at(node.place, f"'{column_label(node)}' must be computed from the columns of {source}")
+
+
+def _chosen_rows(evaluator: Evaluator, subset: Node | None, labels: pd.Index) -> tuple[Array | None, Array | None, int]:
+    """The rows that `subset` chooses, which of them it leaves NA, and how many it names that do not exist."""
+    if subset is None:
+        return None, None, 0
+    value = evaluator.value(subset).flat
+    if evaluator.scope.partitions is not None and not (value.per_row and value.kind == "logical"):
+        raise fault_at(subset.place, "on a Dask frame, `subset` must be a condition on its columns")
+    if value.kind == "logical" and len(value) == len(labels):
+        chosen = np.flatnonzero(value.data != 0)
+        return chosen, _missing_rows(value, chosen), 0
+    found = positions(value, len(labels), lambda: row_names(labels))
+    return found[found >= 0], None, int((found < 0).sum())
+
+
+def _missing_rows(value: Value, chosen: Array | None) -> Array | None:
+    """Which of the chosen rows are NA, or None if none is."""
+    smallest = value.data.min(initial=0)  # NaN if any is: quicker than a mask.
+    if not (smallest < 0 if value.is_coded else np.isnan(smallest)):
+        return None
+    missing = value.missing if value.data.ndim == 1 else value.missing.any(axis=1)
+    missing = missing if chosen is None else missing[chosen]
+    return missing if missing.any() else None

@@ -1,0 +1,16 @@
+"""The R functions and operators that formulas can call. Importing each module fills the table."""
+
+from lmpy.design.functions import (  # noqa: F401
+    bases,
+    conversions,
+    factors,
+    indexing,
+    mathematics,
+    operators,
+    splines,
+    summaries,
+    vectors,
+)
+from lmpy.design.functions.table import FUNCTIONS, Function, Invocation
+
+__all__ = ["FUNCTIONS", "Function", "Invocation"]

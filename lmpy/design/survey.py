@@ -1,0 +1,163 @@
+"""One look at the rows in use: counts, levels and ranges. Surveys of separate rows merge."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from lmpy.arrays import Array
+from lmpy.design.frame import Frame
+from lmpy.design.functions.conversions import is_number
+from lmpy.design.values import Value
+from lmpy.errors import LmpyError, ieee
+from lmpy.formula.deparse import column_label, label
+from lmpy.formula.terms import Terms
+from lmpy.formula.tree import Name, Node
+
+_NUMBER_AS_TYPED = re.compile(r"[-+−(<>~\s$€£¥₹]*[.,]?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?[%)$€£¥\s]*")
+_MOST_NUMBER_LEVELS = 20
+_FIRST_ROWS = 256
+
+
+@dataclass(frozen=True)
+class Survey:
+    rows: int
+    #: Rows of positive weight: R's n.
+    observations: int
+    missing: int
+    log_weight_sum: float
+    #: The least value, and the greatest negated, of the weights, each response and each numeric predictor column.
+    lowest: dict[Node | str, Array]
+    #: How often each label of each text or factor variable occurs, in order of first appearance.
+    labels: dict[Node, dict[str, int]]
+
+    @property
+    def weights_vary(self) -> bool:
+        return bool(self.lowest["weights"].sum() != 0)
+
+    def exact_shifts(self, variable: Node | str) -> Array:
+        """A constant that can be taken off each column without rounding, where its values are close; else zero."""
+        low, high = self.lowest[variable][0], -self.lowest[variable][1]
+        return np.where(_are_close(low, high), low + (high - low) / 2, 0)
+
+
+def _are_close(low: Array, high: Array) -> Array:
+    return ((low > 0) & (high <= 2 * low)) | ((high < 0) & (low >= 2 * high))
+
+
+def _lowest(lines: Array) -> Array:
+    if lines.shape[1] == 0:
+        return np.full((2, len(lines)), np.inf)
+    return np.array([np.fmin.reduce(lines, axis=1), np.fmax.reduce(lines, axis=1)], float) * [[1], [-1]]
+
+
+def _lowest_if_close(lines: Array) -> Array:
+    """The first few rows usually show that a column is too spread out to shift, which saves reading the rest."""
+    first = _lowest(lines[:, :_FIRST_ROWS])
+    may_be_close = _are_close(first[0], -first[1]) | np.isnan(first[0])
+    return _lowest(lines) if lines.shape[1] > _FIRST_ROWS and may_be_close.any() else first
+
+
+def merge_surveys(first: Survey, second: Survey) -> Survey:
+    labels = {
+        node: {key: counts.get(key, 0) + second.labels[node].get(key, 0) for key in counts | second.labels[node]}
+        for node, counts in first.labels.items()
+    }
+    return Survey(
+        first.rows + second.rows,
+        first.observations + second.observations,
+        first.missing + second.missing,
+        first.log_weight_sum + second.log_weight_sum,
+        {key: np.fmin(own, second.lowest[key]) for key, own in first.lowest.items()},
+        labels,
+    )
+
+
+@ieee
+def survey(terms: Terms, frame: Frame) -> Survey:
+    """Look the frame over, and refuse values that cannot be fitted."""
+    predictors = dict.fromkeys(variable for term in terms.terms for variable in term)
+    _require_finite(frame, predictors, "x")
+    _require_finite(frame, filter(None, [terms.formula.response, *terms.offsets, frame.selection.offset]), "y")
+    weights, responses = frame.weights, response_matrix(terms, frame)
+    counted: Array | slice = slice(None)
+    log_weight_sum = 0.0
+    if weights is not None:
+        if len(bad := np.flatnonzero(~((weights >= 0) & (weights < np.inf)))):
+            where = f"row {frame.row_label(bad[0])} has weight {weights[bad[0]]:g}"
+            raise LmpyError(f"missing or negative weights not allowed, nor infinite ones: {where}")
+        counted = weights > 0
+        log_weight_sum = float(np.log(weights[counted]).sum())
+    lowest: dict[Node | str, Array] = {
+        "weights": _lowest(np.ones((1, 1)) if weights is None else weights[None]),
+        "responses": _lowest_if_close(responses[:, counted]),
+    }
+    for (variable,) in (term for term in terms.terms if len(term) == 1 and not frame.values[term[0]].is_categorical):
+        lowest[variable] = _lowest_if_close(np.atleast_2d(frame.values[variable].data.T))
+    labels = {node: _label_counts(frame[node]) for node in predictors if frame.values[node].is_coded}
+    observations = len(frame) if weights is None else int(np.count_nonzero(weights))
+    return Survey(len(frame), observations, frame.missing_count, log_weight_sum, lowest, labels)
+
+
+def total_offset(terms: Terms, frame: Frame) -> Array | None:
+    offsets = [frame[node].flat.numbers for node in filter(None, [*terms.offsets, frame.selection.offset])]
+    return sum(offsets[1:], offsets[0]) if offsets else None
+
+
+def response_matrix(terms: Terms, frame: Frame) -> Array:
+    """One line for each response, less the offset."""
+    if terms.formula.response is None or terms.formula.response not in frame.values:
+        return np.empty((0, len(frame)))
+    lines, offset = np.atleast_2d(frame[terms.formula.response].numbers.T), total_offset(terms, frame)
+    return lines if offset is None else lines - offset
+
+
+def check_types(terms: Terms, frame: Frame) -> None:
+    """Refuse a response, weights or offset of a type that cannot serve."""
+    response = terms.formula.response
+    if response is not None and (value := frame.values[response]).is_coded:
+        odd = next((level for level in value.levels if not is_number(level)), None)
+        found = f", with values such as {odd!r}" if odd is not None else ""
+        kind = "a factor" if value.kind == "factor" else "text"
+        raise LmpyError(f"the response '{column_label(response)}' is {kind}{found}; a linear model needs numbers")
+    if response is not None and frame.values[response].width == 0:
+        raise LmpyError(f"the response '{column_label(response)}' has no columns")
+    offsets = [("offset", node) for node in (*terms.offsets, frame.selection.offset)]
+    for argument, node in [("weights", frame.selection.weights), *offsets]:
+        if node is not None and (frame.values[node].is_coded or frame.values[node].width != 1):
+            raise LmpyError(f"'{argument}' must be a numeric vector, and '{column_label(node)}' is not")
+
+
+def check_text(variable: Node, value: Value, counts: dict[str, int]) -> None:
+    """Refuse a bare text column that is probably numbers which were read wrongly."""
+    if not isinstance(variable, Name) or value.kind != "character":
+        return
+    rows = sum(counts.values())
+    advice = f"Convert it to numbers, or write factor({label(variable)}) to fit one dummy for each value"
+    odd = next((text for text in counts if not is_number(text)), None)
+    if value.mixed:
+        raise LmpyError(f"column '{variable.name}' mixes text, such as {odd!r}, with values of other types. {advice}")
+    if len(counts) <= min(_MOST_NUMBER_LEVELS, rows / 2):
+        return
+    if 2 * sum(count for text, count in counts.items() if _NUMBER_AS_TYPED.fullmatch(text)) > rows:
+        found = "every cell is a number stored as text" if odd is None else f"the first that is no number is {odd!r}"
+        raise LmpyError(f"column '{variable.name}' is text, but most of its cells look like numbers: {found}. {advice}")
+
+
+def _label_counts(value: Value) -> dict[str, int]:
+    counts = np.bincount(value.data, minlength=len(value.levels)).tolist()
+    return {level: count for level, count in zip(value.levels, counts, strict=True) if count}
+
+
+def _require_finite(frame: Frame, variables: Iterable[Node], side: str) -> None:
+    for variable in variables:
+        data = frame.values[variable].data
+        if data.dtype.kind != "f" or np.isfinite(data.sum()):
+            continue
+        infinite = np.argwhere(np.isinf(frame[variable].data))
+        if len(infinite):
+            where = f"'{column_label(variable)}' is infinite in row {frame.row_label(infinite[0][0])}"
+            raise LmpyError(f"NA/NaN/Inf in '{side}': {where}")

@@ -1,0 +1,114 @@
+"""A Dask frame as chunks: each partition is summarised where it lies, and the summaries merge in a tree."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Generic, TypeVar
+
+from lmpy.design.scope import Scope, as_frame, is_reserved
+from lmpy.errors import LmpyError, ieee
+
+Piece_co = TypeVar("Piece_co", covariant=True)
+T = TypeVar("T")
+
+_MERGED_AT_ONCE = 4
+_QUIET_SECONDS = 2
+
+
+def is_dask(value: object) -> bool:
+    return hasattr(value, "__dask_graph__") and hasattr(value, "map_partitions")
+
+
+def partitioned(scope: Scope, frame: Any) -> Scope:
+    if frame.ndim != 2:
+        raise LmpyError("the data must be a Dask DataFrame, not a Series")
+    if any(map(is_reserved, scope.env)):
+        raise LmpyError("an array given as weights, offset or subset cannot be matched to a Dask frame; name a column")
+    return replace(scope, data=as_frame(frame._meta), partitions=Columns(frame))
+
+
+def with_column(scope: Scope, name: str, series: Any) -> Scope:
+    if not isinstance(scope.partitions, Columns) or not is_dask(series):
+        raise LmpyError(
+            f"{name} and the data must both be Dask collections, or both in memory; or give R code as a string"
+        )
+    return partitioned(scope, scope.partitions.frame.assign(**{name: series}))
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """Gives the partitions of some columns, so that Dask reads no others."""
+
+    frame: Any
+
+    def __call__(self, labels: list[Any]) -> Partitions[Any]:
+        return Partitions(self.frame[labels or list(self.frame.columns[:1])], ())
+
+
+@dataclass(frozen=True, eq=False)
+class Partitions(Generic[Piece_co]):
+    frame: Any
+    steps: tuple[Callable[[Any], Any], ...]
+
+    def map(self, function: Callable[[Piece_co], T]) -> Partitions[T]:
+        return Partitions(self.frame, (*self.steps, function))
+
+    def reduce(self, summarise: Callable[[Piece_co], T], merge: Callable[[T, T], T]) -> T:
+        from dask import delayed
+
+        # One task holds the steps, so that they travel to each worker once.
+        steps = delayed(_Steps((*self.steps, summarise)), traverse=False, pure=False)
+        level = [delayed(_run, pure=False)(steps, piece) for piece in self.frame.to_delayed()]
+        merged = delayed(ieee(lambda *summaries: functools.reduce(merge, summaries)), name="merge", pure=False)
+        while len(level) > 1:
+            level = [merged(*level[i : i + _MERGED_AT_ONCE]) for i in range(0, len(level), _MERGED_AT_ONCE)]
+        result: T = _computed(level[0])
+        return result
+
+    def collection(self) -> Any:
+        steps = _Steps(self.steps)
+        return self.frame.map_partitions(functools.partial(_run, steps), meta=_run(steps, self.frame._meta))
+
+
+@dataclass(frozen=True, eq=False)
+class _Steps:
+    functions: tuple[Callable[[Any], Any], ...]
+
+
+@ieee
+def _run(steps: _Steps, piece: Any) -> Any:
+    for function in steps.functions:
+        piece = function(piece)
+    return piece
+
+
+def _computed(task: Any) -> Any:
+    """Compute, with Dask's progress bar if it takes long and someone is watching."""
+    if not (sys.stdout.isatty() or "ipykernel" in sys.modules):
+        return task.compute()
+    client = _client()
+    if client is None:
+        from dask.diagnostics import ProgressBar
+
+        with ProgressBar(minimum=_QUIET_SECONDS):
+            return task.compute()
+    from distributed import progress, wait
+
+    future = client.compute(task)
+    try:
+        wait(future, timeout=_QUIET_SECONDS)
+    except TimeoutError:
+        progress(future)
+    return future.result()
+
+
+def _client() -> Any:
+    """The cluster that Dask computes on, if there is one."""
+    if "distributed" in sys.modules:
+        with contextlib.suppress(ValueError):
+            return sys.modules["distributed"].default_client()
+    return None

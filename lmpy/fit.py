@@ -1,0 +1,315 @@
+"""The frozen `Fit` record, and the function that makes one."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmpy.arrays import Array
+from lmpy.chunks import Chunks, InMemory, total
+from lmpy.design.coding import Design, make_design
+from lmpy.design.contrasts import Contrast
+from lmpy.design.evaluate import Memory
+from lmpy.design.frame import Frame, Frames, model_frames
+from lmpy.design.rows import Rows
+from lmpy.design.survey import Survey, check_types, merge_surveys, survey, total_offset
+from lmpy.errors import LmpyError, ieee, listing, suggestion, warn
+from lmpy.formula.deparse import column_label, deparse
+from lmpy.formula.terms import Terms
+from lmpy.formula.tree import Node
+from lmpy.linalg import pairs, refine
+from lmpy.linalg.factor import merge, reduce_blocks
+from lmpy.linalg.pairs import Pair
+from lmpy.linalg.solve import Solution, norm, solve
+from lmpy.request import Request
+
+
+@dataclass(frozen=True, eq=False)
+class Cases:
+    """The per-row side of a fit: all of it in memory, or one partition's."""
+
+    rows: Rows
+    residuals: Array
+    #: Which column of the response this is.
+    line: int
+
+    @property
+    def frame(self) -> Frame:
+        return self.rows.frame
+
+    @property
+    def response(self) -> Array:
+        variable = self.rows.design.terms.variables[0]
+        return np.atleast_2d(self.frame[variable].numbers.T)[self.line]
+
+    @property
+    def offset(self) -> Array | None:
+        return total_offset(self.rows.design.terms, self.frame)
+
+    @property
+    def fitted(self) -> Array:
+        return self.response - self.residuals
+
+    @property
+    def root_weights(self) -> Array:
+        return np.ones(len(self.frame)) if self.frame.weights is None else np.sqrt(self.frame.weights)
+
+    @property
+    def weighted_residuals(self) -> Array:
+        return self.residuals if self.frame.weights is None else self.residuals * self.root_weights
+
+    @property
+    def counted(self) -> Array:
+        """Which rows have a positive weight."""
+        return np.ones(len(self.frame), bool) if self.frame.weights is None else self.frame.weights > 0
+
+    def labelled(self, values: Array, columns: Any = None, *, pad: float | None = np.nan, counted: bool = False) -> Any:
+        """Values for the rows in use, under their labels.
+
+        Under `na_action="exclude"`, rows with NA come back as `pad` unless it is None. With `counted`, rows of weight zero go.
+        """
+        frame, index = self.frame, self.frame.index
+        keep = self.counted if counted else np.ones(len(frame), bool)
+        if pad is not None and frame.selection.na_action == "exclude" and frame.complete is not None:
+            padded, padded_keep = np.full((len(frame.complete), *values.shape[1:]), pad, float), ~frame.complete
+            padded[frame.complete], padded_keep[frame.complete] = values, keep
+            values, keep, index = padded, padded_keep, frame.chosen_index
+        values, index = values[keep], index if keep.all() else index[keep]
+        return pd.Series(values, index) if columns is None else pd.DataFrame(values, index, columns)
+
+
+@dataclass(frozen=True, eq=False)
+class Reduced:
+    """All that a model needs of its rows: their survey, and the R factor of [design | responses]."""
+
+    frames: Frames
+    survey: Survey
+    design: Design
+    rows: Chunks[Rows]
+    factor: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    request: Request
+    design: Design
+    memory: Memory
+    survey: Survey
+    response_name: str
+    #: The R factor of [design | response], aliased columns included.
+    factor: Array
+    solution: Solution
+    #: The coefficients of the columns that are not aliased.
+    estimates: Array
+    #: Square roots of the residual and explained sums of squares, which can themselves overflow.
+    residual_norm: np.float64
+    explained_norm: np.float64
+    pieces: Chunks[Cases]
+    #: The regression of log variance that the weights came from, if they were estimated.
+    variance_model: Fit | None = None
+
+    @property
+    def terms(self) -> Terms:
+        return self.design.terms
+
+    @property
+    def n(self) -> int:
+        return self.survey.observations
+
+    @property
+    def rank(self) -> int:
+        return self.solution.rank
+
+    @property
+    def df_residual(self) -> int:
+        return self.n - self.rank
+
+    @property
+    @ieee
+    def rss(self) -> np.float64:
+        return self.residual_norm**2
+
+    @property
+    def sigma(self) -> np.float64:
+        return self.residual_norm / np.sqrt(np.float64(self.df_residual) or np.nan)
+
+    @property
+    def coefficients(self) -> Array:
+        return self.solution.padded(self.estimates)
+
+    @cached_property
+    def kept_names(self) -> list[str]:
+        return [self.design.names[j] for j in self.solution.kept]
+
+    @property
+    def in_memory(self) -> bool:
+        return isinstance(self.pieces, InMemory)
+
+    def cases(self, purpose: str) -> Cases:
+        """The rows, for something that needs them all at hand."""
+        if not isinstance(self.pieces, InMemory):
+            raise LmpyError(f"{purpose} needs the data in memory; fit on data.compute(), or on a sample of it")
+        cases: Cases = self.pieces.piece
+        return cases
+
+
+def unwrap(model: object, purpose: str) -> Fit:
+    """The record behind what `lm` or `aov` returned."""
+    single = getattr(model, "_single_fit", None)
+    if single is None:
+        raise LmpyError(f"{purpose} takes a fit from lm() or aov(), not a {type(model).__name__}")
+    fit: Fit = single(purpose)
+    return fit
+
+
+def fit_model(request: Request) -> list[Fit]:
+    """A fit for each column of the response."""
+    terms = request.terms()
+    reduced = reduce_rows(request, terms)
+    _check_contrasts(request.contrasts, reduced)
+    return fit_reduced(request, reduced)
+
+
+def survey_and_design(request: Request, terms: Terms, frames: Frames) -> tuple[Survey, Design]:
+    check_types(terms, frames.template)
+    found = frames.pieces.reduce(partial(survey, terms), merge_surveys)
+    _check_rows(request, found, frames.template)
+    return found, make_design(terms, frames.template, found, request.contrasts)
+
+
+@ieee
+def reduce_rows(request: Request, terms: Terms, frames: Frames | None = None) -> Reduced:
+    frames = frames or model_frames(request.scope, terms.variables, request.selection)
+    found, design = survey_and_design(request, terms, frames)
+    rows = frames.pieces.map(partial(Rows.of, design))
+    shift = _shifts(design, found)
+    lines = np.concatenate([design.source, np.arange(len(design.products), len(shift))])
+    factor = rows.reduce(partial(_factor_of, len(lines), shift), merge)
+    factor[0] += factor[0, 0] * shift[lines]
+    if not np.isfinite(factor).all():
+        raise LmpyError("NA/NaN/Inf in 'x': a product of variables or weights overflows; rescale them")
+    return Reduced(frames, found, design, rows, factor)
+
+
+@ieee
+def fit_reduced(request: Request, reduced: Reduced) -> list[Fit]:
+    design, columns = reduced.design, len(reduced.design.names)
+    joint = solve(reduced.factor, columns, request.tol, reduced.survey.observations)
+    if not request.singular_ok and joint.rank < columns:
+        aliased = listing(f"'{design.names[j]}'" for j in np.flatnonzero(joint.aliased))
+        raise LmpyError(f"singular fit encountered: earlier columns determine {aliased}")
+    names = _response_names(design.terms.variables[0], reduced.frames.template)
+    return [_fit_response(request, reduced, joint, line, name) for line, name in enumerate(names)]
+
+
+def _fit_response(request: Request, reduced: Reduced, joint: Solution, line: int, name: str) -> Fit:
+    design, found, columns = reduced.design, reduced.survey, len(reduced.design.names)
+    solution, factor, rows = joint, reduced.factor, reduced.rows
+    if joint.effects.shape[1] > 1:
+        solution = replace(joint, effects=joint.effects[:, [line]], remainder=joint.remainder[:, [line]])
+        factor = merge(np.empty((0, columns + 1)), factor[:, [*range(columns), columns + line]])
+        rows = rows.map(lambda each: each.for_response(line))
+    residual_norm = norm(solution.remainder[:, 0]) if found.observations > solution.rank else np.float64(0)
+    explained_norm = norm(solution.effects[int(design.terms.intercept) :, 0])
+
+    def gradient_at(coefficients: Pair) -> Pair:
+        return rows.reduce(partial(_gradient, coefficients), pairs.add)
+
+    steps = refine.steps_needed(solution, found.rows * (len(design.products) + 1))
+    refined = refine.refine(solution, steps, gradient_at) if steps else None
+    estimates = solution.estimates if refined is None else refined[0][solution.kept]
+    floor = np.inf if residual_norm == 0 else refine.noise_floor(solution) if refined else 0
+    pieces = rows.map(partial(_cases, solution.padded(estimates, 0), refined, floor, line))
+    if refined is not None:
+        centre = solution.effects[0, 0] / solution.triangle[0, 0] if design.terms.intercept else 0
+        rss, squares, deviation, weight = total(pieces, partial(_sums, centre))
+        residual_norm = np.sqrt(rss)
+        if explained_norm:
+            explained_norm = np.sqrt(max(0, squares - design.terms.intercept * deviation**2 / weight))
+    memory = reduced.frames.memory
+    return Fit(request, design, memory, found, name, factor, solution, estimates, residual_norm, explained_norm, pieces)
+
+
+def _shifts(design: Design, found: Survey) -> Array:
+    """What to take off each product and response before the QR, and give back to the intercept's row after it.
+
+    Years, timestamps and the like then lose no digits to their common part.
+    """
+    shifts = [
+        found.exact_shifts(product[0][0])[product[0][1]] if len(product) == 1 and line >= design.varying else 0
+        for line, product in enumerate(design.products)
+    ]
+    return np.concatenate([shifts, found.exact_shifts("responses")]) * design.terms.intercept
+
+
+@ieee
+def _factor_of(width: int, shift: Array, rows: Rows) -> Array:
+    return reduce_blocks(rows.blocks(), width, shift)
+
+
+@ieee
+def _gradient(coefficients: Pair, rows: Rows) -> Pair:
+    return refine.exact_gradient(rows.blocks(), coefficients)
+
+
+@ieee
+def _cases(coefficients: Array, refined: Pair | None, floor: float, line: int, rows: Rows) -> Cases:
+    residuals = np.empty(len(rows.frame))
+    for block in rows.blocks():
+        own = (
+            block.data[-1] - block.times(coefficients) if refined is None else refine.exact_residuals(block, refined)[0]
+        )
+        if floor:
+            weights = 1 if block.weights is None else block.weights
+            own[(np.abs(own) * np.sqrt(weights) <= floor) & (weights > 0)] = 0
+        residuals[block.positions] = own
+    return Cases(rows, residuals, line)
+
+
+def _sums(centre: float, cases: Cases) -> Array:
+    """Weighted sums of squared residuals, of fitted values about `centre` squared and plain, and of the weights."""
+    weights = np.ones(len(cases.frame)) if cases.frame.weights is None else cases.frame.weights
+    deviations = (cases.rows.responses[0] - centre) - cases.residuals
+    weighted = weights * deviations
+    return np.array(
+        [(weights * cases.residuals**2).sum(), (weighted * deviations).sum(), weighted.sum(), weights.sum()]
+    )
+
+
+def _response_names(response: Node, template: Frame) -> list[str]:
+    value = template.values[response]
+    if value.width == 1:
+        return [deparse(response)]
+    return list(value.columns or [""] * value.width)
+
+
+def _check_rows(request: Request, found: Survey, template: Frame) -> None:
+    if found.rows == 0:
+        blank = [
+            f"'{column_label(node)}'" for node, value in template.values.items() if len(value) and value.missing.all()
+        ]
+        if blank:
+            cause = f"{listing(blank)} is NA in every row"
+        elif found.missing:
+            cause = "every row has an NA in one of the model's variables"
+        else:
+            cause = "the data has no rows" if request.selection.subset is None else "no row is left after `subset`"
+        raise LmpyError(f"0 (non-NA) cases: {cause}")
+    if found.observations == 0:
+        raise LmpyError("0 (non-NA) cases: all weights are zero")
+
+
+def _check_contrasts(contrasts: Mapping[str, Contrast], reduced: Reduced) -> None:
+    variables = (
+        {column_label(node): value for node, value in reduced.frames.template.values.items()} if contrasts else {}
+    )
+    for name in contrasts:
+        if name not in variables:
+            warn(f"variable '{name}' is absent, its contrast will be ignored{suggestion(name, variables)}")
+        elif not variables[name].is_categorical:
+            raise LmpyError(f"contrasts apply only to factors, and '{name}' is numeric")
