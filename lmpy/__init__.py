@@ -1,0 +1,33 @@
+"""lmpy: R's `lm()` for Python, to the byte.
+
+The examples in the docstrings assume `from lmpy import *`.
+"""
+
+from lmpy.components.pca import prcomp
+from lmpy.components.pcr import pcr
+from lmpy.datasets import dataset
+from lmpy.diagnostics.coeftest import coeftest
+from lmpy.diagnostics.collinearity import vif
+from lmpy.diagnostics.diagnose import diagnose
+from lmpy.diagnostics.residual_tests import bgtest, bptest, dwtest, resettest, shapiro_test
+from lmpy.diagnostics.sandwich import newey_west, vcov_cl, vcov_hc
+from lmpy.errors import FormulaError, LmpyError, LmpyWarning
+from lmpy.inference.adjust import p_adjust
+from lmpy.inference.side_by_side import regression_table
+from lmpy.models.constructors import aov, fwls, lm
+from lmpy.models.linear import LinearModel
+from lmpy.settings import options, set_options
+from lmpy.variance.compare import anova, lrtest
+from lmpy.variance.groups import bartlett_test, levene_test, oneway_test, pairwise_t_test
+from lmpy.variance.hypothesis import linear_hypothesis
+from lmpy.variance.means import model_tables
+from lmpy.variance.tukey import tukey_hsd
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "FormulaError", "LinearModel", "LmpyError", "LmpyWarning", "anova", "aov", "bartlett_test", "bgtest", "bptest",
+    "coeftest", "dataset", "diagnose", "dwtest", "fwls", "levene_test", "linear_hypothesis", "lm", "lrtest",
+    "model_tables", "newey_west", "oneway_test", "options", "p_adjust", "pairwise_t_test", "pcr", "prcomp",
+    "regression_table", "resettest", "set_options", "shapiro_test", "tukey_hsd", "vcov_cl", "vcov_hc", "vif",
+]  # fmt: skip

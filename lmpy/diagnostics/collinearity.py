@@ -1,0 +1,48 @@
+"""Variance inflation factors."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmpy.arrays import Array
+from lmpy.errors import LmpyError, ieee, listing, warn
+from lmpy.fit import Fit, unwrap
+from lmpy.linalg.factor import triangulated
+
+
+def vif(fit: Any) -> pd.Series | pd.DataFrame:
+    """car's `vif`: a Series; or, if a term has several columns, a frame of GVIF, Df and GVIF^(1/(2*Df)).
+
+    >>> vif(lm("mpg ~ wt + hp", dataset("mtcars"))).round(4).tolist()
+    [1.7666, 1.7666]
+    """
+    model = unwrap(fit, "vif")
+    if model.solution.aliased.any():
+        aliased = listing(model.design.names[j] for j in np.flatnonzero(model.solution.aliased))
+        raise LmpyError(f"there are aliased coefficients in the model ({aliased}): their inflation is infinite")
+    if len(model.terms.terms) < 2:
+        raise LmpyError("model contains fewer than 2 terms")
+    if not model.terms.intercept:
+        warn("No intercept: vifs may not be sensible.")
+    table = generalised_vif(model)
+    return table if (table["Df"] > 1).any() else table["GVIF"].rename(None)
+
+
+@ieee
+def generalised_vif(fit: Fit) -> pd.DataFrame:
+    """The volume of a term's columns over their volume once all other terms are projected out, squared."""
+    first = int(fit.terms.intercept)
+    centred, inverse = fit.solution.triangle[first:], fit.solution.inverse
+
+    def log_volume(columns: Array) -> float:
+        return float(np.log(np.abs(triangulated(columns).diagonal())).sum())
+
+    rows = {}
+    for i, label in enumerate(fit.terms.labels):
+        if df := len(own := fit.design.columns_of(i)):
+            inflation = np.exp(2 * (log_volume(centred[:, own]) + log_volume(inverse[own].T)))
+            rows[label] = (inflation, df, inflation ** (1 / (2 * df)))
+    return pd.DataFrame.from_dict(rows, orient="index", columns=["GVIF", "Df", "GVIF^(1/(2*Df))"])

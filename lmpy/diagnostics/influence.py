@@ -1,0 +1,182 @@
+"""What each row does to the fit, from the R factor alone: no refits, and no n-by-n matrix."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from lmpy.arrays import Array
+from lmpy.design.coding import INTERCEPT
+from lmpy.design.scope import row_names
+from lmpy.errors import LmpyError, ieee, one_of
+from lmpy.fit import Cases, Fit
+from lmpy.linalg.solve import Solution, column_norms, solve_triangle
+from lmpy.printing.names import abbreviate, make_names, make_unique
+from lmpy.printing.parts import BLANK, Code, Column, Heading, Part, Table
+from lmpy.printing.result import Result
+from lmpy.printing.tables import matrix_table, table_digits
+
+
+def orthonormal_rows(solution: Solution, matrix: Array, root_weights: Array) -> Array:
+    """Rows of Q in the QR decomposition of the weighted design, from the same rows of the design."""
+    return solve_triangle(solution.triangle, (matrix[:, solution.kept] * root_weights[:, None]).T, transposed=True).T
+
+
+def leverages(solution: Solution, orthonormal: Array) -> Array:
+    hat: Array = np.einsum("ij,ij->i", orthonormal, orthonormal)
+    return np.where(hat > 1 - min(1e-8, 2e-14 * solution.condition), 1, hat)
+
+
+@dataclass(frozen=True, eq=False)
+class Influence:
+    """Arrays over the rows in use. A row of leverage one is fitted exactly, so most measures are NaN for it."""
+
+    fit: Fit
+    cases: Cases
+
+    @staticmethod
+    def of(fit: Fit, purpose: str) -> Influence:
+        return Influence(fit, fit.cases(purpose))
+
+    @cached_property
+    def hat(self) -> Array:
+        hat, roots = np.empty(len(self.cases.frame)), self.cases.root_weights
+        for positions, matrix in self.cases.rows.dense():
+            hat[positions] = leverages(self.fit.solution, orthonormal_rows(self.fit.solution, matrix, roots[positions]))
+        return hat
+
+    @cached_property
+    def _left(self) -> Array:
+        return np.where(self.hat < 1, 1 - self.hat, np.nan)
+
+    @cached_property
+    @ieee
+    def standardized(self) -> Array:
+        values: Array = self.cases.weighted_residuals / (self.fit.sigma * np.sqrt(self._left))
+        return values
+
+    @cached_property
+    @ieee
+    def sigma(self) -> Array:
+        """The residual standard error without each row."""
+        df = self.fit.df_residual
+        remaining = df - np.where(self.hat < 1, self.standardized**2, 0)
+        values: Array = self.fit.sigma * np.sqrt(np.maximum(remaining, 0) / (df - 1 if df > 1 else np.nan))
+        return values
+
+    @property
+    @ieee
+    def studentized(self) -> Array:
+        values: Array = self.cases.weighted_residuals / (self.sigma * np.sqrt(self._left))
+        return values
+
+    @property
+    def predictive(self) -> Array:
+        """Each row's error when it is left out of the fit."""
+        values: Array = self.cases.weighted_residuals / self._left
+        return values
+
+    @property
+    @ieee
+    def cooks_distance(self) -> Array:
+        values: Array = self.standardized**2 * self.hat / (self._left * self.fit.rank)
+        return values
+
+    @property
+    @ieee
+    def dffits(self) -> Array:
+        values: Array = self.studentized * np.sqrt(self.hat / self._left)
+        return values
+
+    @property
+    @ieee
+    def covratio(self) -> Array:
+        values: Array = (self.sigma / self.fit.sigma) ** (2 * self.fit.rank) / self._left
+        return values
+
+    @property
+    def dfbeta(self) -> Array:
+        solution, roots, errors = self.fit.solution, self.cases.root_weights, np.nan_to_num(self.predictive)
+        changes = np.empty((len(roots), self.fit.rank))
+        for positions, matrix in self.cases.rows.dense():
+            pulls = orthonormal_rows(solution, matrix, roots[positions]) * errors[positions, None]
+            changes[positions] = solve_triangle(solution.triangle, pulls.T).T
+        return changes
+
+    @property
+    @ieee
+    def dfbetas(self) -> Array:
+        values: Array = self.dfbeta / column_norms(self.fit.solution.inverse.T) / self.sigma[:, None]
+        return values
+
+
+def measure(fit: Fit, purpose: str, attribute: str) -> Any:
+    """One measure under the rows' labels. As in R, rows of weight zero are left out."""
+    influence = Influence.of(fit, purpose)
+    values = getattr(influence, attribute)
+    pad = 0 if attribute in ("hat", "dfbeta", "dfbetas") else np.nan
+    return influence.cases.labelled(values, fit.kept_names if values.ndim == 2 else None, pad=pad, counted=True)
+
+
+def rstandard(fit: Fit, type: str = "sd.1") -> Any:
+    predictive = one_of("type", type, ("sd.1", "predictive")) == "predictive"
+    return measure(fit, "rstandard", "predictive" if predictive else "standardized")
+
+
+def influence_measures(fit: Fit) -> InfluenceMeasures:
+    influence, k, n = Influence.of(fit, "influence_measures"), fit.rank, fit.n
+    if n <= k or k == 0:
+        raise LmpyError("too few cases i with h_ii > 0, n < k: influence needs more rows than coefficients")
+    names = ["1_" if name == INTERCEPT else name for name in fit.kept_names]
+    labels = [*(f"dfb.{name}" for name in abbreviate(names)), "dffit", "cov.r", "cook.d", "hat"]
+    measures = [influence.dfbetas, influence.dffits, influence.covratio, influence.cooks_distance, influence.hat]
+    table = influence.cases.labelled(np.column_stack(measures), labels, counted=True)
+    excluded = table["hat"].isna().to_numpy()
+    table.iloc[excluded, [*range(k), -1]] = 0
+    dfbetas, (dffit, ratio, cook, hat) = table.to_numpy()[:, :k], table.to_numpy()[:, k:].T
+    unusual = [
+        np.abs(dfbetas) > 1,
+        np.abs(dffit) > 3 * np.sqrt(k / (n - k)),
+        np.abs(1 - ratio) > 3 * k / (n - k),
+        special.fdtr(k, n - k, cook) > 0.5,
+        hat > 3 * k / n,
+    ]
+    return InfluenceMeasures(
+        table, pd.DataFrame(np.column_stack(unusual), table.index, labels), fit.request.call_lines()
+    )
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class InfluenceMeasures(Result):
+    """All the influence measures (`infmat`), and which pass R's cut-offs (`is_inf`).
+
+    >>> measures = lm("mpg ~ wt", dataset("mtcars")).influence_measures()
+    >>> bool(measures.is_inf.loc["Chrysler Imperial"].any())
+    True
+    """
+
+    infmat: pd.DataFrame
+    is_inf: pd.DataFrame
+    _call: list[str]
+
+    def to_frame(self) -> pd.DataFrame:
+        """The measures, one column each."""
+        return self.infmat.copy()
+
+    def _layout(self) -> list[Part]:
+        shown = self.infmat.set_axis(make_names(self.infmat.columns), axis=1)
+        undefined = self.infmat["hat"].to_numpy() > 0
+        columns = matrix_table(shown, table_digits(4), nan_rows=undefined).columns
+        marks = Column("inf", ["*" if each else " " for each in self.is_inf.any(axis=1)])
+        call = Code([" ".join(self._call)], "\t ", " :")
+        return [
+            Heading("Influence measures of"),
+            call,
+            BLANK,
+            Table(make_unique(row_names(shown.index)), [*columns, marks]),
+        ]

@@ -1,0 +1,1 @@
+"""What follows from one fit: its summary, intervals, predictions and likelihood."""

@@ -1,0 +1,101 @@
+"""The two shapes that most of R's tests print in: a table with a heading, and a one-line test."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from lmpy.formula.deparse import deparse_lines
+from lmpy.formula.terms import Formula
+from lmpy.printing.numbers import format_number, format_numbers, format_p_values
+from lmpy.printing.parts import BLANK, Code, Line, Part, Title, Wrapped
+from lmpy.printing.result import Result
+from lmpy.printing.tables import Numbers, anova_table, table_digits
+from lmpy.settings import current
+
+
+def formula_part(formula: Formula, prefix: str = "") -> Code:
+    return Code(deparse_lines(formula.node), prefix)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class AnovaTable(Result):
+    """A table of sums of squares or likelihoods, and their tests.
+
+    >>> table = lm("mpg ~ wt + hp", dataset("mtcars")).anova()
+    >>> table.to_frame()["Sum Sq"].round(2).tolist()
+    [847.73, 83.27, 195.05]
+    """
+
+    _heading: Sequence[Part]
+    _rows: Sequence[str]
+    _columns: Mapping[str, Numbers]
+
+    def to_frame(self) -> pd.DataFrame:
+        """The numbers at full precision, with NaN where the table is blank."""
+        return pd.DataFrame(
+            {label: np.array(values, float) for label, values in self._columns.items()}, list(self._rows)
+        )
+
+    def _layout(self) -> list[Part]:
+        return [*self._heading, *anova_table(self._rows, self._columns, table_digits(2))]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class TestTable(AnovaTable):
+    """A table that holds one test, in its last row with a p-value.
+
+    >>> test = levene_test("weight ~ group", dataset("PlantGrowth"))
+    >>> round(test.statistic, 4), test.parameter, round(test.p_value, 4)
+    (1.1192, (2, 27), 0.3412)
+    """
+
+    __test__ = False  # Keeps pytest from collecting it in users' test modules.
+
+    statistic: float
+    parameter: float | tuple[float, ...]
+    p_value: float
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class HypothesisTest(Result):
+    """A test with its `statistic`, its degrees of freedom (`parameter`) and its `p_value`.
+
+    >>> test = bptest(lm("mpg ~ wt + hp", dataset("mtcars")))
+    >>> round(test.statistic, 5), test.parameter, round(test.p_value, 4)
+    (0.88072, 2, 0.6438)
+    """
+
+    method: str
+    data_name: str
+    statistic_name: str
+    statistic: float
+    _parameters: Mapping[str, float]
+    p_value: float
+    alternative: str | None = None
+
+    @property
+    def parameter(self) -> float | tuple[float, ...] | None:
+        """The degrees of freedom: one number, a pair, or None."""
+        values = tuple(self._parameters.values())
+        return values[0] if len(values) == 1 else values or None
+
+    def to_frame(self) -> pd.DataFrame:
+        """The statistic, degrees of freedom and p-value, as one row."""
+        return pd.DataFrame([{self.statistic_name: self.statistic, **self._parameters, "p-value": self.p_value}])
+
+    def _layout(self) -> list[Part]:
+        digits = max(1, current().digits - 2)
+        (p_value,) = format_p_values([self.p_value], max(1, current().digits - 3))
+        pieces = [self.statistic_name, " = ", format_number(self.statistic, digits)]
+        for name, value in zip(self._parameters, format_numbers(self._parameters.values(), digits), strict=True):
+            pieces += [f", {name} = ", value]
+        return [
+            *(BLANK, Title(self.method), BLANK, Line("data:  ", self.data_name)),
+            Wrapped(*pieces, ", p-value " if p_value.startswith("<") else ", p-value = ", p_value),
+            *([Line(f"alternative hypothesis: {self.alternative}")] if self.alternative else []),
+            BLANK,
+        ]

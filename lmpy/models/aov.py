@@ -1,0 +1,103 @@
+"""What `aov` returns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NoReturn
+
+import pandas as pd
+
+from lmpy.design.coding import INTERCEPT
+from lmpy.errors import LmpyError
+from lmpy.fit import Fit
+from lmpy.inference import coefficients
+from lmpy.inference.summary import Summary, deleted_rows, summarise
+from lmpy.models.base import Model
+from lmpy.models.linear import LinearModel
+from lmpy.models.multivariate import RefusesTheRest
+from lmpy.printing.numbers import count, format_number
+from lmpy.printing.parts import BLANK, Code, Heading, Line, Part
+from lmpy.variance.strata import AovSummary, Split, Stratum, aov_summary
+
+
+class AovModel(LinearModel):
+    """A linear model that prints and summarises as an analysis of variance.
+
+    >>> aov("weight ~ group", dataset("PlantGrowth")).df_residual
+    27
+    """
+
+    def _layout(self) -> list[Part]:
+        deleted = deleted_rows(self._fit)
+        call = Code(self._fit.request.call_lines(70), "   ")
+        return [Heading("Call:"), call, *Stratum.of(self._fit).description(), *[Line(*deleted)] * bool(deleted)]
+
+    def to_frame(self) -> pd.DataFrame:
+        """The analysis of variance table."""
+        return self.summary().to_frame()
+
+    def summary(self, intercept: bool = False, split: Split | None = None) -> AovSummary:  # type: ignore[override]
+        """The analysis of variance table. `split` names groups of a term's contrasts, counted from 1.
+
+        >>> fit = aov("breaks ~ tension", dataset("warpbreaks"), contrasts={"tension": "contr.poly"})
+        >>> list(fit.summary(split={"tension": {"linear": 1}}).to_frame().index)
+        ['tension', 'tension: linear', 'Residuals']
+        """
+        return aov_summary([Stratum.of(self._fit)], deleted_rows(self._fit), intercept, split)
+
+    def summary_lm(self) -> Summary:
+        """R's `summary.lm`: the coefficient table.
+
+        >>> round(aov("weight ~ group", dataset("PlantGrowth")).summary_lm().r_squared, 4)
+        0.2641
+        """
+        return summarise(self._fit)
+
+    def coef(self, complete: bool = False) -> pd.Series:
+        """The coefficients; as in R, without the aliased ones unless `complete`.
+
+        >>> aov("weight ~ group", dataset("PlantGrowth")).coef().round(3).tolist()
+        [5.032, -0.371, 0.494]
+        """
+        return coefficients.coef(self._fit, complete)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class StrataModel(Model, RefusesTheRest):
+    """An analysis of variance with `Error()` strata.
+
+    >>> fit = aov("len ~ supp + Error(factor(dose))", dataset("ToothGrowth"))
+    >>> list(fit.summary().to_frame().index)
+    [('factor(dose)', 'Residuals'), ('Within', 'supp'), ('Within', 'Residuals')]
+    """
+
+    _strata: Sequence[Stratum] = ()
+
+    @property
+    def _pooled(self) -> Fit:
+        return self._fits[0]
+
+    def _single_fit(self, purpose: str) -> NoReturn:
+        raise LmpyError(f"{purpose} is not defined for a fit with Error() strata; use summary() or model_tables()")
+
+    def summary(self, split: Split | None = None) -> AovSummary:
+        """The analysis of variance table of each stratum."""
+        return aov_summary(self._strata, (), False, split)
+
+    def to_frame(self) -> pd.DataFrame:
+        """The summary's tables."""
+        return self.summary().to_frame()
+
+    def coef(self) -> pd.Series:
+        """The coefficients, with their stratum as the index's first level."""
+        return pd.concat({stratum.name: stratum.coefficients for stratum in self._strata})
+
+    def _layout(self) -> list[Part]:
+        parts: list[Part] = [BLANK, Heading("Call:"), Code(self._pooled.request.call_lines(70))]
+        strata = list(self._strata)
+        if strata[0].name == INTERCEPT:
+            parts += [BLANK, Line("Grand Mean: ", format_number(strata.pop(0).solution.estimates[0]))]
+        for number, stratum in enumerate(strata, start=1):
+            parts += [BLANK, Heading("Stratum ", count(number), f": {stratum.name}"), *stratum.description()]
+        return parts

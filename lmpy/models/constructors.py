@@ -1,0 +1,99 @@
+"""`lm`, `aov` and `fwls`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, cast
+
+from lmpy.arguments import new_request
+from lmpy.diagnostics.weights import fit_weighted
+from lmpy.errors import LmpyError
+from lmpy.fit import fit_model, unwrap
+from lmpy.formula.terms import parse_formula
+from lmpy.models.aov import AovModel, StrataModel
+from lmpy.models.base import Model
+from lmpy.models.linear import LinearModel
+from lmpy.models.multivariate import MultivariateModel
+from lmpy.request import Request
+from lmpy.variance.strata import error_term, fit_strata
+
+
+def lm(
+    formula: str,
+    data: Any = None,
+    *,
+    subset: Any = None,
+    weights: Any = None,
+    na_action: str = "omit",
+    singular_ok: bool = True,
+    contrasts: Mapping[str, Any] | None = None,
+    offset: Any = None,
+    tol: float = 1e-7,
+    env: Mapping[str, Any] | None = None,
+    data_name: str | None = None,
+) -> LinearModel:
+    """Fit a linear model, as R's `lm` does. A `cbind()` response gives a `MultivariateModel`.
+
+    `data` is a pandas, polars or Dask frame, an Arrow table or a dict of columns. `subset`, `weights` and `offset`
+    are R code in a string, or arrays. `na_action` is "omit", "exclude" or "fail". `contrasts` maps a factor to a
+    name such as "contr.sum", or to a matrix. A column is aliased when less than `tol` of it is left after the earlier
+    ones; `singular_ok=False` refuses that. `env` holds other values and Python functions that the formula may name.
+    `data_name` is what the call shows for the data.
+
+    >>> lm("mpg ~ wt + factor(cyl)", dataset("mtcars")).coef().round(3).to_dict()
+    {'(Intercept)': 33.991, 'wt': -3.206, 'factor(cyl)6': -4.256, 'factor(cyl)8': -6.071}
+    """
+    request = new_request(
+        "lm",
+        parse_formula(formula),
+        data=data,
+        subset=subset,
+        weights=weights,
+        na_action=na_action,
+        singular_ok=singular_ok,
+        contrasts=contrasts,
+        offset=offset,
+        tol=tol,
+        env=env,
+        data_name=data_name,
+    )
+    return cast(LinearModel, build(request))
+
+
+def aov(formula: str, data: Any = None, **arguments: Any) -> AovModel:
+    """Fit an analysis of variance, with any arguments of `lm`. An `Error()` term gives a `StrataModel`.
+
+    >>> aov("breaks ~ wool * tension", dataset("warpbreaks")).summary().to_frame()["Df"].tolist()
+    [1.0, 2.0, 2.0, 48.0]
+    """
+    return cast(AovModel, build(new_request("aov", parse_formula(formula), data=data, **arguments)))
+
+
+def fwls(formula: str, data: Any = None, variance: str | None = None, **arguments: Any) -> LinearModel:
+    """Weighted least squares where the variances are unknown, with any arguments of `lm` but `weights`.
+
+    The log squared residuals are regressed on the model's terms, or on the formula `variance`, and each row gets the
+    weight 1 / exp(fitted). Prediction intervals use that variance model for new rows.
+
+    >>> fwls("dist ~ speed", dataset("cars"), variance="~ log(speed)").df_residual
+    48
+    """
+    if "weights" in arguments:
+        raise LmpyError("fwls estimates the weights; to give them yourself, use lm")
+    unweighted = build(new_request("lm", parse_formula(formula), data=data, **arguments))
+    return LinearModel([fit_weighted(unwrap(unweighted, "fwls"), variance)])
+
+
+def build(request: Request) -> Model:
+    """Fit, and wrap the result in the class that its kind of model has."""
+    if request.function == "lm":
+        fits = fit_model(request)
+        return LinearModel(fits) if len(fits) == 1 else MultivariateModel(fits)
+    terms = request.terms()
+    if (error := error_term(terms)) is not None:
+        fit, strata = fit_strata(request, terms, error)
+        return StrataModel([fit], (), strata)
+    fits = fit_model(request)
+    if len(fits) > 1:
+        raise LmpyError("aov takes one response at a time; lm fits several")
+    return AovModel(fits)

@@ -1,0 +1,1 @@
+"""Analysis of variance, comparisons of groups, and model selection."""
