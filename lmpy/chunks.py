@@ -37,7 +37,7 @@ class InMemory(Generic[Piece_co]):
 
     piece: Piece_co
 
-    def map(self, function: Callable[[Piece_co], T]) -> InMemory[T]:
+    def map(self, function: Callable[[Piece_co], T]) -> Chunks[T]:
         return InMemory(function(self.piece))
 
     def reduce(self, summarise: Callable[[Piece_co], T], merge: Callable[[T, T], T]) -> T:
@@ -65,7 +65,8 @@ def variance(numbers: Chunks[Array]) -> float:
 
 
 def extremes(numbers: Chunks[Array]) -> tuple[float, float]:
-    low, negated_high = numbers.reduce(lambda x: np.array([x.min(initial=np.inf), -x.max(initial=-np.inf)]), np.minimum)
+    lesser: Callable[[Array, Array], Array] = np.minimum
+    low, negated_high = numbers.reduce(lambda x: np.array([x.min(initial=np.inf), -x.max(initial=-np.inf)]), lesser)
     return float(low), float(-negated_high)
 
 

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
+from lmpy.chunks import Chunks
 from lmpy.design.scope import Scope, as_frame, is_reserved
 from lmpy.errors import LmpyError, ieee
 
@@ -45,7 +46,7 @@ class Columns:
 
     frame: Any
 
-    def __call__(self, labels: list[Any]) -> Partitions[Any]:
+    def __call__(self, labels: list[Any]) -> Chunks[Any]:
         return Partitions(self.frame[labels or list(self.frame.columns[:1])], ())
 
 
@@ -54,7 +55,7 @@ class Partitions(Generic[Piece_co]):
     frame: Any
     steps: tuple[Callable[[Any], Any], ...]
 
-    def map(self, function: Callable[[Piece_co], T]) -> Partitions[T]:
+    def map(self, function: Callable[[Piece_co], T]) -> Chunks[T]:
         return Partitions(self.frame, (*self.steps, function))
 
     def reduce(self, summarise: Callable[[Piece_co], T], merge: Callable[[T, T], T]) -> T:

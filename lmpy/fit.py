@@ -76,7 +76,8 @@ class Cases:
         frame, index = self.frame, self.frame.index
         keep = self.counted if counted else np.ones(len(frame), bool)
         if pad is not None and frame.selection.na_action == "exclude" and frame.complete is not None:
-            padded, padded_keep = np.full((len(frame.complete), *values.shape[1:]), pad, float), ~frame.complete
+            padded = np.full((len(frame.complete), *values.shape[1:]), pad, float)
+            padded_keep = ~frame.complete
             padded[frame.complete], padded_keep[frame.complete] = values, keep
             values, keep, index = padded, padded_keep, frame.chosen_index
         values, index = values[keep], index if keep.all() else index[keep]

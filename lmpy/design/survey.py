@@ -17,7 +17,7 @@ from lmpy.formula.deparse import column_label, label
 from lmpy.formula.terms import Terms
 from lmpy.formula.tree import Name, Node
 
-_NUMBER_AS_TYPED = re.compile(r"[-+−(<>~\s$€£¥₹]*[.,]?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?[%)$€£¥\s]*")
+NUMBER_AS_TYPED = re.compile(r"[-+−(<>~\s$€£¥₹]*[.,]?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?[%)$€£¥\s]*")
 _MOST_NUMBER_LEVELS = 20
 _FIRST_ROWS = 256
 
@@ -142,7 +142,7 @@ def check_text(variable: Node, value: Value, counts: dict[str, int]) -> None:
         raise LmpyError(f"column '{variable.name}' mixes text, such as {odd!r}, with values of other types. {advice}")
     if len(counts) <= min(_MOST_NUMBER_LEVELS, rows / 2):
         return
-    if 2 * sum(count for text, count in counts.items() if _NUMBER_AS_TYPED.fullmatch(text)) > rows:
+    if 2 * sum(count for text, count in counts.items() if NUMBER_AS_TYPED.fullmatch(text)) > rows:
         found = "every cell is a number stored as text" if odd is None else f"the first that is no number is {odd!r}"
         raise LmpyError(f"column '{variable.name}' is text, but most of its cells look like numbers: {found}. {advice}")
 

@@ -48,7 +48,8 @@ def _normality(fit: Fit) -> Finding:
         return _from("Shapiro-Wilk", shapiro_test(fit))
     from scipy.stats import jarque_bera
 
-    return Finding("Jarque-Bera", *map(float, jarque_bera(Whitened.of(fit, "diagnose").residuals)))
+    statistic, p_value = jarque_bera(Whitened.of(fit, "diagnose").residuals)
+    return Finding("Jarque-Bera", float(statistic), float(p_value))
 
 
 def _collinearity(fit: Fit) -> Finding:

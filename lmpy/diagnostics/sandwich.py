@@ -1,6 +1,6 @@
 """Covariance matrices that allow for unequal variances, clusters or autocorrelation.
 
-The meat is built in the design's orthonormal basis, where it is well conditioned and the bread is the R factor's inverse.
+The meat is built in the design's orthonormal basis, where it is well conditioned. The bread is then R's inverse.
 """
 
 from __future__ import annotations
@@ -148,7 +148,8 @@ def newey_west(fit: Any, lag: int | None = None, *, prewhite: bool = True, adjus
     (2, 2)
     """
     model = _with_residuals(fit, "newey_west")
-    scores, recolour = _scores(model, model.cases("newey_west")), np.eye(model.rank)
+    scores = _scores(model, model.cases("newey_west"))
+    recolour: Array = np.eye(model.rank)
     if one_of("prewhite", prewhite, (True, False)):
         transition, _, rank, _ = np.linalg.lstsq(scores[:-1], scores[1:], rcond=1e-10)
         if rank < model.rank or len(scores) <= model.rank + 1:

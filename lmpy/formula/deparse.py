@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from lmpy.formula.tokens import CONSTANTS, KEYWORDS, NAME
 from lmpy.formula.tree import Argument, Call, Chain, Constant, Name, Node, Number, Parens, String, Unary
@@ -23,6 +23,13 @@ def deparse(node: Node) -> str:
     return deparse_lines(node, _NEVER)[0]
 
 
+def source_code(node: Node) -> str:
+    """The code on one line, with every bit of its numbers."""
+    return _Writer(_NEVER, marks_integers=True, number=lambda value: repr(value).replace("inf", "Inf")).finished(node)[
+        0
+    ]
+
+
 def label(node: Node) -> str:
     """The name of a variable in terms and coefficients."""
     return _Writer(_NEVER, marks_integers=False).finished(node)[0]
@@ -41,8 +48,8 @@ def quoted_name(name: str) -> str:
 
 
 class _Writer:
-    def __init__(self, cutoff: int, marks_integers: bool) -> None:
-        self.cutoff, self.marks_integers = cutoff, marks_integers
+    def __init__(self, cutoff: int, marks_integers: bool, number: Callable[[float], str] = as_character) -> None:
+        self.cutoff, self.marks_integers, self.number = cutoff, marks_integers, number
         self.lines: list[list[str]] = [[]]
         self.length = self.indent = 0
 
@@ -71,7 +78,7 @@ class _Writer:
                 self.write(quoted_name(node.name))
             case Number():
                 whole = node.integer and abs(node.value) < 2**31
-                self.write(f"{node.value:.0f}" + "L" * self.marks_integers if whole else as_character(node.value))
+                self.write(f"{node.value:.0f}" + "L" * self.marks_integers if whole else self.number(node.value))
             case String():
                 self.write('"' + escaped(node.value).replace('"', '\\"') + '"')
             case Constant():

@@ -19,7 +19,7 @@ def per_row(fit: Fit, attribute: str, padded: bool = True) -> Any:
 
 
 def _labelled(attribute: str, padded: bool, cases: Cases) -> pd.Series:
-    values = cases.frame.weights if attribute == "weights" else getattr(cases, attribute)
+    values = getattr(cases.frame if attribute == "weights" else cases, attribute)
     return cases.labelled(values) if padded else cases.labelled(values, pad=None)
 
 

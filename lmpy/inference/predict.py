@@ -103,14 +103,16 @@ def predict(
     weights_node = None
     if weights is not None:
         scope, weights_node = _with_weights(scope, weights)
-    variance = fit.variance_model if weights is None and newdata is not None and interval == "prediction" else None
+    variance = None
+    if fit.variance_model and weights is None and newdata is not None and interval == "prediction":
+        variance = Predictor.of(fit.variance_model)
     if interval == "prediction":
         _warn_of_assumptions(fit, newdata is None, weights is not None or variance is not None)
     labels = fit.terms.labels
     wanted = (list(range(len(labels))) if terms is None else positions_of(terms, labels, "term")) if by_term else None
     centres = column_means(fit) if by_term and fit.terms.intercept else np.zeros(len(fit.design.names))
     reach = t_quantile(fit, level)
-    job = _Job(predictor, se_fit, interval, reach, weights_node, variance and Predictor.of(variance), wanted, centres)
+    job = _Job(predictor, se_fit, interval, reach, weights_node, variance, wanted, centres)
     if newdata is not None:
         names = [*scope.labels] if weights is not None or variance else _needed_columns(fit)
         scopes: Chunks[Scope] = (
@@ -221,7 +223,8 @@ def _table(job: _Job, rows: Rows, means: Array, weights: Array | None, fitted_to
         if broken.any():
             first = rows.frame.row_label(int(broken.argmax()))
             warn(
-                f"prediction from rank-deficient fit; NAs produced for non-estimable cases: {broken.sum()}, first row {first}"
+                "prediction from rank-deficient fit; NAs produced for non-estimable cases: "
+                f"{broken.sum():,} rows, the first of them {first}"
             )
             values[broken] = np.nan
     names = [*parts, *["se.fit"] * job.se_fit]

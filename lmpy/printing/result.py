@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import pandas as pd
 
 from lmpy.printing.html import render_html
 from lmpy.printing.markup import render_latex, render_markdown
 from lmpy.printing.parts import Part
+from lmpy.printing.tables import matrix_table
 from lmpy.printing.text import render_text
 
 
@@ -46,3 +50,13 @@ class Result(ABC):
         True
         """
         return render_latex(self._layout())
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class NumberTable(Result):
+    """A frame of numbers, printed as R prints a matrix."""
+
+    _frame: pd.DataFrame
+
+    def _layout(self) -> list[Part]:
+        return [matrix_table(self._frame)]

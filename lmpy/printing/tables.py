@@ -38,7 +38,9 @@ def matrix_table(frame: pd.DataFrame, digits: int | None = None, nan_rows: Array
     """R's print of a numeric matrix: each column has a format of its own. NaN prints as NA, except in `nan_rows`."""
     numbers = frame.to_numpy(float)
     missing = np.isnan(numbers) if nan_rows is None else np.isnan(numbers) & ~nan_rows[:, None]
-    columns = zip(frame.columns, np.where(missing, None, numbers).T, strict=True)  # type: ignore[call-overload]
+    cells = numbers.astype(object)
+    cells[missing] = None
+    columns = zip(frame.columns, cells.T, strict=True)
     return Table(
         [str(label) for label in frame.index],
         [Column(str(label), format_numbers(values, digits)) for label, values in columns],

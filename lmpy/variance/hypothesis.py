@@ -50,7 +50,7 @@ def linear_hypothesis(fit: Any, hypothesis: Any, rhs: Any = None, *, vcov: Any =
     columns: dict[str, list[Any]] = {"Res.Df": [model.df_residual + count, model.df_residual]}
     if vcov is None:
         squares = departure_squares(model.solution, matrix, departure)
-        chisq = squares / model.sigma**2
+        chisq = float(squares / model.sigma**2)
         columns |= {"RSS": [model.rss + squares, model.rss], "Df": [None, count], "Sum of Sq": [None, squares]}
     else:
         chisq = wald_statistic(matrix @ given_vcov(model, vcov(fit) if callable(vcov) else vcov) @ matrix.T, departure)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -88,9 +89,9 @@ def as_date(call: Invocation, x: Value) -> Value:
 
 @function("tolower", "toupper", "trimws", rows="x")
 def change_text(call: Invocation, x: Value) -> Value:
-    change = {"tolower": str.lower, "toupper": str.upper, "trimws": str.strip}[call.node.function.split("::")[-1]]
+    method = {"tolower": "lower", "toupper": "upper", "trimws": "strip"}[call.name]
     x = x.as_text()
-    return coded("character", x.data, map(change, x.levels))
+    return coded("character", x.data, map(operator.methodcaller(method), x.levels))
 
 
 @function("substr", rows="x")
@@ -108,7 +109,7 @@ def nchar(call: Invocation, x: Value) -> Value:
 def paste(call: Invocation, *values: Value, sep: Value | None = None) -> Value:
     if not values or any(call.dot_names):
         raise LmpyError("paste takes the values to join, and `sep`")
-    separator = sep.string("sep") if sep is not None else "" if call.node.function.endswith("0") else " "
+    separator = sep.string("sep") if sep is not None else "" if call.name.endswith("0") else " "
     call.check_shape(max(each.data.size for each in values), len(values))
     columns = [each.strings() for each in recycled(*(value.as_text() for value in values))]
     return text([separator.join("NA" if cell is None else cell for cell in row) for row in zip(*columns, strict=True)])

@@ -91,7 +91,7 @@ def factor(
         result = _with_na_level(result)
     if labels is not None:
         result = coded("factor", result.data, _labels(labels, len(result.levels)))
-    is_ordered = x.ordered or call.node.function.endswith("ordered") if ordered is None else ordered.flag("ordered")
+    is_ordered = x.ordered or call.name.endswith("ordered") if ordered is None else ordered.flag("ordered")
     return replace(result, ordered=is_ordered)
 
 
@@ -109,7 +109,7 @@ def _with_na_level(x: Value) -> Value:
 
 @function("as.factor", "as.ordered", rows="x", by_label=True)
 def as_factor(call: Invocation, x: Value) -> Value:
-    return replace(_as_factors(call, [x])[0], ordered=x.ordered or call.node.function.endswith("ordered"))
+    return replace(_as_factors(call, [x])[0], ordered=x.ordered or call.name.endswith("ordered"))
 
 
 @function("addNA", rows="x", by_label=True)
@@ -139,7 +139,8 @@ def crossed(
 ) -> Value:
     """A factor with a level for each combination; with `drop`, for each that occurs."""
     factors = recycled(*(x if x.kind == "factor" else sorted_factor(x) for x in values))
-    codes, labels = np.zeros(len(factors[0]), np.int64), [()]
+    codes = np.zeros(len(factors[0]), np.int64)
+    labels: list[tuple[str, ...]] = [()]
     for each in factors if last_fastest else reversed(factors):
         codes = np.where((codes < 0) | each.missing, -1, codes * len(each.levels) + each.data)
         if drop:
@@ -148,7 +149,7 @@ def crossed(
         else:
             call.check_length(len(labels) * len(each.levels))
             used = np.arange(len(labels) * len(each.levels))
-        labels = [(*labels[i // len(each.levels)], each.levels[i % len(each.levels)]) for i in used.tolist()]  # type: ignore[misc]
+        labels = [(*labels[i // len(each.levels)], each.levels[i % len(each.levels)]) for i in used.tolist()]
     names = [separator.join(label if last_fastest else label[::-1]) for label in labels]
     if len(set(names)) < len(names):
         raise LmpyError(
@@ -287,5 +288,5 @@ def contrast_matrix(call: Invocation, n: Value, base: Value = numeric(1)) -> Val
         raise LmpyError("not enough degrees of freedom to define contrasts")
     call.check_shape(count, count)
     levels = [str(i + 1) for i in range(count)] if len(n) == 1 else [str(label) for label in n.strings()]
-    matrix, suffixes = Contrast(call.node.function.split("::")[-1], base.whole("base", 1)).coding(levels)
+    matrix, suffixes = Contrast(call.name, base.whole("base", 1)).coding(levels)
     return Value("numeric", matrix, columns=tuple(suffixes))

@@ -17,7 +17,24 @@ from lmpy.errors import LmpyError, warn
 from lmpy.formula.deparse import deparse
 from lmpy.printing.numbers import round_half_even
 
-_SHARED_WITH_NUMPY = ["abs", "sqrt", "exp", "expm1", "log2", "log10", "log1p", "sin", "cos", "tan", "sinh", "cosh", "tanh", "sign", "floor", "trunc"]
+_SHARED_WITH_NUMPY = [
+    "abs",
+    "sqrt",
+    "exp",
+    "expm1",
+    "log2",
+    "log10",
+    "log1p",
+    "sin",
+    "cos",
+    "tan",
+    "sinh",
+    "cosh",
+    "tanh",
+    "sign",
+    "floor",
+    "trunc",
+]
 _ELEMENTWISE: dict[str, Callable[[Array], Array]] = {
     **{prefix + name: getattr(np, name) for name in _SHARED_WITH_NUMPY for prefix in ("", "np.")},
     **{
@@ -98,7 +115,7 @@ def parallel_extreme(call: Invocation, *values: Value, na_rm: Value = FALSE) -> 
         raise LmpyError("no arguments")
     pairs = (np.fmin, np.fmax) if na_rm.flag("na.rm") else (np.minimum, np.maximum)
     values = tuple(recycled(*values))
-    result = functools.reduce(pairs[call.node.function.endswith("max")], (value.numbers for value in values))
+    result = functools.reduce(pairs[call.name.endswith("max")], (value.numbers for value in values))
     return values[0].with_numbers(result)
 
 

@@ -24,7 +24,7 @@ _COMPARISONS = {
 
 @function(*_ARITHMETIC, rows="e1 e2")
 def arithmetic(call: Invocation, e1: Value, e2: Value | None = None) -> Value:
-    symbol = call.node.function
+    symbol = call.name
     if e2 is None:
         if symbol not in ("+", "-") or len(call.node.arguments) > 1:
             raise LmpyError(f"'{symbol}' needs two values")
@@ -45,7 +45,7 @@ def _result_kind(symbol: str, e1: Value, e2: Value) -> Kind:
 
 @function(*_COMPARISONS, rows="e1 e2")
 def compare(call: Invocation, e1: Value, e2: Value) -> Value:
-    symbol = call.node.function
+    symbol = call.name
     if (e1.is_time or e2.is_time) and all(each.is_time or each.is_coded for each in (e1, e2)):
         like = e1 if e1.kind == "POSIXct" or not e2.is_time else e2
         e1, e2 = as_time(e1, like), as_time(e2, like)
@@ -83,7 +83,7 @@ def negate(call: Invocation, x: Value) -> Value:
 
 @function("&", "&&", "|", "||", "xor", rows="x y")
 def connect(call: Invocation, x: Value, y: Value) -> Value:
-    symbol = call.node.function
+    symbol = call.name
     if symbol in ("&&", "||") and any(each.per_row or len(each) != 1 for each in (x, y)):
         raise LmpyError(f"'{symbol}' takes single values; for columns use '{symbol[0]}'")
     x, y = recycled(x, y)

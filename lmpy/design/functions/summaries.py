@@ -38,7 +38,7 @@ def _like(x: Value, result: float | Array) -> Value:
 
 @function(*_STATISTICS, "np.mean", "np.median", rows="x", summary=True)
 def statistic(call: Invocation, x: Value, *, na_rm: Value = FALSE) -> Value:
-    name = call.node.function.split("::")[-1].removeprefix("np.")
+    name = call.name.removeprefix("np.")
     if name == "var" and x.width > 1:
         raise LmpyError("var of a matrix is not supported")
     result = np.nan if _spoiled(call, x, na_rm) else _STATISTICS[name](call.known_numbers(x))
@@ -52,7 +52,7 @@ def extreme(call: Invocation, *values: Value, na_rm: Value = FALSE) -> Value:
     ends = np.array(
         [[np.nan] * 2 if _spoiled(call, x, na_rm) else chunks.extremes(call.known_numbers(x)) for x in values]
     )
-    wanted = {"min": [0], "max": [1], "range": [0, 1]}[call.node.function.split("::")[-1]]
+    wanted = {"min": [0], "max": [1], "range": [0, 1]}[call.name]
     return _like(values[0], np.array([ends[:, 0].min(), ends[:, 1].max()])[wanted])
 
 
@@ -65,7 +65,7 @@ def sum_(call: Invocation, *values: Value, na_rm: Value = FALSE) -> Value:
 
 @function("any", "all", rows="x", summary=True)
 def any_or_all(call: Invocation, x: Value, *, na_rm: Value = FALSE) -> Value:
-    deciding = call.node.function.endswith("any")
+    deciding = call.name.endswith("any")
     if chunks.total(call.known_numbers(x), lambda each: int(((each != 0) == deciding).any())):
         return logical(deciding)
     return logical(np.nan if _spoiled(call, x, na_rm) else not deciding)

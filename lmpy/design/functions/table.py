@@ -47,6 +47,11 @@ class Invocation:
     dot_nodes: list[Node] = field(default_factory=list)
     _nodes: dict[int, Node] = field(default_factory=dict)
 
+    @property
+    def name(self) -> str:
+        """The function as it was called, without any package."""
+        return self.node.function.split("::")[-1]
+
     def remember(self, learn: Callable[[], T]) -> T:
         """What `learn` finds at the fit; predictions reuse it."""
         return self.context.remember(self.node, learn)

@@ -34,7 +34,8 @@ def cbind(call: Invocation, *values: Value) -> Value:
         raise LmpyError("no arguments")
     rows = max((len(value) for value in values if value.per_row or value.data.ndim == 2), default=max(map(len, values)))
     call.check_shape(rows, sum(value.width for value in values))
-    columns, names = [], []
+    columns: list[Array] = []
+    names: list[str] = []
     for value, name, node in zip(values, call.dot_names, call.dot_nodes, strict=True):
         numbers = (factor_codes(value) if value.kind == "factor" else value).numbers
         if len(numbers) != rows and len(numbers) != 1 and (numbers.ndim == 2 or not 0 < len(numbers) < rows):
@@ -56,7 +57,7 @@ def across_rows(call: Invocation, x: Value, na_rm: Value = FALSE) -> Value:
         raise LmpyError("'x' must be an array of at least two dimensions")
     counted = ~x.missing if na_rm.flag("na.rm") else np.ones(x.data.shape, bool)
     sums = x.numbers.sum(axis=1, where=counted)
-    return numeric(sums if call.node.function.endswith("Sums") else sums / counted.sum(axis=1))
+    return numeric(sums if call.name.endswith("Sums") else sums / counted.sum(axis=1))
 
 
 @function("rep")
@@ -156,7 +157,7 @@ def rank(call: Invocation, x: Value, na_last: Value | None = None, ties_method: 
 def order(call: Invocation, x: Value, decreasing: Value = FALSE) -> Value:
     keys = _sort_keys(x)
     positions = np.argsort(-keys if decreasing.flag("decreasing") else keys, kind="stable")
-    if call.node.function.endswith("order"):
+    if call.name.endswith("order"):
         return numeric(positions + 1, "integer")
     return x.flat.take(positions[~np.isnan(keys[positions])])
 
@@ -175,7 +176,7 @@ def unique(call: Invocation, x: Value) -> Value:
 def head_or_tail(call: Invocation, x: Value, n: Value = numeric(6)) -> Value:
     count = int(np.clip(n.number("n"), -len(x), len(x)))
     count = count if n.number("n") >= 0 else len(x) + count
-    return x.take(slice(count) if call.node.function.endswith("head") else slice(len(x) - count, None))
+    return x.take(slice(count) if call.name.endswith("head") else slice(len(x) - count, None))
 
 
 @function("cumsum")
@@ -198,7 +199,7 @@ def which(call: Invocation, x: Value) -> Value:
 
 @function("which.min", "which.max")
 def which_extreme(call: Invocation, x: Value) -> Value:
-    find: Any = np.nanargmax if call.node.function.endswith("max") else np.nanargmin
+    find: Any = np.nanargmax if call.name.endswith("max") else np.nanargmin
     return numeric([] if x.missing.all() else find(x.flat.numbers) + 1, "integer")
 
 

@@ -1,0 +1,7 @@
+"""`python -m lmpy`."""
+
+import sys
+
+from lmpy.cli import main
+
+sys.exit(main())

@@ -1,0 +1,136 @@
+"""The `lmpy` command."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from lmpy import __version__
+from lmpy.datasets import catalogue, dataset
+from lmpy.design.evaluate import column_names
+from lmpy.diagnostics.diagnose import diagnose
+from lmpy.errors import LmpyError, suggestion
+from lmpy.files import Dialect, read_table
+from lmpy.formula.deparse import quoted_name
+from lmpy.formula.parser import parse
+from lmpy.formula.terms import parse_formula
+from lmpy.formula.tree import Call, Name, Node, children
+from lmpy.models.constructors import lm
+from lmpy.printing.result import NumberTable, Result
+from lmpy.testing import assert_matches_r
+
+_TAKE_LABELS = frozenset({"factor", "as.factor", "ordered", "as.ordered", "C", "relevel", "interaction", "as.numeric"})
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command. It returns 0, or 1 if `--check` finds a difference, or 2 on bad input."""
+    given = _parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: print(f"lmpy: warning: {message}", file=sys.stderr)
+        try:
+            return _run(given)
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 0
+        except (LmpyError, OSError, MemoryError) as error:
+            print(f"lmpy: {str(error) or 'out of memory'}", file=sys.stderr)
+            return 2
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("lmpy", description="Fit a linear model, and print what R prints.")
+    parser.add_argument("formula", metavar="FORMULA", help='an R formula, such as "mpg ~ wt + hp"')
+    parser.add_argument("data", metavar="DATA", help=f"a CSV or Parquet file, or one of: {', '.join(catalogue())}")
+    parser.add_argument("--weights", metavar="CODE", help='R code, such as "1/disp"')
+    parser.add_argument("--subset", metavar="CODE", help='R code, such as "cyl > 4"')
+    parser.add_argument("--show", choices=["summary", "anova", "confint", "diagnose"], default="summary")
+    parser.add_argument("--format", choices=["text", "markdown", "latex", "html"], default="text")
+    parser.add_argument("--plot", metavar="FILE", type=Path, help="save the diagnostic plots (png, pdf, svg)")
+    parser.add_argument(
+        "--check", metavar="R_OUTPUT", type=Path, help="compare with R's output: exit 0 on a match, 1 if not"
+    )
+    parser.add_argument("--version", action="version", version=f"lmpy {__version__}")
+    csv = parser.add_argument_group("CSV files")
+    csv.add_argument("--sep", type=_character, default=Dialect.sep, help="the separator: one character, or 'tab'")
+    csv.add_argument(
+        "--decimal", choices=[".", ","], metavar="MARK", default=Dialect.decimal, help="the decimal mark: . or ,"
+    )
+    csv.add_argument(
+        "--skip", metavar="N", type=int, default=Dialect.skip, help="how many lines stand above the header"
+    )
+    csv.add_argument("--encoding", default=Dialect.encoding, help="if not UTF-8: cp1252, utf-16, ...")
+    csv.add_argument("--blank", choices=["missing", "level"], help="what an empty cell in a text column is")
+    return parser
+
+
+def _character(text: str) -> str:
+    text = "\t" if text in ("tab", "\\t") else text
+    if len(text) != 1 or not text.isascii():
+        raise argparse.ArgumentTypeError("give one ASCII character, or 'tab'")
+    return text
+
+
+def _run(given: argparse.Namespace) -> int:
+    name = given.data if given.data in catalogue() else quoted_name(Path(given.data).stem or "data")
+    fit = lm(given.formula, _data(given), subset=given.subset, weights=given.weights, data_name=name)
+    result = _result(fit, given.show)
+    if given.plot:
+        _save_plot(fit, given.plot)
+    if given.check is None:
+        text = str(result) if given.format == "text" else getattr(result, f"to_{given.format}")().rstrip("\n")
+        print(text, flush=True)
+        return 0
+    try:
+        assert_matches_r(result, given.check)
+    except AssertionError as difference:
+        print(difference)
+        return 1
+    print(f"matches {given.check}")
+    return 0
+
+
+def _result(fit: Any, show: str) -> Result:
+    if show == "confint":
+        return NumberTable(fit.confint())
+    return diagnose(fit) if show == "diagnose" else getattr(fit, show)()
+
+
+def _data(given: argparse.Namespace) -> pd.DataFrame:
+    if given.data in catalogue():
+        return dataset(given.data)
+    if not Path(given.data).exists():
+        raise LmpyError(f"there is no file or data set {given.data!r}{suggestion(given.data, catalogue())}")
+    nodes = [parse_formula(given.formula).node, *(parse(code) for code in (given.weights, given.subset) if code)]
+    names = {name for node in nodes for name in column_names(node)}
+    bare = None if "." in names else {name for node in nodes for name in _taken_as_they_are(node)}
+    dialect = Dialect(given.sep, given.decimal, given.skip, given.encoding, given.blank)
+    return read_table(Path(given.data), dialect, names, bare)
+
+
+def _taken_as_they_are(node: Node) -> list[str]:
+    """The names outside `factor()` and its like."""
+    if isinstance(node, Call) and node.function in _TAKE_LABELS:
+        return []
+    return (
+        [node.name]
+        if isinstance(node, Name)
+        else [name for child in children(node) for name in _taken_as_they_are(child)]
+    )
+
+
+def _save_plot(fit: Any, path: Path) -> None:
+    os.environ.setdefault("MPLBACKEND", "agg")
+    figure = fit.plot()
+    if path.suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
+        raise LmpyError(f"cannot tell the format of {path}; end its name with .png, .pdf or .svg")
+    figure.savefig(path, dpi=120)

@@ -1,0 +1,47 @@
+"""The scree plot and the biplot."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from lmpy.errors import LmpyError, whole_number
+from lmpy.plots.canvas import ACCENT, PLAIN, name_axes, panels, points
+
+_MOST_LABELS = 200
+
+
+def scree_plot(sdev: pd.Series) -> Figure:
+    figure, (axes,) = panels(1, 6)
+    axes.bar(list(sdev.index[:10]), sdev.to_numpy()[:10] ** 2, color="0.7", edgecolor="0.2")
+    name_axes(axes, "Scree plot", "", "Variances")
+    return figure
+
+
+def biplot(sdev: pd.Series, rotation: pd.DataFrame, scores: pd.DataFrame, choices: Any) -> Figure:
+    pair = [whole_number("choices", each, 1, scores.shape[1]) - 1 for each in np.atleast_1d(choices).tolist()]
+    if len(pair) != 2 or not sdev.iloc[pair].all():
+        raise LmpyError("'choices' must be two components that have some variance")
+    lengths = sdev.to_numpy()[pair] * np.sqrt(len(scores))
+    rows, variables = scores.to_numpy()[:, pair] / lengths, rotation.to_numpy()[:, pair] * lengths
+    # The variables have axes of their own, at the top and right.
+    ratio, reach = np.abs(variables).max() / np.abs(rows).max(), 1.15 * np.abs(rows).max()
+    figure, (axes,) = panels(1, 6.4, 6.4)
+    centred: dict[str, Any] = {"ha": "center", "va": "center", **PLAIN}
+    if len(rows) > _MOST_LABELS:
+        points(axes, rows[:, 0], rows[:, 1])
+    else:
+        for label, (x, y) in zip(scores.index.tolist(), rows, strict=True):
+            axes.text(x, y, str(label), fontsize="x-small", gid="row", **centred)
+    for label, (x, y) in zip(rotation.index.tolist(), variables / ratio, strict=True):
+        axes.annotate("", (0.8 * x, 0.8 * y), (0, 0), arrowprops={"arrowstyle": "->", "color": ACCENT})
+        axes.text(x, y, str(label), color=ACCENT, gid="variable", **centred)
+    axes.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
+    stretch: Any = (lambda value: value * ratio, lambda value: value / ratio)
+    axes.secondary_xaxis("top", functions=stretch).tick_params(colors=ACCENT)
+    axes.secondary_yaxis("right", functions=stretch).tick_params(colors=ACCENT)
+    name_axes(axes, "", *scores.columns[pair])
+    return figure

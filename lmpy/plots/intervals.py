@@ -1,0 +1,51 @@
+"""Estimates with their intervals, one a line."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from lmpy.errors import LmpyError
+from lmpy.fit import Fit
+from lmpy.inference.coefficients import confint
+from lmpy.plots.canvas import PLAIN, name_axes, panels
+
+
+def plot_coefficients(fit: Fit, level: float, vcov: Any, intercept: bool) -> Figure:
+    table = confint(fit, level=level, vcov=vcov)
+    table.insert(0, "estimate", fit.coefficients)
+    table = table[~fit.solution.aliased & ((fit.design.assign > 0) | intercept)]
+    if table.empty:
+        raise LmpyError("the fit has no coefficients to plot; for its intercept, pass intercept=True")
+    figure, (axes,) = panels(1, 6, _height(len(table)))
+    _draw(axes, table)
+    name_axes(axes, f"Coefficients for {fit.response_name}", f"Estimate and {100 * level:g}% confidence interval", "")
+    return figure
+
+
+def plot_differences(tables: Mapping[str, pd.DataFrame], level: float) -> Figure:
+    figure, all_axes = panels(len(tables), 5, _height(max(map(len, tables.values()))))
+    for axes, (term, table) in zip(all_axes, tables.items(), strict=True):
+        _draw(axes, table)
+        name_axes(axes, f"{100 * level:g}% family-wise confidence level", f"Differences in mean levels of {term}", "")
+    return figure
+
+
+def _height(lines: int) -> float:
+    return min(60, 1.6 + 0.25 * lines)
+
+
+def _draw(axes: Axes, table: pd.DataFrame) -> None:
+    """From the first three columns: estimate, lower and upper limit."""
+    estimate, lower, upper = table.to_numpy().T[:3]
+    lines = np.arange(len(table))
+    axes.axvline(0, color="0.55", linestyle="--", linewidth=1)
+    axes.hlines(lines, lower, upper, color="0.2", gid="intervals")
+    axes.plot(estimate, lines, "o", color="0.2", markersize=5, gid="estimates")
+    axes.set_yticks(lines, list(table.index), **PLAIN)
+    axes.set_ylim(len(table) - 0.5, -0.5)

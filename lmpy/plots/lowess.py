@@ -1,0 +1,72 @@
+"""Cleveland's robust locally weighted regression, with the defaults of R's `lowess`."""
+
+from __future__ import annotations
+
+import bisect
+
+import numpy as np
+
+from lmpy.arrays import Array
+from lmpy.errors import ieee
+
+_SPAN = 2 / 3
+_ROBUSTNESS_STEPS = 3
+# Beyond this many points, neighbours in x share one distance weight, which makes a million rows quick.
+_MOST_GROUPS = 20_000
+
+
+@ieee
+def lowess(x: Array, y: Array) -> tuple[Array, Array]:
+    """The smooth as a line: it is fitted at points about 1% of the range apart, and is straight between them."""
+    order = np.argsort(x, kind="stable")
+    x, y = x[order], y[order]
+    anchors = x[_anchor_rows(x)]
+    centred, firsts = x - x[len(x) // 2], np.arange(0, len(x), -(-len(x) // _MOST_GROUPS))
+    places = np.add.reduceat(centred, firsts) / np.diff(firsts, append=len(x))
+    targets = anchors - x[len(x) // 2]
+    radii = [_radius(centred, target) for target in targets]
+    robustness = np.ones(len(x))
+    for _ in range(_ROBUSTNESS_STEPS + 1):
+        moments = np.array(
+            [np.add.reduceat(robustness * each, firsts) for each in (1, centred, centred**2, y, centred * y)]
+        )
+        smooth = np.array(
+            [_local_fit(moments, places, *each, x[-1] - x[0]) for each in zip(targets, radii, strict=True)]
+        )
+        smooth = np.where(np.isnan(smooth), y[np.searchsorted(x, anchors)], smooth)
+        errors = np.abs(y - np.interp(x, anchors, smooth))
+        limit = 6 * np.median(errors)
+        if not limit > 1e-7 * errors.mean():
+            break
+        robustness = _tapered(errors, limit, 2)
+    return anchors, smooth
+
+
+def _anchor_rows(x: Array) -> list[int]:
+    rows, step = [0], 0.01 * (x[-1] - x[0])
+    while x[rows[-1]] < x[-1]:
+        last_tie, last_near = np.searchsorted(x, [x[rows[-1]], x[rows[-1]] + step], side="right") - 1
+        rows.append(int(max(last_tie + 1, last_near)))
+    return rows
+
+
+def _radius(x: Array, target: float) -> float:
+    """The distance to the farthest of the nearest two thirds of the sorted points."""
+    size = min(len(x), max(2, int(_SPAN * len(x) + 1e-7)))
+    first = bisect.bisect_left(range(len(x) - size), True, key=lambda i: bool(target - x[i] <= x[i + size] - target))
+    return float(max(target - x[first], x[first + size - 1] - target))
+
+
+def _tapered(distance: Array, limit: float, power: int) -> Array:
+    """Bisquare (power 2) or tricube (power 3) weights, made exactly 1 and 0 at the two ends."""
+    weights = (1 - (distance / limit) ** power) ** power
+    return np.where(distance <= 0.001 * limit, 1, np.where(distance <= 0.999 * limit, weights, 0))
+
+
+def _local_fit(moments: Array, places: Array, target: float, radius: float, extent: float) -> float:
+    sums = moments @ _tapered(np.abs(places - target), radius, 3)
+    _, mean_x, mean_xx, mean_y, mean_xy = sums / sums[0]
+    spread = mean_xx - mean_x**2
+    if radius > 0 and spread > (0.001 * extent) ** 2:
+        return float(mean_y + (target - mean_x) * (mean_xy - mean_x * mean_y) / spread)
+    return float(mean_y)

@@ -1,0 +1,205 @@
+"""R's six diagnostic panels."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from scipy import special
+
+from lmpy.arrays import Array
+from lmpy.diagnostics.influence import Influence
+from lmpy.errors import LmpyError, ieee, listing, warn, whole_number
+from lmpy.fit import Fit
+from lmpy.formula.deparse import column_label
+from lmpy.plots.canvas import ACCENT, PLAIN, name_axes, panels, points
+from lmpy.plots.lowess import lowess
+
+_GUIDE: dict[str, Any] = {"color": "0.55", "linestyle": ":", "linewidth": 1}
+_CONTOUR: dict[str, Any] = {"color": "0.55", "linestyle": "--", "linewidth": 1, "gid": "contour"}
+_MOST_BARS = 4000
+_STANDARDIZED = "Standardized residuals"
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """The rows of positive weight."""
+
+    fit: Fit
+    labels: Any
+    fitted: Array
+    residuals: Array
+    standardized: Array
+    hat: Array
+    cook: Array
+    labelled: int
+
+    def draw(self, axes: Axes, x: Array, y: Array, extremity: Array, smooth: bool = True) -> None:
+        known = np.isfinite(x) & np.isfinite(y)
+        points(axes, x[known], y[known])
+        if smooth and known.any():
+            axes.plot(*lowess(x[known], y[known]), color=ACCENT, linewidth=1.2, gid="smooth")
+        self.label(axes, x, y, extremity)
+
+    def label(self, axes: Axes, x: Array, y: Array, extremity: Array) -> None:
+        axes.margins(0.05, 0.09)
+        middle = np.mean(axes.get_xlim())
+        for row in np.argsort(-extremity, kind="stable")[: min(self.labelled, int(np.isfinite(extremity).sum()))]:
+            side, text = -1 if x[row] > middle else 1, str(self.labels[row : row + 1].tolist()[0])
+            where: dict[str, Any] = {
+                "xytext": (5 * side, 0),
+                "textcoords": "offset points",
+                "ha": "left" if side > 0 else "right",
+            }
+            axes.annotate(text, (x[row], y[row]), va="center", fontsize="x-small", gid="row", **where, **PLAIN)
+
+
+@ieee
+def diagnostic_plots(fit: Fit, which: int | Sequence[int], id_n: int) -> Figure:
+    numbers = sorted({whole_number("which", each, 1, 6) for each in np.atleast_1d(which).tolist()})
+    if not numbers:
+        raise LmpyError("'which' must name at least one of the panels 1 to 6")
+    influence = Influence.of(fit, "plot")
+    cases, kept = influence.cases, influence.cases.counted
+    if numbers != [1]:
+        if not np.isfinite(influence.cooks_distance[kept]).any():
+            raise LmpyError("the fit is exact or has no coefficients, so only panel 1 can be drawn")
+        if (influence.hat == 1).any():
+            warn(f"not plotting observations with leverage one: {listing(cases.frame.index[influence.hat == 1])}")
+    rows = _Rows(
+        fit,
+        cases.frame.index[kept],
+        cases.fitted[kept],
+        cases.residuals[kept],
+        influence.standardized[kept],
+        influence.hat[kept],
+        influence.cooks_distance[kept],
+        whole_number("id_n", id_n, 0),
+    )
+    figure, all_axes = panels(len(numbers))
+    for number, axes in zip(numbers, all_axes, strict=True):
+        _PANELS[number - 1](axes, rows)
+    caption = textwrap.shorten(
+        f"{fit.request.function}({fit.terms.formula})", 50 * min(2, len(numbers)), placeholder=" ..."
+    )
+    figure.suptitle(caption, fontsize="medium", **PLAIN)
+    return figure
+
+
+def _against_fitted(axes: Axes, rows: _Rows) -> None:
+    rows.draw(axes, rows.fitted, rows.residuals, np.abs(rows.residuals))
+    axes.axhline(0, **_GUIDE)
+    name_axes(axes, "Residuals vs Fitted", "Fitted values", "Residuals")
+
+
+def _normal_quantiles(axes: Axes, rows: _Rows) -> None:
+    values = rows.standardized
+    count = int(np.isfinite(values).sum())
+    inset, expected = 3 / 8 if count <= 10 else 1 / 2, np.full(len(values), np.nan)
+    expected[np.argsort(values, kind="stable")[:count]] = special.ndtri(
+        (np.arange(count) + 1 - inset) / (count + 1 - 2 * inset)
+    )
+    rows.draw(axes, expected, values, np.abs(values), smooth=False)
+    low, high = np.nanquantile(values, [0.25, 0.75])
+    axes.axline((special.ndtri(0.25), low), (special.ndtri(0.75), high), gid="quartiles", **_GUIDE)
+    name_axes(axes, "Q-Q Residuals", "Theoretical Quantiles", _STANDARDIZED)
+
+
+def _scale_location(axes: Axes, rows: _Rows) -> None:
+    sizes = np.abs(rows.standardized)
+    rows.draw(axes, rows.fitted, np.sqrt(sizes), sizes)
+    axes.set_ylim(bottom=0)
+    name_axes(axes, "Scale-Location", "Fitted values", f"√|{_STANDARDIZED}|")
+
+
+def _cooks_distance(axes: Axes, rows: _Rows) -> None:
+    # Where bars would overlap, the tallest of each run hides the others.
+    firsts = np.arange(0, len(rows.cook), -(-len(rows.cook) // _MOST_BARS))
+    axes.vlines(firsts + 1, 0, np.fmax.reduceat(rows.cook, firsts), color="0.2", linewidth=1, gid="bars")
+    rows.label(axes, np.arange(len(rows.cook)) + 1, rows.cook, rows.cook)
+    axes.set_ylim(bottom=0)
+    name_axes(axes, "Cook's distance", "Obs. number", "Cook's distance")
+
+
+def _against_leverage(axes: Axes, rows: _Rows) -> None:
+    axes.axhline(0, **_GUIDE)
+    if np.ptp(rows.hat) < 1e-10 * rows.hat.mean() and rows.fit.design.factors:
+        _against_levels(axes, rows)
+        return
+    axes.axvline(0, **_GUIDE)
+    rows.draw(axes, rows.hat, rows.standardized, rows.cook)
+    (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
+    axes.set(xlim=(left, right), ylim=(bottom, top))
+    hat = np.linspace(min(rows.hat.min(), right / 100), min(right, 1), 101)
+    for level in (0.5, 1):
+        contour = np.sqrt(level * rows.fit.rank * (1 - hat) / hat)
+        for curve in (contour, -contour):
+            axes.plot(hat, curve, **_CONTOUR)
+            if bottom < curve[-1] < top:
+                axes.text(right, curve[-1], f" {level:g}", color="0.45", fontsize="x-small", va="center")
+    axes.text(0.02, 0.02, "- - Cook's distance", color="0.45", fontsize="small", transform=axes.transAxes)
+    name_axes(axes, "Residuals vs Leverage", "Leverage", _STANDARDIZED)
+
+
+def _against_levels(axes: Axes, rows: _Rows) -> None:
+    """Where all leverages are equal, R spreads the rows by their factors' levels instead."""
+    cases, factors = rows.fit.cases("plot"), rows.fit.design.factors
+    place, width = np.zeros(len(rows.hat)), 1.0
+    for variable, factor in factors.items():
+        width /= len(factor.levels)
+        place += width * cases.rows.levels(variable)[cases.counted]
+    variable, factor = next(iter(factors.items()))
+    count = len(factor.levels)
+    rows.draw(axes, place + width / 2, rows.standardized, rows.cook)
+    axes.set_xticks((np.arange(count) + 0.5) / count, factor.levels, **PLAIN)
+    axes.set_xlim(0, 1)
+    for edge in np.arange(1, count) / count:
+        axes.axvline(edge, **_GUIDE)
+    name_axes(
+        axes,
+        "Constant Leverage: Residuals vs Factor Levels",
+        f"Factor Level Combinations, by {column_label(variable)}",
+        _STANDARDIZED,
+    )
+
+
+def _cook_against_leverage(axes: Axes, rows: _Rows) -> None:
+    odds = rows.hat / (1 - rows.hat)
+    rows.draw(axes, odds, rows.cook, rows.cook)
+    right, top = axes.get_xlim()[1], axes.get_ylim()[1]
+    axes.set(xlim=(0, right), ylim=(0, top))
+    round_numbers = MaxNLocator(6, steps=[1, 2, 5, 10])
+    for residual in round_numbers.tick_values(0, np.nanmax(np.abs(rows.standardized)))[1:]:
+        end = min(right, top * rows.fit.rank / residual**2)
+        axes.plot([0, end], [0, end * residual**2 / rows.fit.rank], **_CONTOUR)
+        corner = (end, end * residual**2 / rows.fit.rank)
+        axes.annotate(
+            f"{residual:g}",
+            corner,
+            (-2, -2),
+            textcoords="offset points",
+            ha="right",
+            va="top",
+            color="0.45",
+            fontsize="x-small",
+            annotation_clip=False,
+        )
+    ticks = [each for each in round_numbers.tick_values(0, right / (1 + right)) if 0 <= each <= right / (1 + right)]
+    axes.set_xticks([each / (1 - each) for each in ticks], [f"{each:g}" for each in ticks])
+    name_axes(axes, "Cook's dist vs Leverage h/(1 - h)", "Leverage h", "Cook's distance")
+
+
+_PANELS = (
+    _against_fitted,
+    _normal_quantiles,
+    _scale_location,
+    _cooks_distance,
+    _against_leverage,
+    _cook_against_leverage,
+)

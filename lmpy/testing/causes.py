@@ -1,0 +1,109 @@
+"""The likely reason why a result differs from R's."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from lmpy.design.coding import Factor
+from lmpy.errors import LmpyError, listing
+from lmpy.fit import Fit
+from lmpy.formula.deparse import label
+from lmpy.printing.numbers import Printed
+from lmpy.testing.matching import Comparison
+from lmpy.testing.reading import number_value
+from lmpy.testing.summary_text import ParsedSummary, parse_summary
+
+_NUMBERED = re.compile(r"[0-9]+|\.[LQC]|\^[0-9]+")
+
+
+def likely_cause(fit: Fit | None, text: str, comparison: Comparison) -> str:
+    try:
+        summary = None if fit is None else parse_summary(text)
+    except LmpyError:
+        summary = None
+    from_summary = _from_summary(fit, summary) if fit and summary else iter(())
+    return next(from_summary, None) or next(_from_cells(comparison))
+
+
+def _from_summary(fit: Fit, theirs: ParsedSummary) -> Iterator[str]:
+    rows = theirs.df_residual + len(theirs.coefficients)
+    if rows != fit.n:
+        deleted = f"R deleted {theirs.deleted} rows with NA, lmpy {fit.survey.missing}"
+        yield f"another number of rows: {fit.n:,} here and {rows:,} in R ({deleted}). Check filters and missing values"
+    names = list(theirs.aliased.index)
+    for term in fit.terms.terms:
+        name = label(term[0])
+        others = set(fit.design.names) - {name + each for each in _own_suffixes(fit.design.factors.get(term[0]))}
+        suffixes = [
+            each.removeprefix(name)
+            for each in names
+            if each.startswith(name) and each not in others and ":" not in each
+        ]
+        if len(term) == 1 and term[0] in fit.design.factors:
+            yield from _factor_causes(
+                name, fit.design.factors[term[0]], suffixes, set(names) >= set(fit.design.names), names
+            )
+        elif len(term) == 1 and name not in names and (suffixes or any(f"factor({name})" in each for each in names)):
+            yield f"'{name}' is a factor in R, but is taken as a number here. Write factor({name})"
+    has_weights = theirs.weighted or re.search(r", weights = ", theirs.call) is not None
+    if has_weights != (fit.request.selection.weights is not None):
+        yield "R's fit has weights, and this one has none" if has_weights else "this fit has weights, and R's has none"
+    if names == fit.design.names and len(theirs.coefficients) == fit.rank and fit.design.factors:
+        same_fit = np.isclose(theirs.sigma, fit.sigma, rtol=1e-3)
+        if same_fit and not np.allclose(
+            theirs.coefficients["Estimate"], fit.estimates, rtol=0.05, atol=1e-3 * fit.sigma
+        ):
+            yield "other contrasts, or another order of levels: the fit is the same, but its coefficients are not"
+    if has_weights and not np.isclose(theirs.sigma, fit.sigma, rtol=1e-3) and names == fit.design.names:
+        yield "other weights, or other values in the data"
+
+
+def _own_suffixes(factor: Factor | None) -> Sequence[str]:
+    return () if factor is None else [*factor.levels, *factor.suffixes]
+
+
+def _factor_causes(name: str, factor: Factor, suffixes: list[str], same_names: bool, names: list[str]) -> Iterator[str]:
+    if same_names and len(suffixes) <= len(factor.levels):
+        return
+    if suffixes == [""] or (not suffixes and re.sub(r"^(?:as\.)?factor\((.*)\)$", r"\1", name) in names):
+        yield f"'{name}' is a factor here, but R takes it as a number"
+    elif suffixes and suffixes != factor.suffixes:
+        absent = [level for level in factor.levels if level not in suffixes]
+        by_level = set(suffixes) <= set(factor.levels) and len(absent) == 1
+        if by_level and factor.contrast.name == "contr.treatment" and absent[0] != factor.levels[0]:
+            yield (
+                f"baseline level `{factor.levels[0]}` here and `{absent[0]}` in R, for '{name}'. "
+                "Give the column R's order of levels with pd.Categorical, or use relevel()"
+            )
+        elif by_level and factor.contrast.name == "contr.treatment":
+            yield f"the levels of '{name}' are in another order in R: {listing([*absent, *suffixes], 10)}"
+        elif by_level or all(map(_NUMBERED.fullmatch, suffixes)):
+            theirs = listing(name + each for each in suffixes)
+            yield f"other contrasts for '{name}': {factor.contrast.name} here, while R has {theirs}"
+        else:
+            yield f"other levels of '{name}': {listing(factor.levels)} here, while R has {listing(suffixes)}"
+
+
+def _from_cells(comparison: Comparison) -> Iterator[str]:
+    df = [each for each in comparison.differences if each.column in ("Df", "Res.Df") and isinstance(each.ours, Printed)]
+    changes = {each.row: (number_value(each.theirs), float(each.ours)) for each in df}
+    if comparison.parting is None and sum(theirs - ours for theirs, ours in changes.values()) != 0:
+        yield "another number of rows: the degrees of freedom add up differently. Check filters and missing values"
+    for row, (theirs, ours) in changes.items():
+        if 1 in (theirs, ours) and row != "Residuals":
+            where = "in R, but is taken as a number here" if ours == 1 else "here, but R takes it as a number"
+            yield f"'{row}' is a factor {where}"
+    if comparison.parting and "cut off" in comparison.parting and len(comparison.differences) <= 1:
+        yield "R's text is cut off"
+    if any(each.row == "formula" for each in comparison.differences):
+        yield "another formula, or other arguments in the call"
+    if not comparison.differences:
+        yield "other labels or rows, or the output of another function"
+    yield (
+        "other values in the data"
+        if len(comparison.differences) > 2
+        else "a number in R's text was changed, or the data differ slightly"
+    )

@@ -1,0 +1,202 @@
+"""Walk a result's parts through R's text, whatever width that was printed at."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from lmpy.errors import LmpyError
+from lmpy.formula.parser import parse
+from lmpy.formula.tree import Call, Name, Node
+from lmpy.printing.numbers import Printed
+from lmpy.printing.parts import CallerName, Code, Column, Legend, Line, Part, Table, Vector
+from lmpy.printing.text import escaped
+from lmpy.testing.reading import NUMBER, STARS, Cursor, Mismatch, agrees
+
+_INDEX = re.compile(r"\[\d+\]")
+_QUOTES = re.compile("[‘’'`\"“”?\ufffd]")
+_LEGEND = "---Signif.codes:0***0.001**0.01*0.05.0.11"
+_MOST_CODE_LINES = 2000
+
+
+class Difference(NamedTuple):
+    row: str
+    column: str
+    theirs: str
+    ours: str
+
+    def __str__(self) -> str:
+        value = f"{self.ours.value:.10g}" if isinstance(self.ours, Printed) else repr(self.ours)
+        return f"{', '.join(filter(None, [self.row, self.column]))}: R has {self.theirs}, lmpy has {value}"
+
+
+class Comparison:
+    """The cells that differ, and where the texts part ways altogether, if they do."""
+
+    def __init__(self, parts: Iterable[Part], lines: list[str]) -> None:
+        self.differences: list[Difference] = []
+        self.parting: str | None = None
+        self._cursor = Cursor(lines)
+        try:
+            for part in parts:
+                self._match(part)
+            if self._cursor.next_line():
+                raise Mismatch(f"R's text goes on with {self._cursor.rest!r} after lmpy's ends")
+        except Mismatch as mismatch:
+            self.parting = str(mismatch)
+
+    @property
+    def matches(self) -> bool:
+        return not self.differences and self.parting is None
+
+    def _match(self, part: Part) -> None:
+        match part:
+            case Line():
+                self._line(part)
+            case Code():
+                self._code(part)
+            case Table():
+                self._table(part)
+            case Vector():
+                self._vector(part)
+            case Legend():
+                pass  # It is read with its table, because R prints it only if it printed stars.
+
+    def _cell(self, ours: str, row: str, column: str) -> None:
+        cursor = self._cursor
+        if not isinstance(ours, Printed):
+            if not cursor.take_label(ours):
+                theirs = cursor.take(NUMBER)
+                if theirs is None:
+                    raise Mismatch(f"{row}, {column}: {cursor.mismatch(ours)}")
+                self.differences.append(Difference(row, column, theirs, ours))
+        elif (theirs := cursor.take(NUMBER)) is None:
+            raise Mismatch(f"{row} {column}: R has {cursor.rest or 'nothing'} where lmpy has {ours.strip()}")
+        elif not agrees(theirs, ours):
+            self.differences.append(Difference(row, column, theirs, ours))
+
+    def _line(self, line: Line) -> None:
+        cursor = self._cursor
+        if line.text.startswith("data:"):
+            cursor.rest = re.sub(r"[\w.]+\$", "", cursor.next_line())
+        for i, piece in enumerate(line.pieces):
+            if isinstance(piece, Printed):
+                cursor.next_line()
+                context = (
+                    "".join(line.pieces[max(0, i - 1) : i]) + "_" + "".join(line.pieces[i + 1 : i + 2]).split(",")[0]
+                )
+                self._cell(piece, " ".join(context.strip(" ,").split()), "")
+            elif isinstance(piece, CallerName):
+                cursor.take_line()
+            elif piece.startswith(", p-value"):
+                cursor.expect_words(", p-value")
+                cursor.next_line()
+                cursor.take_label("=")
+            else:
+                cursor.expect_words(piece)
+
+    def _code(self, code: Code) -> None:
+        cursor, ours = self._cursor, " ".join(line.strip() for line in code.lines)
+        cursor.expect_words(code.prefix)
+        theirs = cursor.take_line()
+        for _ in range(_MOST_CODE_LINES):
+            if not (_is_unfinished(theirs) and cursor.next_line()):
+                break
+            theirs += " " + cursor.take_line()
+        theirs = theirs.removesuffix(code.suffix.strip())
+        with contextlib.suppress(LmpyError):
+            if _same_code(parse(theirs), parse(ours)):
+                return
+        self.differences.append(Difference("formula", "", theirs or "nothing", ours))
+
+    def _vector(self, vector: Vector) -> None:
+        cursor, names, done = self._cursor, vector.names, 0
+        while done < len(vector.cells):
+            cursor.next_line()
+            if names is None:
+                if cursor.take(_INDEX) != f"[{done + 1}]":
+                    raise cursor.mismatch(f"[{done + 1}]")
+                count = max(1, len(cursor.rest.split()))
+            else:
+                count = self._header(names[done:]) if any(map(str.strip, names)) else len(names)
+            cursor.next_line()
+            for i in range(done, min(done + count, len(vector.cells))):
+                self._cell(vector.cells[i], names[i] if names else f"[{i + 1}]", "")
+            cursor.expect_line_end()
+            done += count
+
+    def _header(self, labels: Sequence[str]) -> int:
+        """Read as many of the labels as R fitted on the line."""
+        cursor, count = self._cursor, 0
+        cursor.next_line()
+        while count < len(labels) and (cursor.rest or not count):
+            if not cursor.take_label(escaped(labels[count])):
+                raise cursor.mismatch(labels[count])
+            count += 1
+        cursor.expect_line_end()
+        return count
+
+    def _table(self, table: Table) -> None:
+        cursor, columns = self._cursor, [column for column in table.columns if not column.marks]
+        marks = next((column.cells for column in table.columns if column.marks), None)
+        seen = [""] * len(table.rows)
+        while columns:
+            cursor.expect_words(" ".join(reversed(table.axes or ())))
+            count = self._header([column.label for column in columns])
+            band, columns = columns[:count], columns[count:]
+            has_p_values = band[-1].label.startswith("Pr(")
+            for i, row in enumerate(table.rows):
+                self._row(row, band, i)
+                seen[i] = cursor.take(STARS) or "" if has_p_values else ""
+                cursor.expect_line_end()
+        if marks is not None and not any(seen) and self._stars_follow(table.rows[0]):
+            for i, row in enumerate(table.rows):
+                self._row(row, [], i)
+                seen[i] = cursor.take(STARS) or ""
+        if any(seen):
+            stars = zip(table.rows, seen, seen if marks is None else marks, strict=True)
+            self.differences += [
+                Difference(row, "stars", repr(theirs), ours) for row, theirs, ours in stars if theirs != ours
+            ]
+            self._legend()
+
+    def _stars_follow(self, first_row: str) -> bool:
+        """Whether the stars did not fit beside the table, and stand below it."""
+        ahead = Cursor([self._cursor.next_line()])
+        return bool(ahead.next_line()) and ahead.take_label(escaped(first_row)) and not ahead.rest.strip("*.")
+
+    def _row(self, row: str, columns: Sequence[Column], i: int) -> None:
+        self._cursor.next_line()
+        if not self._cursor.take_label(escaped(row)):
+            raise self._cursor.mismatch(f"the row {row}")
+        for column in columns:
+            self._cell(column.cells[i], row.strip(), column.label)
+
+    def _legend(self) -> None:
+        found = ""
+        while len(found) < len(_LEGEND) and _LEGEND.startswith(found) and self._cursor.next_line():
+            found += "".join(_QUOTES.sub("", self._cursor.take_line()).split())
+        if found != _LEGEND:
+            raise Mismatch("R's text is cut off, or changed, in the legend of the significance stars")
+
+
+def _is_unfinished(code: str) -> bool:
+    bare = re.sub(r"`[^`]*`|\"(?:[^\"\\]|\\.)*\"", "x", code)
+    return bare.count("(") > bare.count(")") or bare.endswith(tuple("+-*~,|&=<>%"))
+
+
+def _same_code(theirs: Node, ours: Node) -> bool:
+    """Calls may name their data and arrays differently, and spell out defaults; the numbers show any effect."""
+    if not (isinstance(theirs, Call) and isinstance(ours, Call)):
+        return theirs == ours
+    given, own = dict(theirs.arguments), dict(ours.arguments)
+    shared = [name for name in own if name in given and name != "data"]
+    return (
+        theirs.function.split("::")[-1] == ours.function
+        and "formula" in given
+        and all(
+            given[name] == own[name] or isinstance(given[name], Name) or isinstance(own[name], Name) for name in shared
+        )
+    )

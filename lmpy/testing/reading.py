@@ -1,0 +1,93 @@
+"""A cursor over R's lines, and the rule for when a printed number agrees with a computed one."""
+
+from __future__ import annotations
+
+import math
+import re
+import sys
+
+from lmpy.printing.numbers import Printed
+
+NUMBER = re.compile(r"(?:< ?)?-?(?:[0-9]{1,400}(?:\.[0-9]{0,400})?(?:e[-+]?[0-9]{1,3})?|Inf)|NaN|NA")
+STARS = re.compile(r"\*{1,3}|\.")
+
+
+class Mismatch(Exception):
+    """R's text goes on differently from lmpy's, so that no more of it can be compared."""
+
+
+class Cursor:
+    """Reads lines piece by piece. Spaces between the pieces do not count."""
+
+    def __init__(self, lines: list[str]) -> None:
+        self._ahead = lines[::-1]
+        #: What is left of the current line.
+        self.rest = ""
+
+    def next_line(self) -> str:
+        """Go on to the next line if this one is used up."""
+        if not self.rest and self._ahead:
+            self.rest = self._ahead.pop()
+        return self.rest
+
+    def take(self, pattern: re.Pattern[str]) -> str | None:
+        found = pattern.match(self.rest)
+        if found:
+            self.rest = self.rest[found.end() :].lstrip()
+        return found[0] if found else None
+
+    def take_line(self) -> str:
+        line, self.rest = self.next_line(), ""
+        return line
+
+    def take_label(self, label: str) -> bool:
+        """Take the label if it comes next on this line, as whole words."""
+        words = label.split()
+        found = self.rest.split(maxsplit=len(words))
+        if found[: len(words)] == words:
+            self.rest = found[-1] if len(found) > len(words) else ""
+        return found[: len(words)] == words
+
+    def expect_words(self, text: str) -> None:
+        for word in text.split():
+            if not self.next_line().startswith(word):
+                raise self.mismatch(text)
+            self.rest = self.rest[len(word) :].lstrip()
+
+    def expect_line_end(self) -> None:
+        if self.rest:
+            raise Mismatch(f"R has {self.rest!r} where lmpy's line ends")
+
+    def mismatch(self, ours: str) -> Mismatch:
+        ours = " ".join(ours.split())
+        return Mismatch(
+            f"R has {self.rest!r} where lmpy has {ours!r}"
+            if self.next_line()
+            else f"R's text is cut off before {ours!r}"
+        )
+
+
+def number_value(text: str) -> float:
+    """The number that R printed; for a bound such as "< 2e-16", the bound."""
+    return math.nan if text == "NA" else float(text.lstrip("< "))
+
+
+def agrees(theirs: str, ours: Printed) -> bool:
+    """Whether R's text is what lmpy prints, or a correct rounding of its full-precision value."""
+    printed, value = number_value(theirs), ours.value
+    if not (math.isfinite(printed) and math.isfinite(value)):
+        return printed == value or (math.isnan(printed) and math.isnan(value))
+    if theirs.startswith("<"):
+        return value < sys.float_info.epsilon * (1 + 1e-6) and _rounds(theirs.lstrip("< "), sys.float_info.epsilon)
+    # R rounds some numbers twice, or pads them with zeros afterwards; lmpy's text follows it in that.
+    same_text = not ours.startswith("<") and printed == float(ours)
+    return same_text or _rounds(theirs, value) or max(abs(printed), abs(value)) <= ours.noise
+
+
+def _rounds(text: str, value: float) -> bool:
+    mantissa, _, exponent = text.partition("e")
+    if exponent and float(mantissa) == 0:
+        return value == 0
+    last_digit = float(f"1e{int(exponent or 0) - len(mantissa.partition('.')[2])}")
+    # The margin lets a tie go either way, and allows for R's own rounding errors.
+    return abs(float(text) - value) <= last_digit * 0.500001 + 1e-13 * abs(value)

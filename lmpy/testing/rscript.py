@@ -1,0 +1,141 @@
+"""Fit the same model in a local R."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmpy.design.columns import to_value
+from lmpy.design.evaluate import Evaluator
+from lmpy.design.scope import row_names
+from lmpy.design.values import Value, factor_codes
+from lmpy.errors import LmpyError, one_of
+from lmpy.fit import Fit
+from lmpy.formula.deparse import column_label, source_code
+from lmpy.formula.terms import is_call_to
+from lmpy.formula.tree import Call, Name, Node, names_in, walk
+from lmpy.models.base import Model
+from lmpy.printing.names import make_unique
+from lmpy.settings import current
+
+
+def run_in_r(fit: Any, show: str = "summary", *, rscript: str | os.PathLike[str] = "Rscript") -> str:
+    """Fit the same model to the same data in a local R, and return what R prints.
+
+    `show` is "summary", "anova" or "print". Save the text as a golden file for `assert_matches_r`.
+
+    >>> import shutil
+    >>> from lmpy.testing import assert_matches_r, run_in_r
+    >>> fit = lm("mpg ~ wt", dataset("mtcars"))
+    >>> if shutil.which("Rscript"):
+    ...     assert_matches_r(fit.summary(), run_in_r(fit), exact=True)
+    """
+    if not isinstance(fit, Model):
+        raise LmpyError(f"run_in_r takes a fit from lm() or aov(), not a {type(fit).__name__}")
+    record, show = fit._fits[0], one_of("show", show, ("summary", "anova", "print"))
+    record.cases("run_in_r")
+    code = _code(record)
+    program = shutil.which(rscript)
+    if program is None:
+        raise LmpyError(f"run_in_r needs R, and found no '{rscript}'. Install R, or pass rscript='/path/to/Rscript'")
+    with tempfile.TemporaryDirectory() as folder, resources.as_file(resources.files(__package__) / "refit.R") as script:
+        _Job(Path(folder)).write(record, code, show)
+        locale = {} if os.name == "nt" else {"LC_ALL": "en_US.UTF-8" if os.uname().sysname == "Darwin" else "C.UTF-8"}
+        run = subprocess.run(
+            [program, "--vanilla", str(script), folder], capture_output=True, env=os.environ | locale, check=False
+        )
+        if run.returncode:
+            raise LmpyError(f"R could not fit the model:\n{run.stderr.decode(errors='replace')[-2000:]}")
+        return Path(folder, "out.txt").read_text("utf-8")
+
+
+def _code(fit: Fit) -> dict[str, Node]:
+    """The arguments that are R code. lmpy has evaluated them, so they call only the functions in its table."""
+    request = fit.request
+    arguments = {name: getattr(request.selection, name) for name in ("subset", "weights", "offset")}
+    code = {"formula": request.terms().formula.node} | {
+        name: node for name, node in arguments.items() if node is not None
+    }
+    for node in itertools.chain.from_iterable(map(walk, code.values())):
+        if isinstance(node, Call) and callable(request.scope.env.get(node.function)):
+            raise LmpyError(f"'{node.function}' is a Python function, which R cannot run; add its result as a column")
+        if isinstance(node, Call) and (node.function == "Q" or node.function.startswith("np.")):
+            raise LmpyError(f"'{node.function}' is a Python function, which R does not have; write the formula as in R")
+    return code
+
+
+class _Job:
+    """The files that refit.R reads."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.ids = folder, map(str, itertools.count())
+
+    def write(self, fit: Fit, code: dict[str, Node], show: str) -> None:
+        request, scope = fit.request, fit.request.scope
+        evaluator, names = Evaluator(scope), {name for node in code.values() for name in names_in(node)}
+        columns = {name: evaluator.value(Name(name)) for name in names if scope.column_name(name)}
+        if scope.data_name in names:
+            columns = self._convertible(scope.data) | columns
+        others = {name: scope.env[name] for name in names if name in scope.env and name not in columns}
+        if frames := [name for name, each in others.items() if isinstance(each, pd.DataFrame)]:
+            raise LmpyError(f"run_in_r cannot send the frame '{frames[0]}'; pass it as `data`")
+        self._values("columns", columns)
+        self._values("env", {name: evaluator.value(Name(name)) for name, each in others.items() if not callable(each)})
+        self._strings("rows", make_unique(row_names(scope.data.index)))
+        self._named("code", {name: source_code(node) for name, node in code.items()})
+        self._write_contrasts(fit)
+        np.array([request.tol], "<f8").tofile(self.folder / "tol")
+        job = {"function": request.function, "call": request.call_lines(10**9)[0], "show": show}
+        job |= {"data_name": scope.data_name or "", "na_action": f"na.{request.selection.na_action}"}
+        self._named("job", job | asdict(current()))
+
+    def _write_contrasts(self, fit: Fit) -> None:
+        factors = {column_label(node): each for node, each in fit.design.factors.items() if not is_call_to("C", node)}
+        given = {name: each for name, each in factors.items() if each.contrast.matrix is not None}
+        self._named("contrast_names", {name: each.contrast.name for name, each in factors.items() if name not in given})
+        matrices = {name: Value("numeric", each.matrix, columns=tuple(each.suffixes)) for name, each in given.items()}
+        self._values("contrast_matrices", matrices)
+
+    def _convertible(self, frame: pd.DataFrame) -> dict[str, Value]:
+        """Every column in its place, for a formula that indexes the frame itself."""
+        values = {}
+        for label, column in frame.items():
+            values[str(label)] = Value("logical", np.full(len(frame), np.nan))
+            with contextlib.suppress(LmpyError):
+                values[str(label)] = to_value(column, str(label))
+        return values
+
+    def _values(self, name: str, values: Mapping[str, Value]) -> None:
+        ids = {label: next(self.ids) for label in values}
+        for label, value in values.items():
+            numbers = (factor_codes(value) if value.is_coded else value).flat.numbers
+            numbers.astype("<f8").tofile(self.folder / f"{ids[label]}.numbers")
+            self._strings(f"{ids[label]}.labels", value.levels or value.columns or ())
+            columns = value.width if value.data.ndim == 2 else 0
+            about = {"kind": value.kind, "ordered": value.ordered, "zone": value.zone or "UTC", "columns": columns}
+            self._named(f"{ids[label]}.about", about)
+        self._named(name, ids)
+
+    def _named(self, name: str, entries: Mapping[str, object]) -> None:
+        texts = (
+            str(each).upper() if isinstance(each, bool) else str(each) for each in itertools.chain(*entries.items())
+        )
+        self._strings(name, texts)
+
+    def _strings(self, name: str, texts: Iterable[str]) -> None:
+        texts = list(texts)
+        if any("\0" in text for text in texts):
+            raise LmpyError("R's strings cannot hold the NUL character, and a name or label here has one")
+        (self.folder / name).write_bytes("".join(text + "\0" for text in texts).encode(errors="replace"))
