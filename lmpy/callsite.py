@@ -57,7 +57,8 @@ def _names_in_call(code: CodeType, offset: int) -> list[str]:
             names += [(following.opname in ("LOAD_ATTR", "LOAD_METHOD"), name) for name in reversed(loaded)]
         following = instruction
     # Two names may hold one object: prefer the first that stands alone to one in `other.column`.
-    return [name for _, name in sorted(names[::-1], key=lambda each: each[0])]
+    names.reverse()
+    return [name for _, name in sorted(names, key=lambda each: each[0])]
 
 
 def _start(instruction: dis.Instruction) -> tuple[int, int]:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import operator
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -19,20 +20,24 @@ _DIGIT_BITS = 16
 _MOST_GATHERED = 1_000_000
 
 
-class Chunks(Protocol[Piece_co]):
+class Chunks(ABC, Generic[Piece_co]):
     """Pieces of data that can be transformed and reduced where they lie."""
 
-    def map(self, function: Callable[[Piece_co], T]) -> Chunks[T]: ...
+    @abstractmethod
+    def map(self, function: Callable[[Piece_co], T]) -> Chunks[T]:
+        """Transform each piece."""
 
+    @abstractmethod
     def reduce(self, summarise: Callable[[Piece_co], T], merge: Callable[[T, T], T]) -> T:
         """Summarise each piece, and merge the summaries in the pieces' order."""
 
+    @abstractmethod
     def collection(self) -> Any:
         """Pieces that are pandas objects as one: pandas' own in memory, and a lazy one otherwise."""
 
 
 @dataclass(frozen=True)
-class InMemory(Generic[Piece_co]):
+class InMemory(Chunks[Piece_co]):
     """All the data as one piece."""
 
     piece: Piece_co

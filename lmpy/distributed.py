@@ -6,12 +6,13 @@ import contextlib
 import functools
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeVar
+from dataclasses import asdict, dataclass, replace
+from typing import Any, TypeVar
 
 from lmpy.chunks import Chunks
 from lmpy.design.scope import Scope, as_frame, is_reserved
 from lmpy.errors import LmpyError, ieee
+from lmpy.settings import Options, current, options
 
 Piece_co = TypeVar("Piece_co", covariant=True)
 T = TypeVar("T")
@@ -51,7 +52,7 @@ class Columns:
 
 
 @dataclass(frozen=True, eq=False)
-class Partitions(Generic[Piece_co]):
+class Partitions(Chunks[Piece_co]):
     frame: Any
     steps: tuple[Callable[[Any], Any], ...]
 
@@ -62,7 +63,7 @@ class Partitions(Generic[Piece_co]):
         from dask import delayed
 
         # One task holds the steps, so that they travel to each worker once.
-        steps = delayed(_Steps((*self.steps, summarise)), traverse=False, pure=False)
+        steps = delayed(_Steps((*self.steps, summarise), current()), traverse=False, pure=False)
         level = [delayed(_run, pure=False)(steps, piece) for piece in self.frame.to_delayed()]
         merged = delayed(ieee(lambda *summaries: functools.reduce(merge, summaries)), name="merge", pure=False)
         while len(level) > 1:
@@ -71,19 +72,22 @@ class Partitions(Generic[Piece_co]):
         return result
 
     def collection(self) -> Any:
-        steps = _Steps(self.steps)
+        steps = _Steps(self.steps, current())
         return self.frame.map_partitions(functools.partial(_run, steps), meta=_run(steps, self.frame._meta))
 
 
 @dataclass(frozen=True, eq=False)
 class _Steps:
     functions: tuple[Callable[[Any], Any], ...]
+    #: The caller's options, which other threads and processes do not see.
+    options: Options
 
 
 @ieee
 def _run(steps: _Steps, piece: Any) -> Any:
-    for function in steps.functions:
-        piece = function(piece)
+    with options(**asdict(steps.options)):
+        for function in steps.functions:
+            piece = function(piece)
     return piece
 
 

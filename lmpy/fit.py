@@ -71,7 +71,8 @@ class Cases:
     def labelled(self, values: Array, columns: Any = None, *, pad: float | None = np.nan, counted: bool = False) -> Any:
         """Values for the rows in use, under their labels.
 
-        Under `na_action="exclude"`, rows with NA come back as `pad` unless it is None. With `counted`, rows of weight zero go.
+        Under `na_action="exclude"`, rows with NA come back as `pad` unless it is None.
+        With `counted`, rows of weight zero go.
         """
         frame, index = self.frame, self.frame.index
         keep = self.counted if counted else np.ones(len(frame), bool)

@@ -33,7 +33,7 @@ def coeftest(fit: Any, vcov: Any = None, *, df: float | None = None) -> Coeffici
         table = pd.DataFrame(
             {label: model.solution.padded(values) for label, values in tests.items()}, model.design.names
         )
-    if df == np.inf:
+    if df == np.inf or (df is None and model.df_residual == 0):
         table = table.rename(columns={"t value": "z value", "Pr(>|t|)": "Pr(>|z|)"})
     return CoefficientTests(table, model.df_residual if df is None else df)
 

@@ -137,7 +137,7 @@ def influence_measures(fit: Fit) -> InfluenceMeasures:
     measures = [influence.dfbetas, influence.dffits, influence.covratio, influence.cooks_distance, influence.hat]
     table = influence.cases.labelled(np.column_stack(measures), labels, counted=True)
     excluded = table["hat"].isna().to_numpy()
-    table.iloc[excluded, [*range(k), -1]] = 0
+    table.iloc[excluded] = [*[0] * k, np.nan, 1, np.nan, 0]
     dfbetas, (dffit, ratio, cook, hat) = table.to_numpy()[:, :k], table.to_numpy()[:, k:].T
     unusual = [
         np.abs(dfbetas) > 1,

@@ -99,7 +99,7 @@ class _Writer:
         self.node(chain.operands[0])
         for operator, operand in zip(chain.operators, chain.operands[1:], strict=True):
             self.write(operator if operator in _TIGHT else f" {operator} ")
-            broke = operator not in _TIGHT and not operator.startswith("%") and self.broke_line()
+            broke = operator not in _TIGHT and self.broke_line()
             self.indent += broke
             self.node(operand)
             self.indent -= broke

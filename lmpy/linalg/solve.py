@@ -50,7 +50,8 @@ class Solution:
 
     @property
     def rss(self) -> float:
-        return float(norm(self.remainder[:, 0]) ** 2)
+        """The last response's residual sum of squares."""
+        return float(norm(self.remainder[:, -1]) ** 2)
 
     @cached_property
     def aliased(self) -> Array:

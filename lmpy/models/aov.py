@@ -30,7 +30,7 @@ class AovModel(LinearModel):
 
     def _layout(self) -> list[Part]:
         deleted = deleted_rows(self._fit)
-        call = Code(self._fit.request.call_lines(70), "   ")
+        call = Code(self._fit.request.call_lines(), "   ")
         return [Heading("Call:"), call, *Stratum.of(self._fit).description(), *[Line(*deleted)] * bool(deleted)]
 
     def to_frame(self) -> pd.DataFrame:
@@ -94,7 +94,7 @@ class StrataModel(Model, RefusesTheRest):
         return pd.concat({stratum.name: stratum.coefficients for stratum in self._strata})
 
     def _layout(self) -> list[Part]:
-        parts: list[Part] = [BLANK, Heading("Call:"), Code(self._pooled.request.call_lines(70))]
+        parts: list[Part] = [BLANK, Heading("Call:"), Code(self._pooled.request.call_lines())]
         strata = list(self._strata)
         if strata[0].name == INTERCEPT:
             parts += [BLANK, Line("Grand Mean: ", format_number(strata.pop(0).solution.estimates[0]))]

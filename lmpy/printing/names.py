@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import string
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 
@@ -39,15 +41,19 @@ def _clashes(short: dict[str, str]) -> dict[str, int]:
     return {name: counts[each] for name, each in short.items()}
 
 
+def _is_vowel(letter: str) -> bool:
+    return unicodedata.normalize("NFD", letter)[0] in "aeiou"
+
+
 def _shortened(name: str, length: int) -> str:
     """Drop from the end vowels, then other lower-case letters, then anything; a word keeps its first character."""
     letters = list(name.strip())
     spaces = letters.count(" ")
     passes: list[tuple[Callable[[str], bool], bool]] = [
-        ("aeiou".__contains__, True),
-        ("aeiou".__contains__, False),
-        (str.islower, True),
-        (str.islower, False),
+        (_is_vowel, True),
+        (_is_vowel, False),
+        (string.ascii_lowercase.__contains__, True),
+        (string.ascii_lowercase.__contains__, False),
         (lambda letter: letter != " ", False),
     ]
     for droppable, word_end_only in passes:

@@ -29,6 +29,14 @@ class Printed(str):
         return self
 
 
+class Approximate(Printed):
+    """A number that R finds by an iteration, which can leave its last digit one off."""
+
+
+def approximate(cells: Iterable[Printed]) -> list[Printed]:
+    return [Approximate(cell, cell.value, cell.noise) for cell in cells]
+
+
 def count(number: float) -> Printed:
     """A whole number, such as degrees of freedom."""
     return Printed(str(int(number)), number)
@@ -76,8 +84,8 @@ def format_rounded(
 
 def format_zapped(values: Sequence[MaybeNumber], kept_digits: int, digits: int | None = None) -> list[Printed]:
     """R's `format(zapsmall(values, kept_digits), digits)`: what is tiny beside the largest becomes zero."""
-    largest = max((abs(value) for value in values if value is not None and math.isfinite(value)), default=0)
-    decimals = max(0, math.floor(kept_digits - math.log10(largest) + 0.5)) if largest else kept_digits
+    largest = max((abs(value) for value in values if value is not None and not math.isnan(value)), default=0)
+    decimals = math.floor(max(0, kept_digits - math.log10(largest) + 0.5)) if largest else kept_digits
     return format_rounded(values, decimals, digits)
 
 
@@ -109,9 +117,9 @@ def format_p_values(values: Sequence[MaybeNumber], digits: int, eps: float = sys
 def as_character(value: float) -> str:
     """A number as R writes it in code and in factor levels."""
     text = f"{value + 0.0:.15g}"
-    if "e" not in text and "0000" not in text and ".000" not in text and math.isfinite(value):
+    if "e" not in text and "0000" not in text and ".000" not in text and math.isfinite(value) and current().scipen >= 0:
         return text  # Without a run of zeros, fixed notation is the shorter one.
-    return str(format_numbers([value], 15, scipen=0)[0])
+    return str(format_number(value, 15))
 
 
 def signif(value: float, digits: int) -> float:

@@ -79,11 +79,13 @@ def coefficient_table(
 def anova_table(rows: Sequence[str], columns: Mapping[str, Numbers], digits: int) -> list[Part]:
     """Sums of squares and their tests, as R prints an `anova` object."""
     cells: list[Sequence[str]] = []
+    noise = 1e-12 * max((rss or 0 for rss in columns.get("RSS", ())), default=0)
     for label, values in columns.items():
         if label in ("F value", "F", "Cp", "Chisq"):
             cells.append(format_rounded(values, _test_digits(digits), digits))
         elif not label.startswith("Pr("):
-            cells.append(format_zapped(values, digits, digits))
+            texts = format_zapped(values, digits, digits)
+            cells.append([Printed(text, text.value, noise) for text in texts] if label == "Sum of Sq" else texts)
     return _with_p_values(rows, columns, cells, digits, None, missing="")
 
 

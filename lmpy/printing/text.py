@@ -6,6 +6,7 @@ import math
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
+from lmpy.printing.numbers import as_character
 from lmpy.printing.parts import Code, Column, Legend, Line, Part, Table, Title, Vector, Wrapped
 from lmpy.settings import current
 
@@ -36,7 +37,7 @@ def escaped(text: str) -> str:
 
 
 def legend_codes() -> str:
-    codes = "0 ‘***’ 0.001 ‘**’ 0.01 ‘*’ 0.05 ‘.’ 0.1 ‘ ’ 1"
+    codes = "{} ‘***’ {} ‘**’ {} ‘*’ {} ‘.’ {} ‘ ’ {}".format(*map(as_character, (0, 0.001, 0.01, 0.05, 0.1, 1)))
     return codes if current().use_fancy_quotes else codes.replace("‘", "'").replace("’", "'")
 
 
@@ -122,7 +123,7 @@ def _legend_lines(width: int) -> list[str]:
     if len(codes) <= width:
         return [_LEGEND_TITLE, codes]
     # R wraps the codes, then runs together the pieces that fit on a slightly longer line.
-    pieces = ["  " + piece for piece in textwrap.wrap(codes, width - 3, break_long_words=False)]
+    pieces = ["  " + piece for piece in textwrap.wrap(codes, width - 5, break_long_words=False)]
     room = width + 4 + max(len(piece.encode()) - len(piece) for piece in pieces)
     lines = [_LEGEND_TITLE]
     for piece in pieces:

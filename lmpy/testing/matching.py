@@ -13,7 +13,7 @@ from lmpy.formula.tree import Call, Name, Node
 from lmpy.printing.numbers import Printed
 from lmpy.printing.parts import CallerName, Code, Column, Legend, Line, Part, Table, Vector
 from lmpy.printing.text import escaped
-from lmpy.testing.reading import NUMBER, STARS, Cursor, Mismatch, agrees
+from lmpy.testing.reading import NUMBER, STARS, Cursor, Mismatch, agrees, number_value
 
 _INDEX = re.compile(r"\[\d+\]")
 _QUOTES = re.compile("[‘’'`\"“”?\ufffd]")
@@ -131,7 +131,7 @@ class Comparison:
         """Read as many of the labels as R fitted on the line."""
         cursor, count = self._cursor, 0
         cursor.next_line()
-        while count < len(labels) and (cursor.rest or not count):
+        while count < len(labels) and (cursor.rest or not count or not labels[count].strip()):
             if not cursor.take_label(escaped(labels[count])):
                 raise cursor.mismatch(labels[count])
             count += 1
@@ -177,7 +177,8 @@ class Comparison:
     def _legend(self) -> None:
         found = ""
         while len(found) < len(_LEGEND) and _LEGEND.startswith(found) and self._cursor.next_line():
-            found += "".join(_QUOTES.sub("", self._cursor.take_line()).split())
+            line = NUMBER.sub(lambda number: f"{number_value(number[0]):g}", self._cursor.take_line())
+            found += "".join(_QUOTES.sub("", line).split())
         if found != _LEGEND:
             raise Mismatch("R's text is cut off, or changed, in the legend of the significance stars")
 

@@ -24,11 +24,21 @@ from lmpy.variance.sums import without_columns
 
 
 class Candidate(NamedTuple):
-    """How many degrees of freedom and what sum of squares a term accounts for."""
+    """A term to add (sign 1) or drop (sign -1): what it accounts for, and the model that it is measured from."""
 
+    sign: int
     term: Term
     df: int
     squares: float
+    base: Solution
+
+    @property
+    def rss(self) -> float:
+        return max(0, self.base.rss - self.sign * self.squares)
+
+    @property
+    def rank(self) -> int:
+        return self.base.rank + self.sign * self.df
 
 
 @dataclass(frozen=True)
@@ -58,7 +68,8 @@ class Workbench:
         columns = {term: np.flatnonzero(model.assign == numbers[frozenset(term)]) for term in terms}
         tol = self.fit.request.tol
         return [
-            Candidate(term, *without_columns(model.solution, model.factor, own, tol)) for term, own in columns.items()
+            Candidate(-1, term, *without_columns(model.solution, model.factor, own, tol), model.solution)
+            for term, own in columns.items()
         ]
 
     def additions(self, model: Trial, terms: Sequence[Term]) -> list[Candidate]:
@@ -74,7 +85,7 @@ class Workbench:
         for term in terms:
             own = np.flatnonzero(assign[is_new] == numbers[frozenset(term)])
             gain = regress(base.remainder, own, tol, self.fit.n - base.rank, lengths[own])
-            candidates.append(Candidate(term, gain.rank, float(np.square(gain.effects).sum())))
+            candidates.append(Candidate(1, term, gain.rank, float(np.square(gain.effects).sum()), base))
         return candidates
 
     def require_same_rows(self, terms: Terms) -> None:

@@ -121,6 +121,7 @@ def _equation(row: Array, value: float, names: Sequence[str]) -> str:
         for multiplier, name in zip(row.tolist(), names, strict=True)
         if multiplier
     ]
-    text = f"{' '.join(summands).removeprefix(' + ')} = {as_character(value).replace('-', '- ', int(value < 0))}"
+    text = " ".join(summands).removeprefix(" + ")
     text = re.sub(r"(?<=[0-9])e([-+])(?=[0-9][0-9])", lambda sign: "e - " if sign[1] == "-" else "e  + ", text)
+    text += " = " + as_character(value).replace("-", " - ").replace("+", " + ").strip()
     return text.replace(INTERCEPT, f"({INTERCEPT}") if names[0] == INTERCEPT and abs(row[0]) not in (0, 1) else text

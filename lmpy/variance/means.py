@@ -144,7 +144,7 @@ class ModelTables(Result):
         digits = table_digits(3)
         parts: list[Part] = [Heading(f"Tables of {'means' if self._means else 'effects'}")]
         if self.grand_mean is not None:
-            parts += [Line("Grand mean"), Vector([""], format_numbers([self.grand_mean]))]
+            parts += [Line("Grand mean"), Vector([""], format_zapped([self.grand_mean], current().digits))]
         balanced = all(cells.balanced for cells in self._cells.values())
         for label, cells in self._cells.items():
             parts += [BLANK, Heading(f" {label} "), *(_balanced if balanced else _unbalanced)(cells, digits)]
@@ -171,7 +171,7 @@ def _unbalanced(cells: Cells, digits: int) -> list[Part]:
         pairs = zip(cells.levels[0], with_na(cells.values), cells.counts, strict=True)
         return [Table(["", "rep"], [Column(level, format_numbers(pair, digits)) for level, *pair in pairs])]
     both = np.stack([cells.values, cells.counts]).ravel("F")
-    texts = ["" if text.strip() == "NA" else text for text in format_zapped(with_na(both), digits + 1, digits + 1)]
+    texts = ["" if text.strip() == "NA" else text for text in format_zapped(with_na(both), digits)]
     return _slices(cells, [label for level in cells.levels[0] for label in (level, "rep")], texts)
 
 

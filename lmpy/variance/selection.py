@@ -16,12 +16,14 @@ from lmpy.formula.tree import Chain
 from lmpy.formula.update import term_node, updated
 from lmpy.inference.likelihood import selection_criterion
 from lmpy.inference.results import AnovaTable, formula_part
+from lmpy.linalg.solve import Solution
 from lmpy.printing.numbers import MaybeNumber, format_number, format_rounded
 from lmpy.printing.parts import BLANK, Heading, Line, Part
 from lmpy.printing.text import render_text
 from lmpy.variance.candidates import Candidate, Trial, Workbench
 from lmpy.variance.sums import warn_if_perfect
 
+_SYMBOLS = {1: "+", -1: "-"}
 _TESTS = ("none", "Chisq", "F")
 
 
@@ -33,7 +35,7 @@ def drop1(fit: Fit, scope: Any, scale: float, test: str | None, k: float) -> Ano
     if foreign := [term_label(term) for term in terms if frozenset(term) not in own]:
         raise LmpyError(f"scope is not a subset of term labels: the model has no {listing(foreign)}")
     candidates = Workbench(fit).drops(model, [own[frozenset(term)] for term in terms])
-    return _single_term_table("Single term deletions", fit, candidates, -1, scale, test, k)
+    return _single_term_table("Single term deletions", fit, candidates, scale, test, k)
 
 
 @ieee
@@ -46,7 +48,7 @@ def add1(fit: Fit, scope: Any, scale: float, test: str | None, k: float) -> Anov
     if not (terms := [term for term in terms if frozenset(term) not in present]):
         raise LmpyError("no terms in scope for adding to object")
     candidates = Workbench(fit).additions(Trial(fit.terms, fit.factor, fit.design.assign, fit.solution), terms)
-    return _single_term_table("Single term additions", fit, candidates, 1, scale, test, k)
+    return _single_term_table("Single term additions", fit, candidates, scale, test, k)
 
 
 @ieee
@@ -78,19 +80,20 @@ def step(
     for _ in range(whole_number("steps", steps, 0)):
         fixed = set(map(frozenset, lower))
         free = [term for term in model.terms.terms if frozenset(term) not in fixed]
-        moves = [("-", each) for each in bench.drops(model, _droppable(free) if way != "forward" else [])]
-        idle = [move for move in moves if move[1].df == 0]
+        moves = bench.drops(model, _droppable(free) if way != "forward" else [])
+        idle = [move for move in moves if move.df == 0]
         if not idle and way != "backward" and upper is not None and (addable := _addable(model.terms.terms, upper)):
-            moves += [("+", each) for each in bench.additions(model, addable)]
+            moves += bench.additions(model, addable)
         if not moves:
             break
         move = idle[-1] if idle else None
         if move is None:
-            move, table = _best_move(rows, model, [each for each in moves if each[1].df], scale, k)
+            move, table = _best_move(rows, moves[0].base, [each for each in moves if each.df], scale, k)
             show(*table._layout())
         if move is None:
             break
-        terms = expand(updated(model.terms.formula, Formula(None, Chain((move[0],), (DOT, term_node(move[1].term))))))
+        change = Formula(None, Chain((_SYMBOLS[move.sign],), (DOT, term_node(move.term))))
+        terms = expand(updated(model.terms.formula, change))
         bench.require_same_rows(terms)
         model, former = bench.trial(terms), criterion
         criterion = announce("\nStep:")
@@ -101,44 +104,39 @@ def step(
     return replace(final, request=request, variance_model=fit.variance_model), history
 
 
-def _columns(
-    rows: int, rank: int, rss: float, changes: Sequence[tuple[int, Candidate]], scale: float, k: float
-) -> dict[str, list[Any]]:
-    """The model as it is, then with each term added (sign 1) or dropped (sign -1)."""
-    sums = [rss, *(max(0, rss - sign * each.squares) for sign, each in changes)]
-    ranks = [rank, *(rank + sign * each.df for sign, each in changes)]
+def _columns(rows: int, base: Solution, moves: Sequence[Candidate], scale: float, k: float) -> dict[str, list[Any]]:
+    """The model as it is, then after each move."""
+    models: list[Solution | Candidate] = [base, *moves]
     return {
-        "Df": [None, *(each.df for _, each in changes)],
-        "Sum of Sq": [None, *(each.squares for _, each in changes)],
-        "RSS": sums,
-        "Cp" if scale else "AIC": [selection_criterion(rows, s, r, scale, k) for s, r in zip(sums, ranks, strict=True)],
+        "Df": [None, *(move.df for move in moves)],
+        "Sum of Sq": [None, *(move.squares for move in moves)],
+        "RSS": [model.rss for model in models],
+        "Cp" if scale else "AIC": [selection_criterion(rows, model.rss, model.rank, scale, k) for model in models],
     }
 
 
 def _best_move(
-    rows: int, model: Trial, moves: list[tuple[str, Candidate]], scale: float, k: float
-) -> tuple[tuple[str, Candidate] | None, AnovaTable]:
-    changes = [(1 if sign == "+" else -1, each) for sign, each in moves]
-    columns = _columns(rows, model.solution.rank, model.solution.rss, changes, scale, k)
-    labels = ["<none>", *(f"{sign} {term_label(each.term)}" for sign, each in moves)]
-    order = np.argsort(columns["Cp" if scale else "AIC"], kind="stable")
-    table = AnovaTable(
-        [], [labels[i] for i in order], {name: [values[i] for i in order] for name, values in columns.items()}
-    )
-    return [None, *moves][order[0]], table
+    rows: int, base: Solution, moves: list[Candidate], scale: float, k: float
+) -> tuple[Candidate | None, AnovaTable]:
+    columns = _columns(rows, base, moves, scale, k)
+    labels = ["<none>", *(f"{_SYMBOLS[move.sign]} {term_label(move.term)}" for move in moves)]
+    # Rounding keeps noise from choosing between terms that tie.
+    order = np.argsort(np.round(columns["Cp" if scale else "AIC"], 9), kind="stable")
+    ordered = {name: [values[i] for i in order] for name, values in columns.items()}
+    return [None, *moves][order[0]], AnovaTable([], [labels[i] for i in order], ordered)
 
 
 def _single_term_table(
-    title: str, fit: Fit, candidates: list[Candidate], sign: int, scale: float, test: str | None, k: float
+    title: str, fit: Fit, candidates: list[Candidate], scale: float, test: str | None, k: float
 ) -> AnovaTable:
     test = one_of("test", test or "none", _TESTS)
     warn_if_perfect(fit, "attempting model selection on an essentially perfect fit is nonsense")
     rows = fit.survey.rows
-    columns = _columns(rows, fit.rank, float(fit.rss), [(sign, each) for each in candidates], scale, k)
+    columns = _columns(rows, candidates[0].base if candidates else fit.solution, candidates, scale, k)
     statistics: list[MaybeNumber] = [None]
     p_values: list[MaybeNumber] = [None]
-    for each, rss in zip(candidates, columns["RSS"][1:], strict=True):
-        least_rss, df_residual = np.float64(min(rss, fit.rss)), fit.df_residual - each.df * (sign > 0)
+    for each in candidates:
+        least_rss, df_residual = np.float64(min(each.rss, each.base.rss)), fit.df_residual - each.df * (each.sign > 0)
         f = np.float64(each.squares) / each.df / (least_rss / df_residual)
         chisq = each.squares / scale if scale else rows * np.log1p(each.squares / least_rss)
         statistics.append(f if each.df else None)

@@ -129,7 +129,7 @@ def aov_summary(strata: Sequence[Stratum], note: Sequence[str], intercept: bool,
     tables = {}
     for stratum in strata:
         sources = stratum.split_sources(split or {})
-        width = max(len(source.label) for source in [*sources, stratum.residual])
+        width = max((len(source.label) for source in sources), default=0)
         sources = [source for source in sources if intercept or source.label != INTERCEPT]
         columns = f_tests(sources, stratum.residual)
         if stratum.residual.df:

@@ -14,10 +14,9 @@ from lmpy.arrays import Array
 from lmpy.errors import LmpyError, ieee, probability
 from lmpy.fit import unwrap
 from lmpy.formula.deparse import quoted_name
-from lmpy.printing.numbers import format_number, format_rounded, with_na
+from lmpy.printing.numbers import approximate, format_number, format_numbers, format_rounded, with_na
 from lmpy.printing.parts import BLANK, Code, Column, Heading, Line, Part, Table
 from lmpy.printing.result import Result
-from lmpy.printing.tables import matrix_table
 from lmpy.settings import current
 from lmpy.variance.means import Cells, cell_averages, factor_terms
 
@@ -117,7 +116,8 @@ class TukeyHSD(Result):
             *(BLANK, Code(self._call, "Fit: "), BLANK),
         ]
         for term, frame in self._tables.items():
-            table = matrix_table(frame.iloc[:, :3])
-            p_values = Column("p adj", format_rounded(with_na(frame["p adj"]), current().digits))
-            parts += [Heading(f"${quoted_name(term)}"), Table(table.rows, [*table.columns, p_values]), BLANK]
+            cells = [format_numbers(with_na(frame[label])) for label in ("diff", "lwr", "upr")]
+            cells.append(format_rounded(with_na(frame["p adj"]), current().digits))
+            columns = map(Column, frame.columns, [cells[0], *map(approximate, cells[1:])])
+            parts += [Heading(f"${quoted_name(term)}"), Table(list(frame.index), list(columns)), BLANK]
         return parts
