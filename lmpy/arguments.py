@@ -14,7 +14,7 @@ from lmpy.callsite import caller_variables, name_of
 from lmpy.design.columns import to_value
 from lmpy.design.contrasts import contrast_from
 from lmpy.design.frame import NA_ACTIONS
-from lmpy.design.scope import Scope, aligned, as_frame, is_reserved, reserved_name, snapshot
+from lmpy.design.scope import NO_DATA, Scope, aligned, as_frame, is_reserved, reserved_name, snapshot
 from lmpy.errors import LmpyError, non_negative, one_of, suggestion
 from lmpy.formula.parser import parse
 from lmpy.formula.terms import Formula
@@ -29,7 +29,7 @@ DEFAULTS: dict[str, Any] = {
 
 
 def new_request(function: str, formula: Formula, **arguments: Any) -> Request:
-    return changed_request(Request(function, formula, Scope(pd.DataFrame())), formula, arguments)
+    return changed_request(Request(function, formula, Scope(NO_DATA)), formula, arguments)
 
 
 def changed_request(old: Request, formula: Formula, arguments: Mapping[str, Any]) -> Request:

@@ -243,10 +243,11 @@ def _shifts(design: Design, found: Survey) -> Array:
     Years, timestamps and the like then lose no digits to their common part.
     """
     shifts = [
-        found.exact_shifts(product[0][0])[product[0][1]] if len(product) == 1 and line >= design.varying else 0
+        found.exact_shift(*product[0]) if len(product) == 1 and line >= design.varying else 0
         for line, product in enumerate(design.products)
     ]
-    return np.concatenate([shifts, found.exact_shifts("responses")]) * design.terms.intercept
+    shifts += [found.exact_shift("responses", j) for j in range(found.lowest["responses"].shape[1])]
+    return np.array(shifts, float) * design.terms.intercept
 
 
 @ieee

@@ -98,8 +98,8 @@ def _common_levels(first: tuple[str, ...], second: tuple[str, ...]) -> tuple[str
 
 def _from_series(series: Any, name: str) -> Value:
     dtype = series.dtype
-    if dtype == np.float64:
-        return Value("numeric", series.to_numpy())
+    if isinstance(dtype, np.dtype) and (dtype.kind in "iu" or dtype == np.float64):
+        return Value("numeric" if dtype.kind == "f" else "integer", series.to_numpy())
     if isinstance(dtype, pd.CategoricalDtype):
         labels = _category_labels(dtype.categories, name)
         return coded("factor", series.array.codes.astype(np.intp), labels, bool(dtype.ordered))

@@ -164,7 +164,8 @@ class Evaluator:
                 self.memory[key] = self._partitioned_type(name, value, given.dtype)
             if key in self.memory:
                 value = conformed(value, self.memory[key], name, strict)
-            self.memory.setdefault(key, prototype(value))
+            else:
+                self.memory[key] = prototype(value)
             self._read[name, strict] = replace(value, per_row=True)
         return self._read[name, strict]
 

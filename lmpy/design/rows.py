@@ -80,7 +80,10 @@ class Rows:
     @cached_property
     def _kept_blocks(self) -> list[Block]:
         """Small problems pass over their rows several times, and making blocks is most of their cost."""
-        return list(self._make_blocks())
+        blocks = list(self._make_blocks())
+        for block in blocks:
+            block.data.flags.writeable = False
+        return blocks
 
     def _make_blocks(self) -> Iterator[Block]:
         design, size = self.design, len(self.frame)

@@ -18,6 +18,7 @@ from lmpy.errors import LmpyError, listing
 
 T = TypeVar("T")
 
+NO_DATA = pd.DataFrame()
 _COPIES_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
 
 
@@ -63,9 +64,7 @@ class Scope:
         per_row = {
             name for name in self.env if is_reserved(name) or ("column", name) in memory or ("frame", name) in memory
         }
-        return Scope(
-            pd.DataFrame(), {name: value for name, value in self.env.items() if name not in per_row}, self.data_name
-        )
+        return Scope(NO_DATA, {name: value for name, value in self.env.items() if name not in per_row}, self.data_name)
 
     def with_values(self, values: Mapping[str, Any]) -> Scope:
         return replace(self, env={**self.env, **values})
@@ -85,7 +84,9 @@ def as_frame(data: Any, argument: str = "data") -> pd.DataFrame:
     if isinstance(data, pd.DataFrame):
         if isinstance(data.columns, pd.MultiIndex):
             raise LmpyError(f"'{argument}' has several levels of column names; flatten them to one")
-        return data.copy(deep=not _COPIES_ON_WRITE)
+        frame = data.copy(deep=not _COPIES_ON_WRITE)
+        frame.attrs = {}  # pandas would copy them again for every column read.
+        return frame
     if hasattr(data, "to_pandas") and (hasattr(data, "column_names") or hasattr(data, "columns")):
         try:
             return as_frame(data.to_pandas(), argument)

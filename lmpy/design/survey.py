@@ -38,27 +38,28 @@ class Survey:
     def weights_vary(self) -> bool:
         return bool(self.lowest["weights"].sum() != 0)
 
-    def exact_shifts(self, variable: Node | str) -> Array:
-        """A constant that can be taken off each column without rounding, where its values are close; else zero."""
-        low, high = self.lowest[variable][0], -self.lowest[variable][1]
-        return np.where(_are_close(low, high), low + (high - low) / 2, 0)
+    def exact_shift(self, variable: Node | str, column: int) -> float:
+        """A constant that can be taken off a column without rounding, if its values are close; else zero."""
+        low, negated_high = self.lowest[variable][:, column].tolist()
+        return low - (low + negated_high) / 2 if _are_close(low, -negated_high) else 0
 
 
-def _are_close(low: Array, high: Array) -> Array:
-    return ((low > 0) & (high <= 2 * low)) | ((high < 0) & (low >= 2 * high))
+def _are_close(low: float, high: float) -> bool:
+    return 0 < low <= high <= 2 * low or 2 * high <= low <= high < 0
 
 
 def _lowest(lines: Array) -> Array:
     if lines.shape[1] == 0:
         return np.full((2, len(lines)), np.inf)
-    return np.array([np.fmin.reduce(lines, axis=1), np.fmax.reduce(lines, axis=1)], float) * [[1], [-1]]
+    return np.array([np.fmin.reduce(lines, axis=1), -np.fmax.reduce(lines, axis=1).astype(float)])
 
 
 def _lowest_if_close(lines: Array) -> Array:
     """The first few rows usually show that a column is too spread out to shift, which saves reading the rest."""
     first = _lowest(lines[:, :_FIRST_ROWS])
-    may_be_close = _are_close(first[0], -first[1]) | np.isnan(first[0])
-    return _lowest(lines) if lines.shape[1] > _FIRST_ROWS and may_be_close.any() else first
+    if lines.shape[1] > _FIRST_ROWS and any(_are_close(low, -high) or np.isnan(low) for low, high in first.T.tolist()):
+        return _lowest(lines)
+    return first
 
 
 def merge_surveys(first: Survey, second: Survey) -> Survey:
@@ -92,7 +93,7 @@ def survey(terms: Terms, frame: Frame) -> Survey:
         counted = weights > 0
         log_weight_sum = float(np.log(weights[counted]).sum())
     lowest: dict[Node | str, Array] = {
-        "weights": _lowest(np.ones((1, 1)) if weights is None else weights[None]),
+        "weights": np.array([[1], [-1]]) if weights is None else _lowest(weights[None]),
         "responses": _lowest_if_close(responses[:, counted]),
     }
     for (variable,) in (term for term in terms.terms if len(term) == 1 and not frame.values[term[0]].is_categorical):

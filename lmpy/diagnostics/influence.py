@@ -15,7 +15,7 @@ from lmpy.design.coding import INTERCEPT
 from lmpy.design.scope import row_names
 from lmpy.errors import LmpyError, ieee, one_of
 from lmpy.fit import Cases, Fit
-from lmpy.linalg.solve import Solution, column_norms, solve_triangle
+from lmpy.linalg.solve import Solution, solve_triangle
 from lmpy.printing.names import abbreviate, make_names, make_unique
 from lmpy.printing.parts import BLANK, Code, Column, Heading, Part, Table
 from lmpy.printing.result import Result
@@ -111,7 +111,7 @@ class Influence:
     @property
     @ieee
     def dfbetas(self) -> Array:
-        values: Array = self.dfbeta / column_norms(self.fit.solution.inverse.T) / self.sigma[:, None]
+        values: Array = self.dfbeta / self.fit.solution.unit_errors / self.sigma[:, None]
         return values
 
 

@@ -25,9 +25,7 @@ def coef(fit: Fit, complete: bool = True) -> pd.Series:
 @ieee
 def standard_errors(fit: Fit, vcov: Any = None) -> Array:
     """Of the coefficients that are not aliased. They are not squared on the way, so extreme scales survive."""
-    errors: Array = (
-        fit.sigma * column_norms(fit.solution.inverse.T) if vcov is None else np.sqrt(given_vcov(fit, vcov).diagonal())
-    )
+    errors: Array = fit.sigma * fit.solution.unit_errors if vcov is None else np.sqrt(given_vcov(fit, vcov).diagonal())
     return errors
 
 
@@ -105,6 +103,6 @@ def confint(fit: Fit, parm: str | Sequence[str] | None = None, level: float = 0.
 @ieee
 def alias(fit: Fit) -> pd.DataFrame:
     solution = fit.solution
-    shares = np.abs(solution.aliasing) * column_norms(solution.triangle)[:, None]
+    shares = np.abs(solution.aliasing) * solution.lengths[:, None]
     combinations = np.where(shares > 1e-10 * column_norms(solution.aliased_effects), solution.aliasing, 0)
     return pd.DataFrame(combinations.T, [fit.design.names[j] for j in np.flatnonzero(solution.aliased)], fit.kept_names)

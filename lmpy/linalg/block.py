@@ -11,7 +11,7 @@ import numpy as np
 from lmpy.arrays import Array
 
 _DENSE_ENTRIES = 1 << 17
-_FEWEST_DENSE_ROWS = 2048
+_FEWEST_DENSE_ROWS = 4096
 
 
 def dense_rows(width: int) -> int:

@@ -19,15 +19,15 @@ def fold(factor: Array, rows: Array) -> Array:
     width = factor.shape[1]
     if len(rows) == 0 or width == 0:
         return factor
-    panel = min(width, 4 if width <= 64 else 32)
-    if len(factor) == width and (width <= 64 or len(rows) < 4 * width):
-        folded: Array = lapack.dtpqrt(0, panel, factor, rows, overwrite_b=True)[0]
-        return folded
+    if len(factor) == width:
+        # The panel widths that measured fastest.
+        panel = min(width, 4 if width <= 32 else 8 if width <= 160 else 16 if width <= 1000 else 32)
+        return lapack.dtpqrt(0, panel, factor, rows, overwrite_b=True)[0]
     if len(factor):
         stacked = np.empty((len(factor) + len(rows), width), order="F")
         stacked[: len(factor)], stacked[len(factor) :] = factor, rows
         rows = stacked
-    return np.triu(lapack.dgeqrt(min(panel, len(rows)), rows, overwrite_a=True)[0][:width])
+    return np.triu(lapack.dgeqrt(min(32 if width < 256 else 64, *rows.shape), rows, overwrite_a=True)[0][:width])
 
 
 def merge(first: Array, second: Array) -> Array:
@@ -40,11 +40,16 @@ def triangulated(matrix: Array) -> Array:
 
 
 def reduce_blocks(blocks: Iterable[Block], width: int, shift: Array) -> Array:
-    """The R factor of the blocks' rows, with `shift` taken off each line of their data."""
+    """The R factor of the blocks' rows, with `shift` taken off each line of their data.
+
+    Blocks that are not read-only are overwritten.
+    """
     factor = np.empty((0, width))
     waiting: list[Array] = []
+    shifted = np.flatnonzero(shift)
     for block in blocks:
-        data = block.data - shift[:, None]
+        data = block.data if block.data.flags.writeable else block.data.copy()
+        data[shifted] -= shift[shifted, None]
         if block.weights is not None:
             data *= np.sqrt(block.weights)
         for rows in _rows_to_fold(block, data):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from lmpy.linalg import pairs
 from lmpy.linalg.block import Block
 from lmpy.linalg.pairs import Pair
-from lmpy.linalg.solve import Solution, column_norms, norm, solve_triangle
+from lmpy.linalg.solve import Solution, norm, solve_triangle
 
 _CHEAP_ENTRIES = 50_000
 _ILL_CONDITIONED = 1e3
@@ -21,8 +22,8 @@ _SAFE_RANGE = (1e-120, 1e120)
 def steps_needed(solution: Solution, entries: int) -> int:
     """How many corrections to make: none on large, well-conditioned problems, where QR alone is accurate."""
     explained, unexplained = norm(solution.effects[:, 0]), norm(solution.remainder[:, 0])
-    sizes = np.append(column_norms(solution.triangle), np.hypot(explained, unexplained))
-    if solution.rank == 0 or not _SAFE_RANGE[0] < sizes.min() <= sizes.max() < _SAFE_RANGE[1]:
+    sizes = [*solution.lengths.tolist(), math.hypot(explained, unexplained)]
+    if solution.rank == 0 or not _SAFE_RANGE[0] < min(sizes) <= max(sizes) < _SAFE_RANGE[1]:
         return 0
     if solution.condition > _ILL_CONDITIONED:
         return 2 if solution.condition < 1e7 else 4
@@ -49,7 +50,7 @@ def refine(solution: Solution, steps: int, gradient_at: Callable[[Pair], Pair]) 
             break
         correction = solution.padded(solve_triangle(solution.triangle, change), 0)
         coefficients, limit = pairs.add(coefficients, (correction, np.zeros_like(correction))), norm(change)
-    matters = np.abs(coefficients[0]) * solution.padded(column_norms(solution.triangle), 0) > floor
+    matters = np.abs(coefficients[0]) * solution.padded(solution.lengths, 0) > floor
     return coefficients[0] * matters + 0.0, coefficients[1] * matters
 
 

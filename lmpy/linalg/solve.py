@@ -20,6 +20,10 @@ def norm(vector: Array) -> np.float64:
 
 
 def column_norms(matrix: Array) -> Array:
+    """The columns' lengths. They are scaled first if their squares would overflow or underflow."""
+    squares = np.einsum("ij,ij->j", matrix, matrix)
+    if 1e-280 < squares.min(initial=1) and squares.max(initial=1) < 1e280:
+        return np.sqrt(squares)
     largest = np.abs(matrix).max(axis=0, initial=0)
     scaled = matrix / np.where(largest > 0, largest, 1)
     norms: Array = largest * np.sqrt(np.einsum("ij,ij->j", scaled, scaled))
@@ -75,12 +79,24 @@ class Solution:
         return solve_triangle(self.triangle, self.aliased_effects)
 
     @cached_property
+    def lengths(self) -> Array:
+        """The length of each kept column."""
+        return column_norms(self.triangle)
+
+    @cached_property
+    def unit_errors(self) -> Array:
+        """The standard errors for a sigma of one: one over each kept column's distance from the others."""
+        return column_norms(self.inverse.T)
+
+    @cached_property
     def condition(self) -> float:
         """The largest ratio of a kept column's length to its distance from the others; it ignores their units."""
-        return float((column_norms(self.triangle) * column_norms(self.inverse.T)).max(initial=1))
+        return float((self.lengths * self.unit_errors).max(initial=1))
 
     def padded(self, values: Array, fill: float = np.nan) -> Array:
         """Values for the kept columns, with `fill` for the aliased ones."""
+        if not self.aliased_effects.shape[1]:
+            return np.array(values, float)
         full = np.full((len(self.aliased), *values.shape[1:]), fill, float)
         full[self.kept] = values
         return full

@@ -19,12 +19,14 @@ MaybeNumber = float | None
 class Printed(str):
     """A number as printed, which still knows its full-precision value."""
 
+    __slots__ = ("noise", "value")
+
     value: float
     #: The size below which it is only rounding noise, beside the numbers it was printed with.
     noise: float
 
     def __new__(cls, text: str, value: MaybeNumber = None, noise: float = 0) -> Printed:
-        self = super().__new__(cls, text)
+        self = str.__new__(cls, text)
         self.value, self.noise = math.nan if value is None else value, noise
         return self
 
@@ -62,11 +64,16 @@ def format_numbers(
     numbers = [None if value is None else float(value) + 0.0 for value in values]
     finite = [number for number in numbers if number is not None and math.isfinite(number)]
     spec = _common_format(finite, digits or settings.digits, settings.scipen if scipen is None else scipen)
-    texts = [_word(number) or format(number, spec) for number in numbers]
-    width = max(map(len, texts), default=0)
-    sources = numbers if exact is None else exact
+    if len(finite) == len(numbers):
+        texts = [format(number, spec) for number in finite]
+    else:
+        texts = [_word(number) or format(number, spec) for number in numbers]
+        width = max(map(len, texts))
+        texts = [text.rjust(width) for text in texts]
     noise = 1e-12 * max(map(abs, finite), default=0)
-    return [Printed(text.rjust(width), source, noise) for text, source in zip(texts, sources, strict=True)]
+    return [
+        Printed(text, source, noise) for text, source in zip(texts, numbers if exact is None else exact, strict=True)
+    ]
 
 
 def format_number(value: MaybeNumber, digits: int | None = None) -> Printed:
@@ -106,7 +113,7 @@ def format_p_values(values: Sequence[MaybeNumber], digits: int, eps: float = sys
     texts: dict[int, Printed] = {}
     for fixed in (True, False):
         group = {i: p for i, p in known.items() if p >= eps and (p >= least_fixed) == fixed}
-        cells = zip(group, format_numbers(group.values(), digits), strict=True)
+        cells = zip(group, format_numbers(group.values(), digits) if group else (), strict=True)
         texts.update({i: Printed(cell, cell.value) for i, cell in cells})
     if len(texts) < len(known):
         bound = _bound(eps, digits, max(map(len, texts.values()), default=0))
@@ -149,21 +156,32 @@ def _word(number: MaybeNumber) -> str:
 
 def _common_format(numbers: list[float], digits: int, scipen: int) -> str:
     """The format spec that serves all the numbers: fixed unless scientific is narrower."""
-    left = decimals = significant = widest_exponent = 0
+    left, decimals, significant, widest_exponent, negative = 1, 0, 1, 4, False
+    scientific, first_cut = f".{digits - 1}e", digits + (digits > 1)
     for number in numbers:
-        mantissa, _, power = f"{abs(number):.{digits - 1}e}".partition("e")
-        exponent, needed = int(power), max(1, len(mantissa.replace(".", "").rstrip("0")))
+        size = abs(number)
+        text = format(size, scientific)
+        exponent, needed = int(text[first_cut + 1 :]), len(text[2:first_cut].rstrip("0")) + 1
+        places = exponent + 1 if exponent > 0 else 1
         # 99996 rounds up to 1e+05 at four digits, yet takes five places in fixed notation.
-        carried = 0 < exponent <= 22 and abs(number) < 10.0**exponent - 0.5 / 10.0 ** max(0, digits - exponent)
-        left = max(left, max(1, exponent + 1 - carried) + (number < 0))
-        decimals = max(decimals, needed - exponent - 1)
-        significant = max(significant, needed)
-        widest_exponent = max(widest_exponent, len(power) + 1)
+        if needed == 1 and 0 < exponent <= 22 and size < 10.0**exponent - 0.5 / 10.0 ** max(0, digits - exponent):
+            places -= 1
+        if number < 0:
+            places, negative = places + 1, True
+        # Plain comparisons, because this loop is a good part of a small fit's time.
+        if places > left:
+            left = places
+        if needed - exponent - 1 > decimals:
+            decimals = needed - exponent - 1
+        if needed > significant:
+            significant = needed
+        if not -100 < exponent < 100:
+            widest_exponent = 5
     fixed_width = left + decimals + (decimals > 0)
-    scientific_width = any(number < 0 for number in numbers) + significant + (significant > 1) + widest_exponent
+    scientific_width = negative + significant + (significant > 1) + widest_exponent
     if fixed_width <= scientific_width + scipen:
         return f"{fixed_width}.{decimals}f"
-    return f"{scientific_width}.{max(0, significant - 1)}e"
+    return f"{scientific_width}.{significant - 1}e"
 
 
 def _bound(eps: float, digits: int, others_width: int) -> str:

@@ -96,6 +96,8 @@ def _test_digits(digits: int) -> int:
 def _without_false_zeros(cells: list[Printed], digits: int) -> list[Printed]:
     """Show in full the numbers that rounding made look like zero."""
     hidden = {i: cell.value for i, cell in enumerate(cells) if cell.value != 0 and not cell.strip(" -0.e+")}
+    if not hidden:
+        return cells
     shown = dict(zip(hidden, format_numbers(hidden.values(), max(1, digits - 1)), strict=True))
     return [shown.get(i, cell) for i, cell in enumerate(cells)]
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
 from lmpy.printing.numbers import as_character
 from lmpy.printing.parts import Code, Column, Legend, Line, Part, Table, Title, Vector, Wrapped
-from lmpy.settings import current
+from lmpy.settings import Options, current
 
 _ESCAPES = {"\\": "\\\\", "\a": "\\a", "\b": "\\b", "\f": "\\f", "\n": "\\n", "\r": "\\r", "\t": "\\t", "\v": "\\v"}
 _LEGEND_TITLE = "Signif. codes:  "
@@ -37,8 +38,13 @@ def escaped(text: str) -> str:
 
 
 def legend_codes() -> str:
+    return _legend_codes(current())
+
+
+@functools.lru_cache(maxsize=8)
+def _legend_codes(settings: Options) -> str:
     codes = "{} ‘***’ {} ‘**’ {} ‘*’ {} ‘.’ {} ‘ ’ {}".format(*map(as_character, (0, 0.001, 0.01, 0.05, 0.1, 1)))
-    return codes if current().use_fancy_quotes else codes.replace("‘", "'").replace("’", "'")
+    return codes if settings.use_fancy_quotes else codes.replace("‘", "'").replace("’", "'")
 
 
 def _escaped_character(character: str) -> str:
@@ -74,7 +80,11 @@ def _pad(text: str, width: int, left: bool = False) -> str:
 
 
 def _aligned(column: Column) -> list[str]:
-    texts = [escaped(text) for text in (column.label, *column.cells)]
+    texts = [column.label, *column.cells]
+    if (joined := "".join(texts)).isascii() and escaped(joined) is joined:
+        width = max(map(len, texts))
+        return [text.ljust(width) if column.left else text.rjust(width) for text in texts]
+    texts = list(map(escaped, texts))
     width = max(map(display_width, texts))
     return [_pad(text, width, column.left) for text in texts]
 

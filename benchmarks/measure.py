@@ -1,0 +1,66 @@
+"""Time one Python tool on one workload: measure.py TOOL FOLDER FORMULA TASK. measure.R does the same for R."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import json
+import re
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from workloads import with_text
+
+
+def fitter(tool: str, formula: str, task: str, frame: pd.DataFrame) -> Callable[[], Any]:
+    """A function that fits and returns the summary. Each tool gets the data in its own kind of frame."""
+    if tool == "lmpy":
+        from lmpy import lm
+
+        return lambda: getattr(lm(formula, data=frame), task)()
+    if tool == "statsmodels":
+        from statsmodels.formula.api import ols
+
+        sys.setrecursionlimit(10_000)  # Its formula library recurses once for each term.
+        return lambda: ols(formula, data=frame).fit().summary()
+    if tool == "pyfixest":
+        from pyfixest import feols
+
+        return lambda: feols(formula, data=frame).summary()
+    import polars
+    from hea.models import lm as hea_lm
+
+    native = polars.from_pandas(frame)
+    return lambda: hea_lm(formula, native).summary()
+
+
+def resident(field: str) -> int:
+    return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+
+def seconds(fit: Callable[[], Any]) -> float:
+    start = time.perf_counter()
+    with contextlib.redirect_stdout(io.StringIO()):
+        print(fit())
+    return time.perf_counter() - start
+
+
+def main(tool: str, folder: str, formula: str, task: str) -> None:
+    frame = with_text(pd.DataFrame({path.name: np.fromfile(path) for path in sorted(Path(folder).iterdir())}))
+    seconds(fitter(tool, "y ~ x1", task, frame.head(30)))  # Imports and compilation are not counted.
+    fit = fitter(tool, formula, task, frame)
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+    before, times = resident("VmRSS"), [seconds(fit)]
+    extra = resident("VmHWM") - before
+    while sum(times) < 3:
+        times.append(seconds(fit))
+    print(json.dumps({"seconds": float(np.median(times)), "bytes": extra}))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

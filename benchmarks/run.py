@@ -1,0 +1,111 @@
+"""Time lmpy beside R and its Python peers, from formula to printed summary. Memory figures need Linux.
+
+python benchmarks/run.py [SECTION...]
+"""
+
+from __future__ import annotations
+
+import argparse
+import importlib.metadata
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from tabulate import tabulate
+from workloads import PEER_WORKLOADS, ROW_COUNTS, STEP, Workload
+
+HERE = Path(__file__).parent
+TOOLS = ("lmpy", "R", "statsmodels", "pyfixest", "hea")
+PATIENCE_SECONDS = 300
+
+
+def measure(tool: str, workload: Workload, folder: Path) -> dict[str, float] | None:
+    """Seconds and peak extra bytes, in a process of the tool's own; None if it is absent, fails or is too slow."""
+    if tool == "R" and not shutil.which("Rscript"):
+        return None
+    command = ["Rscript", str(HERE / "measure.R")] if tool == "R" else [sys.executable, str(HERE / "measure.py"), tool]
+    try:
+        run = subprocess.run(
+            [*command, str(folder), workload.formula, workload.task],
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE_SECONDS,
+            check=True,
+        )
+    except subprocess.SubprocessError as error:
+        print(f"{tool} on {workload.name}: {getattr(error, 'stderr', '') or error}"[-300:], file=sys.stderr)
+        return None
+    return json.loads(run.stdout.splitlines()[-1])
+
+
+def compare(workloads: list[Workload], tools: tuple[str, ...]) -> None:
+    rows = []
+    for workload in workloads:
+        with tempfile.TemporaryDirectory() as folder:
+            workload.write(Path(folder))
+            results = {tool: measure(tool, workload, Path(folder)) for tool in tools}
+        ours, r = results["lmpy"], results.get("R")
+        speedup = [f"{r['seconds'] / ours['seconds']:.1f}" if ours and r else ""] * ("R" in tools)
+        rows.append([workload.name, *map(cell, results.values()), *speedup])
+    print(
+        tabulate(rows, ["Work", *tools, *["R / lmpy"] * ("R" in tools)], "github", disable_numparse=True),
+        end="\n\n",
+        flush=True,
+    )
+
+
+def cell(result: dict[str, float] | None) -> str:
+    if result is None:
+        return "no result"
+    seconds = result["seconds"]
+    duration = f"{1000 * seconds:.2f} ms" if seconds < 0.01 else f"{seconds:.3g} s"
+    return f"{duration}, +{result['bytes'] / 1e6:,.0f} MB"
+
+
+def imports() -> None:
+    def seconds(modules: str) -> float:
+        start = time.perf_counter()
+        subprocess.run([sys.executable, "-c", f"import {modules}"], check=True)
+        return time.perf_counter() - start
+
+    runs = [(seconds("lmpy"), seconds("numpy, pandas, scipy.linalg, scipy.special, patsy")) for _ in range(15)]
+    ours, floor = map(min, zip(*runs, strict=True))
+    print(f"import lmpy: {ours:.3f} s; its libraries alone: {floor:.3f} s; ratio {ours / floor:.2f}\n", flush=True)
+
+
+def cluster() -> None:
+    subprocess.run([sys.executable, str(HERE / "cluster.py")], check=True)
+
+
+SECTIONS: dict[str, Callable[[], None]] = {
+    "peers": lambda: compare(PEER_WORKLOADS, TOOLS),
+    "rows": lambda: compare(ROW_COUNTS, ("lmpy",)),
+    "step": lambda: compare([STEP], ("lmpy", "R")),
+    "import": imports,
+    "cluster": cluster,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"any of {', '.join(SECTIONS)}; all by default")
+    sections = parser.parse_args().sections or list(SECTIONS)
+    if unknown := set(sections) - set(SECTIONS):
+        parser.error(f"no section {unknown.pop()}")
+    installed = {each.name.lower(): each.version for each in importlib.metadata.distributions()}
+    versions = [
+        f"{name} {installed[name]}" for name in (*TOOLS, "numpy", "scipy", "pandas", "dask") if name in installed
+    ]
+    print(f"{os.cpu_count()} cores; Python {sys.version.split()[0]}; {', '.join(versions)}\n", flush=True)
+    for section in sections:
+        SECTIONS[section]()
+
+
+if __name__ == "__main__":
+    main()
