@@ -21,6 +21,7 @@ from lmpy.formula.deparse import deparse
 from lmpy.formula.tree import Name, Node, String
 from lmpy.settings import CONTRAST_NAMES
 
+_GROUP_SUMMARIES = ("mean", "median", "min", "max", "sum")
 _CONTRAST_SPELLINGS = {
     spelled: name
     for name in CONTRAST_NAMES
@@ -132,6 +133,23 @@ def relevel(call: Invocation, x: Value, ref: Value) -> Value:
         raise LmpyError(f"ref = {ref.whole('ref')} must be in 1L:{len(x.levels)}; put a level's label in quotes")
     levels = tuple(dict.fromkeys([first, *x.levels]))
     return Value("factor", x.recoded(levels), levels)
+
+
+@function("reorder", quoted="FUN")
+def reorder(call: Invocation, x: Value, X: Value, FUN: Node | None = None, decreasing: Value = FALSE) -> Value:
+    if FUN not in (None, *map(Name, _GROUP_SUMMARIES)) or X.data.size != x.data.size:
+        raise LmpyError(f"reorder takes a factor, a column of the same length, and one of {listing(_GROUP_SUMMARIES)}")
+
+    def learn() -> tuple[str, ...]:
+        groups = x if x.kind == "factor" else sorted_factor(x)
+        summarise = getattr(np, FUN.name if isinstance(FUN, Name) else "mean")
+        by_level = pd.Series(X.flat.numbers).groupby(groups.data).apply(lambda each: summarise(each.to_numpy()))
+        scores = by_level.reindex(range(len(groups.levels))).to_numpy(float)
+        return tuple(
+            groups.levels[i] for i in np.argsort(-scores if decreasing.flag("decreasing") else scores, kind="stable")
+        )
+
+    return _in_levels(call, x, call.remember(learn))
 
 
 def crossed(

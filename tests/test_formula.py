@@ -1,0 +1,135 @@
+"""Parsing, error messages, limits, and what formula text can never reach."""
+
+import contextlib
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from lmpy import FormulaError, LmpyError, LmpyWarning, dataset, lm, options
+from lmpy.formula.deparse import deparse
+from lmpy.formula.parser import parse
+from tests.fuzzing import random_formula_text
+
+
+@pytest.mark.parametrize(
+    ("formula", "words", "marked"),
+    [
+        ("mpg ~ wt +", "unexpected end of input", ""),
+        ("mpg ~ log(wt", "never closed", "("),
+        ("mpg ~ wt)", "unexpected ')'", ")"),
+        ("mpg ~ wt hp", "unexpected symbol", "hp"),
+        ("mpg = wt", "a formula has '~'", "="),
+        ("mpg ~ wt + Hp", "Did you mean 'hp'?", "Hp"),
+        ("mpg ~ sqr(wt)", "Did you mean 'sqrt'?", "sqr(wt)"),
+        ("mpg ~ poly(wt, 2, raw=True)", "R writes TRUE", "True"),
+        ("mpg ~ wt − hp", "plain minus", "−"),
+        ("mpg ~ wt + (1 | cyl)", "mixed-model", "1 | cyl"),
+        ("mpg ~ 'wt'", "backticks", "'wt'"),
+        ("mpg ~ wt ~ hp", "response ~ terms", "mpg ~ wt ~ hp"),
+        ("mpg ~ I(factor(cyl) + 1)", "not meaningful", "factor(cyl) + 1"),
+        ("mpg ~ relevel(factor(cyl), '5')", "must be an existing level", "relevel(factor(cyl), '5')"),
+        ("mpg ~ log(wt, bass = 2)", "Did you mean 'base'?", "log(wt, bass = 2)"),
+    ],
+)
+def test_a_fault_is_named_and_marked(mtcars, formula, words, marked):
+    with pytest.raises(FormulaError) as error:
+        lm(formula, mtcars)
+    message, code, carets = str(error.value).split("\n")
+    assert words in message
+    assert code[carets.index("^") : len(carets)] == marked
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "__import__('os')",
+        "wt.__class__",
+        "np.load('x')",
+        "np.ctypeslib.ctypes",
+        "eval('1')",
+        "open('x')",
+        "mtcars$to_csv('x')",
+        "mtcars$values",
+        "base::system('ls')",
+        "Q('__builtins__')",
+    ],
+)
+def test_python_cannot_be_reached(mtcars, code):
+    with pytest.raises(FormulaError):
+        lm(f"mpg ~ I({code})", mtcars)
+
+
+def test_patsy_spellings_mean_what_r_does(mtcars):
+    theirs = lm("mpg ~ factor(cyl) + log(wt) + hp", mtcars).coef().to_numpy()
+    np.testing.assert_array_equal(lm('mpg ~ C(cyl) + np.log(wt) + Q("hp")', mtcars).coef(), theirs)
+
+
+@pytest.mark.parametrize(
+    ("terms", "words"),
+    [
+        ("I(1:1e12)", "far longer than the data"),
+        ("rep(1, 1e12)", "far longer than the data"),
+        ("seq(0, 1, length.out = 1e12)", "far longer than the data"),
+        ("poly(wt, 1e9)", "limit is 10,000"),
+        ("poly(wt, hp, disp, degree = 999, raw = TRUE)", "limit is 10,000"),
+        ("bs(wt, df = 1e9)", "limit is 10,000"),
+        ("cut(wt, 1e9)", "limit is 10,000"),
+        ("(" * 101 + "wt" + ")" * 101, "nested more than 100"),
+        ("I(" + "-" * 5000 + "wt)", "nested more than 100"),
+        ("(" + " + ".join(f"I(wt^{i})" for i in range(30)) + ")^30", "more than 10,000 terms"),
+    ],
+    ids=lambda value: value[:25],
+)
+def test_limits(mtcars, terms, words):
+    with pytest.raises(LmpyError, match=words):
+        lm(f"mpg ~ {terms}", mtcars)
+
+
+def test_nesting_up_to_the_limit_works(mtcars):
+    fit = lm("mpg ~ " + "abs(" * 99 + "wt" + ")" * 99, mtcars)
+    assert fit.update(". ~ .").predict(mtcars).tolist() == pytest.approx(lm("mpg ~ wt", mtcars).fitted().tolist())
+    assert str(fit.summary()).count("abs(") == 2 * 99
+
+
+def test_an_id_column_is_named_and_the_limit_can_be_raised():
+    frame = pd.DataFrame({"y": np.arange(50_000.0), "id": [f"p{i}" for i in range(50_000)]})
+    with pytest.raises(LmpyError, match="'id' has 50,000 levels"):
+        lm("y ~ id", frame)
+    with options(max_columns=20):
+        assert lm("y ~ id", frame.head(20)).rank == 20
+        with pytest.raises(LmpyError, match="limit is 20"):
+            lm("y ~ id", frame.head(21))
+
+
+def test_a_sum_of_5000_terms_fits():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 5001))).add_prefix("x")
+    fit = lm("x5000 ~ " + " + ".join(frame.columns[:-1]), frame)
+    assert (fit.rank, len(fit.coef())) == (20, 5001)
+    assert "x4999, data = frame)" in str(fit)
+
+
+def test_update_keeps_the_parentheses_that_a_term_needs(mtcars):
+    assert lm("mpg ~ wt", mtcars).update(". ~ . + (hp > 100)").formula == "mpg ~ wt + (hp > 100)"
+
+
+@settings(max_examples=300)
+@given(st.text("ab1.e+-*/^:~()[]$,=!<>&|%`'\" \\#L", max_size=14))
+def test_deparsed_code_reads_back_the_same(code):
+    try:
+        text = deparse(parse(code))
+    except FormulaError:
+        return
+    assert deparse(parse(text)) == text
+
+
+def test_any_text_gives_a_result_or_a_refusal():
+    rng, frame, fitted = np.random.default_rng(0), dataset("iris").set_axis(list("yxzwg"), axis=1), 0
+    for _ in range(1500):
+        with contextlib.suppress(LmpyError), warnings.catch_warnings():
+            warnings.simplefilter("ignore", LmpyWarning)
+            fitted += bool(str(lm(random_formula_text(rng), frame)))
+    assert fitted > 50

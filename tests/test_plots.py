@@ -1,0 +1,104 @@
+"""The plotted numbers are checked against R in fixtures/cases/plots.toml; here is the rest."""
+
+import io
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from lmpy import LmpyError, aov, dataset, lm, prcomp, tukey_hsd
+from lmpy.plots import lowess
+
+
+def drawn(axes, kind):
+    return [each for each in axes.get_children() if each.get_gid() == kind]
+
+
+def test_the_rows_that_r_labels(mtcars):
+    labels = [{text.get_text() for text in drawn(axes, "row")} for axes in lm("mpg ~ wt + hp", mtcars).plot().axes]
+    assert labels == [{"Chrysler Imperial", "Toyota Corolla", "Fiat 128"}] * 3 + [
+        {"Chrysler Imperial", "Maserati Bora", "Toyota Corolla"}
+    ]
+
+
+def test_contours_are_cooks_distance(mtcars):
+    (axes,) = lm("mpg ~ wt + hp", mtcars).plot(which=5).axes
+    for line, level in zip(drawn(axes, "contour"), [0.5, 0.5, 1, 1], strict=True):
+        hat, residual = line.get_data()
+        np.testing.assert_allclose(residual**2 * hat / (3 * (1 - hat)), level)
+
+
+def test_equal_leverages_are_plotted_by_level():
+    (axes,) = lm("weight ~ group", dataset("PlantGrowth")).plot(which=5).axes
+    assert [tick.get_text() for tick in axes.get_xticklabels()] == ["ctrl", "trt1", "trt2"]
+
+
+def test_grouping_many_points_leaves_the_smooth_as_it_is(monkeypatch):
+    x, noise = np.random.default_rng(0).normal(size=(2, 60_000))
+    grouped = lowess.lowess(x, np.sin(x) + noise)[1]
+    monkeypatch.setattr(lowess, "_MOST_GROUPS", 10**9)
+    np.testing.assert_allclose(grouped, lowess.lowess(x, np.sin(x) + noise)[1], atol=1e-4)
+
+
+def test_fitted_curves_are_the_predictions(mtcars):
+    fit = lm("mpg ~ log(wt) * factor(cyl) + hp", mtcars)
+    (axes,) = fit.plot_fit("wt", by="cyl").axes
+    for line, band, cyl in zip(drawn(axes, "fit"), drawn(axes, "confidence"), [4, 6, 8], strict=True):
+        expected = fit.predict(pd.DataFrame({"wt": line.get_xdata(), "cyl": cyl, "hp": 123}), interval="confidence")
+        np.testing.assert_allclose(line.get_ydata(), expected["fit"])
+        assert band.get_paths()[0].vertices[:, 1].max() == pytest.approx(expected["upr"].max())
+    with pytest.raises(LmpyError, match="wt, cyl, hp"):
+        fit.plot_fit()
+
+
+def test_interval_plots():
+    fit = aov("weight ~ group", dataset("PlantGrowth"))
+    differences = tukey_hsd(fit)
+    for figure, limits in (
+        (fit.plot_coefficients(), fit.confint()[1:]),
+        (differences.plot(), differences["group"][["lwr", "upr"]]),
+    ):
+        np.testing.assert_allclose(
+            [line[:, 0] for line in drawn(figure.axes[0], "intervals")[0].get_segments()], limits
+        )
+
+
+def test_biplot_rows_times_variables_give_the_data(mtcars):
+    data = mtcars[["wt", "drat"]]
+    (axes,) = prcomp(data).biplot().axes
+    rows, variables = (np.array([text.get_position() for text in drawn(axes, kind)]) for kind in ("row", "variable"))
+    ratios = (rows @ variables.T) / (data - data.mean()).to_numpy()
+    np.testing.assert_allclose(ratios, ratios[0, 0])
+    np.testing.assert_allclose(
+        [bar.get_height() for bar in prcomp(data).screeplot().axes[0].patches], np.linalg.eigvalsh(data.cov())[::-1]
+    )
+
+
+def test_labels_stay_text():
+    bad = r"$\no_such{$"  # As mathematics, it would fail to render.
+    data = dataset("PlantGrowth").set_axis([f"{bad}{i}" for i in range(30)])
+    data = pd.DataFrame(
+        {bad: data["weight"], "_g": data["group"].cat.rename_categories(lambda level: bad + level), "x": range(30)}
+    )
+    fit = aov(r"`$\\no_such{$` ~ `_g` + x", data)
+    one_way = fit.update(". ~ . - x")
+    figures = [
+        fit.plot(range(1, 7)),
+        one_way.plot(5),
+        fit.plot_fit("x", "_g"),
+        fit.plot_fit("_g"),
+        fit.plot_coefficients(),
+        tukey_hsd(one_way).plot(),
+        prcomp(data[[bad, "x"]]).biplot(),
+    ]
+    for figure in figures:
+        figure.savefig(io.BytesIO(), dpi=30)
+    assert figures[2].axes[0].get_legend().get_texts()[0].get_text() == f"_g = {bad}ctrl"
+
+
+def test_without_matplotlib_the_error_gives_the_command():
+    code = "import sys; sys.modules['matplotlib'] = None; from lmpy import *; lm('mpg ~ wt', dataset('mtcars')).plot()"
+    last = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr.splitlines()[-1]
+    assert "LmpyError" in last and "pip install matplotlib" in last
