@@ -1,4 +1,4 @@
-"""Write the reference from the docstrings, and draw the manual's pictures: python docs/build.py"""
+"""Write the reference from the docstrings, draw the manual's pictures and run the tour: python docs/build.py"""
 
 from __future__ import annotations
 
@@ -6,6 +6,9 @@ import inspect
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+import nbformat
+from nbclient import NotebookClient
 
 import lmpy
 import lmpy.testing
@@ -60,6 +63,8 @@ def main() -> None:
     mtcars = lmpy.dataset("mtcars")
     lmpy.lm("mpg ~ wt + hp", mtcars).plot().savefig(HERE / "diagnostics.png", dpi=85)
     lmpy.lm("mpg ~ wt + factor(cyl)", mtcars).plot_fit("wt", by="cyl").savefig(HERE / "fit.png", dpi=85)
+    tour = NotebookClient(nbformat.read(HERE / "tour.ipynb", 4), record_timing=False).execute()
+    nbformat.write(tour, HERE / "tour.ipynb")
 
 
 if __name__ == "__main__":

@@ -54,7 +54,11 @@ def _names_in_call(code: CodeType, offset: int) -> list[str]:
             break
         if instruction.opname.startswith(_LOADS):
             loaded = instruction.argval if isinstance(instruction.argval, tuple) else (instruction.argval,)
-            names += [(following.opname in ("LOAD_ATTR", "LOAD_METHOD"), name) for name in reversed(loaded)]
+            names += [
+                (following.opname in ("LOAD_ATTR", "LOAD_METHOD"), name)
+                for name in reversed(loaded)
+                if name.isidentifier()
+            ]
         following = instruction
     # Two names may hold one object: prefer the first that stands alone to one in `other.column`.
     names.reverse()

@@ -129,7 +129,6 @@ def _taken_as_they_are(node: Node) -> list[str]:
 
 
 def _save_plot(fit: Any, path: Path) -> None:
-    os.environ.setdefault("MPLBACKEND", "agg")
     figure = fit.plot()
     if path.suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
         raise LmpyError(f"cannot tell the format of {path}; end its name with .png, .pdf or .svg")

@@ -216,7 +216,7 @@ def _fit_response(request: Request, reduced: Reduced, joint: Solution, line: int
         solution = replace(joint, effects=joint.effects[:, [line]], remainder=joint.remainder[:, [line]])
         factor = merge(np.empty((0, columns + 1)), factor[:, [*range(columns), columns + line]])
         rows = rows.map(lambda each: each.for_response(line))
-    residual_norm = norm(solution.remainder[:, 0]) if found.observations > solution.rank else np.float64(0)
+    residual_norm = norm(solution.remainder[:, 0])
     explained_norm = norm(solution.effects[int(design.terms.intercept) :, 0])
 
     def gradient_at(coefficients: Pair) -> Pair:

@@ -7,6 +7,7 @@ from matplotlib import pyplot
 
 from lmpy import dataset
 
+pytest.register_assert_rewrite("tests.cases")
 matplotlib.use("agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")

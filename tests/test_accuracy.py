@@ -49,6 +49,7 @@ def test_a_large_problem_is_refined_when_it_is_ill_conditioned():
     np.testing.assert_allclose(lm(formula, pd.concat([frame] * 3000)).coef(), coefficients, rtol=1e-14)
 
 
+@pytest.mark.filterwarnings("ignore:ANOVA F-tests")
 def test_sums_of_squares_survive_a_huge_mean():
     frame = pd.DataFrame({"g": np.repeat(list("ab"), 4), "y": 2.0**40 + np.array([1, 2, 3, 6, 4, 5, 9, 10]) / 8})
     assert lm("y ~ g", frame).anova().to_frame()["Sum Sq"].tolist() == pytest.approx([32 / 64, 40 / 64], rel=1e-14)

@@ -45,7 +45,7 @@ def parts():
     ("formula", "arguments"),
     [
         ("y ~ .", {}),
-        ("y ~ scale(x) * g + poly(p, 3)", {"weights": "k", "subset": "p < quantile(p, 0.9)"}),
+        ("y ~ scale(x) * factor(k) + g + poly(p, 3)", {"weights": "k + (x > 0)", "subset": "p < quantile(p, 0.9)"}),
         ("y ~ ns(p, 3) + cut(p, 2) + factor(k) + I(x - mean(x, na.rm = TRUE)) + x", {"na_action": "exclude"}),
         ("y ~ as.numeric(factor(g)) + I(p > median(p)) + poly(k, 3, raw = TRUE)", {"offset": "p / sd(p)"}),
         ("y ~ x", {"subset": "p > 9"}),

@@ -27,10 +27,10 @@ from tests.fuzzing import random_formula_text
         ("mpg ~ sqr(wt)", "Did you mean 'sqrt'?", "sqr(wt)"),
         ("mpg ~ poly(wt, 2, raw=True)", "R writes TRUE", "True"),
         ("mpg ~ wt − hp", "plain minus", "−"),
-        ("mpg ~ wt + (1 | cyl)", "mixed-model", "1 | cyl"),
+        ("mpg ~ wt + (1 | cyl)", "mixed-model", "(1 | cyl)"),
         ("mpg ~ 'wt'", "backticks", "'wt'"),
         ("mpg ~ wt ~ hp", "response ~ terms", "mpg ~ wt ~ hp"),
-        ("mpg ~ I(factor(cyl) + 1)", "not meaningful", "factor(cyl) + 1"),
+        ("mpg ~ I(factor(cyl) + 1)", "not meaningful", "(factor(cyl) + 1)"),
         ("mpg ~ relevel(factor(cyl), '5')", "must be an existing level", "relevel(factor(cyl), '5')"),
         ("mpg ~ log(wt, bass = 2)", "Did you mean 'base'?", "log(wt, bass = 2)"),
     ],
@@ -92,7 +92,7 @@ def test_limits(mtcars, terms, words):
 def test_nesting_up_to_the_limit_works(mtcars):
     fit = lm("mpg ~ " + "abs(" * 99 + "wt" + ")" * 99, mtcars)
     assert fit.update(". ~ .").predict(mtcars).tolist() == pytest.approx(lm("mpg ~ wt", mtcars).fitted().tolist())
-    assert str(fit.summary()).count("abs(") == 2 * 99
+    assert str(fit).count("abs(") == 2 * 99
 
 
 def test_an_id_column_is_named_and_the_limit_can_be_raised():

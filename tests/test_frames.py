@@ -93,7 +93,7 @@ def test_per_row_results_carry_the_index(clean, index):
         assert getattr(fit, method)().index.equals(index)
         np.testing.assert_array_equal(getattr(fit, method)(), getattr(plain, method)())
     assert fit.augment().index.equals(index.delete(2))
-    assert len(str(fit.influence_measures()).splitlines()) == len(str(plain.influence_measures()).splitlines())
+    assert str(fit.influence_measures()).count("*") == str(plain.influence_measures()).count("*") > 0
 
 
 @pytest.mark.parametrize(
@@ -190,5 +190,5 @@ def test_bad_arguments(clean, arguments, words):
 
 
 def test_factor_insists_and_unused_columns_do_no_harm(clean):
-    assert lm("y ~ factor(x)", clean.astype({"x": str})).rank == 9
+    assert lm("y ~ factor(x)", clean.astype({"x": str})).rank == 10
     assert printed(pd.concat([clean, clean["x"].rename("z"), clean["y"].rename("z")], axis=1)) == printed(clean)

@@ -120,7 +120,7 @@ def test_selection_refuses_to_change_the_rows():
     for select in (
         lambda: lm("Temp ~ Wind", airquality).step("~ . + Ozone", trace=False),
         lambda: lm("Temp ~ Wind", airquality).add1("~ . + Ozone"),
-        lambda: lm("Day ~ Wind + Solar.R", airquality).step(trace=False),
+        lambda: lm("Temp ~ Wind + Solar.R", airquality).step(k=20, trace=False),
     ):
         with pytest.raises(LmpyError, match=r"number of rows in use has changed.*dropna"):
             select()

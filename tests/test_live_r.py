@@ -82,5 +82,5 @@ def test_run_in_r_passes_arguments_and_options(mtcars):
         )
         assert_matches_r(fit.anova(), run_in_r(fit, "anova"), exact=True)
         assert_matches_r(fit, run_in_r(fit, "print"), exact=True)
-    strata = aov("len ~ supp + Error(factor(dose))", dataset("ToothGrowth"))
+    strata = aov("breaks ~ tension + Error(wool)", dataset("warpbreaks"))
     assert_matches_r(strata.summary(), run_in_r(strata), exact=True)

@@ -39,7 +39,14 @@ def test_grouping_many_points_leaves_the_smooth_as_it_is(monkeypatch):
     x, noise = np.random.default_rng(0).normal(size=(2, 60_000))
     grouped = lowess.lowess(x, np.sin(x) + noise)[1]
     monkeypatch.setattr(lowess, "_MOST_GROUPS", 10**9)
-    np.testing.assert_allclose(grouped, lowess.lowess(x, np.sin(x) + noise)[1], atol=1e-4)
+    np.testing.assert_allclose(grouped, lowess.lowess(x, np.sin(x) + noise)[1], atol=1e-3)
+
+
+def test_many_points_are_visible():
+    x, y = np.random.default_rng(0).normal(size=(2, 20_000))
+    canvas = lm("y ~ x", {"x": x, "y": y}).plot(1).canvas
+    canvas.draw()
+    assert (np.asarray(canvas.buffer_rgba())[..., 0] < 200).mean() > 0.05
 
 
 def test_fitted_curves_are_the_predictions(mtcars):

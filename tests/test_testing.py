@@ -19,23 +19,17 @@ LONE_NUMBER = re.compile(r"(?<![\w.)])\d+(?:\.\d+)?(?=(?:e[-+]\d+)?(?![\w.]))")
 
 
 def altered(frame):
-    """The frame with each fractional column, or else each numeric one, disturbed by a few percent."""
-    columns = frame.select_dtypes("float").columns.union(
-        frame.select_dtypes("number").nunique().loc[lambda counts: counts > 8].index
-    )
-    return frame.assign(
-        **{name: frame[name] * np.random.default_rng(len(name)).uniform(1.02, 1.2, len(frame)) for name in columns}
-    )
+    """The frame with its measurements, but not its codes, disturbed by a few percent."""
+    frame, rng = pd.DataFrame(frame), np.random.default_rng(0)
+    measured = [name for name in frame.select_dtypes("number") if frame[name].nunique() > 6 and name != "k"]
+    return frame.assign(**{name: frame[name] * rng.uniform(1.02, 1.2, len(frame)) for name in measured})
 
 
 @pytest.mark.parametrize("case", PRINTED, ids=lambda case: case["id"])
 def test_each_recorded_text_is_accepted_for_its_own_data_only(case):
     assert_matches_r(evaluate(case)[0], case["prints"])
-    changed = case["py"].replace("pd.DataFrame(", "altered_frame(") if not case["data"] else case["py"]
-    replacements = {name: altered(load(name)) for name in case["data"]}
-    other = evaluate(
-        case | {"py": changed}, altered_frame=lambda columns: altered(pd.DataFrame(columns)), **replacements
-    )[0]
+    changed = case | {"py": case["py"].replace("pd.DataFrame(", "altered(")}
+    other = evaluate(changed, altered=altered, **{name: altered(load(name)) for name in case["data"]})[0]
     if "No coefficients" not in case["prints"]:  # That text has no number in it.
         with pytest.raises(AssertionError, match="Likely cause"):
             assert_matches_r(other, case["prints"])

@@ -31,7 +31,7 @@ def dataset(name: str) -> pd.DataFrame:
     entry = known[name]
     levels = {column: pd.CategoricalDtype(each) for column, each in entry.get("levels", {}).items()}
     with resources.files(__name__).joinpath(f"{name}.csv").open("rb") as file:
-        frame = pd.read_csv(file, dtype=levels | {"(row)": str}, float_precision="round_trip")
+        frame = pd.read_csv(file, dtype=levels | {"(row)": str})
     frame = frame.set_index("(row)").rename_axis(None) if "(row)" in frame else frame
     frame.attrs["source"] = entry["source"]
     return frame

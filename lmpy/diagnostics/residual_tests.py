@@ -139,13 +139,13 @@ def resettest(fit: Any, power: int | Sequence[int] = (2, 3), *, type: str = "fit
     white = Whitened.of(fit, "resettest")
     powers = sorted({whole_number("power", each, 2, 20) for each in np.atleast_1d(power).tolist()})
     design = white.fit.design
-    if one_of("type", type, ("fitted", "regressor")) == "fitted":
+    if of_fitted := one_of("type", type, ("fitted", "regressor")) == "fitted":
         offset = white.cases.offset
         bases = (white.cases.fitted - (0 if offset is None else offset))[white.cases.counted, None]
     else:
         bases = white.regressors[:, ((design.code_column == 0) & (design.assign > 0))[white.fit.solution.kept]]
-    if design.terms.intercept and powers == list(range(2, len(powers) + 2)):
-        # Centring spans the same columns, and keeps the powers from looking aliased.
+    if design.terms.intercept and (of_fitted or powers == list(range(2, len(powers) + 2))):
+        # lmtest centres the fitted values. For consecutive powers it only keeps them from looking aliased.
         centred = bases - bases.mean(axis=0)
         bases = np.where(column_norms(centred) > 1e-12 * column_norms(bases), centred, 1)
     bases = bases / np.abs(bases).max(axis=0, initial=np.finfo(float).tiny)

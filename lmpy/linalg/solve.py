@@ -22,7 +22,7 @@ def norm(vector: Array) -> np.float64:
 def column_norms(matrix: Array) -> Array:
     """The columns' lengths. They are scaled first if their squares would overflow or underflow."""
     squares = np.einsum("ij,ij->j", matrix, matrix)
-    if 1e-280 < squares.min(initial=1) and squares.max(initial=1) < 1e280:
+    if squares.min(initial=1) > 1e-280 and squares.max(initial=1) < 1e280:
         return np.sqrt(squares)
     largest = np.abs(matrix).max(axis=0, initial=0)
     scaled = matrix / np.where(largest > 0, largest, 1)
@@ -102,16 +102,15 @@ class Solution:
         return full
 
 
-def solve(
-    factor: Array, columns: int, tol: float, most_rank: int | None = None, lengths: Array | None = None
-) -> Solution:
+def solve(factor: Array, columns: int, tol: float, rows: int | None = None, lengths: Array | None = None) -> Solution:
     """Regress the later columns of an upper-triangular `factor` on its first `columns`.
 
     Columns keep their order. One is aliased when less than `tol` of its length is left after the earlier
-    kept ones are projected out. `lengths` gives the columns' first lengths, if others are projected out already.
+    kept ones are projected out. `rows` is how many the factor stands for, which bounds the rank.
+    `lengths` gives the columns' first lengths, if others are projected out already.
     """
     least = tol * (column_norms(factor[:, :columns]) if lengths is None else lengths)
-    most_rank = min(len(factor), columns if most_rank is None else most_rank)
+    most_rank = min(len(factor), columns if rows is None else rows)
     diagonal = np.abs(factor.diagonal()[: min(columns, most_rank)])
     sound = (diagonal >= least[: len(diagonal)]) & (diagonal > 0)
     kept = list(range(len(sound) if sound.all() else int(sound.argmin())))
@@ -122,15 +121,16 @@ def solve(
     rank, top = len(kept), factor[: len(kept)]
     indices = np.array(kept, np.intp)
     aliased = np.delete(top[:, :columns], indices, axis=1) if rank < columns else top[:, :0]
-    return Solution(indices, np.asfortranarray(top[:, indices]), aliased, top[:, columns:], factor[rank:, columns:])
+    remainder = factor[rank : rank if rank == rows else None, columns:]
+    return Solution(indices, np.asfortranarray(top[:, indices]), aliased, top[:, columns:], remainder)
 
 
 def regress(
-    matrix: Array, predictors: Array, tol: float, most_rank: int | None = None, lengths: Array | None = None
+    matrix: Array, predictors: Array, tol: float, rows: int | None = None, lengths: Array | None = None
 ) -> Solution:
     """Regress the last column of `matrix`, which may be rows or their R factor, on some of the others."""
     factor = triangulated(matrix[:, np.append(predictors, -1).astype(np.intp)])
-    return solve(factor, len(predictors), tol, most_rank, lengths)
+    return solve(factor, len(predictors), tol, rows, lengths)
 
 
 def departure_squares(solution: Solution, restrictions: Array, departure: Array) -> float:

@@ -31,7 +31,11 @@ class LinearModel(SingleResponse):
         return call_and_coefficients(self._fits)
 
     def to_frame(self) -> pd.DataFrame:
-        """The coefficients, as one column."""
+        """The coefficients, as one column.
+
+        >>> lm("mpg ~ wt", dataset("mtcars")).to_frame().shape
+        (2, 1)
+        """
         return self.coef().to_frame("Estimate")
 
     @property

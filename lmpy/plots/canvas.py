@@ -47,10 +47,11 @@ def name_axes(axes: Axes, title: str, x: str, y: str) -> None:
 
 
 def points(axes: Axes, x: Any, y: Array, colour: str = "0.2") -> None:
-    """R's open circles; for many rows, single dots in one picture."""
-    many = len(y) > _MOST_CIRCLES
-    style: dict[str, Any] = {"marker": ",", "rasterized": True} if many else {"marker": "o", "markersize": 5}
-    axes.plot(x, y, linestyle="none", color=colour, fillstyle="none", markeredgewidth=0.8, gid="points", **style)
+    """R's open circles; for many rows, small dots in one picture."""
+    style: dict[str, Any] = {"markersize": 5, "fillstyle": "none", "markeredgewidth": 0.8}
+    if len(y) > _MOST_CIRCLES:
+        style = {"markersize": 1.5, "markeredgewidth": 0, "alpha": 0.5, "rasterized": True, "zorder": 0.9}
+    axes.plot(x, y, linestyle="none", marker="o", color=colour, gid="points", **style)
 
 
 def legend(axes: Axes, handles: Sequence[Any], labels: Sequence[str]) -> None:

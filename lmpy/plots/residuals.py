@@ -23,6 +23,8 @@ from lmpy.plots.lowess import lowess
 
 _GUIDE: dict[str, Any] = {"color": "0.55", "linestyle": ":", "linewidth": 1}
 _CONTOUR: dict[str, Any] = {"color": "0.55", "linestyle": "--", "linewidth": 1, "gid": "contour"}
+_LEADER: dict[str, Any] = {"arrowstyle": "-", "color": "0.55", "linewidth": 0.6, "shrinkA": 0, "shrinkB": 3}
+_PANEL_POINTS = 220
 _MOST_BARS = 4000
 _STANDARDIZED = "Standardized residuals"
 
@@ -49,15 +51,27 @@ class _Rows:
 
     def label(self, axes: Axes, x: Array, y: Array, extremity: Array) -> None:
         axes.margins(0.05, 0.09)
-        middle = np.mean(axes.get_xlim())
+        (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
+        placed: list[tuple[float, float]] = []
         for row in np.argsort(-extremity, kind="stable")[: min(self.labelled, int(np.isfinite(extremity).sum()))]:
-            side, text = -1 if x[row] > middle else 1, str(self.labels[row : row + 1].tolist()[0])
-            where: dict[str, Any] = {
-                "xytext": (5 * side, 0),
-                "textcoords": "offset points",
-                "ha": "left" if side > 0 else "right",
-            }
-            axes.annotate(text, (x[row], y[row]), va="center", fontsize="x-small", gid="row", **where, **PLAIN)
+            # In shares of the panel. A label steps towards the middle until it is clear of the earlier ones.
+            across, up = (x[row] - left) / (right - left), (y[row] - bottom) / (top - bottom)
+            side, height = -1 if across > 0.5 else 1, up
+            while any(abs(across - other) < 0.3 and abs(height - level) < 0.045 for other, level in placed):
+                height += -0.05 if up > 0.5 else 0.05
+            placed.append((across, height))
+            axes.annotate(
+                str(self.labels[row : row + 1].tolist()[0]),
+                (x[row], y[row]),
+                (side * (5 if height == up else 10), _PANEL_POINTS * (height - up)),
+                textcoords="offset points",
+                arrowprops=None if height == up else _LEADER | {"relpos": (side < 0, 0.5)},
+                ha="left" if side > 0 else "right",
+                va="center",
+                fontsize="x-small",
+                gid="row",
+                **PLAIN,
+            )
 
 
 @ieee

@@ -14,9 +14,8 @@ def document_parts(parts: Iterable[Part]) -> Iterator[Line | Code | Table]:
     """Yield prose without blank lines, code on one line, and tables of bare cells."""
     for part in parts:
         match part:
-            case Line():
-                kind = Heading if isinstance(part, Heading) else Line
-                yield from (kind(_one_line(text)) for text in part.text.split("\t") if text.strip())
+            case Line() if part.text.strip():
+                yield (Heading if isinstance(part, Heading) else Line)(_one_line(part.text))
             case Code():
                 yield Code([" ".join(line.strip() for line in part.lines)], part.prefix.strip())
             case Legend():

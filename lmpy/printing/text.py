@@ -91,8 +91,8 @@ def _aligned(column: Column) -> list[str]:
 
 def _table_lines(table: Table, width: int) -> Iterator[str]:
     """Columns that do not fit the console continue below, with the row labels again."""
-    indent = "  " if table.axes and table.axes[0] else ""
     corner = table.axes[0] if table.axes else ""
+    indent = " " * max(2, display_width(corner) - max(map(display_width, table.rows))) if corner else ""
     labels = _aligned(Column(corner, [indent + row for row in table.rows], left=True))
     label_width = display_width(labels[0])
     bands: list[list[list[str]]] = [[]]

@@ -29,7 +29,7 @@ def read_text(expected: str | os.PathLike[str]) -> str:
 
 def output_lines(text: str) -> list[str]:
     """The lines that R printed as a result, stripped, without the blank ones."""
-    lines = text.lstrip("\ufeff").splitlines()
+    lines = text.lstrip("\ufeff").replace("\xa0", " ").splitlines()
     if any(map(_PREFIX.match, lines)) and not any(_PROMPT.match(line.lstrip()) for line in lines):
         lines = [line[found.end() :] for line in lines if (found := _PREFIX.match(line))]
     kept, aside = [], ""

@@ -8,7 +8,7 @@ import sys
 
 from lmpy.printing.numbers import Approximate, Printed
 
-NUMBER = re.compile(r"(?:< ?)?-?(?:[0-9]{1,400}(?:\.[0-9]{0,400})?(?:e[-+]?[0-9]{1,3})?|Inf)|NaN|NA")
+NUMBER = re.compile(r"(?:< *)?-?(?:[0-9]{1,400}(?:\.[0-9]{0,400})?(?:e[-+]?[0-9]{1,3})?|Inf)|NaN|NA")
 STARS = re.compile(r"\*{1,3}|\.")
 
 
@@ -80,7 +80,7 @@ def agrees(theirs: str, ours: Printed) -> bool:
     if theirs.startswith("<"):
         return value < sys.float_info.epsilon * (1 + 1e-6) and _rounds(theirs.lstrip("< "), sys.float_info.epsilon)
     # R rounds some numbers twice, or pads them with zeros afterwards; lmpy's text follows it in that.
-    same_text = not ours.startswith("<") and printed == float(ours)
+    same_text = theirs == ours.strip()
     return (
         same_text
         or _rounds(theirs, value, 1 if isinstance(ours, Approximate) else 0.5)

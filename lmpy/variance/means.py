@@ -160,7 +160,7 @@ class ModelTables(Result):
 
 
 def _balanced(cells: Cells, digits: int) -> list[Part]:
-    texts = format_zapped(cells.values.ravel("F").tolist(), current().digits, digits)
+    texts = format_zapped(cells.values.ravel("F").tolist(), digits)
     if cells.values.ndim == 1:
         return [Line(cells.factors[0]), Vector(cells.levels[0], texts)]
     return _slices(cells, cells.levels[0], texts)

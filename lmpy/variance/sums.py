@@ -80,7 +80,7 @@ def type_1(fit: Fit) -> AnovaTable:
 def without_columns(solution: Solution, factor: Array, columns: Array, tol: float) -> tuple[int, float]:
     """The degrees of freedom and sum of squares lost with some of the columns that `solution` was made from."""
     if solution.aliased.any():
-        smaller = regress(factor, np.delete(np.arange(len(solution.aliased)), columns), tol, solution.rank)
+        smaller = regress(factor, np.delete(np.arange(len(solution.aliased)), columns), tol)
         lost = solution.rank - smaller.rank
         return lost, max(0, smaller.rss - solution.rss) if lost else 0
     selector = np.zeros((len(columns), solution.rank))
@@ -99,7 +99,7 @@ def type_2(fit: Fit) -> AnovaTable:
     for i, label in enumerate(terms.labels):
         containing = [j + 1 for j, other in enumerate(members) if members[i] < other]
         others = np.flatnonzero(~np.isin(assign, containing))
-        solution = regress(fit.factor, others, tol, fit.rank) if containing else fit.solution
+        solution = regress(fit.factor, others, tol, fit.n) if containing else fit.solution
         factor = fit.factor[:, np.append(others, -1)]
         sources.append(Source(label, *without_columns(solution, factor, np.flatnonzero(assign[others] == i + 1), tol)))
     return _car_table("II", fit, sources)
