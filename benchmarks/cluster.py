@@ -44,7 +44,8 @@ def main() -> None:
             calm, seconds = timed_summary(folder)
             peak = max(client.run(lambda: 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss).values())
             print(
-                f"{FILES * ROWS_A_FILE:,} rows, {size / 1e9:.1f} GB of Parquet: {seconds:.0f} s; peak {peak / 1e6:.0f} MB a worker"
+                f"{FILES * ROWS_A_FILE:,} rows, {size / 1e9:.1f} GB of Parquet: {seconds:.0f} s; "
+                f"peak {peak / 1e6:.0f} MB a worker"
             )
             victim = next(iter(client.run(os.getpid).values()))
             threading.Timer(seconds / 2, os.kill, [victim, signal.SIGKILL]).start()

@@ -12,7 +12,7 @@ import pandas as pd
 from lmpy import distributed
 from lmpy.callsite import caller_variables, name_of
 from lmpy.design.columns import to_value
-from lmpy.design.contrasts import contrast_from
+from lmpy.design.contrasts import Contrast, contrast_from
 from lmpy.design.frame import NA_ACTIONS
 from lmpy.design.scope import NO_DATA, Scope, aligned, as_frame, is_reserved, reserved_name, snapshot
 from lmpy.errors import LmpyError, non_negative, one_of, suggestion
@@ -33,65 +33,71 @@ def new_request(function: str, formula: Formula, **arguments: Any) -> Request:
 
 
 def changed_request(old: Request, formula: Formula, arguments: Mapping[str, Any]) -> Request:
-    """`old` with this formula, and with the arguments given in place of its own."""
+    """`old` with this formula, and with the arguments given in place of its own. None restores a default."""
     for name in arguments:
         if name not in DEFAULTS:
             raise LmpyError(f"unused argument '{name}'{suggestion(name, DEFAULTS)}")
-    shown, scope = dict(old.shown), old.scope
+    given = {name: DEFAULTS[name] if value is None else value for name, value in arguments.items()}
+    shown: dict[str, Node | None] = dict(old.shown)
+    scope = _changed_scope(old, given)
+    if given.get("data") is not None or ("data" in shown and given.get("data_name") is not None):
+        shown["data"] = _data_node(scope.data_name)
 
-    def show(name: str, node: Node | None) -> None:
-        shown.pop(name, None)
-        shown.update({name: node} if node else {})
-
-    if arguments.get("env") is not None:
-        scope = scope.with_values(snapshot(arguments["env"]))
-    data = arguments.get("data")
-    if data is not None:
-        scope = with_data(scope, data, "data")
-    if data is not None or arguments.get("data_name") is not None:
-        name = arguments.get("data_name") or name_of(data, "data")
-        scope = replace(scope, data_name=name)
-        show("data", _data_node(name) if data is not None or "data" in shown else None)
     nodes = {name: getattr(old.selection, name) for name in ROW_ARGUMENTS}
-    nodes |= {name: parse(arguments[name]) for name in ROW_ARGUMENTS if isinstance(arguments.get(name), str)}
+    arrays = {name: given[name] for name in ROW_ARGUMENTS if not isinstance(given.get(name), str | None)}
+    for name in nodes.keys() & given.keys() - arrays.keys():
+        nodes[name] = shown[name] = None if given[name] is None else parse(given[name])
     if "data" not in shown:
         scope = _with_caller_arrays(scope, [formula.node, *filter(None, nodes.values())])
-    for name in ROW_ARGUMENTS:
-        given = arguments.get(name)
-        if given is None or isinstance(given, str):
-            nodes[name] = None if given is None and name in arguments else nodes[name]
-            show(name, nodes[name] if name in arguments else shown.get(name))
-        else:
-            scope, nodes[name] = with_array(scope, name, given)
-            show(name, Name(name_of(given, name)))
+    for name, array in arrays.items():
+        scope, nodes[name] = with_array(scope, name, array)
+        shown[name] = Name(name_of(array, name))
 
-    na_action = arguments.get("na_action", old.selection.na_action)
-    na_action = one_of(
-        "na_action", na_action.removeprefix("na.") if isinstance(na_action, str) else na_action, NA_ACTIONS
-    )
-    singular_ok = one_of("singular_ok", arguments.get("singular_ok", old.singular_ok), (True, False))
-    tol = non_negative("tol", arguments.get("tol", old.tol))
-    show("na.action", None if na_action == "omit" else Name(f"na.{na_action}"))
-    show("singular.ok", None if singular_ok else Constant("FALSE"))
-    show("tol", None if tol == DEFAULTS["tol"] else Number(tol))
+    na_action = given.get("na_action", old.selection.na_action)
+    na_action = one_of("na_action", str(na_action).removeprefix("na."), NA_ACTIONS)
+    singular_ok = one_of("singular_ok", given.get("singular_ok", old.singular_ok), (True, False))
+    tol = non_negative("tol", given.get("tol", old.tol))
+    shown["na.action"] = None if na_action == "omit" else Name(f"na.{na_action}")
+    shown["singular.ok"] = None if singular_ok else Constant("FALSE")
+    shown["tol"] = None if tol == DEFAULTS["tol"] else Number(tol)
     contrasts = old.contrasts
-    if "contrasts" in arguments:
-        given = {} if arguments["contrasts"] is None else arguments["contrasts"]
-        if not isinstance(given, Mapping):
-            raise LmpyError("'contrasts' must be a dict, such as {'tension': 'contr.sum'}")
-        contrasts = {str(name): contrast_from(name, each) for name, each in given.items()}
-        show("contrasts", _contrasts_node(given) if given else None)
-    order = [*old.shown, *(name.replace("_", ".") for name in arguments)]
-    shown = {name: shown[name] for name in [*order, *shown] if name in shown}
+    if "contrasts" in given:
+        contrasts, shown["contrasts"] = _contrasts(given["contrasts"])
+    order = [*old.shown, *(name.replace("_", ".") for name in given)]
+    in_order = {name: node for name in order if (node := shown.get(name)) is not None}
     selection = replace(old.selection, na_action=na_action, **nodes)
-    return Request(old.function, formula, scope, selection, contrasts, singular_ok, tol, shown)
+    return Request(old.function, formula, scope, selection, contrasts, singular_ok, tol, in_order)
+
+
+def _changed_scope(old: Request, given: Mapping[str, Any]) -> Scope:
+    scope, data = old.scope, given.get("data")
+    if given.get("env") is not None:
+        scope = scope.with_values(snapshot(given["env"]))
+    if data is not None:
+        if scope.partitions is not None or distributed.is_dask(data):
+            for name in ROW_ARGUMENTS:
+                if name not in given and getattr(old.selection, name) == Name(reserved_name(name)):
+                    raise LmpyError(f"`{name}` was given for the old data's rows; give it again for the new data")
+        scope = with_data(scope, data, "data")
+    if data is not None or given.get("data_name") is not None:
+        scope = replace(scope, data_name=given.get("data_name") or name_of(data, "data"))
+    return scope
 
 
 def with_data(scope: Scope, data: Any, argument: str) -> Scope:
     """The scope with other data, in memory or partitioned."""
     if distributed.is_dask(data):
         return distributed.partitioned(scope, data)
-    return replace(scope, data=as_frame(data, argument), partitions=None)
+    matrices = {}
+    if isinstance(data, Mapping):
+        matrices = snapshot({str(name): each for name, each in data.items() if getattr(each, "ndim", 1) == 2})
+        data = {name: _placeholder(each) if str(name) in matrices else each for name, each in data.items()}
+    return replace(scope, data=as_frame(data, argument), matrices=matrices, partitions=None)
+
+
+def _placeholder(matrix: Any) -> Any:
+    """Holds a matrix's place among a frame's columns, with its rows."""
+    return pd.Series(0, matrix.index) if isinstance(matrix, pd.DataFrame) else np.zeros(len(matrix))
 
 
 def with_array(scope: Scope, argument: str, given: Any) -> tuple[Scope, Node]:
@@ -99,9 +105,7 @@ def with_array(scope: Scope, argument: str, given: Any) -> tuple[Scope, Node]:
     name = reserved_name(argument)
     if scope.partitions is not None or distributed.is_dask(given):
         return distributed.with_column(scope, name, given), Name(name)
-    if isinstance(given, pd.Series):
-        aligned(given, scope.data.index, argument)
-    value = to_value(given, argument)
+    value = to_value(aligned(given, scope.data.index, argument) if isinstance(given, pd.Series) else given, argument)
     if argument == "subset" and value.kind != "logical":
         raise LmpyError(
             "'subset' must be a mask of True and False, or R code in a string. A list of row numbers could count from "
@@ -110,6 +114,11 @@ def with_array(scope: Scope, argument: str, given: Any) -> tuple[Scope, Node]:
     if len(value) != len(scope.data):
         raise LmpyError(f"variable lengths differ (found for '{name}'): {len(value)}, not {len(scope.data)}")
     return scope.with_values(snapshot({name: given})), Name(name)
+
+
+def ready_for(request: Request, nodes: list[Node]) -> Request:
+    """The request, able to evaluate more code: without `data`, that may name more of the caller's arrays."""
+    return request if "data" in request.shown else replace(request, scope=_with_caller_arrays(request.scope, nodes))
 
 
 def _data_node(name: object) -> Node:
@@ -122,11 +131,17 @@ def _data_node(name: object) -> Node:
         return Name(name)
 
 
-def _contrasts_node(given: Mapping[str, Any]) -> Node:
+def _contrasts(given: Any) -> tuple[dict[str, Contrast], Node | None]:
+    """The contrasts, and how the call shows them."""
+    if not isinstance(given, Mapping | None):
+        raise LmpyError("'contrasts' must be a dict, such as {'tension': 'contr.sum'}")
+    if not given:
+        return {}, None
+    contrasts = {str(name): contrast_from(name, each) for name, each in given.items()}
     if variable := name_of(given, ""):
-        return Name(variable)
+        return contrasts, Name(variable)
     entries = {str(k): String(v) if isinstance(v, str) else Name(name_of(v, "contrasts")) for k, v in given.items()}
-    return call("list", **entries)
+    return contrasts, call("list", **entries)
 
 
 def _with_caller_arrays(scope: Scope, nodes: list[Node]) -> Scope:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any, TypeVar
 
 from lmpy.chunks import Chunks
-from lmpy.design.scope import Scope, as_frame, is_reserved
+from lmpy.design.scope import Scope, aligned, as_frame
 from lmpy.errors import LmpyError, ieee
 from lmpy.settings import Options, current, options
 
@@ -28,17 +28,21 @@ def is_dask(value: object) -> bool:
 def partitioned(scope: Scope, frame: Any) -> Scope:
     if frame.ndim != 2:
         raise LmpyError("the data must be a Dask DataFrame, not a Series")
-    if any(map(is_reserved, scope.env)):
-        raise LmpyError("an array given as weights, offset or subset cannot be matched to a Dask frame; name a column")
-    return replace(scope, data=as_frame(frame._meta), partitions=Columns(frame))
+    # Assigning a column changes a Dask frame in place, so keep another handle on it.
+    return replace(scope, data=as_frame(frame._meta), matrices={}, partitions=Columns(frame.copy(), {}))
 
 
 def with_column(scope: Scope, name: str, series: Any) -> Scope:
-    if not isinstance(scope.partitions, Columns) or not is_dask(series):
+    """The scope with a Dask Series as one more column."""
+    columns = scope.partitions
+    if not isinstance(columns, Columns) or not is_dask(series):
         raise LmpyError(
             f"{name} and the data must both be Dask collections, or both in memory; or give R code as a string"
         )
-    return partitioned(scope, scope.partitions.frame.assign(**{name: series}))
+    if series.ndim != 1 or series.divisions != columns.frame.divisions:
+        raise LmpyError(f"{name} must be a Series that is partitioned like the data; or give R code as a string")
+    added = Columns(columns.frame, {**columns.added, name: series.copy()})
+    return replace(scope, data=scope.data.assign(**{name: series._meta}), partitions=added)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,9 +50,18 @@ class Columns:
     """Gives the partitions of some columns, so that Dask reads no others."""
 
     frame: Any
+    added: Mapping[str, Any]
 
     def __call__(self, labels: list[Any]) -> Chunks[Any]:
-        return Partitions(self.frame[labels or list(self.frame.columns[:1])], ())
+        frame = self.frame[[label for label in labels if label not in self.added] or list(self.frame.columns[:1])]
+        for name in self.added.keys() & set(labels):
+            series = self.added[name]
+            frame = frame.map_partitions(_beside, series, name, meta=_beside(frame._meta, series._meta, name))
+        return Partitions(frame, ())
+
+
+def _beside(piece: Any, series: Any, name: str) -> Any:
+    return piece.assign(**{name: aligned(series, piece.index, name)})
 
 
 @dataclass(frozen=True, eq=False)

@@ -68,7 +68,7 @@ def _with_header(cells: pd.DataFrame, path: Path, names: Collection[str]) -> pd.
     cells = cells.loc[filled.any(axis=1), filled.any(axis=0)]
     if len(cells) < 2:
         raise LmpyError(f"{path} needs a header and at least one row of data")
-    header, body = cells.iloc[0].tolist(), cells.iloc[1:].reset_index(drop=True)
+    header, body = cells.iloc[0].tolist(), cells.iloc[1:].set_axis(pd.RangeIndex(1, len(cells), name="data row"))
     if len(header) == 1 and re.search(r"[;|,\t]|\S \S", header[0]) and header[0] not in names:
         raise LmpyError(f"{path} has only one column, {header[0][:60]!r}. {_LAYOUT_ADVICE}")
     if "" in header[1:]:
@@ -83,7 +83,7 @@ def _with_header(cells: pd.DataFrame, path: Path, names: Collection[str]) -> pd.
         for name, made in zip(header, make_names(header), strict=True)
     ]
     body = body.set_axis(header, axis=1)
-    return body.iloc[:, 1:].set_axis(body.iloc[:, 0].rename(None)) if header[0] == "" and len(header) > 1 else body
+    return body.iloc[:, 1:].set_axis(body.iloc[:, 0].to_numpy()) if header[0] == "" and len(header) > 1 else body
 
 
 def _typed(cells: pd.Series, dialect: Dialect, used: bool, bare: bool) -> pd.Series:

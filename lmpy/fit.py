@@ -81,7 +81,7 @@ class Cases:
             padded_keep = ~frame.complete
             padded[frame.complete], padded_keep[frame.complete] = values, keep
             values, keep, index = padded, padded_keep, frame.chosen_index
-        values, index = values[keep], index if keep.all() else index[keep]
+        values, index = values[keep], index.view() if keep.all() else index[keep]
         return pd.Series(values, index) if columns is None else pd.DataFrame(values, index, columns)
 
 
@@ -215,7 +215,7 @@ def _fit_response(request: Request, reduced: Reduced, joint: Solution, line: int
     if joint.effects.shape[1] > 1:
         solution = replace(joint, effects=joint.effects[:, [line]], remainder=joint.remainder[:, [line]])
         factor = merge(np.empty((0, columns + 1)), factor[:, [*range(columns), columns + line]])
-        rows = rows.map(lambda each: each.for_response(line))
+        rows = rows.map(partial(Rows.for_response, line=line))
     residual_norm = norm(solution.remainder[:, 0])
     explained_norm = norm(solution.effects[int(design.terms.intercept) :, 0])
 

@@ -1,5 +1,6 @@
 """A Dask frame gives what the same data gives in memory."""
 
+import pickle
 import sys
 
 import dask
@@ -106,7 +107,7 @@ def test_what_needs_all_rows_at_once_is_refused(parts, use, words):
 def test_quantiles_are_exact(monkeypatch, most_gathered):
     monkeypatch.setattr(chunks, "_MOST_GATHERED", most_gathered)
     values = np.concatenate([np.random.default_rng(1).normal(size=2001), np.zeros(500), 1 + 1e-14 * np.arange(500)])
-    pieces = distributed.Columns(dd.from_pandas(pd.DataFrame({"v": values}), 5))(["v"]).map(
+    pieces = distributed.Columns(dd.from_pandas(pd.DataFrame({"v": values}), 5), {})(["v"]).map(
         lambda piece: piece["v"].to_numpy()
     )
     shares = [0, 0.125, 0.25, 0.5, 0.75, 1]
@@ -135,3 +136,23 @@ def test_a_cluster_of_two_processes(tmp_path):
         with pytest.raises(LmpyError, match="missing values in object"):
             lm("y ~ x", data, na_action="fail")
     assert text == str(lm("y ~ poly(p, 2) + g", FRAME, data_name="d").summary())
+
+
+def test_new_data_in_partitions_is_not_predicted_a_partition_at_a_time(parts):
+    with pytest.raises(LmpyError, match="'cumsum' cannot be computed across"):
+        lm("y ~ cumsum(p)", FRAME).predict(parts)
+
+
+def test_a_dask_series_must_cover_the_rows():
+    data = dd.from_pandas(FRAME, 3)
+    with pytest.raises(LmpyError, match="has no value for row"):
+        lm("y ~ x", data, weights=data[data["k"] > 0]["p"])
+    with pytest.raises(LmpyError, match="partitioned like the data"):
+        lm("y ~ x", data, weights=dd.from_pandas(FRAME["p"], 2))
+
+
+def test_a_fit_pickles_and_ignores_later_assignments():
+    data = dd.from_pandas(FRAME, 3)
+    fit = lm("y ~ x", data)
+    data["x"] = 10 * data["x"]
+    pd.testing.assert_series_equal(pickle.loads(pickle.dumps(fit)).update().coef(), lm("y ~ x", FRAME).coef())

@@ -50,6 +50,7 @@ def test_later_changes_to_the_data_do_not_reach_the_fit(mtcars):
 
     pd.testing.assert_frame_equal(mtcars, dataset("mtcars"))
     before = state()
+    mtcars["mpg"].array[0] = 99
     mtcars.iloc[:, [0, 6]] = 0.0
     weights[0], arrays["mpg"][:] = 9, 0
     for fit in fits:

@@ -192,3 +192,13 @@ def test_bad_arguments(clean, arguments, words):
 def test_factor_insists_and_unused_columns_do_no_harm(clean):
     assert lm("y ~ factor(x)", clean.astype({"x": str})).rank == 10
     assert printed(pd.concat([clean, clean["x"].rename("z"), clean["y"].rename("z")], axis=1)) == printed(clean)
+
+
+def test_a_series_may_have_more_labels_than_the_data(clean):
+    fit = lm(FORMULA, clean[2:], weights=clean["x"], subset=clean["y"] > 4)
+    pd.testing.assert_series_equal(fit.coef(), lm(FORMULA, clean[2:], weights="x", subset="y > 4").coef())
+
+
+def test_periods_are_levels(clean):
+    quarters = pd.PeriodIndex(["2024Q2", "2023Q4", "2024Q1"] * 4, freq="Q")
+    assert list(lm("y ~ q", clean.assign(q=quarters)).coef().index) == ["(Intercept)", "q2024Q1", "q2024Q2"]

@@ -4,7 +4,20 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lmpy import LmpyError, LmpyWarning, anova, aov, dataset, linear_hypothesis, lm, lrtest, tukey_hsd, vif
+from lmpy import (
+    LmpyError,
+    LmpyWarning,
+    anova,
+    aov,
+    bptest,
+    dataset,
+    linear_hypothesis,
+    lm,
+    lrtest,
+    tukey_hsd,
+    vcov_cl,
+    vif,
+)
 from tests.cases import load
 
 
@@ -152,3 +165,23 @@ def test_strata_refuse_what_needs_one_error_term():
 def test_bad_hypotheses(mtcars, hypothesis, words):
     with pytest.raises(LmpyError, match=words):
         linear_hypothesis(lm("mpg ~ wt + hp", mtcars), hypothesis)
+
+
+def test_matrices_in_new_data_are_matched_by_name(mtcars):
+    expected, both = lm("mpg ~ wt + hp", mtcars).fitted(), mtcars[["wt", "hp"]]
+    for fit, new in (
+        (lm("y ~ X", {"y": mtcars["mpg"], "X": both}), {"X": mtcars[["hp", "wt"]]}),
+        (lm("mpg ~ X", mtcars, env={"X": both.to_numpy()}), {"X": both.to_numpy()}),
+        (lm("mpg ~ as.matrix(X)", mtcars, env={"X": both}), mtcars),
+    ):
+        np.testing.assert_allclose(fit.predict(new), expected)
+    with pytest.raises(LmpyError, match="newdata has 'cyl' where"):
+        lm("mpg ~ mtcars[, 6]", mtcars).predict(mtcars[["am", "vs", "wt", "hp", "qsec", "cyl"]])
+
+
+def test_without_data_later_formulas_see_the_callers_arrays(mtcars):
+    y, x, z = (mtcars[name].to_numpy() for name in ("mpg", "wt", "hp"))  # noqa: RUF059
+    fit, plain = lm("y ~ x"), lm("mpg ~ wt", mtcars)
+    assert fit.step("~ . + z", trace=False).formula == "y ~ x + z"
+    assert bptest(fit, "~ z").statistic == bptest(plain, "~ hp").statistic
+    np.testing.assert_array_equal(vcov_cl(fit, "~ y + z"), vcov_cl(plain, mtcars[["mpg", "hp"]]))

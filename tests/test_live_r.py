@@ -10,7 +10,7 @@ import pytest
 from fixtures.record import run_in_r as run_cases
 from lmpy import LmpyError, aov, dataset, lm, options
 from lmpy.testing import assert_matches_r, run_in_r
-from tests.cases import check, evaluate
+from tests.cases import DATA, RECORDED, check, evaluate
 from tests.random_models import random_cases
 
 pytestmark = pytest.mark.usefixtures("rscript")
@@ -52,6 +52,16 @@ def test_random_models_agree_with_r(tmp_path):
         with options(**case["options"]):
             found.append(disagreement(case, outcome, tmp_path))
     assert not any(found), "\n\n".join(filter(None, found))
+
+
+@pytest.mark.parametrize("digits", [4, 5, 10])
+def test_text_at_other_digits_is_accepted(digits):
+    cases = [
+        case for case in RECORDED[::4] if "prints" in case and "::" not in case["r"] and "options" not in case["r"]
+    ]
+    outcomes = run_cases([case | {"r": f"options(digits = {digits}, width = 61)\n{case['r']}"} for case in cases], DATA)
+    for case, outcome in zip(cases, outcomes, strict=True):
+        assert_matches_r(evaluate(case)[0], outcome["prints"])
 
 
 def test_run_in_r_sends_levels_names_and_bits_as_data(tmp_path):

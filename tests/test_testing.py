@@ -186,3 +186,18 @@ def test_run_in_r_says_what_it_lacks():
         run_in_r(lm("dist ~ speed", cars), rscript="no-such-Rscript")
     with pytest.raises(LmpyError, match="'system' is a Python function"):
         run_in_r(lm("dist ~ system(speed)", cars, env={"system": np.sqrt}))
+
+
+def test_a_tiny_coefficient_is_not_noise(mtcars):
+    fit, flipped = (lm("mpg ~ I(wt * 1e13)", mtcars.assign(wt=sign * mtcars["wt"])) for sign in (1, -1))
+    for ours, text in ((flipped, str(fit)), (flipped.coef(), "(Intercept) I(wt * 1e+13)\n3.729e+01 -5.344e-13")):
+        with pytest.raises(AssertionError, match=r"R has -5\.344e-13"):
+            assert_matches_r(ours, text)
+
+
+@pytest.mark.parametrize("name", ["summary-mtcars-02", "checks-mtcars-01"])
+def test_text_that_stops_within_its_last_number_fails(name):
+    result, text = evaluate(BY_ID[name])[0], BY_ID[name]["prints"].rstrip()
+    for cut in range(1, 6):
+        with pytest.raises(AssertionError):
+            assert_matches_r(result, text[:-cut])

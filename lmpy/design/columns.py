@@ -13,7 +13,7 @@ import pandas as pd
 from pandas.api import types
 
 from lmpy.design.values import SECONDS_A_DAY, Value, coded, logical
-from lmpy.errors import LmpyError
+from lmpy.errors import LmpyError, listing
 
 _FAMILIES = {
     "numeric": "numeric", "integer": "numeric", "logical": "logical",
@@ -28,7 +28,8 @@ def to_value(given: Any, name: str) -> Value:
     if isinstance(given, pd.DataFrame):
         columns = [_from_series(column, str(label)).numbers for label, column in given.items()]
         data = np.column_stack(columns) if columns else np.empty((len(given), 0))
-        return Value("numeric", data, columns=tuple(map(str, given.columns)))
+        named = not isinstance(given.columns, pd.RangeIndex)
+        return Value("numeric", data, columns=tuple(map(str, given.columns)) if named else None)
     if types.is_scalar(given):
         given = [given]
     elif not isinstance(given, list | tuple | range) and not hasattr(given, "__array__"):
@@ -37,7 +38,7 @@ def to_value(given: Any, name: str) -> Value:
     if len(shape) > 2:
         raise LmpyError(f"invalid type (an array of {len(shape)} dimensions) for variable '{name}'")
     if len(shape) == 2:
-        return replace(to_value(pd.DataFrame(given), name), columns=None)
+        return to_value(pd.DataFrame(given), name)
     if hasattr(given, "to_pandas"):
         return _from_series(given.to_pandas(), name)
     return _from_series(pd.Series(given if shape else given.reshape(1), copy=False), name)
@@ -55,6 +56,10 @@ def conformed(value: Value, like: Value, name: str, strict: bool = True) -> Valu
         raise LmpyError(f'variable \'{name}\' was fitted with type "{like.kind}" but type "{value.kind}" was supplied')
     if value.width != like.width:
         raise LmpyError(f"variable '{name}' was fitted with {like.width} columns but {value.width} were supplied")
+    if like.columns and value.columns and value.columns != like.columns:
+        if set(value.columns) != set(like.columns):
+            raise LmpyError(f"variable '{name}' was fitted with the columns {listing(like.columns)}")
+        return replace(like, data=value.data[:, [value.columns.index(each) for each in like.columns]])
     if like.kind == "character":
         return replace(value.as_text(), mixed=value.mixed)
     if like.kind == "factor":
@@ -105,7 +110,7 @@ def _from_series(series: Any, name: str) -> Value:
         return coded("factor", series.array.codes.astype(np.intp), labels, bool(dtype.ordered))
     if isinstance(dtype, pd.SparseDtype):
         return _from_series(series.sparse.to_dense(), name)
-    if isinstance(dtype, pd.IntervalDtype):
+    if isinstance(dtype, pd.IntervalDtype | pd.PeriodDtype):
         return _from_series(series.astype("category"), name)
     if isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "index_type"):
         return _from_series(series.array.__arrow_array__().to_pandas(), name)

@@ -68,6 +68,10 @@ class Evaluator:
     def value(self, node: Node) -> Value:
         """The expression's value, which must be a vector or a matrix."""
         result = self._evaluate(node)
+        if isinstance(node, Name) and isinstance(result, pd.DataFrame) and result is not self.scope.data:
+            # A frame is Python's matrix with column names.
+            self.memory.pop(("frame", node.name), None)
+            return self._column(node.name, lambda: result, True)
         if not isinstance(result, Value):
             kind = "NULL" if result is None else "list"
             raise fault_at(node.place, f"invalid type ({kind}) for variable '{deparse(node)}'")
@@ -83,7 +87,7 @@ class Evaluator:
         if self.scope.partitions is None or not value.per_row:
             return InMemory(value)
         memory = dict(self.memory)
-        return self.scope.over_partitions(column_names(node), lambda scope: Evaluator(scope, memory).value(node))
+        return self.scope.pieces(column_names(node)).map(lambda scope: Evaluator(scope, memory).value(node))
 
     def _evaluate(self, node: Node, strict: bool = True) -> Any:
         try:
@@ -121,6 +125,8 @@ class Evaluator:
                     raise LmpyError(f"object '{name}' not found in newdata{suggestion(name, scope.labels)}")
                 return self._column(name, lambda: scope.column(column), strict)
             if ("frame", name) in self.memory:
+                if sum(isinstance(key, tuple) and key[0] == "frame" for key in self.memory) > 1:
+                    raise LmpyError("newdata cannot stand for several data frames; fit to one, passed as `data`")
                 return scope.data
         elif column is not None:
             return self._column(name, lambda: scope.column(column), strict)
@@ -139,7 +145,7 @@ class Evaluator:
         if name in ("True", "False", "None"):
             return f". R writes {'NULL' if name == 'None' else name.upper()}"
         return suggestion(name, [*self.scope.labels, *map(str, self.scope.env)]) or (
-            ". It is no column of the data; pass other values with env={...}"
+            ". It is no column of the data; give other values to the fit with env={...}"
         )
 
     def _from_env(self, name: str, given: Any) -> Any:
@@ -176,20 +182,26 @@ class Evaluator:
 
         if isinstance(dtype, pd.StringDtype):
             return declared
-        common = self.scope.over_partitions([name], found).reduce(lambda each: each, common_prototype)
+        common = self.scope.pieces([name]).reduce(found, common_prototype)
         return declared if common is None else common
 
     def frame_column(self, frame: pd.DataFrame, name: str) -> Value:
         """`frame$name`."""
         scope = self.scope if frame is self.scope.data else Scope(frame)
         column = scope.column_name(name)
+        is_new = self.repeats and frame is self.scope.data
         if column is None:
-            where = "newdata" if self.repeats else "the data frame"
+            where = "newdata" if is_new else "the data frame"
             raise LmpyError(f"object '{name}' not found in {where}{suggestion(name, scope.labels)}")
+        if is_new and self.memory.keys().isdisjoint([("column", name), ("member", name)]):
+            raise LmpyError(f"newdata has '{name}' where the fit's data had another column")
         if frame is self.scope.data:
             return self._column(name, lambda: scope.column(column), True)
-        has_rows = not self.repeats and frame.index.equals(self.scope.data.index)
-        return replace(to_value(scope.column(column), name), per_row=has_rows)
+        value = to_value(scope.column(column), name)
+        if self.repeats or not frame.index.equals(self.scope.data.index):
+            return value
+        self.memory["member", name] = True
+        return replace(value, per_row=True)
 
     def _chain(self, chain: Chain) -> Any:
         steps = list(zip(chain.operators, chain.operands[1:], strict=True))

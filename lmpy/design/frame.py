@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -97,8 +97,11 @@ def model_frames(scope: Scope, variables: Iterable[Node], selection: Selection) 
         return Frames(InMemory(template), template, memory)
     nodes = [*template.values, *filter(None, [selection.subset])]
     names = [name for node in nodes for name in column_names(node)]
-    pieces = scope.over_partitions(names, lambda each: build_frame(Evaluator(each, memory), variables, selection))
-    return Frames(pieces, template, memory)
+    return Frames(scope.pieces(names).map(partial(_repeated_frame, memory, variables, selection)), template, memory)
+
+
+def _repeated_frame(memory: Memory, variables: Iterable[Node], selection: Selection, scope: Scope) -> Frame:
+    return build_frame(Evaluator(scope, memory), variables, selection)
 
 
 @ieee

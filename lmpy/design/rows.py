@@ -148,4 +148,8 @@ def rows_of_new_data(design: Design, memory: Memory, scope: Scope, offset: Node 
     frame = build_frame(
         Evaluator(scope, memory), dict.fromkeys([*predictors, *terms.offsets]), Selection(offset=offset)
     )
+    columns = sorted((column for product in design.products for column in product), key=lambda column: column[1])
+    for variable, last in dict(columns).items():
+        if frame.values[variable].is_coded or frame.values[variable].width != last + 1:
+            raise LmpyError(f"variable '{column_label(variable)}' has another type or width in newdata than in the fit")
     return Rows(frame, design, np.empty((0, len(frame))))

@@ -7,19 +7,18 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, TypeVar
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from lmpy.chunks import Chunks
+from lmpy.chunks import Chunks, InMemory
 from lmpy.errors import LmpyError, listing
-
-T = TypeVar("T")
 
 NO_DATA = pd.DataFrame()
 _COPIES_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
+_MOST_CELLS_COPIED = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +27,8 @@ class Scope:
     data: pd.DataFrame
     env: Mapping[str, Any] = field(default_factory=dict)
     data_name: str | None = None
+    #: Columns of the data that are themselves matrices, which a pandas frame cannot hold.
+    matrices: Mapping[str, Any] = field(default_factory=dict)
     #: For partitioned data: gives the partitions, cut down to some columns.
     partitions: Callable[[list[Any]], Chunks[pd.DataFrame]] | None = None
 
@@ -47,17 +48,20 @@ class Scope:
         forms = [name] if name.isascii() else [name, *(unicodedata.normalize(form, name) for form in ("NFC", "NFD"))]
         return next((form for form in forms if form in self.labels), None)
 
-    def column(self, name: str) -> pd.Series:
+    def column(self, name: str) -> Any:
         if name in self._repeated:
             raise LmpyError(f"the data has more than one column called '{name}'; rename or drop all but one")
+        if name in self.matrices:
+            matrix = self.matrices[name]
+            return aligned(matrix, self.data.index, name) if isinstance(matrix, pd.DataFrame) else matrix
         return self.data[self.labels[name]]
 
-    def over_partitions(self, names: Collection[str], function: Callable[[Scope], T]) -> Chunks[T]:
-        """Apply `function` to the scope of each partition, reading only the named columns."""
-        assert self.partitions is not None
-        env, data_name = self.env, self.data_name
+    def pieces(self, names: Collection[str]) -> Chunks[Scope]:
+        """The scope of each partition, which reads only the named columns; in memory, this scope."""
+        if self.partitions is None:
+            return InMemory(self)
         used = [self.labels[name] for name in dict.fromkeys(map(self.column_name, names)) if name is not None]
-        return self.partitions(used).map(lambda piece: function(Scope(piece, env, data_name)))
+        return self.partitions(used).map(partial(Scope, env=self.env, data_name=self.data_name))
 
     def without_rows(self, memory: Mapping[Any, Any]) -> Scope:
         """Only the constants and functions; `memory` tells which names held one value a row."""
@@ -84,7 +88,7 @@ def as_frame(data: Any, argument: str = "data") -> pd.DataFrame:
     if isinstance(data, pd.DataFrame):
         if isinstance(data.columns, pd.MultiIndex):
             raise LmpyError(f"'{argument}' has several levels of column names; flatten them to one")
-        frame = data.copy(deep=not _COPIES_ON_WRITE)
+        frame = _private_copy(data)
         frame.attrs = {}  # pandas would copy them again for every column read.
         return frame
     if hasattr(data, "to_pandas") and (hasattr(data, "column_names") or hasattr(data, "columns")):
@@ -95,7 +99,8 @@ def as_frame(data: Any, argument: str = "data") -> pd.DataFrame:
     if isinstance(data, np.ndarray) and data.dtype.names:
         return pd.DataFrame(data, copy=True)
     if not isinstance(data, Mapping):
-        raise LmpyError(f"'{argument}' must be a data frame or a dict of columns, not a {type(data).__name__}")
+        kind = f"{type(data).__module__.split('.')[0]} {type(data).__name__}".removeprefix("builtins ")
+        raise LmpyError(f"'{argument}' must be a data frame in memory or a dict of columns, not a {kind}")
     lengths = {name: len(column) for name, column in data.items() if pd.api.types.is_list_like(column)}
     if len(set(lengths.values())) > 1:
         raise LmpyError(
@@ -109,6 +114,11 @@ def as_frame(data: Any, argument: str = "data") -> pd.DataFrame:
         raise LmpyError(f"'{argument}' cannot be made a data frame: {error}") from None
 
 
+def _private_copy(data: Any) -> Any:
+    """Large data is left to pandas' copy on write, which misses only writes to its underlying arrays."""
+    return data.copy(deep=not _COPIES_ON_WRITE or data.size <= _MOST_CELLS_COPIED)
+
+
 def snapshot(env: Any) -> dict[str, Any]:
     """Copies of the entries of `env` that a formula could use."""
     if not isinstance(env, Mapping):
@@ -116,7 +126,7 @@ def snapshot(env: Any) -> dict[str, Any]:
     kept = {}
     for name, value in env.items():
         if isinstance(value, pd.Series | pd.DataFrame):
-            kept[name] = value.copy(deep=not _COPIES_ON_WRITE)
+            kept[name] = _private_copy(value)
         elif callable(value) or pd.api.types.is_scalar(value):
             kept[name] = value
         elif isinstance(value, list | tuple | range) or hasattr(value, "__array__"):
@@ -135,7 +145,9 @@ def aligned(series: Any, index: Any, name: str) -> Any:
     positions = series.index.get_indexer(index) if comparable else np.full(len(index), -1)
     if (positions < 0).any():
         absent = index[positions < 0]
-        raise LmpyError(f"'{name}' is matched to the data by label, and has no value for row {absent[0]!r}; {advice}")
+        raise LmpyError(
+            f"'{name}' is matched to the data by label, and has no value for row {absent[:1].tolist()[0]!r}; {advice}"
+        )
     return series.iloc[positions].set_axis(index)
 
 

@@ -74,6 +74,7 @@ def augment(fit: Fit, data: Any, newdata: Any, se_fit: bool, interval: str, conf
         ".std.resid": np.where(cases.counted, influence.standardized, np.nan),
     }
     added[list(measures)] = cases.labelled(np.column_stack(list(measures.values())), list(measures)).to_numpy()
+    added[".hat"] = added[".hat"].fillna(0)
     padded = len(added) > len(cases.frame)
     if data is None:
         return _beside(model_frame(fit), added[cases.frame.complete] if padded else added)

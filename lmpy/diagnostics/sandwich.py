@@ -114,7 +114,8 @@ def vcov_cl(fit: Any, cluster: Any, *, type: str = "HC1", cadjust: bool = True) 
 def _cluster_codes(fit: Fit, cases: Cases, cluster: Any) -> list[Array]:
     scope = fit.request.scope
     if isinstance(cluster, str):
-        variables = side_terms(fit.request, cluster if "~" in cluster else f"~ {cluster}").variables[1:]
+        request, terms = side_terms(fit.request, cluster if "~" in cluster else f"~ {cluster}")
+        scope, variables = request.scope, terms.variables
     elif isinstance(cluster, pd.DataFrame) or np.ndim(cluster) == 2:
         frame = cluster if isinstance(cluster, pd.DataFrame) else None
         columns = np.asarray(cluster).T if frame is None else [column for _, column in frame.items()]
@@ -128,7 +129,7 @@ def _cluster_codes(fit: Fit, cases: Cases, cluster: Any) -> list[Array]:
         scope, node = with_array(scope, "cluster", cluster)
         variables = (node,)
     frame = side_frame(fit, scope, variables, "vcov_cl").template
-    return [frame[variable].flat.data for variable in variables]
+    return [codes for variable in variables for codes in np.atleast_2d(frame[variable].data.T)]
 
 
 def _is_for_used_rows(cases: Cases, labels: Any) -> bool:

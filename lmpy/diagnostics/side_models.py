@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 
+from lmpy.arguments import ready_for
 from lmpy.arrays import Array
 from lmpy.chunks import InMemory
 from lmpy.design.evaluate import Evaluator
@@ -14,15 +15,17 @@ from lmpy.design.scope import Scope
 from lmpy.errors import LmpyError
 from lmpy.fit import Fit, survey_and_design
 from lmpy.formula.deparse import column_label
-from lmpy.formula.terms import Formula, Terms, parse_formula
+from lmpy.formula.terms import Formula, Terms, expand, parse_formula
 from lmpy.formula.tree import Node
 from lmpy.request import Request
 
 
-def side_terms(request: Request, text: str) -> Terms:
-    """The terms of a one-sided formula, with the fit's response."""
+def side_terms(request: Request, text: str) -> tuple[Request, Terms]:
+    """The terms of a one-sided formula, and a request that can evaluate them."""
     right = parse_formula(text, needs_response=False).right
-    return replace(request, formula=Formula(request.formula.response, right)).terms()
+    request = ready_for(request, [right])
+    written_out = replace(request, formula=Formula(request.formula.response, right)).terms().formula.right
+    return request, expand(Formula(None, written_out))
 
 
 def side_frame(fit: Fit, scope: Scope, variables: Iterable[Node], purpose: str) -> Frames:
@@ -45,6 +48,6 @@ def side_frame(fit: Fit, scope: Scope, variables: Iterable[Node], purpose: str) 
 
 
 def side_matrix(fit: Fit, request: Request, text: str) -> Array:
-    terms = side_terms(request, text)
+    request, terms = side_terms(request, text)
     frames = side_frame(fit, request.scope, terms.variables, "a variance formula")
     return Rows.of(survey_and_design(request, terms, frames)[1], frames.template).matrix()

@@ -32,7 +32,7 @@ def estimate_variance(fit: Fit, variance: str | None) -> Fit:
         raise LmpyError("fwls cannot estimate variances from an exact fit: all its residuals are zero")
     typical = 2 * np.log(sizes[informative]).mean()
     logs = cases.frame.on_all_rows(np.where(informative, 2 * np.log(sizes), typical))
-    given = fit.terms if variance is None else side_terms(request, variance)
+    request, given = (request, fit.terms) if variance is None else side_terms(request, variance)
     plain = replace(given, formula=Formula(_LOG_VARIANCE, given.formula.right), variables=(), intercept=True)
     terms = expand(with_terms(plain, given.terms))
     scope = request.scope.with_values({_LOG_VARIANCE.name: logs})

@@ -33,7 +33,7 @@ def resid(fit: Fit, type: str = "working") -> Any:
 
 def model_matrix(fit: Fit) -> pd.DataFrame:
     cases = fit.cases("model_matrix")
-    return pd.DataFrame(cases.rows.matrix(), cases.frame.index, fit.design.names, copy=False)
+    return pd.DataFrame(cases.rows.matrix(), cases.frame.index.view(), fit.design.names, copy=False)
 
 
 def model_frame(fit: Fit) -> pd.DataFrame:
@@ -50,4 +50,4 @@ def model_frame(fit: Fit) -> pd.DataFrame:
         else:
             suffixes = value.columns or [""] * value.width
             columns |= {f"{name}.{suffix or j + 1}": value.numbers[:, j] for j, suffix in enumerate(suffixes)}
-    return pd.DataFrame(columns).set_axis(frame.index)
+    return pd.DataFrame(columns).set_axis(frame.index.view())

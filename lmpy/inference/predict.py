@@ -12,7 +12,7 @@ import pandas as pd
 
 from lmpy.arguments import with_array, with_data
 from lmpy.arrays import Array
-from lmpy.chunks import Chunks, InMemory, total
+from lmpy.chunks import total
 from lmpy.design.coding import Design
 from lmpy.design.evaluate import Evaluator, Memory, column_names
 from lmpy.design.rows import Rows, rows_of_new_data
@@ -75,6 +75,7 @@ class Predictor:
 class _Job:
     predictor: Predictor
     se_fit: bool
+    df: int
     interval: str
     reach: float
     weights: Node | None
@@ -112,13 +113,13 @@ def predict(
     wanted = (list(range(len(labels))) if terms is None else positions_of(terms, labels, "term")) if by_term else None
     centres = column_means(fit) if by_term and fit.terms.intercept else np.zeros(len(fit.design.names))
     reach = t_quantile(fit, level)
-    job = _Job(predictor, se_fit, interval, reach, weights_node, variance, wanted, centres)
+    job = _Job(predictor, bool(se_fit), fit.df_residual, interval, reach, weights_node, variance, wanted, centres)
     if newdata is not None:
+        if scope.partitions is not None:
+            # On no rows, this refuses what cannot be computed a partition at a time.
+            _row_weights(job, scope, predictor.rows(scope))
         names = [*scope.labels] if weights is not None or variance else _needed_columns(fit)
-        scopes: Chunks[Scope] = (
-            InMemory(scope) if scope.partitions is None else scope.over_partitions(names, lambda each: each)
-        )
-        return scopes.map(partial(_predict_new, job)).collection()
+        return scope.pieces(names).map(partial(_predict_new, job)).collection()
     if weights_node is None:
         return fit.pieces.map(partial(_predict_own, job, None)).collection()
     return _predict_own(job, scope, fit.cases("predict with `weights` and no `newdata`"))
@@ -185,16 +186,18 @@ def _predict_new(job: _Job, scope: Scope) -> Any:
         rows = replace(rows, frame=replace(rows.frame, used=None), responses=np.empty((0, len(scope.data))))
     values, columns = _table(job, rows, job.predictor.means(rows), _row_weights(job, scope, rows), None)
     values, index = rows.frame.on_all_rows(values), scope.data.index
-    return _with_constant(job, pd.Series(values, index) if columns is None else pd.DataFrame(values, index, columns))
+    return _with_attributes(job, pd.Series(values, index) if columns is None else pd.DataFrame(values, index, columns))
 
 
 @ieee
 def _predict_own(job: _Job, scope: Scope | None, cases: Cases) -> Any:
     weights = cases.frame.weights if scope is None else _row_weights(job, scope, cases.rows)
-    return _with_constant(job, cases.labelled(*_table(job, cases.rows, cases.fitted, weights, cases.counted)))
+    return _with_attributes(job, cases.labelled(*_table(job, cases.rows, cases.fitted, weights, cases.counted)))
 
 
-def _with_constant(job: _Job, result: Any) -> Any:
+def _with_attributes(job: _Job, result: Any) -> Any:
+    if job.se_fit:
+        result.attrs |= {"df": job.df, "residual.scale": job.predictor.sigma}
     if job.terms is not None:
         result.attrs["constant"] = float(job.centres[job.predictor.solution.kept] @ job.predictor.estimates)
     return result

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import pandas as pd
 
@@ -38,7 +38,8 @@ class AovModel(LinearModel):
         return self.summary().to_frame()
 
     def summary(self, intercept: bool = False, split: Split | None = None) -> AovSummary:  # type: ignore[override]
-        """The analysis of variance table. `split` names groups of a term's contrasts, counted from 1.
+        """The analysis of variance table. `split` names groups of a term's contrasts, counted from 1; a
+        factor's groups split its interactions too.
 
         >>> fit = aov("breaks ~ tension", dataset("warpbreaks"), contrasts={"tension": "contr.poly"})
         >>> list(fit.summary(split={"tension": {"linear": 1}}).to_frame().index)
@@ -61,6 +62,23 @@ class AovModel(LinearModel):
         [5.032, -0.371, 0.494]
         """
         return coefficients.coef(self._fit, complete)
+
+    def vcov(self, complete: bool = False) -> pd.DataFrame:
+        """The covariance matrix of `coef()`.
+
+        >>> aov("mpg ~ wt + I(2 * wt)", dataset("mtcars")).vcov().shape
+        (2, 2)
+        """
+        return super().vcov(complete)
+
+    def confint(self, parm: str | Sequence[str] | None = None, level: float = 0.95, vcov: Any = None) -> pd.DataFrame:
+        """Confidence intervals for `coef()`.
+
+        >>> aov("mpg ~ wt + I(2 * wt)", dataset("mtcars")).confint().shape
+        (2, 2)
+        """
+        table = super().confint(parm, level, vcov)
+        return table[~self._fit.solution.aliased] if parm is None else table
 
 
 @dataclass(frozen=True, repr=False, eq=False)

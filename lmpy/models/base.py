@@ -16,16 +16,16 @@ from lmpy.fit import Fit
 from lmpy.formula.terms import parse_formula
 from lmpy.formula.update import updated
 from lmpy.inference import cases
-from lmpy.printing.parts import Part
 from lmpy.printing.result import Result
+from lmpy.variance.stepwise import Search
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Model(Result):
     #: One fit for each column of the response.
     _fits: Sequence[Fit]
-    #: What `step` printed on its way to this model.
-    _trace: Sequence[Part] = ()
+    #: How `step` came to this model, if it did.
+    _search: Search | None = None
 
     @abstractmethod
     def _single_fit(self, purpose: str) -> Fit:

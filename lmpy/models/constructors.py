@@ -92,7 +92,7 @@ def build(request: Request) -> Model:
     terms = request.terms()
     if (error := error_term(terms)) is not None:
         fit, strata = fit_strata(request, terms, error)
-        return StrataModel([fit], (), strata)
+        return StrataModel([fit], None, strata)
     fits = fit_model(request)
     if len(fits) > 1:
         raise LmpyError("aov takes one response at a time; lm fits several")

@@ -15,7 +15,7 @@ from lmpy.inference.results import AnovaTable
 from lmpy.inference.summary import Summary, summarise
 from lmpy.models.influence import SingleResponse
 from lmpy.printing.parts import Part
-from lmpy.variance import selection
+from lmpy.variance import selection, stepwise
 from lmpy.variance.compare import anova
 
 
@@ -244,7 +244,7 @@ class LinearModel(SingleResponse):
         return selection.drop1(self._fit, scope, scale, test, k)
 
     def add1(self, scope: Any, *, scale: float = 0, test: str = "none", k: float = 2) -> AnovaTable:
-        """The fit with each further term of `scope`: a formula such as "~ . + x", or a list of terms.
+        """The fit with each further term of `scope`: a formula such as "~ . + x", a larger fit, or a list.
 
         >>> lm("mpg ~ wt", dataset("mtcars")).add1("~ . + hp").to_frame()["AIC"].round(2).tolist()
         [73.22, 63.84]
@@ -269,5 +269,10 @@ class LinearModel(SingleResponse):
         >>> lm("mpg ~ .", dataset("mtcars")).step(trace=False).formula
         'mpg ~ wt + qsec + am'
         """
-        fit, history = selection.step(self._fit, scope, scale, direction, trace, steps, k)
-        return type(self)([fit], history)
+        fit, search = stepwise.step(self._fit, scope, scale, direction, trace, steps, k)
+        return type(self)([fit], search)
+
+    @property
+    def steps(self) -> pd.DataFrame | None:
+        """For a fit from `step`, the moves that led to it: R's `step(fit)$anova`."""
+        return None if self._search is None else self._search.to_frame()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+import numpy as np
 import pandas as pd
 
 from lmpy.errors import LmpyError
@@ -87,8 +88,9 @@ class MultivariateModel(SingleStratum, RefusesTheRest):
 
     def predict(self, newdata: Any = None, *, rankdeficient: str = "NA", **others: Any) -> pd.DataFrame:
         """The predicted means. As in R, there are no intervals."""
-        if others:
-            self._single_fit(f"predict with `{next(iter(others))}`")
+        for name, value in others.items():
+            if (name, value) not in (("interval", "none"), ("se_fit", False), ("type", "response")):
+                self._single_fit(f"predict with `{name}`")
         return self._side_by_side(lambda fit: predict(fit, newdata, rankdeficient=rankdeficient))
 
     def sigma(self) -> pd.Series:
@@ -99,9 +101,10 @@ class MultivariateModel(SingleStratum, RefusesTheRest):
         """The residual sums of squares."""
         return pd.Series([fit.rss for fit in self._fits], responses.response_labels(self._fits))
 
-    def vcov(self) -> pd.DataFrame:
+    def vcov(self, complete: bool = True) -> pd.DataFrame:
         """The covariances of all the coefficients, named response:coefficient."""
-        return responses.joint_covariance(self._fits)
+        kept = ~np.tile(self._fits[0].solution.aliased, len(self._fits)) | complete
+        return responses.joint_covariance(self._fits).iloc[kept, kept]
 
     def confint(self, parm: Any = None, level: float = 0.95) -> pd.DataFrame:
         """Confidence intervals for all the coefficients, or those named as response:coefficient."""

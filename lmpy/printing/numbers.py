@@ -19,24 +19,24 @@ MaybeNumber = float | None
 class Printed(str):
     """A number as printed, which still knows its full-precision value."""
 
-    __slots__ = ("noise", "value")
+    __slots__ = ("margin", "noise", "value")
 
     value: float
     #: The size below which it is only rounding noise, beside the numbers it was printed with.
     noise: float
+    #: How far R's own value may be from it, where R computes it roughly.
+    margin: float
 
-    def __new__(cls, text: str, value: MaybeNumber = None, noise: float = 0) -> Printed:
+    def __new__(cls, text: str, value: MaybeNumber = None, noise: float = 0, margin: float = 0) -> Printed:
         self = str.__new__(cls, text)
-        self.value, self.noise = math.nan if value is None else value, noise
+        self.value, self.noise, self.margin = math.nan if value is None else value, noise, margin
         return self
 
 
-class Approximate(Printed):
-    """A number that R finds by an iteration, which can leave its last digit one off."""
-
-
-def approximate(cells: Iterable[Printed]) -> list[Printed]:
-    return [Approximate(cell, cell.value, cell.noise) for cell in cells]
+def with_leeway(cells: Sequence[Printed], noise: Any = 0, margin: Any = 0) -> list[Printed]:
+    """The cells with another `noise` and `margin`: one for all, or one each."""
+    noises, margins = (each if hasattr(each, "__len__") else [each] * len(cells) for each in (noise, margin))
+    return [Printed(cell, cell.value, *own) for cell, *own in zip(cells, noises, margins, strict=True)]
 
 
 def count(number: float) -> Printed:

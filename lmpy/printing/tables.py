@@ -16,6 +16,7 @@ from lmpy.printing.numbers import (
     format_p_values,
     format_rounded,
     format_zapped,
+    with_leeway,
 )
 from lmpy.printing.parts import Column, Legend, Part, Table
 from lmpy.settings import current
@@ -68,9 +69,11 @@ def coefficient_table(
     decimals = max(1, digits - 1 - math.floor(math.log10(smallest)))
     # Coefficients are in units of their own: one is noise only beside its standard error.
     noises = [1e-9 * (error or 0) for error in errors] + [0] * len(errors)
+    # Where the smallest is a power of ten, R's may fall just short of it, and be rounded to one more decimal first.
+    margin = 0.5 * 10.0 ** -(decimals + 1) if abs(math.remainder(math.log10(smallest), 1)) < 1e-12 else 0
     texts = _without_false_zeros(format_rounded(both, decimals, digits), digits)
     cells = [
-        *split_columns([Printed(text, text.value, noise) for text, noise in zip(texts, noises, strict=True)], 2),
+        *split_columns(with_leeway(texts, noises, margin), 2),
         format_rounded(statistics, _test_digits(digits), digits),
     ]
     return _with_p_values(rows, columns, cells, digits, signif_stars, missing="NA")
@@ -85,7 +88,7 @@ def anova_table(rows: Sequence[str], columns: Mapping[str, Numbers], digits: int
             cells.append(format_rounded(values, _test_digits(digits), digits))
         elif not label.startswith("Pr("):
             texts = format_zapped(values, digits, digits)
-            cells.append([Printed(text, text.value, noise) for text in texts] if label == "Sum of Sq" else texts)
+            cells.append(with_leeway(texts, noise) if label == "Sum of Sq" else texts)
     return _with_p_values(rows, columns, cells, digits, None, missing="")
 
 

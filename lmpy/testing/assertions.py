@@ -13,10 +13,9 @@ import pandas as pd
 from lmpy.design.scope import row_names
 from lmpy.errors import LmpyError
 from lmpy.fit import Fit
-from lmpy.printing.numbers import Printed, format_numbers, with_na
-from lmpy.printing.parts import Line, Part, Vector
+from lmpy.printing.numbers import Printed, format_numbers, with_leeway, with_na
+from lmpy.printing.parts import Column, Line, Part, Table, Vector
 from lmpy.printing.result import Result
-from lmpy.printing.tables import matrix_table
 from lmpy.printing.text import render_text
 from lmpy.settings import options
 from lmpy.testing.causes import likely_cause
@@ -61,10 +60,15 @@ def assert_matches_r(result: Any, expected: str | os.PathLike[str], *, exact: bo
         return
     with options(show_signif_stars=True):
         comparison = Comparison(layout(), lines)
-        if comparison.matches or (
-            comparison.parting is None and any(_matches_at(digits, layout, lines) for digits in range(3, 20))
-        ):
+        if comparison.matches and not comparison.other_lengths:
             return
+        # R's second roundings, and the length of its numbers, depend on the digits that it was set to.
+        tried = [comparison, *(_at_digits(each, layout, lines) for each in range(3, 20) if comparison.parting is None)]
+    if matching := [each for each in tried if each.matches]:
+        closest = min(matching, key=lambda each: len(each.other_lengths))
+        if not closest.ends_short:
+            return
+        raise AssertionError("the result differs from R's. Likely cause: R's text is cut off, in its last number.")
     fit = getattr(result, "_fit", None)
     cause = likely_cause(fit if isinstance(fit, Fit) else None, text, comparison)
     report = [f"the result differs from R's. Likely cause: {cause}."]
@@ -74,25 +78,32 @@ def assert_matches_r(result: Any, expected: str | os.PathLike[str], *, exact: bo
     raise AssertionError("\n".join(report + [f"  {comparison.parting}"] * bool(comparison.parting)))
 
 
-def _matches_at(digits: int, layout: Callable[[], list[Part]], lines: list[str]) -> bool:
-    """R's second roundings depend on the digits that it was set to."""
+def _at_digits(digits: int, layout: Callable[[], list[Part]], lines: list[str]) -> Comparison:
     with options(digits=digits):
-        return Comparison(layout(), lines).matches
+        return Comparison(layout(), lines)
 
 
 def _layout_of(result: Any, with_trace: bool) -> Callable[[], list[Part]]:
     if isinstance(result, Result):
-        trace = getattr(result, "_trace", ()) if with_trace else ()
-        return lambda: [*trace, *result._layout()]
+        search = getattr(result, "_search", None) if with_trace else None
+        return lambda: [*(search._layout() if search else ()), *result._layout()]
     if isinstance(result, str):
         return lambda: [_printed_line(line) for line in output_lines(result)]
     if isinstance(result, pd.DataFrame) and all(map(pd.api.types.is_numeric_dtype, result.dtypes)):
-        return lambda: [matrix_table(result.set_axis(row_names(result.index)))]
+        return lambda: [
+            Table(row_names(result.index), [Column(str(name), _cells(column)) for name, column in result.items()])
+        ]
     if isinstance(result, pd.Series) and pd.api.types.is_numeric_dtype(result):
-        return lambda: [Vector(row_names(result.index), format_numbers(with_na(result.astype(float))))]
+        return lambda: [Vector(row_names(result.index), _cells(result))]
     raise LmpyError(
         f"assert_matches_r takes a result that prints, or a Series or frame of numbers, not a {type(result).__name__}"
     )
+
+
+def _cells(numbers: pd.Series) -> list[Printed]:
+    """Bare numbers may be in any units, so one counts as noise only if it is lost in the largest's last bits."""
+    cells = format_numbers(with_na(numbers.astype(float)))
+    return with_leeway(cells, [cell.noise if abs(cell.value) <= 1e-3 * cell.noise else 0 for cell in cells])
 
 
 def _printed_line(line: str) -> Line:

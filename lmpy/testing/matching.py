@@ -38,6 +38,9 @@ class Comparison:
     def __init__(self, parts: Iterable[Part], lines: list[str]) -> None:
         self.differences: list[Difference] = []
         self.parting: str | None = None
+        #: The numbers, counted from 1, that agree but differ in length from lmpy's, and by how much.
+        self.other_lengths: dict[int, int] = {}
+        self._numbers_read = 0
         self._cursor = Cursor(lines)
         try:
             for part in parts:
@@ -50,6 +53,11 @@ class Comparison:
     @property
     def matches(self) -> bool:
         return not self.differences and self.parting is None
+
+    @property
+    def ends_short(self) -> bool:
+        """Whether all numbers have lmpy's digits, but for the last, which has fewer."""
+        return list(self.other_lengths) == [self._numbers_read] and self.other_lengths[self._numbers_read] < 0
 
     def _match(self, part: Part) -> None:
         match part:
@@ -76,6 +84,10 @@ class Comparison:
             raise Mismatch(f"{row} {column}: R has {cursor.rest or 'nothing'} where lmpy has {ours.strip()}")
         elif not agrees(theirs, ours):
             self.differences.append(Difference(row, column, theirs, ours))
+        else:
+            self._numbers_read += 1
+            if len(theirs) != len(ours.strip()) and abs(ours.value) > ours.noise:
+                self.other_lengths[self._numbers_read] = len(theirs) - len(ours.strip())
 
     def _line(self, line: Line) -> None:
         cursor = self._cursor

@@ -6,7 +6,7 @@ import math
 import re
 import sys
 
-from lmpy.printing.numbers import Approximate, Printed
+from lmpy.printing.numbers import Printed
 
 NUMBER = re.compile(r"(?:< *)?-?(?:[0-9]{1,400}(?:\.[0-9]{0,400})?(?:e[-+]?[0-9]{1,3})?|Inf)|NaN|NA")
 STARS = re.compile(r"\*{1,3}|\.")
@@ -81,17 +81,13 @@ def agrees(theirs: str, ours: Printed) -> bool:
         return value < sys.float_info.epsilon * (1 + 1e-6) and _rounds(theirs.lstrip("< "), sys.float_info.epsilon)
     # R rounds some numbers twice, or pads them with zeros afterwards; lmpy's text follows it in that.
     same_text = theirs == ours.strip()
-    return (
-        same_text
-        or _rounds(theirs, value, 1 if isinstance(ours, Approximate) else 0.5)
-        or max(abs(printed), abs(value)) <= ours.noise
-    )
+    return same_text or _rounds(theirs, value, ours.margin) or max(abs(printed), abs(value)) <= ours.noise
 
 
-def _rounds(text: str, value: float, last_digits: float = 0.5) -> bool:
+def _rounds(text: str, value: float, margin: float = 0) -> bool:
     mantissa, _, exponent = text.partition("e")
     if exponent and float(mantissa) == 0:
         return value == 0
     last_digit = float(f"1e{int(exponent or 0) - len(mantissa.partition('.')[2])}")
-    # The margin lets a tie go either way, and allows for R's own rounding errors.
-    return abs(float(text) - value) <= last_digit * (last_digits + 1e-6) + 1e-13 * abs(value)
+    # A tie may go either way, and there is room for R's own rounding errors.
+    return abs(float(text) - value) <= last_digit * 0.500001 + margin + 1e-13 * abs(value)

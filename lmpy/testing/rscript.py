@@ -9,7 +9,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -89,8 +89,16 @@ class _Job:
         if scope.data_name in names:
             columns = self._convertible(scope.data) | columns
         others = {name: scope.env[name] for name in names if name in scope.env and name not in columns}
-        if frames := [name for name, each in others.items() if isinstance(each, pd.DataFrame)]:
+        if frames := [
+            name
+            for name, each in others.items()
+            if isinstance(each, pd.DataFrame) and ("column", name) not in fit.memory
+        ]:
             raise LmpyError(f"run_in_r cannot send the frame '{frames[0]}'; pass it as `data`")
+        # R's integers overflow, so they are sent as such only where they label a factor: 100000, not 1e+05.
+        labelling = {name for variable in fit.design.factors for name in names_in(variable)}
+        for name in {name for name, value in columns.items() if value.kind == "integer"} - labelling:
+            columns[name] = replace(columns[name], kind="numeric")
         self._values("columns", columns)
         self._values("env", {name: evaluator.value(Name(name)) for name, each in others.items() if not callable(each)})
         self._strings("rows", make_unique(row_names(scope.data.index)))

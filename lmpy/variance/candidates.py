@@ -50,6 +50,10 @@ class Trial:
     assign: Array
     solution: Solution
 
+    @staticmethod
+    def of(fit: Fit) -> Trial:
+        return Trial(fit.terms, fit.factor, fit.design.assign, fit.solution)
+
 
 class Workbench:
     """Holds the R factor of some design, and goes back to the rows only for columns that it lacks."""

@@ -20,7 +20,7 @@ from lmpy.linalg.solve import solve_triangle
 from lmpy.printing.numbers import format_numbers, format_zapped, with_na
 from lmpy.printing.parts import BLANK, Column, Heading, Line, Part, Table, Vector
 from lmpy.printing.result import Result
-from lmpy.printing.tables import split_columns, table_digits
+from lmpy.printing.tables import split_columns
 from lmpy.settings import current
 
 
@@ -141,7 +141,7 @@ class ModelTables(Result):
         return pd.concat(frames)
 
     def _layout(self) -> list[Part]:
-        digits = table_digits(3)
+        digits = 4  # Whatever options(digits) says, as in R.
         parts: list[Part] = [Heading(f"Tables of {'means' if self._means else 'effects'}")]
         if self.grand_mean is not None:
             parts += [Line("Grand mean"), Vector([""], format_zapped([self.grand_mean], current().digits))]

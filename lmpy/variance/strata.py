@@ -14,6 +14,7 @@ from lmpy.design.frame import model_frames
 from lmpy.design.rows import Rows
 from lmpy.errors import LmpyError, ieee
 from lmpy.fit import Fit, fit_reduced, reduce_rows, survey_and_design
+from lmpy.formula.deparse import label
 from lmpy.formula.terms import Formula, Terms, expand, is_call_to
 from lmpy.formula.tree import Call, Chain, Node, Number, Parens, fault_at
 from lmpy.formula.update import with_terms
@@ -56,18 +57,15 @@ class Stratum:
         return pd.Series(self.solution.estimates, [self.design.names[j] for j in self.columns[self.solution.kept]])
 
     def split_sources(self, split: Split) -> list[Source]:
-        """The sources, each followed by the named groups of its contrasts, which count from 1."""
-        owners, sources = self.design.assign[self.columns[self.solution.kept]], []
-        labels = [INTERCEPT, *self.design.terms.labels]
+        """The sources, each followed by the named groups of its contrasts."""
+        kept, sources = self.columns[self.solution.kept], []
         for source in self.sources:
             sources.append(source)
-            effects = self.solution.effects[owners == labels.index(source.label), 0]
-            for name, numbers in split.get(source.label, {}).items():
-                chosen = np.atleast_1d(numbers)
-                if not np.isin(chosen, np.arange(1, source.df + 1)).all():
-                    raise LmpyError(f"'split' counts the contrasts of {source.label} from 1 to {source.df}")
-                squares = float(np.square(effects[chosen.astype(int) - 1]).sum())
-                sources.append(Source(f"  {source.label}: {name}", len(chosen), squares))
+            if split and source.label != INTERCEPT:
+                term = self.design.terms.labels.index(source.label)
+                for name, columns in _contrast_groups(self.design, term, split):
+                    effects = self.solution.effects[np.isin(kept, columns), 0]
+                    sources.append(Source(f"  {source.label}: {name}", len(effects), float(np.square(effects).sum())))
         return sources
 
     @ieee
@@ -135,10 +133,40 @@ def aov_summary(strata: Sequence[Stratum], note: Sequence[str], intercept: bool,
         if stratum.residual.df:
             sources.append(stratum.residual)
         else:
-            columns = {label: columns[label][:-1] for label in ("Df", "Sum Sq", "Mean Sq")}
+            columns = {name: columns[name][:-1] for name in ("Df", "Sum Sq", "Mean Sq")}
         if stratum.name != INTERCEPT:
             tables[stratum.name] = AnovaTable([], [source.label.ljust(width) for source in sources], columns)
     return AovSummary(tables, note)
+
+
+def _contrast_groups(design: Design, term: int, split: Split) -> list[tuple[str, Array]]:
+    """The named groups of a term's columns: its own, or those that the groups of its factors cross into."""
+    columns, own = design.columns_of(term), design.terms.labels[term]
+    if own in split:
+        return [(name, columns[_from_one(numbers, len(columns), own)]) for name, numbers in split[own].items()]
+    groups, stride = [("", np.ones(len(columns), bool))], 1
+    contrasted = dict(design.crossings[term])
+    for variable in design.terms.terms[term]:
+        factor = design.factors.get(variable)
+        count = 1 if factor is None else len(factor.suffixes if contrasted[variable] else factor.levels)
+        if label(variable) in split:
+            contrast = np.arange(len(columns)) // stride % count
+            groups = [
+                (
+                    f"{former}.{name}".removeprefix("."),
+                    mask & np.isin(contrast, _from_one(numbers, count, label(variable))),
+                )
+                for name, numbers in split[label(variable)].items()
+                for former, mask in groups
+            ]
+        stride *= count
+    return [(name, columns[mask]) for name, mask in groups if name]
+
+
+def _from_one(numbers: int | Sequence[int], count: int, term: str) -> Array:
+    if not np.isin(numbers, np.arange(1, count + 1)).all():
+        raise LmpyError(f"'split' counts the contrasts of {term} from 1 to {count}")
+    return np.atleast_1d(numbers).astype(int) - 1
 
 
 def error_term(terms: Terms) -> Call | None:

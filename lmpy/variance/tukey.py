@@ -14,7 +14,7 @@ from lmpy.arrays import Array
 from lmpy.errors import LmpyError, ieee, probability
 from lmpy.fit import unwrap
 from lmpy.formula.deparse import quoted_name
-from lmpy.printing.numbers import approximate, format_number, format_numbers, format_rounded, with_na
+from lmpy.printing.numbers import format_number, format_numbers, format_rounded, with_leeway, with_na
 from lmpy.printing.parts import BLANK, Code, Column, Heading, Line, Part, Table
 from lmpy.printing.result import Result
 from lmpy.settings import current
@@ -47,7 +47,12 @@ def tukey_hsd(
         )
         for term in factor_terms(model, which)
     }
-    return TukeyHSD(tables, level, ordered, model.request.call_lines(500))
+    return TukeyHSD(tables, level, ordered, model.request.call_lines(500), _error_in_r(model.df_residual))
+
+
+def _error_in_r(df: int) -> float:
+    """How far R's studentized range was measured to be from scipy's exact one: in p, and relatively in quantiles."""
+    return 1e-3 if df < 5 else 1e-4 if df < 10 or df > 25_000 else 5e-8
 
 
 def _differences(cells: Cells, sigma: float, df: int, level: float, ordered: bool) -> pd.DataFrame:
@@ -91,6 +96,7 @@ class TukeyHSD(Result):
     conf_level: float
     _ordered: bool
     _call: list[str]
+    _error_in_r: float
 
     def __getitem__(self, term: str) -> pd.DataFrame:
         return self._tables[term].copy()
@@ -118,6 +124,11 @@ class TukeyHSD(Result):
         for term, frame in self._tables.items():
             cells = [format_numbers(with_na(frame[label])) for label in ("diff", "lwr", "upr")]
             cells.append(format_rounded(with_na(frame["p adj"]), current().digits))
-            columns = map(Column, frame.columns, [cells[0], *map(approximate, cells[1:])])
+            margins = [self._error_in_r * (frame["upr"] - frame["diff"]).to_numpy()] * 2 + [self._error_in_r]
+            columns = map(
+                Column,
+                frame.columns,
+                [cells[0], *(with_leeway(*each) for each in zip(cells[1:], [0] * 3, margins, strict=True))],
+            )
             parts += [Heading(f"${quoted_name(term)}"), Table(list(frame.index), list(columns)), BLANK]
         return parts

@@ -2,9 +2,11 @@
 
 from lmpy.design.functions import (  # noqa: F401
     bases,
+    codings,
     conversions,
     factors,
     indexing,
+    intervals,
     mathematics,
     operators,
     splines,

@@ -16,6 +16,8 @@ from lmpy.design.functions.table import Invocation, function
 from lmpy.design.values import FALSE, TRUE, Value, factor_codes
 from lmpy.errors import LmpyError
 
+HIGHEST_DEGREE = 50
+
 
 def _as_matrix(x: Value) -> Array:
     return x.numbers if x.data.ndim == 2 else x.numbers[:, None]
@@ -113,6 +115,8 @@ def _recurrence(call: Invocation, x: Value, column: int, highest: int) -> tuple[
     distinct = numbers.reduce(lambda each: np.unique(each)[: highest + 1], lambda a, b: np.union1d(a, b)[: highest + 1])
     if len(distinct) <= highest:
         raise LmpyError(f"'degree' must be less than number of unique points, which is {len(distinct)}")
+    if highest > HIGHEST_DEGREE:
+        raise LmpyError(f"'degree' must be at most {HIGHEST_DEGREE}")
     centre = chunks.mean(numbers)
     if not math.isfinite(centre):
         raise LmpyError("NA/NaN/Inf in 'x'")

@@ -1,32 +1,21 @@
-"""Functions that make factors and choose their contrasts."""
+"""Functions that make factors."""
 
 from __future__ import annotations
 
-import itertools
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from lmpy import chunks
-from lmpy.arrays import Array
 from lmpy.design.collation import collated
-from lmpy.design.contrasts import Contrast
 from lmpy.design.functions.table import Invocation, function
-from lmpy.design.values import FALSE, TRUE, Value, coded, numeric, recycled, text
+from lmpy.design.values import FALSE, Value, coded, recycled, text
 from lmpy.errors import LmpyError, listing, suggestion
 from lmpy.formula.deparse import deparse
-from lmpy.formula.tree import Name, Node, String
-from lmpy.settings import CONTRAST_NAMES
+from lmpy.formula.tree import Name, Node
 
 _GROUP_SUMMARIES = ("mean", "median", "min", "max", "sum")
-_CONTRAST_SPELLINGS = {
-    spelled: name
-    for name in CONTRAST_NAMES
-    for spelled in (name, name.removeprefix("contr."), name.removeprefix("contr.").title())
-}
 
 
 def _distinct(piece: Value) -> Value:
@@ -62,7 +51,7 @@ def _in_levels(call: Invocation, x: Value, levels: tuple[str, ...]) -> Value:
     return Value("factor", codes, levels, x.ordered)
 
 
-def _as_factors(call: Invocation, values: Sequence[Value]) -> list[Value]:
+def as_factors(call: Invocation, values: Sequence[Value]) -> list[Value]:
     levels = call.remember(lambda: [x.levels if x.kind == "factor" else _found_levels(call, x) for x in values])
     return [_in_levels(call, x, own) for x, own in zip(values, levels, strict=True)]
 
@@ -110,19 +99,19 @@ def _with_na_level(x: Value) -> Value:
 
 @function("as.factor", "as.ordered", rows="x", by_label=True)
 def as_factor(call: Invocation, x: Value) -> Value:
-    return replace(_as_factors(call, [x])[0], ordered=x.ordered or call.name.endswith("ordered"))
+    return replace(as_factors(call, [x])[0], ordered=x.ordered or call.name.endswith("ordered"))
 
 
 @function("addNA", rows="x", by_label=True)
 def add_na(call: Invocation, x: Value) -> Value:
-    return _with_na_level(_as_factors(call, [x])[0])
+    return _with_na_level(as_factors(call, [x])[0])
 
 
 @function("relevel", rows="x")
 def relevel(call: Invocation, x: Value, ref: Value) -> Value:
     if x.ordered or not x.is_coded:
         raise LmpyError("'relevel' only for (unordered) factors; wrap a numeric column in factor()")
-    (x,) = _as_factors(call, [x])
+    (x,) = as_factors(call, [x])
     if ref.is_coded:
         first = ref.string("ref")
         if first not in x.levels:
@@ -190,7 +179,7 @@ def interaction(
     # A model drops unused levels anyway, so `drop` would change only what as.numeric() of the result gives.
     if drop.flag("drop") and call.context.scope.partitions is not None:
         raise LmpyError("'interaction' with drop = TRUE cannot be computed across partitions; leave `drop` out")
-    return crossed(call, _as_factors(call, values), sep.string("sep"), lex_order.flag("lex.order"), drop.flag("drop"))
+    return crossed(call, as_factors(call, values), sep.string("sep"), lex_order.flag("lex.order"), drop.flag("drop"))
 
 
 @function("gl")
@@ -208,103 +197,3 @@ def gl(
     call.check_length(size)
     names = [str(i + 1) for i in range(count)] if labels is None else _labels(labels, count)
     return coded("factor", np.arange(size) // run % count, names, ordered.flag("ordered"))
-
-
-@function("cut", rows="x")
-def cut(
-    call: Invocation,
-    x: Value,
-    breaks: Value,
-    labels: Value | None = None,
-    include_lowest: Value = FALSE,
-    right: Value = TRUE,
-    dig_lab: Value = numeric(3),
-    ordered_result: Value = FALSE,
-) -> Value:
-    if x.is_coded or x.is_time:
-        raise LmpyError("'x' must be numeric")
-    edges, numbers = call.remember(lambda: _edges(call, x, breaks)), x.flat.numbers
-    closed_right, includes_end = right.flag("right"), include_lowest.flag("include.lowest")
-    codes = np.searchsorted(edges, numbers, side="left" if closed_right else "right") - 1
-    if includes_end:
-        codes[numbers == edges[0 if closed_right else -1]] = 0 if closed_right else len(edges) - 2
-    codes[codes == len(edges) - 1] = -1
-    if labels is not None and labels.kind == "logical" and not labels.flag("labels"):
-        return numeric(np.where(codes < 0, np.nan, codes + 1), "integer")
-    if labels is not None and labels.data.size != len(edges) - 1:
-        raise LmpyError("number of intervals and length of 'labels' differ")
-    digits = min(dig_lab.whole("dig.lab", 1), 22)
-    names = _interval_labels(edges, digits, closed_right, includes_end) if labels is None else labels.strings()
-    return coded("factor", codes, names, ordered_result.flag("ordered_result"))
-
-
-def _edges(call: Invocation, x: Value, breaks: Value) -> Array:
-    call.check_shape(1, breaks.data.size)
-    if breaks.data.size != 1:
-        edges = np.sort(breaks.flat.numbers[~breaks.flat.missing])
-        if len(edges) < 2 or (edges[1:] == edges[:-1]).any():
-            raise LmpyError("'breaks' are not unique")
-        return edges
-    if not 2 <= breaks.number("breaks") < np.inf:
-        raise LmpyError("invalid number of intervals")
-    call.check_shape(1, breaks.number("breaks"))
-    low, high = chunks.extremes(call.known_numbers(x))
-    if not math.isfinite(high - low):
-        raise LmpyError("'x' must have finite values to be cut into equal intervals")
-    margin = (high - low or abs(low) or 1) / 1000
-    count = breaks.whole("breaks") + 1
-    edges = np.linspace(low, high, count) if high > low else np.linspace(low - margin, high + margin, count)
-    edges[[0, -1]] = low - margin, high + margin
-    return edges
-
-
-def _interval_labels(edges: Array, digits: int, closed_right: bool, includes_end: bool) -> list[str | None]:
-    infinity = " Inf" if edges[0] == -np.inf else "Inf"
-    for tried in range(digits, max(12, digits) + 1):
-        ends = [
-            f"{edge + 0.0:.{tried}g}" if math.isfinite(edge) else infinity if edge > 0 else "-Inf" for edge in edges
-        ]
-        if len(set(ends)) == len(ends):
-            break
-    else:
-        return [f"Range_{i}" for i in range(1, len(edges))]
-    names = [f"({a},{b}]" if closed_right else f"[{a},{b})" for a, b in itertools.pairwise(ends)]
-    if includes_end and closed_right:
-        names[0] = "[" + names[0][1:]
-    elif includes_end:
-        names[-1] = names[-1][:-1] + "]"
-    return [*names]
-
-
-@function("C", rows="object", by_label=True, quoted="contr")
-def with_contrast(
-    call: Invocation,
-    object_: Value,
-    contr: Node | None = None,
-    how_many: Value | None = None,
-    base: Value | None = None,
-) -> Value:
-    (x,) = _as_factors(call, [object_])
-    if contr is None and how_many is None and base is None:
-        return x
-    spelled = contr.name if isinstance(contr, Name) else contr.value if isinstance(contr, String) else None
-    columns = None if how_many is None else how_many.whole("how.many", 1)
-    if contr is None or spelled in _CONTRAST_SPELLINGS:
-        name = _CONTRAST_SPELLINGS[spelled or ("poly" if x.ordered else "treatment")]
-        return replace(x, contrast=Contrast(name, 1 if base is None else base.whole("base", 1), how_many=columns))
-    given = call.context.value(contr)
-    if (given.per_row and call.context.scope.partitions is not None) or not np.isfinite(given.numbers).all():
-        raise LmpyError("a contrast matrix must hold finite constants")
-    matrix = given.numbers if given.data.ndim == 2 else given.numbers[:, None]
-    return replace(x, contrast=Contrast(matrix=matrix, suffixes=given.columns, how_many=columns))
-
-
-@function(*CONTRAST_NAMES)
-def contrast_matrix(call: Invocation, n: Value, base: Value = numeric(1)) -> Value:
-    count = n.whole("n", 2) if len(n) == 1 else n.data.size
-    if count < 2:
-        raise LmpyError("not enough degrees of freedom to define contrasts")
-    call.check_shape(count, count)
-    levels = [str(i + 1) for i in range(count)] if len(n) == 1 else [str(label) for label in n.strings()]
-    matrix, suffixes = Contrast(call.name, base.whole("base", 1)).coding(levels)
-    return Value("numeric", matrix, columns=tuple(suffixes))

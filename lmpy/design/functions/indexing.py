@@ -119,7 +119,12 @@ def nrow(call: Invocation, x: Any) -> Value:
 def _columns(call: Invocation, x: Any) -> list[Value]:
     if not isinstance(x, pd.DataFrame):
         return [_vector(x)]
-    return [call.context.frame_column(x, str(label)) for label in x.columns]
+    return [call.context.frame_column(x, name) for name in _names(call, x)]
+
+
+def _names(call: Invocation, frame: pd.DataFrame) -> tuple[str, ...]:
+    """The frame's columns at the fit; new data may have others too, or another order."""
+    return call.remember(lambda: tuple(map(str, frame.columns)))
 
 
 @function("as.matrix", raw=True)
@@ -127,7 +132,7 @@ def as_matrix(call: Invocation, x: Any) -> Value:
     columns = _columns(call, x)
     if not columns:
         raise LmpyError("the data frame has no columns")
-    names = tuple(map(str, x.columns)) if isinstance(x, pd.DataFrame) else columns[0].columns
+    names = _names(call, x) if isinstance(x, pd.DataFrame) else columns[0].columns
     return Value(
         "numeric", np.column_stack([each.numbers for each in columns]), columns=names, per_row=columns[0].per_row
     )
@@ -135,6 +140,8 @@ def as_matrix(call: Invocation, x: Any) -> Value:
 
 @function("complete.cases", raw=True)
 def complete_cases(call: Invocation, *values: Any) -> Value:
+    if sum(isinstance(value, pd.DataFrame) for value in values) > 1:
+        raise LmpyError("complete.cases takes one data frame at most")
     columns = [column for value in values for column in _columns(call, value)]
     if len({len(column) for column in columns}) != 1:
         raise LmpyError("not all arguments have the same length")

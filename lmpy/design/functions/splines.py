@@ -8,12 +8,11 @@ import numpy as np
 
 from lmpy import chunks
 from lmpy.arrays import Array
+from lmpy.design.functions.bases import HIGHEST_DEGREE
 from lmpy.design.functions.table import Invocation, function
 from lmpy.design.values import FALSE, Value, numeric
 from lmpy.errors import LmpyError, warn
 from lmpy.formula.deparse import deparse
-
-_HIGHEST_DEGREE = 50
 
 
 @function("bs", rows="x")
@@ -27,8 +26,8 @@ def bs(
     Boundary_knots: Value | None = None,
 ) -> Value:
     power, with_intercept = degree.whole("degree", 1), intercept.flag("intercept")
-    if power > _HIGHEST_DEGREE:
-        raise LmpyError(f"'degree' must be at most {_HIGHEST_DEGREE}")
+    if power > HIGHEST_DEGREE:
+        raise LmpyError(f"'degree' must be at most {HIGHEST_DEGREE}")
     inner, ends = call.remember(lambda: _knots(call, x, df, knots, Boundary_knots, power + with_intercept))
     numbers = x.flat.numbers
     if ((numbers < ends[0]) | (numbers > ends[1])).any():
