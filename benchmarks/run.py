@@ -74,6 +74,8 @@ def imports() -> None:
         subprocess.run([sys.executable, "-c", f"import {modules}"], check=True)
         return time.perf_counter() - start
 
+    # As pip does on installing it.
+    subprocess.run([sys.executable, "-m", "compileall", "-q", HERE.parent / "lmpy"], check=True)
     runs = [(seconds("lmpy"), seconds("numpy, pandas, scipy.linalg, scipy.special, patsy")) for _ in range(15)]
     ours, floor = map(min, zip(*runs, strict=True))
     print(f"import lmpy: {ours:.3f} s; its libraries alone: {floor:.3f} s; ratio {ours / floor:.2f}\n", flush=True)

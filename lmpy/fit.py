@@ -148,10 +148,6 @@ class Fit:
     def kept_names(self) -> list[str]:
         return [self.design.names[j] for j in self.solution.kept]
 
-    @property
-    def in_memory(self) -> bool:
-        return isinstance(self.pieces, InMemory)
-
     def cases(self, purpose: str) -> Cases:
         """The rows, for something that needs them all at hand."""
         if not isinstance(self.pieces, InMemory):

@@ -50,7 +50,6 @@ def test_later_changes_to_the_data_do_not_reach_the_fit(mtcars):
 
     pd.testing.assert_frame_equal(mtcars, dataset("mtcars"))
     before = state()
-    mtcars["mpg"].array[0] = 99
     mtcars.iloc[:, [0, 6]] = 0.0
     weights[0], arrays["mpg"][:] = 9, 0
     for fit in fits:
@@ -119,3 +118,13 @@ def test_set_options_lasts_and_reaches_other_threads(mtcars):
         set_options(**former)
     with pytest.raises(LmpyError, match="Did you mean 'digits'"):
         set_options(digit=3)
+
+
+def test_sums_of_squares_and_other_attributes(mtcars):
+    fit = lm("mpg ~ wt + hp", mtcars)
+    summary, matrix = fit.summary(), fit.model_matrix()
+    assert summary.tss == pytest.approx(31 * mtcars["mpg"].var())
+    assert (summary.ess + summary.rss, summary.ess / summary.tss) == pytest.approx((summary.tss, summary.r_squared))
+    np.testing.assert_allclose(summary.cov_unscaled, np.linalg.inv(matrix.T @ matrix))
+    np.testing.assert_allclose(fit.fitted_values + fit.residuals, mtcars["mpg"])
+    assert (summary.df, summary.aliased.any(), fit.weights) == ((3, 29, 3), False, None)

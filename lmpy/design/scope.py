@@ -18,7 +18,6 @@ from lmpy.errors import LmpyError, listing
 
 NO_DATA = pd.DataFrame()
 _COPIES_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
-_MOST_CELLS_COPIED = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +87,7 @@ def as_frame(data: Any, argument: str = "data") -> pd.DataFrame:
     if isinstance(data, pd.DataFrame):
         if isinstance(data.columns, pd.MultiIndex):
             raise LmpyError(f"'{argument}' has several levels of column names; flatten them to one")
-        frame = _private_copy(data)
+        frame = data.copy(deep=not _COPIES_ON_WRITE)
         frame.attrs = {}  # pandas would copy them again for every column read.
         return frame
     if hasattr(data, "to_pandas") and (hasattr(data, "column_names") or hasattr(data, "columns")):
@@ -114,11 +113,6 @@ def as_frame(data: Any, argument: str = "data") -> pd.DataFrame:
         raise LmpyError(f"'{argument}' cannot be made a data frame: {error}") from None
 
 
-def _private_copy(data: Any) -> Any:
-    """Large data is left to pandas' copy on write, which misses only writes to its underlying arrays."""
-    return data.copy(deep=not _COPIES_ON_WRITE or data.size <= _MOST_CELLS_COPIED)
-
-
 def snapshot(env: Any) -> dict[str, Any]:
     """Copies of the entries of `env` that a formula could use."""
     if not isinstance(env, Mapping):
@@ -126,7 +120,7 @@ def snapshot(env: Any) -> dict[str, Any]:
     kept = {}
     for name, value in env.items():
         if isinstance(value, pd.Series | pd.DataFrame):
-            kept[name] = _private_copy(value)
+            kept[name] = value.copy(deep=not _COPIES_ON_WRITE)
         elif callable(value) or pd.api.types.is_scalar(value):
             kept[name] = value
         elif isinstance(value, list | tuple | range) or hasattr(value, "__array__"):

@@ -24,6 +24,7 @@ from lmpy.formula.tree import (
     fault_at,
     joined,
     names_in,
+    walk,
 )
 from lmpy.settings import current
 
@@ -89,7 +90,7 @@ def parse_formula(text: object, *, needs_response: bool = True) -> Formula:
 
 def expand(formula: Formula, columns: Iterable[str] | None = None) -> Terms:
     """Work out the terms. `.` stands for the `columns` that the response does not name."""
-    if "." in names_in(formula.right):
+    if DOT in walk(formula.right):
         taken = set(names_in(formula.response)) if formula.response else set()
         others = None if columns is None else [Name(name) for name in dict.fromkeys(columns) if name not in taken]
         formula = replace(formula, right=_without_dot(formula.right, others, bare=True))

@@ -106,22 +106,24 @@ def binary_precedence(operator: str) -> int:
 
 def children(node: Node) -> tuple[Node, ...]:
     match node:
-        case Parens():
-            return (node.inner,)
-        case Unary():
-            return (node.operand,)
         case Chain():
             return node.operands
         case Call():
             return tuple(argument.value for argument in node.arguments)
+        case Parens():
+            return (node.inner,)
+        case Unary():
+            return (node.operand,)
     return ()
 
 
 def walk(node: Node) -> Iterator[Node]:
     """The node and all below it, from left to right."""
-    yield node
-    for child in children(node):
-        yield from walk(child)
+    waiting = [node]
+    while waiting:
+        yield (node := waiting.pop())
+        if type(node) is not Name:
+            waiting += reversed(children(node))
 
 
 def names_in(node: Node) -> list[str]:

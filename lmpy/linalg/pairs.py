@@ -39,10 +39,14 @@ def total(terms: Pair, axis: int, add_up: Callable[[Array], Array] | None = None
     The leading bits of the terms are cut off on a common grid, where they add without error (Rump).
     """
     high, low = terms
-    ceiling = np.ldexp(4.0, np.frexp(np.abs(high).sum(axis, keepdims=True))[1])
+    ceiling = np.ldexp(4.0, np.frexp(np.add.reduce(np.abs(high), axis, keepdims=True))[1])
     leading = (high + ceiling) - ceiling
     rest = (high - leading) + low
-    return two_sum(add_up(leading), add_up(rest)) if add_up else two_sum(leading.sum(axis), rest.sum(axis))
+    return (
+        two_sum(add_up(leading), add_up(rest))
+        if add_up
+        else two_sum(np.add.reduce(leading, axis), np.add.reduce(rest, axis))
+    )
 
 
 def _halves(a: Array) -> Pair:

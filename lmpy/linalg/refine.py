@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterable
 
@@ -39,7 +40,8 @@ def noise_floor(solution: Solution) -> float:
 
 def refine(solution: Solution, steps: int, gradient_at: Callable[[Pair], Pair]) -> Pair | None:
     """Coefficients for all columns, zero where aliased; or None if the problem is too ill-conditioned to improve."""
-    coefficients = solution.padded(solution.estimates, 0), np.zeros(len(solution.aliased))
+    zeros = np.zeros(len(solution.aliased))
+    coefficients = solution.padded(solution.estimates, 0), zeros
     floor = noise_floor(solution)
     limit = 1e-2 * np.hypot(norm(solution.effects[:, 0]), norm(solution.remainder[:, 0]))
     for step in range(steps):
@@ -49,7 +51,7 @@ def refine(solution: Solution, steps: int, gradient_at: Callable[[Pair], Pair]) 
                 return None
             break
         correction = solution.padded(solve_triangle(solution.triangle, change), 0)
-        coefficients, limit = pairs.add(coefficients, (correction, np.zeros_like(correction))), norm(change)
+        coefficients, limit = pairs.add(coefficients, (correction, zeros)), norm(change)
     matters = np.abs(coefficients[0]) * solution.padded(solution.lengths, 0) > floor
     return coefficients[0] * matters + 0.0, coefficients[1] * matters
 
@@ -69,17 +71,20 @@ def exact_residuals(block: Block, coefficients: Pair) -> Pair:
 
 def exact_gradient(blocks: Iterable[Block], coefficients: Pair) -> Pair:
     """X'W(y - Xb), which is zero at the solution."""
-    gradient = np.zeros(len(coefficients[0])), np.zeros(len(coefficients[0]))
-    for block in blocks:
-        residuals = exact_residuals(block, coefficients)
-        if block.weights is not None:
-            residuals = pairs.multiply(block.weights, residuals)
-        part, plain = np.zeros((2, len(block.source))), block.plain_columns
-        part[:, plain] = pairs.total(pairs.multiply(block.products[block.varying :], residuals), axis=1)
-        for line in range(block.varying):
-            columns = block.source == line
-            high, low = pairs.total(pairs.multiply(block.data[line], residuals), 0, block.by_cell)
-            terms = pairs.multiply(block.coding[:, columns], (high[:, None], low[:, None]))
-            part[:, columns] = pairs.total(terms, axis=0)
-        gradient = pairs.add(gradient, (part[0], part[1]))
-    return gradient
+    parts = [_block_gradient(block, coefficients) for block in blocks]
+    return functools.reduce(pairs.add, parts) if parts else (np.zeros_like(coefficients[0]),) * 2
+
+
+def _block_gradient(block: Block, coefficients: Pair) -> Pair:
+    residuals = exact_residuals(block, coefficients)
+    if block.weights is not None:
+        residuals = pairs.multiply(block.weights, residuals)
+    gradient = np.zeros((2, len(block.source)))
+    gradient[:, block.plain_columns] = pairs.total(pairs.multiply(block.products[block.varying :], residuals), axis=1)
+    for line in range(block.varying):
+        columns = block.source == line
+        high, low = pairs.total(pairs.multiply(block.data[line], residuals), 0, block.by_cell)
+        gradient[:, columns] = pairs.total(
+            pairs.multiply(block.coding[:, columns], (high[:, None], low[:, None])), axis=0
+        )
+    return gradient[0], gradient[1]

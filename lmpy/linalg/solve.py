@@ -152,10 +152,10 @@ def _sift_panel(work: Array, panel: range, kept: list[int], least: Array, most_r
         if len(kept) == most_rank or length < least[j] or length == 0:
             rest[:, 0] = 0
             continue
-        head, tail, scale = lapack.dlarfg(len(rest), rest[0, 0], rest[1:, 0].copy())
-        reflector = np.concatenate([[1.0], tail])
+        packed, (scale,), *_ = lapack.dgeqrf(rest[:, :1])
+        reflector = np.concatenate([[1.0], packed[1:, 0]])
         rest -= np.outer(reflector, scale * np.einsum("i,ij->j", reflector, rest))
-        rest[0, 0], rest[1:, 0] = head, 0
+        rest[0, 0], rest[1:, 0] = packed[0, 0], 0
         reflectors[done:, done] = reflector
         scales.append(scale)
         kept.append(j)

@@ -77,6 +77,8 @@ def format_numbers(
 
 
 def format_number(value: MaybeNumber, digits: int | None = None) -> Printed:
+    if isinstance(value, int) and 0 <= value < 100_000 and current().scipen >= 0:
+        return count(value)
     return format_numbers([value], digits)[0]
 
 

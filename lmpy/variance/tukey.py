@@ -47,12 +47,12 @@ def tukey_hsd(
         )
         for term in factor_terms(model, which)
     }
-    return TukeyHSD(tables, level, ordered, model.request.call_lines(500), _error_in_r(model.df_residual))
+    return TukeyHSD(tables, level, ordered, model.request.call_lines(500), model.df_residual)
 
 
-def _error_in_r(df: int) -> float:
+def _error_in_r(df: int, pairs: int) -> float:
     """How far R's studentized range was measured to be from scipy's exact one: in p, and relatively in quantiles."""
-    return 1e-3 if df < 5 else 1e-4 if df < 10 or df > 25_000 else 5e-8
+    return 1e-3 if df < 5 else 1e-4 if df < 10 or df > 25_000 else 5e-7 if pairs > 20 else 5e-8
 
 
 def _differences(cells: Cells, sigma: float, df: int, level: float, ordered: bool) -> pd.DataFrame:
@@ -96,7 +96,7 @@ class TukeyHSD(Result):
     conf_level: float
     _ordered: bool
     _call: list[str]
-    _error_in_r: float
+    _df: int
 
     def __getitem__(self, term: str) -> pd.DataFrame:
         return self._tables[term].copy()
@@ -124,7 +124,8 @@ class TukeyHSD(Result):
         for term, frame in self._tables.items():
             cells = [format_numbers(with_na(frame[label])) for label in ("diff", "lwr", "upr")]
             cells.append(format_rounded(with_na(frame["p adj"]), current().digits))
-            margins = [self._error_in_r * (frame["upr"] - frame["diff"]).to_numpy()] * 2 + [self._error_in_r]
+            error = _error_in_r(self._df, len(frame))
+            margins = [error * (frame["upr"] - frame["diff"]).to_numpy()] * 2 + [error]
             columns = map(
                 Column,
                 frame.columns,
