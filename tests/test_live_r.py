@@ -10,13 +10,21 @@ import pytest
 from fixtures.record import run_in_r as run_cases
 from lmpy import LmpyError, aov, dataset, lm, options
 from lmpy.testing import assert_matches_r, run_in_r
-from tests.cases import DATA, RECORDED, check, evaluate
+from tests.cases import DATA, NUMBER, RECORDED, check, evaluate
 from tests.random_models import random_cases
 
 pytestmark = pytest.mark.usefixtures("rscript")
 
 MODELS, SEED = int(os.environ.get("LMPY_MODELS", "150")), int(os.environ.get("LMPY_SEED", "1"))
-NOISE = re.compile(r"\de-(1[3-9]|[2-9]\d)|0\.0{13}")
+# A listed departure: R prints these after the residuals of a scaled response.
+ATTRIBUTES = re.compile(r'attr\(,"scaled:\w+"\)\n.*\n')
+
+
+def differ_in_noise(ours, theirs):
+    """Whether a number that only one text has is rounding noise, or has more digits than R computes."""
+    ours, theirs = set(NUMBER.findall(ours)), set(NUMBER.findall(theirs))
+    largest = max(abs(float(each)) for each in ours | theirs)
+    return any(0 < abs(float(each)) < 1e-12 * largest or len(each) > 13 for each in ours ^ theirs)
 
 
 def beyond_r(case, folder):
@@ -34,13 +42,10 @@ def disagreement(case, outcome, folder):
         elif "values" in case:
             check(case | {"values": outcome["values"]}, folder)
         else:
-            try:
-                check(case | {"prints": outcome["prints"], "tie": True}, folder)
-            except AssertionError:
-                # Rounding noise in R's table changes the notation of the numbers beside it.
-                if not NOISE.search(outcome["prints"] + str(evaluate(case, folder)[0])):
-                    raise
-                check(case | {"prints": outcome["prints"], "noise": True}, folder)
+            theirs = ATTRIBUTES.sub("", outcome["prints"])
+            # Noise changes the notation of the numbers beside it, so then they are compared by value.
+            noise = differ_in_noise(str(evaluate(case, folder)[0]), theirs)
+            check(case | {"prints": theirs, "tie": True, "noise": noise}, folder)
     except AssertionError as error:
         return None if beyond_r(case, folder) else f"{case['id']}: {case['r']}\n{error}"
     return None

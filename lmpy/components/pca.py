@@ -78,7 +78,7 @@ def prcomp(
     terms = replace(request.terms(), intercept=False)
     frames = model_frames(request.scope, terms.variables, request.selection)
     values = frames.template.values
-    if others := {column_label(each): None for term in terms.terms for each in term if values[each].is_categorical}:
+    if others := {column_label(each): None for each in terms.predictors if values[each].is_categorical}:
         raise LmpyError(f"PCA applies only to numerical variables, not to {listing(others)}")
     design = survey_and_design(request, terms, frames)[1]
     columns = pd.DataFrame(Rows.of(design, frames.template).matrix(), frames.template.index, design.names)

@@ -98,7 +98,7 @@ class Design:
 
 def make_design(terms: Terms, template: Frame, survey: Survey, contrasts: Mapping[str, Contrast]) -> Design:
     values = template.values
-    categorical = {variable: None for term in terms.terms for variable in term if values[variable].is_categorical}
+    categorical = {variable: None for variable in terms.predictors if values[variable].is_categorical}
     for variable in categorical:
         check_text(variable, values[variable], survey.labels.get(variable, {}))
     level_counts = {

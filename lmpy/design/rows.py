@@ -144,9 +144,8 @@ class Rows:
 def rows_of_new_data(design: Design, memory: Memory, scope: Scope, offset: Node | None = None) -> Rows:
     """The design on new data, without its incomplete rows."""
     terms = design.terms
-    predictors = [variable for term in terms.terms if term != (terms.formula.response,) for variable in term]
     frame = build_frame(
-        Evaluator(scope, memory), dict.fromkeys([*predictors, *terms.offsets]), Selection(offset=offset)
+        Evaluator(scope, memory), dict.fromkeys([*terms.predictors, *terms.offsets]), Selection(offset=offset)
     )
     columns = sorted((column for product in design.products for column in product), key=lambda column: column[1])
     for variable, last in dict(columns).items():

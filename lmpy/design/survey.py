@@ -80,8 +80,7 @@ def merge_surveys(first: Survey, second: Survey) -> Survey:
 @ieee
 def survey(terms: Terms, frame: Frame) -> Survey:
     """Look the frame over, and refuse values that cannot be fitted."""
-    predictors = dict.fromkeys(variable for term in terms.terms for variable in term)
-    _require_finite(frame, predictors, "x")
+    _require_finite(frame, terms.predictors, "x")
     _require_finite(frame, filter(None, [terms.formula.response, *terms.offsets, frame.selection.offset]), "y")
     weights, responses = frame.weights, response_matrix(terms, frame)
     counted: Array | slice = slice(None)
@@ -98,7 +97,7 @@ def survey(terms: Terms, frame: Frame) -> Survey:
     }
     for (variable,) in (term for term in terms.terms if len(term) == 1 and not frame.values[term[0]].is_categorical):
         lowest[variable] = _lowest_if_close(np.atleast_2d(frame.values[variable].data.T))
-    labels = {node: _label_counts(frame[node]) for node in predictors if frame.values[node].is_coded}
+    labels = {node: _label_counts(frame[node]) for node in terms.predictors if frame.values[node].is_coded}
     observations = len(frame) if weights is None else int(np.count_nonzero(weights))
     return Survey(len(frame), observations, frame.missing_count, log_weight_sum, lowest, labels)
 

@@ -63,6 +63,11 @@ class Terms:
         return [term_label(term) for term in self.terms]
 
     @cached_property
+    def predictors(self) -> list[Node]:
+        """The variables that make columns. The response makes none as a term by itself."""
+        return list(dict.fromkeys(each for term in self.terms if term != (self.formula.response,) for each in term))
+
+    @cached_property
     def offsets(self) -> list[Node]:
         return [variable for variable in self.variables if is_call_to("offset", variable)]
 

@@ -84,7 +84,7 @@ def _predictor_columns(fit: Fit) -> dict[str, Value]:
     """The data's own columns behind the terms and offsets, on the rows in use."""
     frame, evaluator = fit.cases("plot_fit").frame, Evaluator(fit.request.scope)
     nodes = [
-        *(each for term in fit.terms.terms for each in term),
+        *fit.terms.predictors,
         *fit.terms.offsets,
         *filter(None, [frame.selection.offset]),
     ]

@@ -11,6 +11,7 @@ from lmpy.errors import LmpyError
 _PREFIX = re.compile(r"\s*(?:##|#>)(?: |$)?")
 _PROMPT = re.compile(r"R?>(?:\s|$)")
 _WARNING = re.compile(r"Warning(?: messages?:| in |:)|Note: model has aliased")
+_SCALING = re.compile(r'attr\(,"scaled:\w+"\)\s*\n.*')
 _CHATTER = re.compile(r"```|Loading required package|<sup>Created on|Created on .* with reprex")
 
 
@@ -29,7 +30,7 @@ def read_text(expected: str | os.PathLike[str]) -> str:
 
 def output_lines(text: str) -> list[str]:
     """The lines that R printed as a result, stripped, without the blank ones."""
-    lines = text.lstrip("\ufeff").replace("\xa0", " ").splitlines()
+    lines = _SCALING.sub("", text).lstrip("\ufeff").replace("\xa0", " ").splitlines()
     if any(map(_PREFIX.match, lines)) and not any(_PROMPT.match(line.lstrip()) for line in lines):
         lines = [line[found.end() :] for line in lines if (found := _PREFIX.match(line))]
     kept, aside = [], ""

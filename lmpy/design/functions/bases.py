@@ -30,7 +30,7 @@ def _known_in_column(column: int, piece: Value) -> Array:
 
 def _spread(numbers: Chunks[Array], centre: float) -> float:
     """The root mean square about `centre`, over n - 1, safe from overflow."""
-    unit = 2.0 ** math.frexp(max(abs(end - centre) for end in chunks.extremes(numbers)))[1] / 2
+    unit = math.ldexp(0.5, math.frexp(max(abs(end - centre) for end in chunks.extremes(numbers)))[1])
     count, squares = chunks.total(numbers, lambda x: np.array([len(x), np.square((x - centre) / unit).sum()]))
     return float(unit * np.sqrt(squares / max(1, count - 1)))
 

@@ -44,7 +44,7 @@ def with_contrast(
     return replace(x, contrast=Contrast(matrix=matrix, suffixes=given.columns, how_many=columns))
 
 
-@function(*CONTRAST_NAMES)
+@function(*CONTRAST_NAMES, summary=True)
 def contrast_matrix(call: Invocation, n: Value, base: Value = numeric(1)) -> Value:
     count = n.whole("n", 2) if len(n) == 1 else n.data.size
     if count < 2:
