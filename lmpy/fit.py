@@ -17,6 +17,7 @@ from lmpy.design.contrasts import Contrast
 from lmpy.design.evaluate import Memory
 from lmpy.design.frame import Frame, Frames, model_frames
 from lmpy.design.rows import Rows
+from lmpy.design.scope import numbering
 from lmpy.design.survey import Survey, check_types, merge_surveys, survey, total_offset
 from lmpy.errors import LmpyError, ieee, listing, suggestion, warn
 from lmpy.formula.deparse import column_label, deparse
@@ -148,12 +149,25 @@ class Fit:
     def kept_names(self) -> list[str]:
         return [self.design.names[j] for j in self.solution.kept]
 
+    def has_default_index(self) -> bool:
+        """Whether the data's rows are labelled 0, 1, 2 and so on."""
+        run = self.pieces.reduce(lambda cases: numbering(cases.frame.all_labels), _joined_runs)
+        return run is not None and run.start == 0
+
     def cases(self, purpose: str) -> Cases:
         """The rows, for something that needs them all at hand."""
         if not isinstance(self.pieces, InMemory):
             raise LmpyError(f"{purpose} needs the data in memory; fit on data.compute(), or on a sample of it")
         cases: Cases = self.pieces.piece
         return cases
+
+
+def _joined_runs(first: range | None, second: range | None) -> range | None:
+    if first is None or second is None:
+        return None
+    if not (first and second):
+        return first or second
+    return range(first.start, second.stop) if first.stop == second.start else None
 
 
 def unwrap(model: object, purpose: str) -> Fit:

@@ -202,3 +202,11 @@ def test_a_series_may_have_more_labels_than_the_data(clean):
 def test_periods_are_levels(clean):
     quarters = pd.PeriodIndex(["2024Q2", "2023Q4", "2024Q1"] * 4, freq="Q")
     assert list(lm("y ~ q", clean.assign(q=quarters)).coef().index) == ["(Intercept)", "q2024Q1", "q2024Q2"]
+
+
+def test_only_the_default_index_is_printed_from_one(clean):
+    def labels(data, **arguments):
+        return printed(data, "y ~ x", **arguments).split("Residuals:\n")[1].split()[:4]
+
+    assert labels(clean, subset="3:6") == ["3", "4", "5", "6"]
+    assert labels(clean.set_axis(range(1947, 1959)), subset="3:6") == ["1949", "1950", "1951", "1952"]

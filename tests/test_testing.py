@@ -201,3 +201,11 @@ def test_text_that_stops_within_its_last_number_fails(name):
     for cut in range(1, 6):
         with pytest.raises(AssertionError):
             assert_matches_r(result, text[:-cut])
+
+
+def test_bare_numbers():
+    fit = lm("Ozone ~ Wind", dataset("airquality"))
+    assert_matches_r(fit.confint(), "2.5 % 97.5 %\n(Intercept) 82.533108 111.212681\nWind -6.918604 -4.183242")
+    assert_matches_r(fit.fitted()[3:5], "4 6\n33.04 14.16")
+    with pytest.raises(AssertionError):
+        assert_matches_r(fit.fitted()[3:5], "4 5\n33.04 14.16")

@@ -146,9 +146,8 @@ def influence_measures(fit: Fit) -> InfluenceMeasures:
         special.fdtr(k, n - k, cook) > 0.5,
         hat > 3 * k / n,
     ]
-    return InfluenceMeasures(
-        table, pd.DataFrame(np.column_stack(unusual), table.index, labels), fit.request.call_lines()
-    )
+    flags = pd.DataFrame(np.column_stack(unusual), table.index, labels)
+    return InfluenceMeasures(table, flags, fit.request.call_lines(), fit.has_default_index())
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -163,6 +162,7 @@ class InfluenceMeasures(Result):
     infmat: pd.DataFrame
     is_inf: pd.DataFrame
     _call: list[str]
+    _default_index: bool
 
     def to_frame(self) -> pd.DataFrame:
         """The measures, one column each."""
@@ -178,5 +178,5 @@ class InfluenceMeasures(Result):
             Heading("Influence measures of"),
             call,
             BLANK,
-            Table(make_unique(row_names(shown.index)), [*columns, marks]),
+            Table(make_unique(row_names(shown.index, self._default_index)), [*columns, marks]),
         ]

@@ -189,7 +189,8 @@ class Summary(Result):
             return Line("ALL ", count(fit.rank), " residuals are 0: no residual degrees of freedom!")
         index = fit.pieces.reduce(lambda cases: cases.frame.index, lambda first, second: first.append(second))
         return Vector(
-            make_unique(row_names(index)), format_numbers(gather(fit.pieces.map(_weighted_residuals)), digits)
+            make_unique(row_names(index, fit.has_default_index())),
+            format_numbers(gather(fit.pieces.map(_weighted_residuals)), digits),
         )
 
     def _coefficient_parts(self, digits: int) -> list[Part]:

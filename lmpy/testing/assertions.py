@@ -50,7 +50,7 @@ def assert_matches_r(result: Any, expected: str | os.PathLike[str], *, exact: bo
         raise AssertionError("R's text is empty")
     if len(lines) == 1 and isinstance(expected, str) and os.path.isfile(lines[0]):
         raise LmpyError(f"{lines[0]!r} is taken as R's text itself; to read that file, pass Path({lines[0]!r})")
-    layout = _layout_of(result, with_trace=lines[0].startswith("Start:"))
+    layout = _layout_of(result, lines)
     if exact:
         ours = (result if isinstance(result, str) else render_text(layout())) + "\n"
         if ours != text:
@@ -83,21 +83,27 @@ def _at_digits(digits: int, layout: Callable[[], list[Part]], lines: list[str]) 
         return Comparison(layout(), lines)
 
 
-def _layout_of(result: Any, with_trace: bool) -> Callable[[], list[Part]]:
+def _layout_of(result: Any, lines: list[str]) -> Callable[[], list[Part]]:
     if isinstance(result, Result):
-        search = getattr(result, "_search", None) if with_trace else None
+        search = getattr(result, "_search", None) if lines[0].startswith("Start:") else None
         return lambda: [*(search._layout() if search else ()), *result._layout()]
     if isinstance(result, str):
         return lambda: [_printed_line(line) for line in output_lines(result)]
-    if isinstance(result, pd.DataFrame) and all(map(pd.api.types.is_numeric_dtype, result.dtypes)):
-        return lambda: [
-            Table(row_names(result.index), [Column(str(name), _cells(column)) for name, column in result.items()])
-        ]
-    if isinstance(result, pd.Series) and pd.api.types.is_numeric_dtype(result):
-        return lambda: [Vector(row_names(result.index), _cells(result))]
-    raise LmpyError(
-        f"assert_matches_r takes a result that prints, or a Series or frame of numbers, not a {type(result).__name__}"
-    )
+    if not isinstance(result, pd.Series | pd.DataFrame) or not all(
+        map(pd.api.types.is_numeric_dtype, pd.DataFrame(result).dtypes)
+    ):
+        kind = type(result).__name__
+        raise LmpyError(f"assert_matches_r takes a result that prints, or a Series or frame of numbers, not a {kind}")
+    # Whole-number labels may be what is left of a default index, which R counts from 1.
+    from_one = result.index.dtype.kind in "iu" and Comparison(_bare_numbers(result, True), lines).parting is None
+    return lambda: _bare_numbers(result, from_one)
+
+
+def _bare_numbers(numbers: Any, from_one: bool) -> list[Part]:
+    rows = row_names(numbers.index, from_one)
+    if numbers.ndim == 1:
+        return [Vector(rows, _cells(numbers))]
+    return [Table(rows, [Column(str(name), _cells(column)) for name, column in numbers.items()])]
 
 
 def _cells(numbers: pd.Series) -> list[Printed]:
