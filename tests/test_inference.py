@@ -11,6 +11,7 @@ from lmpy import (
     aov,
     bptest,
     dataset,
+    fitting,
     linear_hypothesis,
     lm,
     lrtest,
@@ -140,10 +141,8 @@ def test_selection_refuses_to_change_the_rows():
 
 
 def test_step_reads_the_rows_only_for_its_final_fit(mtcars, monkeypatch):
-    import lmpy.fit
-
-    fit, passes, original = lm("mpg ~ .", mtcars), [], lmpy.fit.reduce_blocks
-    monkeypatch.setattr(lmpy.fit, "reduce_blocks", lambda *given: passes.append(1) or original(*given))
+    fit, passes, original = lm("mpg ~ .", mtcars), [], fitting.reduce_blocks
+    monkeypatch.setattr(fitting, "reduce_blocks", lambda *given: passes.append(1) or original(*given))
     assert (fit.step(trace=False).formula, len(passes)) == ("mpg ~ wt + qsec + am", 1)
 
 

@@ -18,7 +18,7 @@ from lmpy.design.rows import Rows, rows_of_new_data
 from lmpy.design.scope import Scope, as_frame
 from lmpy.distributed import is_dask
 from lmpy.errors import LmpyError, ieee, listing, non_negative, whole_number
-from lmpy.fit import survey_and_design
+from lmpy.fitting import survey_and_design
 from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import parse_formula
 from lmpy.linalg.solve import column_norms

@@ -16,7 +16,8 @@ from lmpy.design.rows import Rows
 from lmpy.design.scope import Scope
 from lmpy.design.survey import response_matrix
 from lmpy.errors import LmpyError, whole_number
-from lmpy.fit import Fit, fit_model, survey_and_design
+from lmpy.fit import Fit
+from lmpy.fitting import fit_model, survey_and_design
 from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import Formula, parse_formula
 from lmpy.formula.tree import Constant, Name, Number, joined

@@ -21,7 +21,7 @@ def vif(fit: Any) -> pd.Series | pd.DataFrame:
     """
     model = unwrap(fit, "vif")
     if model.solution.aliased.any():
-        aliased = listing(model.design.names[j] for j in np.flatnonzero(model.solution.aliased))
+        aliased = listing(model.aliased_names)
         raise LmpyError(f"there are aliased coefficients in the model ({aliased}): their inflation is infinite")
     if len(model.terms.terms) < 2:
         raise LmpyError("model contains fewer than 2 terms")

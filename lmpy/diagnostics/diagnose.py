@@ -54,7 +54,7 @@ def _normality(fit: Fit) -> Finding:
 
 def _collinearity(fit: Fit) -> Finding:
     if fit.solution.aliased.any():
-        aliased = listing(fit.design.names[j] for j in np.flatnonzero(fit.solution.aliased))
+        aliased = listing(fit.aliased_names)
         return Finding("largest VIF", np.inf, np.nan, True, f"Aliased: {aliased}.")
     if len(fit.terms.terms) < 2 or not fit.terms.intercept:
         raise LmpyError("VIFs need an intercept and two terms")

@@ -13,7 +13,8 @@ from lmpy.design.frame import Frame, Frames
 from lmpy.design.rows import Rows
 from lmpy.design.scope import Scope
 from lmpy.errors import LmpyError
-from lmpy.fit import Fit, survey_and_design
+from lmpy.fit import Fit
+from lmpy.fitting import survey_and_design
 from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import Formula, Terms, expand, parse_formula
 from lmpy.formula.tree import Node

@@ -10,7 +10,8 @@ from lmpy.design.frame import Selection
 from lmpy.design.scope import reserved_name
 from lmpy.diagnostics.side_models import side_frame, side_terms
 from lmpy.errors import LmpyError, ieee
-from lmpy.fit import Fit, fit_model, fit_reduced, reduce_rows
+from lmpy.fit import Fit
+from lmpy.fitting import fit_model, fit_reduced, reduce_rows
 from lmpy.formula.terms import Formula, expand
 from lmpy.formula.tree import Name
 from lmpy.formula.update import with_terms

@@ -105,4 +105,4 @@ def alias(fit: Fit) -> pd.DataFrame:
     solution = fit.solution
     shares = np.abs(solution.aliasing) * solution.lengths[:, None]
     combinations = np.where(shares > 1e-10 * column_norms(solution.aliased_effects), solution.aliasing, 0)
-    return pd.DataFrame(combinations.T, [fit.design.names[j] for j in np.flatnonzero(solution.aliased)], fit.kept_names)
+    return pd.DataFrame(combinations.T, fit.aliased_names, fit.kept_names)

@@ -8,7 +8,8 @@ from typing import Any, cast
 from lmpy.arguments import new_request
 from lmpy.diagnostics.weights import fit_weighted
 from lmpy.errors import LmpyError
-from lmpy.fit import fit_model, unwrap
+from lmpy.fit import unwrap
+from lmpy.fitting import fit_model
 from lmpy.formula.terms import parse_formula
 from lmpy.models.aov import AovModel, StrataModel
 from lmpy.models.base import Model

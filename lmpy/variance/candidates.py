@@ -13,7 +13,8 @@ from lmpy.chunks import total
 from lmpy.design.coding import Design, code_terms
 from lmpy.design.frame import model_frames
 from lmpy.errors import LmpyError, listing
-from lmpy.fit import Fit, reduce_rows
+from lmpy.fit import Fit
+from lmpy.fitting import reduce_rows
 from lmpy.formula.deparse import label
 from lmpy.formula.terms import Term, Terms, expand
 from lmpy.formula.tree import Node

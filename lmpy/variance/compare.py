@@ -14,7 +14,8 @@ from scipy import special
 from lmpy.arrays import Array
 from lmpy.chunks import total
 from lmpy.errors import LmpyError, ieee, one_of
-from lmpy.fit import Cases, Fit, fit_model, unwrap
+from lmpy.fit import Cases, Fit, unwrap
+from lmpy.fitting import fit_reduced, reduce_rows
 from lmpy.formula.terms import Formula
 from lmpy.formula.tree import Number
 from lmpy.inference.likelihood import log_lik
@@ -59,8 +60,7 @@ def lrtest(*fits: Any) -> TestTable:
     if not records:
         raise LmpyError("lrtest takes one fit or more")
     if len(records) == 1:
-        request = records[0].request
-        records += fit_model(replace(request, formula=Formula(request.formula.response, Number(1))))
+        records.append(_intercept_only(records[0]))
     _require_comparable(records, same_weights=False)
     sizes, likelihoods = [fit.rank + 1 for fit in records], [log_lik(fit) for fit in records]
     df = [after - before for before, after in itertools.pairwise(sizes)]
@@ -75,6 +75,13 @@ def lrtest(*fits: Any) -> TestTable:
     }
     heading, rows = _heading("Likelihood ratio test", records)
     return TestTable(heading, rows, columns, chisq[-1], abs(df[-1]), p[-1])  # type: ignore[arg-type]
+
+
+def _intercept_only(fit: Fit) -> Fit:
+    """The fit's variables stay in the frame, so that their NAs go on excluding rows."""
+    request = replace(fit.request, formula=Formula(fit.request.formula.response, Number(1)))
+    variables = tuple(each for each in fit.terms.variables if each not in fit.terms.offsets)
+    return fit_reduced(request, reduce_rows(request, replace(request.terms(), variables=variables)))[0]
 
 
 def _heading(title: str, fits: Sequence[Fit]) -> tuple[list[Part], list[str]]:

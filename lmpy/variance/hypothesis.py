@@ -37,7 +37,7 @@ def linear_hypothesis(fit: Any, hypothesis: Any, rhs: Any = None, *, vcov: Any =
     """
     model, test = unwrap(fit, "linear_hypothesis"), one_of("test", test, ("F", "Chisq"))
     if model.solution.aliased.any():
-        aliased = listing(model.design.names[j] for j in np.flatnonzero(model.solution.aliased))
+        aliased = listing(model.aliased_names)
         raise LmpyError(f"there are aliased coefficients in the model ({aliased}); drop their terms first")
     if model.df_residual == 0:
         raise LmpyError("residual df = 0: there is no error variance to test against")

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from lmpy.errors import LmpyError, ieee, one_of, whole_number
-from lmpy.fit import Fit, fit_model
+from lmpy.fit import Fit
+from lmpy.fitting import fit_model
 from lmpy.formula.terms import DOT, Formula, Term, Terms, expand, term_label
 from lmpy.formula.tree import Chain
 from lmpy.formula.update import term_node, updated

@@ -13,7 +13,8 @@ from lmpy.design.coding import INTERCEPT, Design
 from lmpy.design.frame import model_frames
 from lmpy.design.rows import Rows
 from lmpy.errors import LmpyError, ieee
-from lmpy.fit import Fit, fit_reduced, reduce_rows, survey_and_design
+from lmpy.fit import Fit
+from lmpy.fitting import fit_reduced, reduce_rows, survey_and_design
 from lmpy.formula.deparse import label
 from lmpy.formula.terms import Formula, Terms, expand, is_call_to
 from lmpy.formula.tree import Call, Chain, Node, Number, Parens, fault_at

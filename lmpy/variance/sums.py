@@ -110,7 +110,7 @@ def type_3(fit: Fit) -> AnovaTable:
     """Each term after all the others."""
     design = fit.design
     if fit.solution.aliased.any():
-        aliased = listing(design.names[j] for j in np.flatnonzero(fit.solution.aliased))
+        aliased = listing(fit.aliased_names)
         raise LmpyError(f"there are aliased coefficients in the model ({aliased}), so type 3 is undefined; use type=2")
     from_baseline = {
         column_label(variable): None
