@@ -66,6 +66,7 @@ def _patsy_tokens(code: str) -> Iterator[Any]:
         previous = symbol
         if symbol == "(" or (symbol in _CLOSERS and not wants_operand):
             open_brackets.append((token, not wants_operand))
+            _check_depth(token, len(open_brackets) - 1)
             yield _for_patsy(symbol, token)
             yield _for_patsy(infix_parser.Token.LPAREN, token)
             wants_operand = True
@@ -96,12 +97,16 @@ def _check_order(token: Token, kind: str, wants_operand: bool, takes_arguments: 
         raise fault_at(token.place, f"unexpected '{token.symbol}'{advice}")
 
 
+def _check_depth(token: Token, depth: int) -> None:
+    if depth > MAX_NESTING:
+        raise fault_at(token.place, f"the expression is nested more than {MAX_NESTING} deep")
+
+
 def _convert(parsed: Any, depth: int) -> Node:
     token: Token = parsed.token.extra
     if token.atom is not None:
         return token.atom
-    if depth > MAX_NESTING:
-        raise fault_at(token.place, f"the expression is nested more than {MAX_NESTING} deep")
+    _check_depth(token, depth)
     place = Place(token.place.code, parsed.origin.start, parsed.origin.end)
     if len(parsed.args) == 1:
         operand = _convert(parsed.args[0], depth + 1)
