@@ -81,6 +81,10 @@ def test_patsy_spellings_mean_what_r_does(mtcars):
         ("(" * 101 + "wt" + ")" * 101, "nested more than 100"),
         ("I(" + "-" * 5000 + "wt)", "nested more than 100"),
         ("(" + " + ".join(f"I(wt^{i})" for i in range(30)) + ")^30", "more than 10,000 terms"),
+        # A parser that got as far as the stray bracket would report that instead.
+        (" + ".join(f"log(x{i})" for i in range(10_001)) + ")", "more than 10,000 terms"),
+        (" * ".join(f"x{i}" for i in range(10_002)) + ")", "more than 10,000 terms"),
+        ("ns(wt, 101):bs(qsec, 100)", r"'ns\(wt, 101\)' has 101 columns"),
     ],
     ids=lambda value: value[:25],
 )
@@ -103,6 +107,12 @@ def test_an_id_column_is_named_and_the_limit_can_be_raised():
         assert lm("y ~ id", frame.head(20)).rank == 20
         with pytest.raises(LmpyError, match="limit is 20"):
             lm("y ~ id", frame.head(21))
+
+
+def test_sums_within_a_call_or_an_index_are_not_terms(mtcars):
+    with options(max_columns=4):
+        fit = lm("mpg ~ 0 + I(wt + (hp + 1) + cyl + am + vs) + wt[0 + 0 + 0 + 1:32] + (qsec + drat)", mtcars)
+    assert fit.rank == 4
 
 
 def test_a_sum_of_5000_terms_fits():

@@ -178,12 +178,17 @@ def _check_width(
     if sum(widths) + terms.intercept > most:
         widest = terms.terms[widths.index(max(widths))]
         causes = [
-            f"'{column_label(each)}' has {level_counts[each]:,} levels" for each in widest if each in level_counts
+            f"'{column_label(each)}' has {level_counts[each]:,} levels"
+            if each in level_counts
+            else f"'{column_label(each)}' has {values[each].width:,} columns"
+            for each in widest
+            if each in level_counts or values[each].width > 1
         ]
+        remedy = "Leave out an ID column" if level_counts.keys() & set(widest) else "Make the model smaller"
         raise LmpyError(
             f"the model would have {sum(widths) + terms.intercept:,} columns, and the limit is {most:,}: "
             f"{listing(causes) or f'it has {len(widths):,} terms'}. "
-            "Leave out an ID column, or raise the limit with options(max_columns=...)"
+            f"{remedy}, or raise the limit with options(max_columns=...)"
         )
 
 

@@ -11,6 +11,7 @@ from functools import cached_property
 from lmpy.errors import FormulaError, LmpyError
 from lmpy.formula.deparse import deparse, label
 from lmpy.formula.parser import parse
+from lmpy.formula.tokens import tokenize
 from lmpy.formula.tree import (
     Call,
     Chain,
@@ -31,6 +32,7 @@ from lmpy.settings import current
 DOT = Name(".")
 _FORMULA_OPERATORS = frozenset({"+", "-", "*", "/", ":", "^", "%in%"})
 _PRODUCTS_PER_TERM = 200
+_BRACKET_DEPTHS = {"(": 1, "[": 1, "[[": 2, ")": -1, "]": -1}
 
 #: The variables that a term multiplies, in their order of first appearance in the formula.
 Term = tuple[Node, ...]
@@ -83,6 +85,7 @@ def is_call_to(function: str, node: Node) -> bool:
 def parse_formula(text: object, *, needs_response: bool = True) -> Formula:
     if not isinstance(text, str):
         raise FormulaError(f'a formula is a string such as "y ~ x", not a {type(text).__name__}')
+    _check_written_terms(text)
     match parse(text):
         case Chain(("~",), (response, right)):
             return Formula(response, right)
@@ -91,6 +94,33 @@ def parse_formula(text: object, *, needs_response: bool = True) -> Formula:
         case node:
             shape = "response ~ terms" if needs_response else "~ terms"
             raise fault_at(node.place, f"invalid formula: it must have the form {shape}")
+
+
+def _check_written_terms(text: str) -> None:
+    """Count the summands and names outside calls, as parsing a formula far past the limit would take seconds."""
+    most = current().max_columns
+    if len(text) <= most:
+        return
+    summands, names, call_depth, previous = 1, set(), 0, ""
+    for symbol, _, atom in tokenize(text):
+        if call_depth or symbol in ("[", "[[") or (previous, symbol) == ("atom", "("):
+            call_depth += _BRACKET_DEPTHS.get(symbol, 0)
+        elif isinstance(atom, Name):
+            names.add(atom.name)
+        elif symbol == "+":
+            summands += 1
+        elif isinstance(atom, Number):
+            summands -= 1  # 0 and 1 are no terms.
+        if max(summands, len(names) - 1) > most:
+            raise _too_many_terms(most)
+        previous = symbol
+
+
+def _too_many_terms(most: int) -> LmpyError:
+    return LmpyError(
+        f"the formula expands to more than {most:,} terms, or needs millions of products to expand. "
+        "Shorten it, lower its powers, or raise the limit with options(max_columns=...)"
+    )
 
 
 def expand(formula: Formula, columns: Iterable[str] | None = None) -> Terms:
@@ -212,10 +242,7 @@ class _Algebra:
 
     def check_count(self, count: int) -> None:
         if count > self.most_terms or self.products_left < 0:
-            raise LmpyError(
-                f"the formula expands to more than {self.most_terms:,} terms, or needs millions of products to expand. "
-                "Lower its powers, or raise the limit with options(max_columns=...)"
-            )
+            raise _too_many_terms(self.most_terms)
 
 
 def _union(masks: Iterable[int]) -> int:
