@@ -195,6 +195,25 @@ def test_a_tiny_coefficient_is_not_noise(mtcars):
             assert_matches_r(ours, text)
 
 
+def test_a_sum_of_squares_may_carry_the_rounding_of_the_rss_but_no_more(mtcars):
+    # R's print under options(scipen = 10).
+    text = """
+        Single term deletions
+
+        Model:
+        I(mpg * 100000000) ~ wt + hp + disp
+               Df          Sum of Sq                 RSS    AIC
+        <none>                       1949906747205564160 1244.8
+        wt      1 885027601943333632 2834934349148897792 1254.7
+        hp      1 516918276692587264 2466825023898151424 1250.3
+        disp    1    570800209099264 1950477547414663424 1242.8
+    """
+    table = lm("I(mpg * 1e8) ~ wt + hp + disp", mtcars).drop1()
+    assert_matches_r(table, text)
+    with pytest.raises(AssertionError, match=r"R has 570800209199264, lmpy has 570800209\d{6}"):
+        assert_matches_r(table, text.replace("570800209099264", "570800209199264"))
+
+
 @pytest.mark.parametrize("name", ["summary-mtcars-02", "checks-mtcars-01"])
 def test_text_that_stops_within_its_last_number_fails(name):
     result, text = evaluate(BY_ID[name])[0], BY_ID[name]["prints"].rstrip()

@@ -82,13 +82,14 @@ def coefficient_table(
 def anova_table(rows: Sequence[str], columns: Mapping[str, Numbers], digits: int) -> list[Part]:
     """Sums of squares and their tests, as R prints an `anova` object."""
     cells: list[Sequence[str]] = []
-    noise = 1e-12 * max((rss or 0 for rss in columns.get("RSS", ())), default=0)
+    # R's "Sum of Sq" is a difference of residual sums of squares, and carries their rounding errors.
+    largest = max((rss or 0 for rss in columns.get("RSS", ())), default=0)
     for label, values in columns.items():
         if label in ("F value", "F", "Cp", "Chisq"):
             cells.append(format_rounded(values, _test_digits(digits), digits))
         elif not label.startswith("Pr("):
             texts = format_zapped(values, digits, digits)
-            cells.append(with_leeway(texts, noise) if label == "Sum of Sq" else texts)
+            cells.append(with_leeway(texts, 1e-12 * largest, 1e-14 * largest) if label == "Sum of Sq" else texts)
     return _with_p_values(rows, columns, cells, digits, None, missing="")
 
 

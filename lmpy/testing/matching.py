@@ -28,7 +28,8 @@ class Difference(NamedTuple):
     ours: str
 
     def __str__(self) -> str:
-        value = f"{self.ours.value:.10g}" if isinstance(self.ours, Printed) else repr(self.ours)
+        digits = min(17, max(10, sum(map(str.isdigit, self.theirs)) + 1))
+        value = f"{self.ours.value:.{digits}g}" if isinstance(self.ours, Printed) else repr(self.ours)
         return f"{', '.join(filter(None, [self.row, self.column]))}: R has {self.theirs}, lmpy has {value}"
 
 
