@@ -29,9 +29,8 @@ class AovModel(LinearModel):
     """
 
     def _layout(self) -> list[Part]:
-        deleted = deleted_rows(self._fit)
         call = Code(self._fit.request.call_lines(), "   ")
-        return [Heading("Call:"), call, *Stratum.of(self._fit).description(), *[Line(*deleted)] * bool(deleted)]
+        return [Heading("Call:"), call, *Stratum.of(self._fit).description(deleted_rows(self._fit))]
 
     def to_frame(self) -> pd.DataFrame:
         """The analysis of variance table."""

@@ -70,8 +70,8 @@ class Stratum:
         return sources
 
     @ieee
-    def description(self) -> list[Part]:
-        """The body of `print(aov(...))`."""
+    def description(self, deleted: Sequence[str] = ()) -> list[Part]:
+        """The body of `print(aov(...))`. R notes `deleted` rows only where there are terms."""
         terms = [source for source in self.sources if source.label != INTERCEPT]
         sources = terms + [self.residual] * (self.residual.df > 0)
         digits = current().digits
@@ -95,6 +95,7 @@ class Stratum:
             sizes = np.abs(self.solution.triangle)
             balanced = np.triu(sizes, 1).sum() <= np.sqrt(np.finfo(float).eps) * sizes.trace()
             parts.append(Line("Estimated effects " + ("are balanced" if balanced else "may be unbalanced")))
+            parts += [Line(*deleted)] * bool(deleted)
         return parts
 
 
