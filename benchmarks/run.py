@@ -10,6 +10,7 @@ import importlib.metadata
 import json
 import os
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -77,8 +78,10 @@ def imports() -> None:
     # As pip does on installing it.
     subprocess.run([sys.executable, "-m", "compileall", "-q", HERE.parent / "lmpy"], check=True)
     runs = [(seconds("lmpy"), seconds("numpy, pandas, scipy.linalg, scipy.special, patsy")) for _ in range(15)]
-    ours, floor = map(min, zip(*runs, strict=True))
-    print(f"import lmpy: {ours:.3f} s; its libraries alone: {floor:.3f} s; ratio {ours / floor:.2f}\n", flush=True)
+    ours, floor = map(statistics.median, zip(*runs, strict=True))
+    # Start-up time drifts, so each run is set against the one beside it.
+    ratio = statistics.median(own / libraries for own, libraries in runs)
+    print(f"import lmpy: {ours:.3f} s; its libraries alone: {floor:.3f} s; ratio {ratio:.2f}\n", flush=True)
 
 
 def cluster() -> None:
