@@ -210,3 +210,11 @@ def test_only_the_default_index_is_printed_from_one(clean):
 
     assert labels(clean, subset="3:6") == ["3", "4", "5", "6"]
     assert labels(clean.set_axis(range(1947, 1959)), subset="3:6") == ["1949", "1950", "1951", "1952"]
+
+
+def test_a_label_in_two_unicode_forms_is_refused():
+    frame = pd.DataFrame({"y": [1.0, 2, 4, 8], "g": ["caf\u00e9", "cafe\u0301", "tea", "tea"]})
+    with pytest.raises(LmpyError, match=r"column 'g' has .* in two Unicode forms"):
+        lm("y ~ g", frame)
+    assert lm("y ~ factor(g)", frame).rank == 3
+    assert lm("y ~ g", frame.assign(g=frame["g"].str.normalize("NFC"))).coef().tolist() == pytest.approx([1.5, 4.5])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -132,9 +133,10 @@ def check_types(terms: Terms, frame: Frame) -> None:
 
 
 def check_text(variable: Node, value: Value, counts: dict[str, int]) -> None:
-    """Refuse a bare text column that is probably numbers which were read wrongly."""
+    """Refuse a bare text column that is probably numbers which were read wrongly, or has a label in two encodings."""
     if not isinstance(variable, Name) or value.kind != "character":
         return
+    _require_one_form(variable, counts)
     rows = sum(counts.values())
     advice = f"Convert it to numbers, or write factor({label(variable)}) to fit one dummy for each value"
     odd = next((text for text in counts if not is_number(text)), None)
@@ -145,6 +147,17 @@ def check_text(variable: Node, value: Value, counts: dict[str, int]) -> None:
     if 2 * sum(count for text, count in counts.items() if NUMBER_AS_TYPED.fullmatch(text)) > rows:
         found = "every cell is a number stored as text" if odd is None else f"the first that is no number is {odd!r}"
         raise LmpyError(f"column '{variable.name}' is text, but most of its cells look like numbers: {found}. {advice}")
+
+
+def _require_one_form(variable: Name, labels: Iterable[str]) -> None:
+    first_seen: dict[str, str] = {}
+    for text in labels:
+        if (other := first_seen.setdefault(unicodedata.normalize("NFC", text), text)) != text:
+            raise LmpyError(
+                f"column '{variable.name}' has {text!r} in two Unicode forms, {other!a} and {text!a}, which would be "
+                f'two levels that look alike. Retype one, or use .str.normalize("NFC"); factor({label(variable)}) '
+                "keeps both"
+            )
 
 
 def _label_counts(value: Value) -> dict[str, int]:
