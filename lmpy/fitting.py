@@ -14,6 +14,7 @@ from lmpy.design.coding import Design, make_design
 from lmpy.design.contrasts import Contrast
 from lmpy.design.frame import Frame, Frames, model_frames
 from lmpy.design.rows import Rows
+from lmpy.design.sizing import check_width_ahead
 from lmpy.design.survey import Survey, check_types, merge_surveys, survey
 from lmpy.errors import LmpyError, ieee, listing, suggestion, warn
 from lmpy.fit import Cases, Fit
@@ -46,6 +47,11 @@ def fit_model(request: Request) -> list[Fit]:
     return fit_reduced(request, reduced)
 
 
+def frames_for(request: Request, terms: Terms) -> Frames:
+    check_width = partial(check_width_ahead, request.scope, terms, request.selection)
+    return model_frames(request.scope, terms.variables, request.selection, check_width)
+
+
 def survey_and_design(request: Request, terms: Terms, frames: Frames) -> tuple[Survey, Design]:
     check_types(terms, frames.template)
     found = frames.pieces.reduce(partial(survey, terms), merge_surveys)
@@ -55,7 +61,7 @@ def survey_and_design(request: Request, terms: Terms, frames: Frames) -> tuple[S
 
 @ieee
 def reduce_rows(request: Request, terms: Terms, frames: Frames | None = None) -> Reduced:
-    frames = frames or model_frames(request.scope, terms.variables, request.selection)
+    frames = frames or frames_for(request, terms)
     found, design = survey_and_design(request, terms, frames)
     rows = frames.pieces.map(partial(Rows.of, design))
     shift = _shifts(design, found)

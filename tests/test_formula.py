@@ -1,6 +1,7 @@
 """Parsing, error messages, limits, and what formula text can never reach."""
 
 import contextlib
+import tracemalloc
 import warnings
 
 import numpy as np
@@ -107,6 +108,31 @@ def test_an_id_column_is_named_and_the_limit_can_be_raised():
         assert lm("y ~ id", frame.head(20)).rank == 20
         with pytest.raises(LmpyError, match="limit is 20"):
             lm("y ~ id", frame.head(21))
+
+
+@pytest.mark.parametrize(
+    "terms", ["ns(x, 5000):bs(y, 5000)", "poly(x, 6000, raw = TRUE) + ns(y, 6000)", "bs(x, 5000):g"]
+)
+def test_wide_bases_are_refused_before_they_are_computed(terms):
+    frame = pd.DataFrame(np.random.default_rng(0).random((2000, 2)), columns=["x", "y"]).assign(g=list("abcd") * 500)
+    lm("y ~ ns(x, 2)", frame)  # Imports what splines need.
+    tracemalloc.start()
+    try:
+        with pytest.raises(LmpyError, match="columns, and the limit is 10,000"):
+            lm(f"x * y ~ {terms}", frame)
+        assert tracemalloc.get_traced_memory()[1] < 8e6  # One such basis has 80 MB.
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_wide_basis_at_the_limit_fits():
+    frame = pd.DataFrame(np.random.default_rng(0).random((3000, 2)), columns=["x", "y"]).assign(g=list("abcd") * 750)
+    # Level c has no x, and d is left out, so there are two levels.
+    frame.loc[frame["g"] == "c", "x"] = np.nan
+    with options(max_columns=202):
+        assert len(lm("y ~ bs(x, 100) * g", frame, subset="g != 'd'").coef()) == 202
+    with options(max_columns=201), pytest.raises(LmpyError, match="would have 202 columns"):
+        lm("y ~ bs(x, 100) * g", frame, subset="g != 'd'")
 
 
 def test_sums_within_a_call_or_an_index_are_not_terms(mtcars):

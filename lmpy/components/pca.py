@@ -13,12 +13,11 @@ from lmpy.arrays import Array
 from lmpy.design.coding import Design
 from lmpy.design.columns import to_value
 from lmpy.design.evaluate import Memory
-from lmpy.design.frame import model_frames
 from lmpy.design.rows import Rows, rows_of_new_data
 from lmpy.design.scope import Scope, as_frame
 from lmpy.distributed import is_dask
 from lmpy.errors import LmpyError, ieee, listing, non_negative, whole_number
-from lmpy.fitting import survey_and_design
+from lmpy.fitting import frames_for, survey_and_design
 from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import parse_formula
 from lmpy.linalg.solve import column_norms
@@ -76,7 +75,7 @@ def prcomp(
         raise LmpyError("response not allowed in formula: write it as ~ a + b")
     request = new_request("prcomp", formula, data=data, subset=subset, env=env)
     terms = replace(request.terms(), intercept=False)
-    frames = model_frames(request.scope, terms.variables, request.selection)
+    frames = frames_for(request, terms)
     values = frames.template.values
     if others := {column_label(each): None for each in terms.predictors if values[each].is_categorical}:
         raise LmpyError(f"PCA applies only to numerical variables, not to {listing(others)}")

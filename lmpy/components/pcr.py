@@ -11,13 +11,12 @@ import pandas as pd
 from lmpy.arguments import new_request
 from lmpy.components.pca import PrincipalComponents, Recipe, principal_components
 from lmpy.design.coding import INTERCEPT
-from lmpy.design.frame import model_frames
 from lmpy.design.rows import Rows
 from lmpy.design.scope import Scope
 from lmpy.design.survey import response_matrix
 from lmpy.errors import LmpyError, whole_number
 from lmpy.fit import Fit
-from lmpy.fitting import fit_model, survey_and_design
+from lmpy.fitting import fit_model, frames_for, survey_and_design
 from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import Formula, parse_formula
 from lmpy.formula.tree import Constant, Name, Number, joined
@@ -56,7 +55,7 @@ def pcr(
     if request.scope.partitions is not None:
         raise LmpyError("pcr needs the data in memory; pass data.compute()")
     terms = request.terms()
-    frames = model_frames(request.scope, terms.variables, request.selection)
+    frames = frames_for(request, terms)
     design, frame = survey_and_design(request, terms, frames)[1], frames.template
     responses = response_matrix(terms, frame)
     if terms.offsets or not terms.intercept or len(design.names) < 2 or len(responses) > 1:

@@ -105,7 +105,7 @@ def make_design(terms: Terms, template: Frame, survey: Survey, contrasts: Mappin
         variable: len(survey.labels[variable]) if values[variable].is_coded else 2 for variable in categorical
     }
     crossings = code_terms(terms, categorical)
-    _check_width(terms, crossings, values, level_counts)
+    check_width(terms, crossings, {variable: value.width for variable, value in values.items()}, level_counts)
     factors = {variable: _factor(variable, values[variable], survey, contrasts) for variable in categorical}
 
     names, assign = [INTERCEPT] * terms.intercept, [0] * terms.intercept
@@ -166,11 +166,13 @@ def code_terms(terms: Terms, categorical: Mapping[Node, object]) -> list[Crossin
     return crossings
 
 
-def _check_width(
-    terms: Terms, crossings: list[Crossing], values: Mapping[Node, Value], level_counts: dict[Node, int]
+def check_width(
+    terms: Terms, crossings: list[Crossing], column_counts: Mapping[Node, int], level_counts: dict[Node, int]
 ) -> None:
+    """Refuse a design with more columns than the limit."""
+
     def width(term: Term, crossing: Crossing) -> int:
-        numeric = math.prod(values[each].width for each in term if each not in level_counts)
+        numeric = math.prod(column_counts[each] for each in term if each not in level_counts)
         return numeric * math.prod(level_counts[each] - contrasted for each, contrasted in crossing)
 
     widths = [width(term, crossing) for term, crossing in zip(terms.terms, crossings, strict=True)]
@@ -180,9 +182,9 @@ def _check_width(
         causes = [
             f"'{column_label(each)}' has {level_counts[each]:,} levels"
             if each in level_counts
-            else f"'{column_label(each)}' has {values[each].width:,} columns"
+            else f"'{column_label(each)}' has {column_counts[each]:,} columns"
             for each in widest
-            if each in level_counts or values[each].width > 1
+            if each in level_counts or column_counts[each] > 1
         ]
         remedy = "Leave out an ID column" if level_counts.keys() & set(widest) else "Make the model smaller"
         raise LmpyError(

@@ -47,6 +47,8 @@ _VARIABLES = {
     "letters": text(list("abcdefghijklmnopqrstuvwxyz")), "LETTERS": text(list("ABCDEFGHIJKLMNOPQRSTUVWXYZ")),
 }  # fmt: skip
 _PACKAGES = ("base::", "stats::", "splines::", "utils::")
+# A basis is large from this many columns or cells.
+_LARGE_WIDTH, _LARGE_SIZE = 100, 10_000_000
 
 
 def column_names(node: Node) -> list[str]:
@@ -58,8 +60,12 @@ def column_names(node: Node) -> list[str]:
 class Evaluator:
     """Evaluates in a scope. Given the `memory` of an earlier one, it repeats that evaluation on other rows."""
 
-    def __init__(self, scope: Scope, memory: Memory | None = None) -> None:
+    def __init__(
+        self, scope: Scope, memory: Memory | None = None, before_large: Callable[[], None] | None = None
+    ) -> None:
         self.scope = scope
+        #: Called once, before the first large basis is computed.
+        self._before_large = before_large
         self.repeats = memory is not None
         self.memory: Memory = dict(memory or {})
         self._read: dict[tuple[str, bool], Value] = {}
@@ -82,6 +88,11 @@ class Evaluator:
             self.memory[node] = learn()
         learned: T = self.memory[node]
         return learned
+
+    def expect_basis(self, node: Node, x: Value, columns: int) -> None:
+        if self._before_large is not None and (columns >= _LARGE_WIDTH or len(x) * columns >= _LARGE_SIZE):
+            self._before_large()
+            self._before_large = None
 
     def whole(self, node: Node, value: Value) -> Chunks[Value]:
         if self.scope.partitions is None or not value.per_row:

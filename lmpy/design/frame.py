@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -88,9 +88,11 @@ class Frames:
     memory: Memory
 
 
-def model_frames(scope: Scope, variables: Iterable[Node], selection: Selection) -> Frames:
+def model_frames(
+    scope: Scope, variables: Iterable[Node], selection: Selection, before_large: Callable[[], None] | None = None
+) -> Frames:
     variables = tuple(variables)
-    evaluator = Evaluator(scope)
+    evaluator = Evaluator(scope, before_large=before_large)
     template = build_frame(evaluator, variables, selection)
     memory = evaluator.memory
     if scope.partitions is None:

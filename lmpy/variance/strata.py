@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from lmpy.arrays import Array
 from lmpy.design.coding import INTERCEPT, Design
-from lmpy.design.frame import model_frames
 from lmpy.design.rows import Rows
 from lmpy.errors import LmpyError, ieee
 from lmpy.fit import Fit
-from lmpy.fitting import fit_reduced, reduce_rows, survey_and_design
+from lmpy.fitting import fit_reduced, frames_for, reduce_rows, survey_and_design
 from lmpy.formula.deparse import label
 from lmpy.formula.terms import Formula, Terms, expand, is_call_to
 from lmpy.formula.tree import Call, Chain, Node, Number, Parens, fault_at
@@ -194,7 +193,7 @@ def fit_strata(request: Request, terms: Terms, error: Call) -> tuple[Fit, list[S
     layers = expand(
         Formula(terms.formula.response, inner if terms.intercept else Chain(("-",), (Parens(inner), Number(1))))
     )
-    frames = model_frames(request.scope, dict.fromkeys(model.variables + layers.variables), request.selection)
+    frames = frames_for(request, replace(model, variables=tuple(dict.fromkeys(model.variables + layers.variables))))
     fit, *others = fit_reduced(request, reduce_rows(request, model, frames))
     if others:
         raise LmpyError("aov with Error() strata takes one response at a time")

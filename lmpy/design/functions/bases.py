@@ -74,7 +74,7 @@ def poly(
     if not variables or any(len(each) != len(x) for each in more):
         raise LmpyError("arguments must have the same length")
     call.check_shape(len(x), highest)
-    call.check_shape(len(x), min(math.comb(highest + len(variables), highest) - 1, 10**300))
+    call.expect_basis(x, min(math.comb(highest + len(variables), highest) - 1, 10**300))
     columns = [_as_matrix(_codes_or_numbers(each))[:, j] for each, j in variables]
     if raw.flag("raw"):
         bases = [[column**power for power in range(1, highest + 1)] for column in columns]

@@ -76,13 +76,13 @@ def _knots(
     if len(ends) != 2 or not -np.inf < ends[0] < ends[1] < np.inf:
         raise LmpyError("a spline needs two different, finite boundary knots, so 'x' must vary")
     if knots is not None:
-        call.check_shape(len(x), knots.data.size + least_df)
+        call.expect_basis(x, knots.data.size + least_df)
         inner = np.sort(knots.flat.numbers)
         if not ((ends[0] <= inner) & (inner <= ends[1])).all():
             raise LmpyError(f"the knots must lie between the boundary knots {ends[0]:g} and {ends[1]:g}")
         return inner, ends
     wanted = least_df if df is None else df.whole("df")
-    call.check_shape(len(x), wanted)
+    call.expect_basis(x, max(wanted, least_df))
     if wanted < least_df:
         warn(f"'df' was too small; have used {least_df}")
     shares = np.linspace(0, 1, max(0, wanted - least_df) + 2)[1:-1]

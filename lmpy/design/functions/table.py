@@ -33,6 +33,7 @@ class Context(Protocol):
     def value(self, node: Node) -> Value: ...
     def remember(self, node: Node, learn: Callable[[], T]) -> T: ...
     def whole(self, node: Node, value: Value) -> Chunks[Value]: ...
+    def expect_basis(self, node: Node, x: Value, columns: int) -> None: ...
     def frame_column(self, frame: pd.DataFrame, name: str) -> Value: ...
 
 
@@ -78,6 +79,11 @@ class Invocation:
             )
         if rows > len(self.context.scope.data):
             self.check_length(rows * columns)
+
+    def expect_basis(self, x: Value, columns: int) -> None:
+        """Say how many columns `x` is about to become, so that too wide a model is refused first."""
+        self.check_shape(len(x), columns)
+        self.context.expect_basis(self.node, x, columns)
 
 
 @dataclass(frozen=True)
