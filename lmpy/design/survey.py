@@ -88,7 +88,7 @@ def survey(terms: Terms, frame: Frame) -> Survey:
     log_weight_sum = 0.0
     if weights is not None:
         if len(bad := np.flatnonzero(~((weights >= 0) & (weights < np.inf)))):
-            where = f"row {frame.row_label(bad[0])} has weight {weights[bad[0]]:g}"
+            where = f"row {frame.row_label(int(bad[0]))} has weight {weights[bad[0]]:g}"
             raise LmpyError(f"missing or negative weights not allowed, nor infinite ones: {where}")
         counted = weights > 0
         log_weight_sum = float(np.log(weights[counted]).sum())
@@ -172,5 +172,5 @@ def _require_finite(frame: Frame, variables: Iterable[Node], side: str) -> None:
             continue
         infinite = np.argwhere(np.isinf(frame[variable].data))
         if len(infinite):
-            where = f"'{column_label(variable)}' is infinite in row {frame.row_label(infinite[0][0])}"
+            where = f"'{column_label(variable)}' is infinite in row {frame.row_label(int(infinite[0][0]))}"
             raise LmpyError(f"NA/NaN/Inf in '{side}': {where}")

@@ -113,7 +113,7 @@ def signif(call: Invocation, x: Value, digits: Value = numeric(6)) -> Value:
 def parallel_extreme(call: Invocation, *values: Value, na_rm: Value = FALSE) -> Value:
     if not values:
         raise LmpyError("no arguments")
-    pairs = (np.fmin, np.fmax) if na_rm.flag("na.rm") else (np.minimum, np.maximum)
+    pairs: list[np.ufunc] = [np.fmin, np.fmax] if na_rm.flag("na.rm") else [np.minimum, np.maximum]
     values = tuple(recycled(*values))
     result = functools.reduce(pairs[call.name.endswith("max")], (value.numbers for value in values))
     return values[0].with_numbers(result)

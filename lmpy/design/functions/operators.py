@@ -17,7 +17,7 @@ _ARITHMETIC = {
     "+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide,
     "^": np.power, "%%": np.mod, "%/%": np.floor_divide,
 }  # fmt: skip
-_COMPARISONS = {
+_COMPARISONS: dict[str, np.ufunc] = {
     "==": np.equal, "!=": np.not_equal, "<": np.less, ">": np.greater, "<=": np.less_equal, ">=": np.greater_equal,
 }  # fmt: skip
 
