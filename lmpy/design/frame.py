@@ -162,6 +162,5 @@ def _missing_rows(value: Value, chosen: Array | None) -> Array | None:
     smallest = value.data.min(initial=0)  # NaN if any is: quicker than a mask.
     if not (smallest < 0 if value.is_coded else np.isnan(smallest)):
         return None
-    missing = np.asarray(value.missing if value.data.ndim == 1 else value.missing.any(axis=1))
-    missing = missing if chosen is None else missing[chosen]
+    missing = value.missing_rows if chosen is None else value.missing_rows[chosen]
     return missing if missing.any() else None

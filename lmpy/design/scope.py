@@ -150,7 +150,9 @@ def row_names(index: Any, default: bool | None = None) -> list[str]:
 
     For some of the data's rows, `default` says whether the whole index is the default one.
     """
-    if numbering(index) == range(len(index)) if default is None else default:
+    if default is None:
+        default = numbering(index) == range(len(index))
+    if default:
         return [str(label + 1) for label in index.tolist()]
     if isinstance(index, pd.MultiIndex):
         return [".".join(map(str, labels)) for labels in index]

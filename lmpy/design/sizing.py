@@ -41,8 +41,7 @@ class _Sizer(Evaluator):
     def expect_basis(self, node: Node, x: Value, columns: int) -> None:
         if node is self._variable:
             self.widths[node] = columns
-            missing = x.missing if x.data.ndim == 1 else x.missing.any(axis=1)
-            raise _Sized(replace(numeric(np.where(missing, np.nan, 0)), per_row=x.per_row))
+            raise _Sized(replace(numeric(np.where(x.missing_rows, np.nan, 0)), per_row=x.per_row))
 
 
 def check_width_ahead(scope: Scope, terms: Terms, selection: Selection) -> None:

@@ -69,6 +69,11 @@ class Value:
         return self.data < 0 if self.is_coded else np.isnan(self.data)
 
     @property
+    def missing_rows(self) -> Array:
+        """Which rows have an NA in any column."""
+        return self.missing if self.data.ndim == 1 else np.asarray(self.missing.any(axis=1))
+
+    @property
     def flat(self) -> Value:
         """A matrix as one vector, column after column."""
         return self if self.data.ndim == 1 else replace(self, data=self.data.ravel("F"), columns=None)

@@ -39,7 +39,7 @@ def side_frame(fit: Fit, scope: Scope, variables: Iterable[Node], purpose: str) 
     for variable, value in values.items():
         if len(value) != len(frame.all_labels):
             raise LmpyError(f"variable lengths differ (found for '{column_label(variable)}')")
-        missing = widened[variable].missing.reshape(len(frame), -1).any(axis=1)
+        missing = widened[variable].missing_rows
         if missing.any():
             row = frame.row_label(int(missing.argmax()))
             raise LmpyError(
