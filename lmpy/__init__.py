@@ -3,25 +3,25 @@
 The examples in the docstrings assume `from lmpy import *`.
 """
 
+from lmpy.anova_tables.compare import anova, lrtest
 from lmpy.components.pca import prcomp
 from lmpy.components.pcr import pcr
 from lmpy.datasets import dataset
-from lmpy.diagnostics.coeftest import coeftest
 from lmpy.diagnostics.collinearity import vif
 from lmpy.diagnostics.diagnose import diagnose
 from lmpy.diagnostics.residual_tests import bgtest, bptest, dwtest, resettest, shapiro_test
-from lmpy.diagnostics.sandwich import newey_west, vcov_cl, vcov_hc
 from lmpy.errors import FormulaError, LmpyError, LmpyWarning
 from lmpy.inference.adjust import p_adjust
-from lmpy.inference.side_by_side import regression_table
+from lmpy.inference.coeftest import coeftest
+from lmpy.inference.hypothesis import linear_hypothesis
+from lmpy.inference.sandwich import newey_west, vcov_cl, vcov_hc
+from lmpy.means.groups import bartlett_test, levene_test, oneway_test, pairwise_t_test
+from lmpy.means.tables import model_tables
+from lmpy.means.tukey import tukey_hsd
 from lmpy.models.constructors import aov, fwls, lm
 from lmpy.models.linear import LinearModel
+from lmpy.reports.side_by_side import regression_table
 from lmpy.settings import options, set_options
-from lmpy.variance.compare import anova, lrtest
-from lmpy.variance.groups import bartlett_test, levene_test, oneway_test, pairwise_t_test
-from lmpy.variance.hypothesis import linear_hypothesis
-from lmpy.variance.means import model_tables
-from lmpy.variance.tukey import tukey_hsd
 
 __version__ = "0.1.0"
 

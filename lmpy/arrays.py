@@ -1,9 +1,25 @@
-"""The array type that all layers share."""
+"""The array type and the floating-point rules that all layers share."""
 
 from __future__ import annotations
 
-from typing import Any, TypeAlias
+import functools
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeAlias, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def ieee(function: Callable[P, T]) -> Callable[P, T]:
+    """Let 0/0 and overflow give NaN and Inf without numpy's warnings, as they do in R."""
+
+    @functools.wraps(function)
+    def quiet(*args: P.args, **kwargs: P.kwargs) -> T:
+        with np.errstate(all="ignore"):
+            return function(*args, **kwargs)
+
+    return quiet

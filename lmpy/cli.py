@@ -14,11 +14,11 @@ from typing import Any
 import pandas as pd
 
 from lmpy import __version__
+from lmpy.data.files import Dialect, read_table
 from lmpy.datasets import catalogue, dataset
-from lmpy.design.evaluate import column_names
 from lmpy.diagnostics.diagnose import diagnose
 from lmpy.errors import LmpyError, suggestion
-from lmpy.files import Dialect, read_table
+from lmpy.expressions.evaluate import column_names
 from lmpy.formula.deparse import quoted_name
 from lmpy.formula.parser import parse
 from lmpy.formula.terms import parse_formula

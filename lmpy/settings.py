@@ -8,7 +8,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from lmpy.errors import LmpyError, one_of, suggestion, whole_number
+from lmpy.errors import LmpyError, suggestion
+from lmpy.validation import one_of, whole_number
 
 CONTRAST_NAMES = ("contr.treatment", "contr.sum", "contr.helmert", "contr.poly", "contr.SAS")
 _RANGES = {"digits": (1, 22), "width": (10, 10_000), "scipen": (-9, 9999), "max_columns": (1, 10**9)}

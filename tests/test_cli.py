@@ -7,7 +7,7 @@ import pytest
 
 from lmpy.cli import main
 from tests.cases import DATA
-from tests.test_testing import BY_ID, SUMMARY
+from tests.testing.test_testing import BY_ID, SUMMARY
 
 CLEAN = "y,x,g\n1.5,1,None\n2.25,2,null\n3.5,4,é\n4.75,3,None\n5.5,7,null\n7.25,6,é\nNA,8,é\n9.5,9,None\n"
 SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")

@@ -14,7 +14,7 @@ from nbclient import NotebookClient
 import lmpy
 from docs.build import reference
 from lmpy.cli import main
-from lmpy.design.functions import FUNCTIONS
+from lmpy.expressions.functions import FUNCTIONS
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from lmpy.arguments import new_request, with_data
-from lmpy.arrays import Array
+from lmpy.arrays import Array, ieee
+from lmpy.data.columns import to_value
+from lmpy.data.distributed import is_dask
+from lmpy.data.scope import Scope, as_frame
 from lmpy.design.coding import Design
-from lmpy.design.columns import to_value
-from lmpy.design.evaluate import Memory
 from lmpy.design.rows import Rows, rows_of_new_data
-from lmpy.design.scope import Scope, as_frame
-from lmpy.distributed import is_dask
-from lmpy.errors import LmpyError, ieee, listing, non_negative, whole_number
-from lmpy.fitting import frames_for, survey_and_design
+from lmpy.errors import LmpyError, listing
+from lmpy.expressions.evaluate import Memory
+from lmpy.fitting.arguments import new_request, with_data
+from lmpy.fitting.least_squares import frames_for, survey_and_design
 from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import parse_formula
 from lmpy.linalg.solve import column_norms
@@ -25,6 +25,7 @@ from lmpy.printing.numbers import count, format_numbers, format_rounded
 from lmpy.printing.parts import BLANK, Column, Heading, Part, Table, Vector
 from lmpy.printing.result import Result
 from lmpy.printing.tables import matrix_table, position_labels, table_digits
+from lmpy.validation import non_negative, whole_number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

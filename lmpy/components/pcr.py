@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.arguments import new_request
 from lmpy.components.pca import PrincipalComponents, Recipe, principal_components
+from lmpy.data.scope import Scope
 from lmpy.design.coding import INTERCEPT
 from lmpy.design.rows import Rows
-from lmpy.design.scope import Scope
 from lmpy.design.survey import response_matrix
-from lmpy.errors import LmpyError, whole_number
-from lmpy.fit import Fit
-from lmpy.fitting import fit_model, frames_for, survey_and_design
+from lmpy.errors import LmpyError
+from lmpy.fitting.arguments import new_request
+from lmpy.fitting.fit import Fit
+from lmpy.fitting.least_squares import fit_model, frames_for, survey_and_design
+from lmpy.fitting.request import Request
 from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import Formula, parse_formula
 from lmpy.formula.tree import Constant, Name, Number, joined
@@ -27,7 +28,7 @@ from lmpy.printing.numbers import count, format_number, format_numbers
 from lmpy.printing.parts import BLANK, Code, Heading, Line, Part, Vector
 from lmpy.printing.result import Result
 from lmpy.printing.tables import table_digits
-from lmpy.request import Request
+from lmpy.validation import whole_number
 
 
 def pcr(

@@ -1,1 +1,1 @@
-"""From data and terms to a design: column types, R's functions, the model frame, contrasts and row blocks."""
+"""From evaluated variables and terms to a design: the model frame, the spec and row blocks."""

@@ -15,11 +15,11 @@ import pandas as pd
 import patsy
 
 from lmpy.arrays import Array
-from lmpy.design.collation import collated
-from lmpy.design.contrasts import Contrast
+from lmpy.data.collation import collated
+from lmpy.data.contrasts import Contrast
+from lmpy.data.values import Value
 from lmpy.design.frame import Frame
 from lmpy.design.survey import Survey, check_text
-from lmpy.design.values import Value
 from lmpy.errors import LmpyError, listing, warn
 from lmpy.formula.deparse import column_label, label
 from lmpy.formula.terms import Term, Terms, term_label

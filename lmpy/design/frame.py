@@ -9,13 +9,13 @@ from functools import cached_property, partial
 import numpy as np
 import pandas as pd
 
-from lmpy.arrays import Array
-from lmpy.chunks import Chunks, InMemory
-from lmpy.design.evaluate import Evaluator, Memory, column_names
-from lmpy.design.functions.indexing import positions
-from lmpy.design.scope import Scope, row_names
-from lmpy.design.values import Value
-from lmpy.errors import LmpyError, ieee
+from lmpy.arrays import Array, ieee
+from lmpy.data.chunks import Chunks, InMemory
+from lmpy.data.scope import Scope, row_names
+from lmpy.data.values import Value
+from lmpy.errors import LmpyError
+from lmpy.expressions.evaluate import Evaluator, Memory, column_names
+from lmpy.expressions.functions.indexing import positions
 from lmpy.formula.deparse import column_label
 from lmpy.formula.tree import Node, fault_at
 

@@ -9,12 +9,12 @@ from functools import cached_property
 import numpy as np
 
 from lmpy.arrays import Array
+from lmpy.data.scope import Scope
 from lmpy.design.coding import Design
-from lmpy.design.evaluate import Evaluator, Memory
 from lmpy.design.frame import Frame, Selection, build_frame
-from lmpy.design.scope import Scope
 from lmpy.design.survey import response_matrix
 from lmpy.errors import LmpyError, listing
+from lmpy.expressions.evaluate import Evaluator, Memory
 from lmpy.formula.deparse import column_label
 from lmpy.formula.tree import Node
 from lmpy.linalg.block import Block, dense_rows

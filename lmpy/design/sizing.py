@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from lmpy.data.scope import Scope
+from lmpy.data.values import Value, numeric
 from lmpy.design.coding import check_width, code_terms
-from lmpy.design.evaluate import Evaluator
 from lmpy.design.frame import Selection, build_frame
-from lmpy.design.scope import Scope
-from lmpy.design.values import Value, numeric
+from lmpy.expressions.evaluate import Evaluator
 from lmpy.formula.terms import Terms
 from lmpy.formula.tree import Node
 

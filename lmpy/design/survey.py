@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
-from lmpy.arrays import Array
+from lmpy.arrays import Array, ieee
+from lmpy.data.labels import NUMBER_AS_TYPED
+from lmpy.data.values import Value
 from lmpy.design.frame import Frame
-from lmpy.design.functions.conversions import is_number
-from lmpy.design.values import Value
-from lmpy.errors import LmpyError, ieee
+from lmpy.errors import LmpyError
+from lmpy.expressions.functions.conversions import is_number
 from lmpy.formula.deparse import column_label, label
 from lmpy.formula.terms import Terms
 from lmpy.formula.tree import Name, Node
 
-NUMBER_AS_TYPED = re.compile(r"[-+−(<>~\s$€£¥₹]*[.,]?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?[%)$€£¥\s]*")
 _MOST_NUMBER_LEVELS = 20
 _FIRST_ROWS = 256
 

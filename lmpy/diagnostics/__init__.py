@@ -1,1 +1,1 @@
-"""Checks on a fit and remedies: influence, tests of the assumptions, robust covariances, estimated weights."""
+"""Checks on a fit: influence, and tests of its assumptions."""

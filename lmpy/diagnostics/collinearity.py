@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.arrays import Array
-from lmpy.errors import LmpyError, ieee, listing, warn
-from lmpy.fit import Fit, unwrap
+from lmpy.arrays import Array, ieee
+from lmpy.errors import LmpyError, listing, warn
+from lmpy.fitting.fit import Fit, unwrap
 from lmpy.linalg.factor import triangulated
 
 

@@ -10,15 +10,17 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from lmpy.arrays import ieee
 from lmpy.diagnostics.collinearity import generalised_vif
 from lmpy.diagnostics.influence import Influence
 from lmpy.diagnostics.residual_tests import SHAPIRO_MOST_ROWS, Whitened, bgtest, bptest, resettest, shapiro_test
-from lmpy.errors import LmpyError, ieee, listing, probability
-from lmpy.fit import Fit, unwrap
+from lmpy.errors import LmpyError, listing
+from lmpy.fitting.fit import Fit, unwrap
 from lmpy.inference.results import HypothesisTest, formula_part
 from lmpy.printing.numbers import format_number, format_p_values
 from lmpy.printing.parts import BLANK, Column, Heading, Line, Part, Table, Wrapped
 from lmpy.printing.result import Result
+from lmpy.validation import probability
 
 _HIGH_VIF = 10
 

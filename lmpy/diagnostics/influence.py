@@ -10,26 +10,18 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from lmpy.arrays import Array
+from lmpy.arrays import Array, ieee
+from lmpy.data.scope import row_names
 from lmpy.design.coding import INTERCEPT
-from lmpy.design.scope import row_names
-from lmpy.errors import LmpyError, ieee, one_of
-from lmpy.fit import Cases, Fit
-from lmpy.linalg.solve import Solution, solve_triangle
+from lmpy.errors import LmpyError
+from lmpy.fitting.fit import Cases, Fit
+from lmpy.inference.leverage import leverages, orthonormal_rows
+from lmpy.linalg.solve import solve_triangle
 from lmpy.printing.names import abbreviate, make_names, make_unique
 from lmpy.printing.parts import BLANK, Code, Column, Heading, Part, Table
 from lmpy.printing.result import Result
 from lmpy.printing.tables import matrix_table, table_digits
-
-
-def orthonormal_rows(solution: Solution, matrix: Array, root_weights: Array) -> Array:
-    """Rows of Q in the QR decomposition of the weighted design, from the same rows of the design."""
-    return solve_triangle(solution.triangle, (matrix[:, solution.kept] * root_weights[:, None]).T, transposed=True).T
-
-
-def leverages(solution: Solution, orthonormal: Array) -> Array:
-    hat: Array = np.einsum("ij,ij->i", orthonormal, orthonormal)
-    return np.where(hat > 1 - min(1e-8, 2e-14 * solution.condition), 1, hat)
+from lmpy.validation import one_of
 
 
 @dataclass(frozen=True, eq=False)

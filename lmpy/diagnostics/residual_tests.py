@@ -9,18 +9,19 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from lmpy.arguments import with_data
-from lmpy.arrays import Array
-from lmpy.callsite import name_of
-from lmpy.design.columns import to_value
+from lmpy.arrays import Array, ieee
+from lmpy.data.callsite import name_of
+from lmpy.data.columns import to_value
 from lmpy.diagnostics.durbin_watson import durbin_watson_tails
-from lmpy.diagnostics.influence import orthonormal_rows
-from lmpy.diagnostics.side_models import side_matrix
-from lmpy.errors import LmpyError, ieee, one_of, whole_number
-from lmpy.fit import Cases, Fit, unwrap
+from lmpy.errors import LmpyError
+from lmpy.fitting.arguments import with_data
+from lmpy.fitting.fit import Cases, Fit, unwrap
+from lmpy.fitting.side_models import side_matrix
+from lmpy.inference.leverage import orthonormal_rows
 from lmpy.inference.results import HypothesisTest
 from lmpy.linalg.solve import Solution, column_norms, norm, regress
 from lmpy.printing.parts import CallerName
+from lmpy.validation import one_of, whole_number
 
 SHAPIRO_MOST_ROWS = 5000
 _EXACT_BELOW = 100

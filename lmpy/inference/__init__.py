@@ -1,1 +1,1 @@
-"""What follows from one fit: its summary, intervals, predictions and likelihood."""
+"""What follows from one fit: its summary, intervals, predictions, covariances and Wald tests."""

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from lmpy.arrays import Array
-from lmpy.design.columns import to_value
-from lmpy.errors import LmpyError, one_of, whole_number
+from lmpy.data.columns import to_value
+from lmpy.errors import LmpyError
+from lmpy.validation import one_of, whole_number
 
 METHODS = ("holm", "hochberg", "hommel", "bonferroni", "BH", "BY", "fdr", "none")
 

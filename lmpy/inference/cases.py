@@ -7,10 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from lmpy.errors import one_of
-from lmpy.fit import Cases, Fit
+from lmpy.fitting.fit import Cases, Fit
 from lmpy.formula.deparse import column_label
 from lmpy.inference.predict import predict
+from lmpy.validation import one_of
 
 
 def per_row(fit: Fit, attribute: str, padded: bool = True) -> Any:

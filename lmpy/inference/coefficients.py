@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from lmpy.arrays import Array
-from lmpy.errors import LmpyError, ieee, listing, probability, suggestion
-from lmpy.fit import Fit
+from lmpy.arrays import Array, ieee
+from lmpy.errors import LmpyError, listing, suggestion
+from lmpy.fitting.fit import Fit
 from lmpy.linalg.solve import column_norms
 from lmpy.printing.numbers import format_numbers
+from lmpy.validation import probability
 
 
 def coef(fit: Fit, complete: bool = True) -> pd.Series:

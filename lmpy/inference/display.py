@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lmpy.errors import ieee
-from lmpy.fit import Fit
+from lmpy.arrays import ieee
+from lmpy.fitting.fit import Fit
 from lmpy.linalg.solve import norm
 from lmpy.printing.numbers import format_numbers, with_leeway, with_na
 from lmpy.printing.parts import BLANK, Code, Column, Heading, Line, Part, Table, Vector

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from lmpy.errors import ieee, non_negative
-from lmpy.fit import Fit
+from lmpy.arrays import ieee
+from lmpy.fitting.fit import Fit
+from lmpy.validation import non_negative
 
 
 @ieee

@@ -10,20 +10,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.arguments import with_array, with_data
-from lmpy.arrays import Array
-from lmpy.chunks import total
+from lmpy.arrays import Array, ieee
+from lmpy.data.chunks import total
+from lmpy.data.scope import Scope, reserved_name
 from lmpy.design.coding import Design
-from lmpy.design.evaluate import Evaluator, Memory, column_names
 from lmpy.design.rows import Rows, rows_of_new_data
-from lmpy.design.scope import Scope, reserved_name
 from lmpy.design.survey import total_offset
-from lmpy.errors import LmpyError, ieee, one_of, warn
-from lmpy.fit import Cases, Fit
+from lmpy.errors import LmpyError, warn
+from lmpy.expressions.evaluate import Evaluator, Memory, column_names
+from lmpy.fitting.arguments import with_array, with_data
+from lmpy.fitting.fit import Cases, Fit
 from lmpy.formula.parser import parse
 from lmpy.formula.tree import Name, Node, Number
 from lmpy.inference.coefficients import positions_of, t_quantile
 from lmpy.linalg.solve import Solution, column_norms
+from lmpy.validation import one_of
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.errors import ieee
-from lmpy.fit import Fit
+from lmpy.arrays import ieee
+from lmpy.fitting.fit import Fit
 from lmpy.formula.deparse import deparse
 from lmpy.formula.terms import Formula, is_call_to
 from lmpy.formula.tree import Name, children

@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from lmpy.arrays import Array
-from lmpy.chunks import gather, quantiles
-from lmpy.design.scope import row_names
-from lmpy.errors import ieee, warn, whole_number
-from lmpy.fit import Cases, Fit
+from lmpy.arrays import Array, ieee
+from lmpy.data.chunks import gather
+from lmpy.data.quantiles import quantiles
+from lmpy.data.scope import row_names
+from lmpy.errors import warn
+from lmpy.fitting.fit import Cases, Fit
 from lmpy.inference.coefficients import labelled_square, t_tests
 from lmpy.linalg.solve import column_norms, norm
 from lmpy.printing.names import make_unique
@@ -32,6 +33,7 @@ from lmpy.printing.numbers import (
 from lmpy.printing.parts import BLANK, Code, Column, Heading, Line, Part, Table, Vector
 from lmpy.printing.result import Result
 from lmpy.printing.tables import coefficient_table, table_digits
+from lmpy.validation import whole_number
 
 _MOST_DF_LISTED = 5
 

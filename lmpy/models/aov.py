@@ -8,9 +8,10 @@ from typing import Any, NoReturn
 
 import pandas as pd
 
+from lmpy.anova_tables.strata import AovSummary, Split, Stratum, aov_summary
 from lmpy.design.coding import INTERCEPT
 from lmpy.errors import LmpyError
-from lmpy.fit import Fit
+from lmpy.fitting.fit import Fit
 from lmpy.inference import coefficients
 from lmpy.inference.summary import Summary, deleted_rows, summarise
 from lmpy.models.base import Model
@@ -18,7 +19,6 @@ from lmpy.models.linear import LinearModel
 from lmpy.models.multivariate import RefusesTheRest
 from lmpy.printing.numbers import count, format_number
 from lmpy.printing.parts import BLANK, Code, Heading, Line, Part
-from lmpy.variance.strata import AovSummary, Split, Stratum, aov_summary
 
 
 class AovModel(LinearModel):

@@ -9,15 +9,15 @@ from typing import Any
 
 import pandas as pd
 
-from lmpy.arguments import changed_request
 from lmpy.diagnostics.influence import measure
 from lmpy.errors import LmpyError
-from lmpy.fit import Fit
+from lmpy.fitting.arguments import changed_request
+from lmpy.fitting.fit import Fit
 from lmpy.formula.terms import parse_formula
 from lmpy.formula.update import updated
 from lmpy.inference import cases
 from lmpy.printing.result import Result
-from lmpy.variance.stepwise import Search
+from lmpy.selection.stepwise import Search
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, cast
 
-from lmpy.arguments import new_request
-from lmpy.diagnostics.weights import fit_weighted
+from lmpy.anova_tables.strata import error_term, fit_strata
 from lmpy.errors import LmpyError
-from lmpy.fit import unwrap
-from lmpy.fitting import fit_model
+from lmpy.fitting.arguments import new_request
+from lmpy.fitting.fit import unwrap
+from lmpy.fitting.least_squares import fit_model
+from lmpy.fitting.request import Request
+from lmpy.fitting.weights import fit_weighted
 from lmpy.formula.terms import parse_formula
 from lmpy.models.aov import AovModel, StrataModel
 from lmpy.models.base import Model
 from lmpy.models.linear import LinearModel
 from lmpy.models.multivariate import MultivariateModel
-from lmpy.request import Request
-from lmpy.variance.strata import error_term, fit_strata
 
 
 def lm(

@@ -9,7 +9,7 @@ import pandas as pd
 
 from lmpy.diagnostics import influence
 from lmpy.diagnostics.influence import InfluenceMeasures, measure
-from lmpy.fit import Fit
+from lmpy.fitting.fit import Fit
 from lmpy.models.base import SingleStratum
 
 if TYPE_CHECKING:

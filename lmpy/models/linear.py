@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from lmpy.diagnostics import broom
+from lmpy.anova_tables.compare import anova
 from lmpy.inference import cases, coefficients, likelihood
 from lmpy.inference.display import call_and_coefficients
 from lmpy.inference.predict import predict
@@ -15,8 +15,8 @@ from lmpy.inference.results import AnovaTable
 from lmpy.inference.summary import Summary, summarise
 from lmpy.models.influence import SingleResponse
 from lmpy.printing.parts import Part
-from lmpy.variance import selection, stepwise
-from lmpy.variance.compare import anova
+from lmpy.reports import broom
+from lmpy.selection import single_terms, stepwise
 
 
 class LinearModel(SingleResponse):
@@ -241,7 +241,7 @@ class LinearModel(SingleResponse):
         >>> lm("mpg ~ wt + hp", dataset("mtcars")).drop1().to_frame()["AIC"].round(2).tolist()
         [63.84, 88.43, 73.22]
         """
-        return selection.drop1(self._fit, scope, scale, test, k)
+        return single_terms.drop1(self._fit, scope, scale, test, k)
 
     def add1(self, scope: Any, *, scale: float = 0, test: str = "none", k: float = 2) -> AnovaTable:
         """The fit with each further term of `scope`: a formula such as "~ . + x", a larger fit, or a list.
@@ -249,7 +249,7 @@ class LinearModel(SingleResponse):
         >>> lm("mpg ~ wt", dataset("mtcars")).add1("~ . + hp").to_frame()["AIC"].round(2).tolist()
         [73.22, 63.84]
         """
-        return selection.add1(self._fit, scope, scale, test, k)
+        return single_terms.add1(self._fit, scope, scale, test, k)
 
     def step(
         self,

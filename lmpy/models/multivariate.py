@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.errors import LmpyError
-from lmpy.fit import Fit
+from lmpy.fitting.fit import Fit
 from lmpy.inference import cases, coefficients, responses
 from lmpy.inference.display import call_and_coefficients
 from lmpy.inference.predict import predict

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from lmpy.errors import LmpyError, whole_number
+from lmpy.errors import LmpyError
 from lmpy.plots.canvas import ACCENT, PLAIN, name_axes, panels, points
+from lmpy.validation import whole_number
 
 _MOST_LABELS = 200
 

@@ -11,16 +11,17 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from lmpy.arrays import Array
-from lmpy.design.evaluate import Evaluator, column_names
-from lmpy.design.functions.factors import sorted_factor
-from lmpy.design.values import Value
-from lmpy.errors import LmpyError, ieee, listing, probability
-from lmpy.fit import Fit
+from lmpy.arrays import Array, ieee
+from lmpy.data.values import Value
+from lmpy.errors import LmpyError, listing
+from lmpy.expressions.evaluate import Evaluator, column_names
+from lmpy.expressions.functions.factors import sorted_factor
+from lmpy.fitting.fit import Fit
 from lmpy.formula.tree import Name
 from lmpy.inference.coefficients import positions_of
 from lmpy.inference.predict import predict
 from lmpy.plots.canvas import ACCENT, PLAIN, legend, name_axes, panels, points
+from lmpy.validation import probability
 
 _GRID_POINTS = 200
 _MOST_LEVELS = 20

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from lmpy.errors import LmpyError
-from lmpy.fit import Fit
+from lmpy.fitting.fit import Fit
 from lmpy.inference.coefficients import confint
 from lmpy.plots.canvas import PLAIN, name_axes, panels
 

@@ -6,8 +6,7 @@ import bisect
 
 import numpy as np
 
-from lmpy.arrays import Array
-from lmpy.errors import ieee
+from lmpy.arrays import Array, ieee
 
 _SPAN = 2 / 3
 _ROBUSTNESS_STEPS = 3

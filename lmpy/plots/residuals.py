@@ -13,13 +13,14 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy import special
 
-from lmpy.arrays import Array
+from lmpy.arrays import Array, ieee
 from lmpy.diagnostics.influence import Influence
-from lmpy.errors import LmpyError, ieee, listing, warn, whole_number
-from lmpy.fit import Fit
+from lmpy.errors import LmpyError, listing, warn
+from lmpy.fitting.fit import Fit
 from lmpy.formula.deparse import column_label
 from lmpy.plots.canvas import ACCENT, PLAIN, name_axes, panels, points
 from lmpy.plots.lowess import lowess
+from lmpy.validation import whole_number
 
 _GUIDE: dict[str, Any] = {"color": "0.55", "linestyle": ":", "linewidth": 1}
 _CONTOUR: dict[str, Any] = {"color": "0.55", "linestyle": "--", "linewidth": 1, "gid": "contour"}

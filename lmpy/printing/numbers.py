@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from lmpy.arrays import Array
-from lmpy.errors import ieee
+from lmpy.arrays import Array, ieee
 from lmpy.settings import current
 
 MaybeNumber = float | None

@@ -10,9 +10,9 @@ from typing import Any
 
 import pandas as pd
 
-from lmpy.design.scope import row_names
+from lmpy.data.scope import row_names
 from lmpy.errors import LmpyError
-from lmpy.fit import Fit
+from lmpy.fitting.fit import Fit
 from lmpy.printing.numbers import Printed, format_numbers, with_leeway, with_na
 from lmpy.printing.parts import Column, Line, Part, Table, Vector
 from lmpy.printing.result import Result

@@ -9,7 +9,7 @@ import numpy as np
 
 from lmpy.design.coding import Factor
 from lmpy.errors import LmpyError, listing
-from lmpy.fit import Fit
+from lmpy.fitting.fit import Fit
 from lmpy.formula.deparse import label
 from lmpy.printing.numbers import Printed
 from lmpy.testing.matching import Comparison

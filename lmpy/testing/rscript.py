@@ -17,18 +17,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.design.columns import to_value
-from lmpy.design.evaluate import Evaluator
-from lmpy.design.scope import row_names
-from lmpy.design.values import Value, factor_codes
-from lmpy.errors import LmpyError, one_of
-from lmpy.fit import Fit
+from lmpy.data.columns import to_value
+from lmpy.data.scope import row_names
+from lmpy.data.values import Value, factor_codes
+from lmpy.errors import LmpyError
+from lmpy.expressions.evaluate import Evaluator
+from lmpy.fitting.fit import Fit
 from lmpy.formula.deparse import column_label, source_code
 from lmpy.formula.terms import is_call_to
 from lmpy.formula.tree import Call, Name, Node, names_in, walk
 from lmpy.models.base import Model
 from lmpy.printing.names import make_unique
 from lmpy.settings import current
+from lmpy.validation import one_of
 
 
 def run_in_r(fit: Any, show: str = "summary", *, rscript: str | os.PathLike[str] = "Rscript") -> str:

@@ -1,0 +1,1 @@
+"""Tables of sums of squares and deviance, and error strata."""

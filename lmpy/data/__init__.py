@@ -1,0 +1,1 @@
+"""Users' frames and files as typed columns, in one piece or many."""

@@ -1,0 +1,1 @@
+"""R code on columns: the evaluator and its table of functions."""

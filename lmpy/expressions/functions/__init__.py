@@ -1,0 +1,18 @@
+"""The R functions and operators that formulas can call. Importing each module fills the table."""
+
+from lmpy.expressions.functions import (  # noqa: F401
+    bases,
+    codings,
+    conversions,
+    factors,
+    indexing,
+    intervals,
+    mathematics,
+    operators,
+    splines,
+    summaries,
+    vectors,
+)
+from lmpy.expressions.functions.table import FUNCTIONS, Function, Invocation
+
+__all__ = ["FUNCTIONS", "Function", "Invocation"]

@@ -1,0 +1,134 @@
+"""`scale` and `poly`. What they learn from the data is remembered for predictions."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from functools import partial
+
+import numpy as np
+
+from lmpy.arrays import Array
+from lmpy.data import chunks
+from lmpy.data.chunks import Chunks
+from lmpy.data.values import FALSE, TRUE, Value, factor_codes
+from lmpy.errors import LmpyError
+from lmpy.expressions.functions.summaries import has_missing
+from lmpy.expressions.functions.table import Invocation, function
+
+HIGHEST_DEGREE = 50
+
+
+def _as_matrix(x: Value) -> Array:
+    return x.numbers if x.data.ndim == 2 else x.numbers[:, None]
+
+
+def _known_in_column(column: int, piece: Value) -> Array:
+    numbers = _as_matrix(piece)[:, column]
+    return numbers[~np.isnan(numbers)]
+
+
+def _spread(numbers: Chunks[Array], centre: float) -> float:
+    """The root mean square about `centre`, over n - 1, safe from overflow."""
+    unit = math.ldexp(0.5, math.frexp(max(abs(end - centre) for end in chunks.extremes(numbers)))[1])
+    count, squares = chunks.total(numbers, lambda x: np.array([len(x), np.square((x - centre) / unit).sum()]))
+    return float(unit * np.sqrt(squares / max(1, count - 1)))
+
+
+@function("scale", rows="x")
+def scale(call: Invocation, x: Value, center: Value = TRUE, scale: Value = TRUE) -> Value:
+    def given(argument: Value, name: str) -> Array:
+        if argument.data.size != x.width:
+            raise LmpyError(f"length of '{name}' must equal the number of columns of 'x'")
+        return argument.flat.numbers
+
+    def learn() -> tuple[Array, Array]:
+        columns = [call.whole(x).map(partial(_known_in_column, j)) for j in range(x.width)]
+        centres, spreads = np.zeros(x.width), np.ones(x.width)
+        if center.kind != "logical":
+            centres = given(center, "center")
+        elif center.flag("center"):
+            centres = np.array([chunks.mean(column) for column in columns])
+        if scale.kind != "logical":
+            spreads = given(scale, "scale")
+        elif scale.flag("scale"):
+            spreads = np.array([_spread(column, centre) for column, centre in zip(columns, centres, strict=True)])
+        return centres, spreads
+
+    centres, spreads = call.remember(learn)
+    return x.with_numbers((_as_matrix(x) - centres) / spreads)
+
+
+@function("poly", "polym", rows="x ...")
+def poly(
+    call: Invocation, x: Value, *more: Value, degree: Value | None = None, raw: Value = FALSE, simple: Value = FALSE
+) -> Value:
+    if len(more) == 1 and not more[0].per_row and len(more[0]) == 1:
+        degree, more = more[0], ()
+    elif named := next(filter(None, call.dot_names), None):
+        raise LmpyError(f"unused argument '{named}' in poly")
+    if degree is not None and degree.number("degree") < 1:
+        raise LmpyError("'degree' must be at least 1")
+    highest = 1 if degree is None else degree.whole("degree")
+    variables = [(each, j) for each in (x, *more) for j in range(each.width)]
+    if not variables or any(len(each) != len(x) for each in more):
+        raise LmpyError("arguments must have the same length")
+    call.check_shape(len(x), highest)
+    call.expect_basis(x, min(math.comb(highest + len(variables), highest) - 1, 10**300))
+    columns = [_as_matrix(_codes_or_numbers(each))[:, j] for each, j in variables]
+    if raw.flag("raw"):
+        bases = [[column**power for power in range(1, highest + 1)] for column in columns]
+    else:
+        recurrences = call.remember(lambda: [_recurrence(call, each, j, highest) for each, j in variables])
+        bases = [_orthogonal(column, *recurrence)[1:] for column, recurrence in zip(columns, recurrences, strict=True)]
+    powers = [each for each in _powers(len(variables), highest) if any(each)]
+    data = np.array([math.prod(basis[p - 1] for basis, p in zip(bases, each, strict=True) if p) for each in powers])
+    return Value("numeric", data.T, columns=tuple(".".join(map(str, each)) for each in powers))
+
+
+def _codes_or_numbers(x: Value) -> Value:
+    return factor_codes(x) if x.kind == "factor" else x
+
+
+def _powers(count: int, highest: int) -> list[tuple[int, ...]]:
+    """All exponents of total degree up to `highest`, the first variable's changing fastest."""
+    powers: list[tuple[int, ...]] = [()]
+    for _ in range(count):
+        powers = [(*each, p) for p, each in itertools.product(range(highest + 1), powers) if sum(each) + p <= highest]
+    return powers
+
+
+def _orthogonal(x: Array, centre: float, shifts: list[float], norms: list[float]) -> list[Array]:
+    """Orthonormal polynomials by their three-term recurrence, as many as there are norms for."""
+    centred = x - centre
+    basis = [np.full(len(x), 1 / norms[0])]
+    for k, shift in enumerate(shifts):
+        following = (centred - shift) * basis[k] - (norms[k] * basis[k - 1] if k else 0)
+        basis.append(following / norms[k + 1])
+    return basis
+
+
+def _recurrence(call: Invocation, x: Value, column: int, highest: int) -> tuple[float, list[float], list[float]]:
+    if has_missing(call, x):
+        raise LmpyError("missing values are not allowed in 'poly'; drop those rows first, or use raw = TRUE")
+    numbers = call.whole(x).map(lambda piece: _known_in_column(column, _codes_or_numbers(piece)))
+    distinct = numbers.reduce(lambda each: np.unique(each)[: highest + 1], lambda a, b: np.union1d(a, b)[: highest + 1])
+    if len(distinct) <= highest:
+        raise LmpyError(f"'degree' must be less than number of unique points, which is {len(distinct)}")
+    if highest > HIGHEST_DEGREE:
+        raise LmpyError(f"'degree' must be at most {HIGHEST_DEGREE}")
+    centre = chunks.mean(numbers)
+    if not math.isfinite(centre):
+        raise LmpyError("NA/NaN/Inf in 'x'")
+    unit = _spread(numbers, centre)
+    shifts, norms = [0.0], [math.sqrt(chunks.total(numbers, len))]
+    for _ in range(highest):
+        squares, moment = chunks.total(numbers, partial(_moments, centre, [*shifts], [*norms, unit]))
+        norms.append(unit * np.sqrt(squares))
+        shifts.append(moment / squares)
+    return centre, shifts[:-1], norms
+
+
+def _moments(centre: float, shifts: list[float], norms: list[float], x: Array) -> Array:
+    squares = np.square(_orthogonal(x, centre, shifts, norms)[-1])
+    return np.array([squares.sum(), (squares * (x - centre)).sum()])

@@ -1,0 +1,41 @@
+"""What the user asked for: the formula, the data and the arguments, and the `Call:` line that shows them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from lmpy.data.contrasts import Contrast
+from lmpy.data.scope import Scope, is_reserved
+from lmpy.design.frame import Selection
+from lmpy.formula.deparse import deparse_lines
+from lmpy.formula.terms import Formula, Terms, expand
+from lmpy.formula.tree import Argument, Call, Node
+
+_ARGUMENT_ORDER = ("data", "subset", "weights", "na.action", "singular.ok", "contrasts", "offset", "tol")
+# aov hands its other arguments on to lm, and R shows those in the order they were given.
+_AOV_ARGUMENT_ORDER = ("data", "contrasts")
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    function: str
+    formula: Formula
+    scope: Scope
+    selection: Selection = field(default_factory=Selection)
+    contrasts: Mapping[str, Contrast] = field(default_factory=dict)
+    singular_ok: bool = True
+    tol: float = 1e-7
+    #: How the call shows each argument that was given, under its R name.
+    shown: Mapping[str, Node] = field(default_factory=dict)
+
+    def terms(self) -> Terms:
+        columns = (name for name in self.scope.labels if not is_reserved(name))
+        return expand(self.formula, columns if "data" in self.shown else None)
+
+    def call_lines(self, cutoff: int = 60) -> list[str]:
+        order = _AOV_ARGUMENT_ORDER if self.function == "aov" else _ARGUMENT_ORDER
+        arguments = [
+            Argument(name, self.shown[name]) for name in dict.fromkeys([*order, *self.shown]) if name in self.shown
+        ]
+        return deparse_lines(Call(self.function, (Argument("formula", self.formula.node), *arguments)), cutoff)

@@ -1,0 +1,54 @@
+"""Other variables on the rows that a fit used: variance formulas and cluster labels."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+from lmpy.arrays import Array
+from lmpy.data.chunks import InMemory
+from lmpy.data.scope import Scope
+from lmpy.design.frame import Frame, Frames
+from lmpy.design.rows import Rows
+from lmpy.errors import LmpyError
+from lmpy.expressions.evaluate import Evaluator
+from lmpy.fitting.arguments import ready_for
+from lmpy.fitting.fit import Fit
+from lmpy.fitting.least_squares import survey_and_design
+from lmpy.fitting.request import Request
+from lmpy.formula.deparse import column_label
+from lmpy.formula.terms import Formula, Terms, expand, parse_formula
+from lmpy.formula.tree import Node
+
+
+def side_terms(request: Request, text: str) -> tuple[Request, Terms]:
+    """The terms of a one-sided formula, and a request that can evaluate them."""
+    right = parse_formula(text, needs_response=False).right
+    request = ready_for(request, [right])
+    written_out = replace(request, formula=Formula(request.formula.response, right)).terms().formula.right
+    return request, expand(Formula(None, written_out))
+
+
+def side_frame(fit: Fit, scope: Scope, variables: Iterable[Node], purpose: str) -> Frames:
+    """The fit's frame with more variables, none of which may be NA in its rows."""
+    frame, evaluator = fit.cases(purpose).frame, Evaluator(scope)
+    if not scope.data.index.equals(fit.request.scope.data.index):
+        raise LmpyError("'data' must have the rows that the fit was given")
+    values = {variable: evaluator.value(variable) for variable in variables if variable not in frame.values}
+    widened: Frame = replace(frame, values=frame.values | values)
+    for variable, value in values.items():
+        if len(value) != len(frame.all_labels):
+            raise LmpyError(f"variable lengths differ (found for '{column_label(variable)}')")
+        missing = widened[variable].missing_rows
+        if missing.any():
+            row = frame.row_label(int(missing.argmax()))
+            raise LmpyError(
+                f"'{column_label(variable)}' is NA in row {row}, which the fit uses; fill it in or drop the row"
+            )
+    return Frames(InMemory(widened), widened, fit.memory | evaluator.memory)
+
+
+def side_matrix(fit: Fit, request: Request, text: str) -> Array:
+    request, terms = side_terms(request, text)
+    frames = side_frame(fit, request.scope, terms.variables, "a variance formula")
+    return Rows.of(survey_and_design(request, terms, frames)[1], frames.template).matrix()

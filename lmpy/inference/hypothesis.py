@@ -1,0 +1,128 @@
+"""The general linear hypothesis, as car's `linearHypothesis` tests and prints it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from lmpy.arrays import Array, ieee
+from lmpy.design.coding import INTERCEPT
+from lmpy.errors import LmpyError, listing, suggestion
+from lmpy.fitting.fit import unwrap
+from lmpy.formula.tree import Place, fault_at
+from lmpy.inference.coefficients import given_vcov, positions_of, wald_statistic
+from lmpy.inference.results import TestTable, formula_part
+from lmpy.linalg.solve import column_norms, departure_squares
+from lmpy.printing.numbers import as_character
+from lmpy.printing.parts import BLANK, Heading, Line, Part
+from lmpy.validation import one_of
+
+_NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+
+
+@ieee
+def linear_hypothesis(fit: Any, hypothesis: Any, rhs: Any = None, *, vcov: Any = None, test: str = "F") -> TestTable:
+    """Test linear restrictions on the coefficients together.
+
+    `hypothesis` is equations in the coefficients' names, or a matrix with a row for each restriction and `rhs`
+    (zero by default). `vcov` replaces the usual covariance matrix. `test` is "F" or "Chisq".
+
+    >>> fit = lm("mpg ~ wt + hp", dataset("mtcars"))
+    >>> round(linear_hypothesis(fit, ["wt = 0", "hp = 0"]).statistic, 3)
+    69.211
+    """
+    model, test = unwrap(fit, "linear_hypothesis"), one_of("test", test, ("F", "Chisq"))
+    if model.solution.aliased.any():
+        aliased = listing(model.aliased_names)
+        raise LmpyError(f"there are aliased coefficients in the model ({aliased}); drop their terms first")
+    if model.df_residual == 0:
+        raise LmpyError("residual df = 0: there is no error variance to test against")
+    names = model.design.names
+    matrix, target = _restrictions(hypothesis, rhs, names)
+    count, spread = len(matrix), matrix @ model.solution.inverse
+    if not matrix.any(axis=1).all() or np.linalg.matrix_rank(spread / column_norms(spread.T)[:, None]) < count:
+        raise LmpyError("the restrictions are not independent: one is empty, or follows from or contradicts the others")
+    departure = matrix @ model.estimates - target
+    columns: dict[str, list[Any]] = {"Res.Df": [model.df_residual + count, model.df_residual]}
+    if vcov is None:
+        squares = departure_squares(model.solution, matrix, departure)
+        chisq = float(squares / model.sigma**2)
+        columns |= {"RSS": [model.rss + squares, model.rss], "Df": [None, count], "Sum of Sq": [None, squares]}
+    else:
+        chisq = wald_statistic(matrix @ given_vcov(model, vcov(fit) if callable(vcov) else vcov) @ matrix.T, departure)
+        if np.isnan(chisq):
+            raise LmpyError("'vcov' is singular for these restrictions, as with fewer clusters than restrictions")
+        columns["Df"] = [None, count]
+    statistic = float(chisq / count if test == "F" else chisq)
+    p_value = float(special.fdtrc(count, model.df_residual, statistic) if test == "F" else special.chdtrc(count, chisq))
+    columns |= {test: [None, statistic], f"Pr(>{test})": [None, p_value]}
+    heading: list[Part] = [
+        *(BLANK, Heading("Linear hypothesis test:")),
+        *(Line(_equation(row, value, names)) for row, value in zip(matrix, target, strict=True)),
+        *(BLANK, Line("Model 1: restricted model"), formula_part(model.terms.formula, "Model 2: "), BLANK),
+        *([] if vcov is None else [Line("Note: Coefficient covariance matrix supplied."), BLANK]),
+    ]
+    return TestTable(
+        heading, ["1", "2"], columns, statistic, (count, model.df_residual) if test == "F" else count, p_value
+    )
+
+
+def _restrictions(hypothesis: Any, rhs: Any, names: list[str]) -> tuple[Array, Array]:
+    given = [hypothesis] if isinstance(hypothesis, str) else hypothesis
+    if isinstance(given, pd.DataFrame) and not isinstance(given.columns, pd.RangeIndex):
+        positions_of(list(given.columns), names, "coefficient")
+        given = given.reindex(columns=names, fill_value=0)
+    if pd.api.types.is_list_like(given) and np.ndim(given) == 1 and all(isinstance(each, str) for each in given):
+        if rhs is not None and any("=" in each and each not in names for each in given):
+            raise LmpyError("give the right-hand sides in the equations or in `rhs`, not both")
+        rows = np.array([_parsed(each, names) for each in given]).reshape(-1, len(names) + 1)
+        given, rhs = rows[:, :-1], -rows[:, -1] + 0.0 if rhs is None else rhs
+    try:
+        matrix = np.atleast_2d(np.array(given, float))
+        target = np.broadcast_to(np.array(0 if rhs is None else rhs, float).ravel(), len(matrix))
+    except (TypeError, ValueError):
+        raise LmpyError("'hypothesis' must be equations or a matrix, and 'rhs' one number for each row") from None
+    if matrix.shape[1:] != (len(names),) or not len(matrix) or not np.isfinite(np.append(matrix, target)).all():
+        raise LmpyError(f"'hypothesis' needs at least one row, with a finite number for each of {listing(names, 10)}")
+    return matrix, target
+
+
+def _parsed(equation: str, names: list[str]) -> Array:
+    """The multiplier of each coefficient, then the constant, with everything moved to the left."""
+    spelled = {re.sub(r"\s", "", name): j for j, name in enumerate(names)} | {name: j for j, name in enumerate(names)}
+    known = "|".join(map(re.escape, sorted(spelled, key=len, reverse=True)))
+    summand = re.compile(rf"\s*([-+]?)\s*(?:(?:({_NUMBER})\s*\*?\s*)??({known})|({_NUMBER}))\s*(?=[-+=]|$)")
+    row, position, side = np.zeros(len(names) + 1), 0, 1
+    while True:
+        found = summand.match(equation, position)
+        if found is None:
+            word = re.split("[-+=]", equation[position:].lstrip(" +-"))[0].split("*")[-1].strip()
+            message = f'The hypothesis "{equation}" is not well formed: contains bad coefficient/variable names'
+            raise fault_at(Place(equation, position, len(equation)), message + suggestion(word, names))
+        sign, multiplier, name, constant = found.groups()
+        row[spelled[name] if name else -1] += side * float(sign + (multiplier or constant or "1"))
+        position = found.end()
+        if position == len(equation):
+            return row
+        if equation[position] == "=" and side == 1:
+            position, side = position + 1, -1
+
+
+def _equation(row: Array, value: float, names: Sequence[str]) -> str:
+    """A restriction in car's spelling, odd spaces and all."""
+    summands = [
+        ("- " if multiplier < 0 else " + ")
+        + ("" if abs(multiplier) == 1 else f"{as_character(abs(multiplier))} ")
+        + name
+        for multiplier, name in zip(row.tolist(), names, strict=True)
+        if multiplier
+    ]
+    text = " ".join(summands).removeprefix(" + ")
+    text = re.sub(r"(?<=[0-9])e([-+])(?=[0-9][0-9])", lambda sign: "e - " if sign[1] == "-" else "e  + ", text)
+    text += " = " + as_character(value).replace("-", " - ").replace("+", " + ").strip()
+    return text.replace(INTERCEPT, f"({INTERCEPT}") if names[0] == INTERCEPT and abs(row[0]) not in (0, 1) else text

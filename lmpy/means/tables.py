@@ -1,0 +1,188 @@
+"""`model_tables`: the means or effects of each term's cells."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmpy.arrays import Array, ieee
+from lmpy.errors import LmpyError, listing, warn
+from lmpy.fitting.fit import Fit, unwrap
+from lmpy.formula.deparse import column_label
+from lmpy.formula.terms import Term
+from lmpy.inference.coefficients import positions_of
+from lmpy.linalg.solve import solve_triangle
+from lmpy.printing.numbers import format_numbers, format_zapped, with_na
+from lmpy.printing.parts import BLANK, Column, Heading, Line, Part, Table, Vector
+from lmpy.printing.result import Result
+from lmpy.printing.tables import split_columns
+from lmpy.settings import current
+from lmpy.validation import one_of
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """A value and a replication for each combination of a term's levels; one axis for each factor."""
+
+    factors: list[str]
+    levels: list[tuple[str, ...]]
+    values: Array
+    #: The rows in each cell, or the sum of their weights.
+    counts: Array
+
+    @property
+    def balanced(self) -> bool:
+        return bool((self.counts == self.counts.flat[0]).all())
+
+    def series(self, values: Array) -> pd.Series:
+        index = pd.MultiIndex.from_product(self.levels, names=self.factors)
+        return pd.Series(values.ravel(), index if index.nlevels > 1 else index.get_level_values(0))
+
+
+def factor_terms(fit: Fit, wanted: str | Sequence[str] | None) -> list[int]:
+    """The wanted terms that are made of factors alone and not wholly aliased."""
+    terms, labels = fit.terms.terms, fit.terms.labels
+    chosen = range(len(terms)) if wanted is None else positions_of(wanted, labels, "term")
+    numeric = [i for i in chosen if not set(terms[i]) <= set(fit.design.factors)]
+    if len(numeric) == len(chosen):
+        raise LmpyError("no factors in the fitted model's chosen terms; wrap a numeric code in factor()")
+    if numeric:
+        warn(f"non-factors ignored: {listing(labels[i] for i in numeric)}")
+    estimable = set(fit.design.assign[fit.solution.kept] - 1)
+    return [i for i in chosen if i not in numeric and i in estimable]
+
+
+@ieee
+def cell_averages(fit: Fit, number: int, means: bool, purpose: str) -> Cells:
+    """The term's sequential part of the fitted values, averaged by cell; for means, with the terms within it."""
+    cases, term = fit.cases(purpose), fit.terms.terms[number]
+    within: list[Term] = [(), *fit.terms.terms]
+    owners = [i for i, other in enumerate(within) if set(other) <= set(term)] if means else [number + 1]
+    effects = fit.solution.effects[:, 0] * np.isin(fit.design.assign[fit.solution.kept], owners)
+    part = cases.rows.times(fit.solution.padded(solve_triangle(fit.solution.triangle, effects), 0))
+    levels = [fit.design.factors[variable].levels for variable in term]
+    shape, weights = tuple(map(len, levels)), cases.root_weights**2
+    cells = np.ravel_multi_index([cases.rows.levels(variable) for variable in term], shape)
+    counts, sums = (np.bincount(cells, each, int(np.prod(shape))).reshape(shape) for each in (weights, weights * part))
+    return Cells([column_label(variable) for variable in term], levels, sums / counts, counts)
+
+
+def model_tables(
+    fit: Any, type: str = "effects", se: bool = False, cterms: str | Sequence[str] | None = None
+) -> ModelTables:
+    """R's `model.tables`: the "effects" or "means" of each factor term, or of those in `cterms`.
+
+    `se` adds standard errors, which a balanced design has.
+
+    >>> tables = model_tables(aov("weight ~ group", dataset("PlantGrowth")), "means")
+    >>> tables.tables["group"].round(3).tolist()
+    [5.032, 4.661, 5.526]
+    """
+    means = one_of("type", type, ("effects", "means")) == "means"
+    strata = getattr(fit, "_strata", None)
+    model: Fit = unwrap(fit, "model_tables") if strata is None else fit._pooled
+    variances = dict.fromkeys(model.terms.labels, float(model.sigma) ** 2)
+    if strata is not None:
+        homes = [(source.label, stratum.residual) for stratum in strata for source in stratum.sources]
+        if len(dict(homes)) < len(homes):
+            raise LmpyError("design is unbalanced so cannot proceed: a term is estimated in more than one stratum")
+        variances = {label: residual.squares / (residual.df or np.nan) for label, residual in homes}
+    cells = {model.terms.labels[i]: cell_averages(model, i, means, "model_tables") for i in factor_terms(model, cterms)}
+    errors = None
+    if se and not all(each.balanced for each in cells.values()):
+        warn("Design is unbalanced, so there is no one standard error for a table")
+    elif se and means and strata is not None:
+        warn("SEs for type 'means' are not yet implemented with Error() strata")
+    elif se:
+        errors = pd.Series(
+            {label: np.sqrt((1 + means) * variances[label] / each.counts.flat[0]) for label, each in cells.items()}
+        )
+    solution = model.solution
+    grand_mean = float(solution.effects[0, 0] / solution.triangle[0, 0]) if means and model.terms.intercept else None
+    return ModelTables(cells, means, grand_mean, errors)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ModelTables(Result):
+    """Means or effects by term (`tables`), with their replication (`n`), `grand_mean` and standard errors (`se`).
+
+    >>> model_tables(aov("weight ~ group", dataset("PlantGrowth"))).n["group"].tolist()
+    [10.0, 10.0, 10.0]
+    """
+
+    _cells: dict[str, Cells]
+    _means: bool
+    grand_mean: float | None
+    se: pd.Series | None
+
+    @property
+    def tables(self) -> dict[str, pd.Series]:
+        """Each term's values, indexed by its levels."""
+        return {label: cells.series(cells.values.copy()) for label, cells in self._cells.items()}
+
+    @property
+    def n(self) -> dict[str, pd.Series]:
+        """The rows in each cell."""
+        return {label: cells.series(cells.counts.copy()) for label, cells in self._cells.items()}
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each term and cell."""
+        frames = {
+            label: pd.DataFrame(
+                {"mean" if self._means else "effect": cells.values.ravel(), "rep": cells.counts.ravel()},
+                [":".join(each) for each in itertools.product(*cells.levels)],
+            )
+            for label, cells in self._cells.items()
+        }
+        return pd.concat(frames)
+
+    def _layout(self) -> list[Part]:
+        digits = 4  # Whatever options(digits) says, as in R.
+        parts: list[Part] = [Heading(f"Tables of {'means' if self._means else 'effects'}")]
+        if self.grand_mean is not None:
+            parts += [Line("Grand mean"), Vector([""], format_zapped([self.grand_mean], current().digits))]
+        balanced = all(cells.balanced for cells in self._cells.values())
+        for label, cells in self._cells.items():
+            parts += [BLANK, Heading(f" {label} "), *(_balanced if balanced else _unbalanced)(cells, digits)]
+        if self.se is not None:
+            replications = [cells.counts.flat[0] for cells in self._cells.values()]
+            pairs = zip(format_numbers(self.se, digits), format_numbers(replications), strict=True)
+            parts += [
+                BLANK,
+                Heading("Standard errors " + ("for differences of means" if self._means else "of effects")),
+                Table(["", "replic."], [Column(label, pair) for label, pair in zip(self._cells, pairs, strict=True)]),
+            ]
+        return parts
+
+
+def _balanced(cells: Cells, digits: int) -> list[Part]:
+    texts = format_zapped(cells.values.ravel("F").tolist(), digits)
+    if cells.values.ndim == 1:
+        return [Line(cells.factors[0]), Vector(cells.levels[0], texts)]
+    return _slices(cells, cells.levels[0], texts)
+
+
+def _unbalanced(cells: Cells, digits: int) -> list[Part]:
+    if cells.values.ndim == 1:
+        pairs = zip(cells.levels[0], with_na(cells.values), cells.counts, strict=True)
+        return [Table(["", "rep"], [Column(level, format_numbers(pair, digits)) for level, *pair in pairs])]
+    both = np.stack([cells.values, cells.counts]).ravel("F")
+    texts = ["" if text.strip() == "NA" else text for text in format_zapped(with_na(both), digits)]
+    return _slices(cells, [label for level in cells.levels[0] for label in (level, "rep")], texts)
+
+
+def _slices(cells: Cells, rows: Sequence[str], texts: Sequence[str]) -> list[Part]:
+    """A cross table of the first two factors, for each combination of the others."""
+    combinations = [each[::-1] for each in itertools.product(*cells.levels[:1:-1])]
+    parts: list[Part] = []
+    for combination, own in zip(combinations, split_columns(texts, len(combinations)), strict=True):
+        columns = zip(cells.levels[1], split_columns(own, len(cells.levels[1])), strict=True)
+        table = Table(rows, [Column(*each, left=True) for each in columns], axes=(cells.factors[0], cells.factors[1]))
+        title = ", ".join(f"{name} = {level}" for name, level in zip(cells.factors[2:], combination, strict=True))
+        parts += [Line(f", , {title}"), BLANK, table, BLANK] if combination else [table]
+    return parts

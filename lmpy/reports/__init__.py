@@ -1,0 +1,1 @@
+"""Tidy frames, tables of several models, and saved fits."""

@@ -1,0 +1,46 @@
+"""Checks of the arguments that users pass."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any, TypeVar
+
+import numpy as np
+
+from lmpy.errors import LmpyError
+
+T = TypeVar("T")
+
+
+def one_of(argument: str, value: object, choices: Sequence[T]) -> T:
+    """Return the choice that `value` names. As in R, an unambiguous beginning will do."""
+    found = [choice for choice in choices if np.isscalar(value) or value is None if choice == value]
+    if not found and isinstance(value, str) and value:
+        found = [choice for choice in choices if isinstance(choice, str) and choice.startswith(value)]
+    if len(found) != 1:
+        raise LmpyError(f"'{argument}' should be one of {', '.join(map(repr, choices))}, not {value!r}")
+    return found[0]
+
+
+def probability(argument: str, value: Any) -> float:
+    """Return `value` if it lies strictly between 0 and 1."""
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise LmpyError(f"'{argument}' must be a number between 0 and 1, such as 0.95, not {value!r}")
+    return float(value)
+
+
+def non_negative(argument: str, value: Any) -> float:
+    """Return `value` if it is a finite number, zero or more."""
+    if not isinstance(value, Real) or not 0 <= float(value) < np.inf:
+        raise LmpyError(f"'{argument}' must be a number, zero or more, not {value!r}")
+    return float(value)
+
+
+def whole_number(argument: str, value: Any, least: int, most: float = np.inf) -> int:
+    """Return `value` if it is a whole number in the range."""
+    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else np.nan
+    if not (number.is_integer() and least <= number <= most):
+        bounds = f"from {least} to {most}" if most < np.inf else f"of at least {least}"
+        raise LmpyError(f"'{argument}' must be a whole number {bounds}, not {value!r}")
+    return int(number)

@@ -1,1 +1,0 @@
-"""Analysis of variance, comparisons of groups, and model selection."""

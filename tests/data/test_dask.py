@@ -1,0 +1,159 @@
+"""A Dask frame gives what the same data gives in memory."""
+
+import pickle
+import sys
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from lmpy import LmpyError, anova, bptest, lm, vcov_hc
+from lmpy.data import distributed, quantiles
+
+ROWS = 600
+
+
+def make_frame():
+    rng = np.random.default_rng(0)
+    x, noise = rng.normal(size=(2, ROWS))
+    frame = pd.DataFrame({"y": x + noise, "x": x, "p": rng.lognormal(size=ROWS), "k": rng.integers(0, 4, ROWS)})
+    frame = frame.assign(g=rng.choice(["b", "C", "d"], ROWS), day=pd.date_range("2020", periods=ROWS))
+    frame.loc[5:9, "x"] = np.nan
+    # Only the last partition shows the baseline level, and that the dates are times.
+    frame.loc[ROWS - 4 :, "g"] = "a"
+    frame.loc[ROWS - 1, "day"] += pd.Timedelta(hours=1)
+    return frame
+
+
+FRAME = make_frame()
+
+
+def cut_at(frame, cuts):
+    parts = [dask.delayed(frame[start:end]) for start, end in zip([0, *cuts], [*cuts, len(frame)], strict=True)]
+    return dd.from_delayed(parts, meta=frame[:0])
+
+
+@pytest.fixture(scope="module")
+def parts():
+    return cut_at(FRAME, [0, 100, 100, 350, 590])
+
+
+@pytest.mark.parametrize(
+    ("formula", "arguments"),
+    [
+        ("y ~ .", {}),
+        ("y ~ scale(x) * factor(k) + g + poly(p, 3)", {"weights": "k + (x > 0)", "subset": "p < quantile(p, 0.9)"}),
+        ("y ~ ns(p, 3) + cut(p, 2) + factor(k) + I(x - mean(x, na.rm = TRUE)) + x", {"na_action": "exclude"}),
+        ("y ~ as.numeric(factor(g)) + I(p > median(p)) + poly(k, 3, raw = TRUE)", {"offset": "p / sd(p)"}),
+        ("y ~ x", {"subset": "p > 9"}),
+    ],
+)
+def test_same_results(parts, formula, arguments):
+    ours, theirs = (lm(formula, data, data_name="d", **arguments) for data in (parts, FRAME))
+    for result in (lambda fit: fit.summary(), lambda fit: fit.anova(), lambda fit: fit.drop1(test="F")):
+        assert str(result(ours)) == str(result(theirs))
+    for table in (lambda fit: fit.confint(), vcov_hc):
+        pd.testing.assert_frame_equal(table(ours), table(theirs))
+    pd.testing.assert_series_equal(ours.resid().compute(), theirs.resid(), check_index_type=False)
+    pd.testing.assert_frame_equal(
+        ours.predict(parts, se_fit=True).compute(), theirs.predict(FRAME, se_fit=True), check_column_type=False
+    )
+
+
+@settings(max_examples=8)
+@given(st.lists(st.integers(0, ROWS), max_size=9).map(sorted))
+def test_the_partitioning_changes_nothing(cuts):
+    ours, theirs = (
+        str(lm("y ~ bs(p, 5) + g + day", data, data_name="d").summary()) for data in (cut_at(FRAME, cuts), FRAME)
+    )
+    assert ours == theirs
+
+
+def test_selection_and_dask_weights(parts):
+    fit = lm("y ~ x + g + k + p", parts, weights=parts["p"], subset=parts["k"] > 0)
+    plain = lm("y ~ x + g + k + p", FRAME, weights="p", subset="k > 0")
+    assert str(anova(fit.step(trace=False), fit)) == str(anova(plain.step(trace=False), plain))
+
+
+def test_categories_that_each_partition_found_for_itself(parts):
+    unknown, known = parts.astype({"g": "category", "k": "category"}), FRAME.astype({"g": "category", "k": "category"})
+    pd.testing.assert_series_equal(lm("y ~ g + k", unknown).coef(), lm("y ~ g + k", known).coef())
+
+
+@pytest.mark.parametrize(
+    ("use", "words"),
+    [
+        (lambda d: lm("y ~ rank(x)", d), "'rank' cannot be computed across"),
+        (lambda d: lm("y ~ I(x * 1:2)", d), r"'\*' cannot be computed across"),
+        (lambda d: lm("y ~ I(x - x[1])", d), r"'\[' cannot be computed across"),
+        (lambda d: lm("y ~ I(k %in% p)", d), "'%in%' cannot be computed across"),
+        (lambda d: lm("y ~ f(x)", d, env={"f": lambda x: x - x.mean()}), "'f' cannot be computed across"),
+        (lambda d: lm("y ~ x", d, subset="1:9"), "condition on its columns"),
+        (lambda d: lm("y ~ x", d, weights=np.ones(ROWS)), "both be Dask collections"),
+        (lambda d: lm("y ~ x", d).hatvalues(), "hatvalues needs the data in memory"),
+        (lambda d: bptest(lm("y ~ x", d)), "bptest needs the data in memory"),
+    ],
+)
+def test_what_needs_all_rows_at_once_is_refused(parts, use, words):
+    with pytest.raises(LmpyError, match=words):
+        use(parts)
+
+
+@pytest.mark.parametrize("most_gathered", [0, 50, 10**6])
+def test_quantiles_are_exact(monkeypatch, most_gathered):
+    monkeypatch.setattr(quantiles, "_MOST_GATHERED", most_gathered)
+    values = np.concatenate([np.random.default_rng(1).normal(size=2001), np.zeros(500), 1 + 1e-14 * np.arange(500)])
+    pieces = distributed.Columns(dd.from_pandas(pd.DataFrame({"v": values}), 5), {})(["v"]).map(
+        lambda piece: piece["v"].to_numpy()
+    )
+    shares = [0, 0.125, 0.25, 0.5, 0.75, 1]
+    np.testing.assert_array_equal(
+        quantiles.quantiles(pieces, shares), np.sort(values)[[int(3000 * share) for share in shares]]
+    )
+
+
+@pytest.mark.parametrize("terminal", [False, True])
+def test_progress_shows_only_in_a_terminal(parts, capsys, monkeypatch, terminal):
+    monkeypatch.setattr(distributed, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: terminal)
+    monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
+    lm("y ~ x", parts)
+    assert ("100% Completed" in capsys.readouterr().out) == terminal
+
+
+def test_a_cluster_of_two_processes(tmp_path):
+    dd.from_pandas(FRAME, 4).to_parquet(tmp_path)
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
+        Client(cluster),
+    ):
+        data = dd.read_parquet(tmp_path)
+        text = str(lm("y ~ poly(p, 2) + g", data, data_name="d").summary())
+        with pytest.raises(LmpyError, match="missing values in object"):
+            lm("y ~ x", data, na_action="fail")
+    assert text == str(lm("y ~ poly(p, 2) + g", FRAME, data_name="d").summary())
+
+
+def test_new_data_in_partitions_is_not_predicted_a_partition_at_a_time(parts):
+    with pytest.raises(LmpyError, match="'cumsum' cannot be computed across"):
+        lm("y ~ cumsum(p)", FRAME).predict(parts)
+
+
+def test_a_dask_series_must_cover_the_rows():
+    data = dd.from_pandas(FRAME, 3)
+    with pytest.raises(LmpyError, match="has no value for row"):
+        lm("y ~ x", data, weights=data[data["k"] > 0]["p"])
+    with pytest.raises(LmpyError, match="partitioned like the data"):
+        lm("y ~ x", data, weights=dd.from_pandas(FRAME["p"], 2))
+
+
+def test_a_fit_pickles_and_ignores_later_assignments():
+    data = dd.from_pandas(FRAME, 3)
+    fit = lm("y ~ x", data)
+    data["x"] = 10 * data["x"]
+    pd.testing.assert_series_equal(pickle.loads(pickle.dumps(fit)).update().coef(), lm("y ~ x", FRAME).coef())
