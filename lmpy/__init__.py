@@ -31,3 +31,18 @@ __all__ = [
     "model_tables", "newey_west", "oneway_test", "options", "p_adjust", "pairwise_t_test", "pcr", "prcomp",
     "regression_table", "resettest", "set_options", "shapiro_test", "tukey_hsd", "vcov_cl", "vcov_hc", "vif",
 ]  # fmt: skip
+
+from lmpy import public
+from lmpy.public.choice import *  # noqa: F403
+from lmpy.public.frames import *  # noqa: F403
+from lmpy.public.glm import *  # noqa: F403
+from lmpy.public.means import *  # noqa: F403
+from lmpy.public.multivariate import *  # noqa: F403
+from lmpy.public.reports import *  # noqa: F403
+
+__all__ += public.frames.__all__  # type: ignore[attr-defined, unused-ignore]
+__all__ += public.reports.__all__  # type: ignore[attr-defined, unused-ignore]
+__all__ += public.glm.__all__  # type: ignore[attr-defined, unused-ignore]
+__all__ += public.means.__all__  # type: ignore[attr-defined, unused-ignore]
+__all__ += public.multivariate.__all__  # type: ignore[attr-defined, unused-ignore]
+__all__ += public.choice.__all__  # type: ignore[attr-defined, unused-ignore]

@@ -12,11 +12,10 @@ from lmpy.arrays import Array, ieee
 from lmpy.data.columns import to_value
 from lmpy.data.distributed import is_dask
 from lmpy.data.scope import Scope, as_frame
-from lmpy.design.coding import Design
-from lmpy.design.rows import Rows, rows_of_new_data
+from lmpy.design.rows import Rows
+from lmpy.design.spec import Spec
 from lmpy.errors import LmpyError, listing
-from lmpy.expressions.evaluate import Memory
-from lmpy.fitting.arguments import new_request, with_data
+from lmpy.fitting.arguments import new_request
 from lmpy.fitting.least_squares import frames_for, survey_and_design
 from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import parse_formula
@@ -29,22 +28,6 @@ from lmpy.validation import non_negative, whole_number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-
-@dataclass(frozen=True, eq=False)
-class Recipe:
-    """How a formula made the columns, so that new data can be treated alike."""
-
-    design: Design
-    memory: Memory
-    scope: Scope
-
-    def columns(self, newdata: Any) -> pd.DataFrame:
-        _require_in_memory(newdata)
-        scope = with_data(self.scope, newdata, "newdata")
-        rows = rows_of_new_data(self.design, self.memory, scope)
-        matrix = rows.frame.on_all_rows(rows.matrix())
-        return pd.DataFrame(matrix, scope.data.index, self.design.names).iloc[:, int(self.design.terms.intercept) :]
 
 
 def prcomp(
@@ -83,7 +66,7 @@ def prcomp(
     design = survey_and_design(request, terms, frames)[1]
     columns = pd.DataFrame(Rows.of(design, frames.template).matrix(), frames.template.index, design.names)
     components = principal_components(columns, center, scale, rank, tol)
-    return replace(components, _recipe=Recipe(design, frames.memory, request.scope.without_rows(frames.memory)))
+    return replace(components, _spec=Spec.of(design, frames, request.scope))
 
 
 def _require_in_memory(data: Any) -> None:
@@ -173,7 +156,8 @@ class PrincipalComponents(Result):
     center: pd.Series | None
     scale: pd.Series | None
     x: pd.DataFrame
-    _recipe: Recipe | None = None
+    #: How a formula made the columns.
+    _spec: Spec | None = None
 
     def to_frame(self) -> pd.DataFrame:
         """The rotation."""
@@ -204,9 +188,10 @@ class PrincipalComponents(Result):
         if newdata is None:
             return self.x.copy()
         _require_in_memory(newdata)
-        frame = (
-            self._recipe.columns(newdata) if self._recipe else numeric_frame(newdata, "newdata", self.rotation.index)
-        )
+        if self._spec is None:
+            frame = numeric_frame(newdata, "newdata", self.rotation.index)
+        else:
+            frame = self._spec.matrix(self._spec.scope(newdata)).iloc[:, int(self._spec.design.terms.intercept) :]
         centred = frame.to_numpy() - (0 if self.center is None else self.center.to_numpy())
         scaled = centred / (1 if self.scale is None else self.scale.to_numpy())
         return pd.DataFrame(scaled @ self.rotation.to_numpy(), frame.index, self.rotation.columns)

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.components.pca import PrincipalComponents, Recipe, principal_components
+from lmpy.components.pca import PrincipalComponents, principal_components
 from lmpy.data.scope import Scope
 from lmpy.design.coding import INTERCEPT
 from lmpy.design.rows import Rows
+from lmpy.design.spec import Spec
 from lmpy.design.survey import response_matrix
 from lmpy.errors import LmpyError
 from lmpy.fitting.arguments import new_request
@@ -76,8 +77,8 @@ def pcr(
     scope = Scope(scores.assign(**{response: responses[0]}))
     (fit,) = fit_model(Request("lm", inner, scope, shown={"data": Name("components")}))
     shown = {**request.shown, "ncomp": Number(ncomp)} | ({"scale": Constant("TRUE")} if scale else {})
-    recipe = Recipe(design, frames.memory, request.scope.without_rows(frames.memory))
-    return ComponentRegression(replace(pca, _recipe=recipe), ncomp, fit, replace(request, shown=shown).call_lines())
+    spec = Spec.of(design, frames, request.scope)
+    return ComponentRegression(replace(pca, _spec=spec), ncomp, fit, replace(request, shown=shown).call_lines())
 
 
 @dataclass(frozen=True, repr=False, eq=False)

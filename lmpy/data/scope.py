@@ -30,6 +30,8 @@ class Scope:
     matrices: Mapping[str, Any] = field(default_factory=dict)
     #: For partitioned data: gives the partitions, cut down to some columns.
     partitions: Callable[[list[Any]], Chunks[pd.DataFrame]] | None = None
+    #: Whether the data has lost columns, as it does when a fit is pickled or saved.
+    cut_down: bool = False
 
     @cached_property
     def labels(self) -> dict[str, Any]:
@@ -62,12 +64,16 @@ class Scope:
         used = [self.labels[name] for name in dict.fromkeys(map(self.column_name, names)) if name is not None]
         return self.partitions(used).map(partial(Scope, env=self.env, data_name=self.data_name))
 
-    def without_rows(self, memory: Mapping[Any, Any]) -> Scope:
-        """Only the constants and functions; `memory` tells which names held one value a row."""
-        per_row = {
-            name for name in self.env if is_reserved(name) or ("column", name) in memory or ("frame", name) in memory
-        }
-        return Scope(NO_DATA, {name: value for name, value in self.env.items() if name not in per_row}, self.data_name)
+    def cut_to(self, names: Collection[str]) -> Scope:
+        """Only the columns and the entries of `env` that have these names."""
+        wanted = {*names, *map(self.column_name, names)}
+
+        def cut(frame: pd.DataFrame) -> pd.DataFrame:
+            return frame.loc[:, [str(label) in wanted for label in frame.columns]]
+
+        env = {name: value for name, value in self.env.items() if name in wanted}
+        matrices = {name: value for name, value in self.matrices.items() if name in wanted}
+        return replace(self, data=cut(self.data), env=env, matrices=matrices, cut_down=True)
 
     def with_values(self, values: Mapping[str, Any]) -> Scope:
         return replace(self, env={**self.env, **values})

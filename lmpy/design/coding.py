@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -17,12 +16,13 @@ import patsy
 from lmpy.arrays import Array
 from lmpy.data.collation import collated
 from lmpy.data.contrasts import Contrast
+from lmpy.data.labels import check_text
 from lmpy.data.values import Value
 from lmpy.design.frame import Frame
-from lmpy.design.survey import Survey, check_text
+from lmpy.design.survey import Survey
 from lmpy.errors import LmpyError, listing, warn
 from lmpy.formula.deparse import column_label, label
-from lmpy.formula.terms import Term, Terms, term_label
+from lmpy.formula.terms import Term, Terms
 from lmpy.formula.tree import Node
 from lmpy.settings import current
 
@@ -47,6 +47,8 @@ class Design:
 
     terms: Terms
     factors: dict[Node, Factor]
+    #: What each column of each numeric variable adds to the variable's name.
+    numbers: dict[Node, tuple[str, ...]]
     names: list[str]
     #: The term of each column, from 1; 0 for the intercept.
     assign: Array
@@ -108,44 +110,72 @@ def make_design(terms: Terms, template: Frame, survey: Survey, contrasts: Mappin
     check_width(terms, crossings, {variable: value.width for variable, value in values.items()}, level_counts)
     factors = {variable: _factor(variable, values[variable], survey, contrasts) for variable in categorical}
 
-    names, assign = [INTERCEPT] * terms.intercept, [0] * terms.intercept
-    products: list[Product] = [()] * terms.intercept
-    code_column, first_code, code_count = [0] * terms.intercept, {(): 0}, 1
+    numbers = {variable: _suffixes(values[variable]) for variable in terms.predictors if variable not in factors}
+    if (terms.formula.response,) in terms.terms:
+        warn(f"the response appeared on the right-hand side and was dropped: '{label(terms.variables[0])}'")
+    return laid_out(terms, factors, numbers)
+
+
+class _Column(NamedTuple):
+    name: str
+    term: int
+    product: Product
+    #: Which of the distinct crossings' columns holds its code.
+    code: int
+
+
+def laid_out(terms: Terms, factors: dict[Node, Factor], numbers: dict[Node, tuple[str, ...]]) -> Design:
+    """The design that these terms make of variables with these levels and widths."""
+    crossings = code_terms(terms, factors)
+    columns = [_Column(INTERCEPT, 0, (), 0)] if terms.intercept else []
+    first_codes: dict[Crossing, int] = {(): 0}
+    code_count = 1
     for number, (term, crossing) in enumerate(zip(terms.terms, crossings, strict=True), start=1):
         if term == (terms.formula.response,):
-            warn(f"the response appeared on the right-hand side and was dropped: '{term_label(term)}'")
             continue
-        contrasted = dict(crossing)
-        suffixes = [_suffixes(values[each], factors.get(each), contrasted.get(each)) for each in term]
-        if crossing not in first_code:
-            first_code[crossing] = code_count  # type: ignore[index]
-            code_count += math.prod(len(own) for each, own in zip(term, suffixes, strict=True) if each in factors)
-        labels = [label(each) for each in term]
-        # The first variable changes fastest, in R and in patsy.
-        for backwards in itertools.product(*(range(len(own)) for own in reversed(suffixes))):
-            picks = list(zip(term, labels, suffixes, reversed(backwards), strict=True))
-            names.append(":".join(name + own[j] for _, name, own, j in picks))
-            products.append(tuple((each, j) for each, _, _, j in picks if each not in factors))
-            code = 0
-            for each, _, own, j in reversed(picks):
-                code = code * len(own) + j if each in factors else code
-            code_column.append(first_code[crossing] + code)  # type: ignore[index]
-            assign.append(number)
-
-    varying = dict.fromkeys(product for product, code in zip(products, code_column, strict=True) if code)
-    lines = {product: line for line, product in enumerate(varying | dict.fromkeys(products))}
-    source = np.array([lines[product] for product in products], np.intp)
+        coded = {each: factors[each].suffixes if contrasted else factors[each].levels for each, contrasted in crossing}
+        if crossing not in first_codes:
+            first_codes[crossing] = code_count
+            code_count += math.prod(map(len, coded.values()))
+        columns += _columns_of_term(number, term, coded, numbers, first_codes[crossing])
+    varying = dict.fromkeys(column.product for column in columns if column.code)
+    products = list(varying | dict.fromkeys(column.product for column in columns))
+    place = {product: i for i, product in enumerate(products)}
     return Design(
-        terms,
-        factors,
-        names,
-        np.array(assign, int),
-        crossings,
-        list(lines),
-        len(varying),
-        source,
-        np.array(code_column, np.intp),
+        terms=terms,
+        factors=factors,
+        numbers=numbers,
+        names=[column.name for column in columns],
+        assign=np.array([column.term for column in columns], int),
+        crossings=crossings,
+        products=products,
+        varying=len(varying),
+        source=np.array([place[column.product] for column in columns], np.intp),
+        code_column=np.array([column.code for column in columns], np.intp),
     )
+
+
+def _columns_of_term(
+    number: int, term: Term, coded: Mapping[Node, Sequence[str]], numbers: Mapping[Node, Sequence[str]], first_code: int
+) -> list[_Column]:
+    """Cross the variables one by one. The first changes fastest, in R and in patsy."""
+    columns, stride = [_Column("", number, (), first_code)], 1
+    for position, variable in enumerate(term):
+        name = (":" if position else "") + label(variable)
+        if variable in coded:
+            columns = [
+                _Column(each.name + name + suffix, number, each.product, each.code + j * stride)
+                for j, suffix in enumerate(coded[variable])
+                for each in columns
+            ]
+            stride *= len(coded[variable])
+        else:
+            columns = [
+                _Column(each.name + name + suffix, number, (*each.product, (variable, j)), each.code)
+                for j, suffix in enumerate(numbers[variable])
+                for each in columns
+            ]
+    return columns
 
 
 def code_terms(terms: Terms, categorical: Mapping[Node, object]) -> list[Crossing]:
@@ -218,7 +248,5 @@ def _factor(variable: Node, value: Value, survey: Survey, contrasts: Mapping[str
         raise LmpyError(f"{error} (factor '{name}')") from None
 
 
-def _suffixes(value: Value, factor: Factor | None, contrasted: bool | None) -> list[str]:
-    if factor is not None:
-        return factor.suffixes if contrasted else list(factor.levels)
-    return [""] if value.width == 1 else list(value.columns or map(str, range(1, value.width + 1)))
+def _suffixes(value: Value) -> tuple[str, ...]:
+    return ("",) if value.width == 1 else tuple(value.columns or map(str, range(1, value.width + 1)))

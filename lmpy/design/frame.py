@@ -14,8 +14,9 @@ from lmpy.data.chunks import Chunks, InMemory
 from lmpy.data.scope import Scope, row_names
 from lmpy.data.values import Value
 from lmpy.errors import LmpyError
-from lmpy.expressions.evaluate import Evaluator, Memory, column_names
+from lmpy.expressions.evaluate import Evaluator, column_names
 from lmpy.expressions.functions.indexing import positions
+from lmpy.expressions.learned import Learned
 from lmpy.formula.deparse import column_label
 from lmpy.formula.tree import Node, fault_at
 
@@ -85,7 +86,7 @@ class Frames:
     pieces: Chunks[Frame]
     #: A frame that shows each variable's type; for partitioned data it has no rows.
     template: Frame
-    memory: Memory
+    learned: Learned
 
 
 def model_frames(
@@ -94,16 +95,16 @@ def model_frames(
     variables = tuple(variables)
     evaluator = Evaluator(scope, before_large=before_large)
     template = build_frame(evaluator, variables, selection)
-    memory = evaluator.memory
+    learned = evaluator.learned
     if scope.partitions is None:
-        return Frames(InMemory(template), template, memory)
+        return Frames(InMemory(template), template, learned)
     nodes = [*template.values, *filter(None, [selection.subset])]
     names = [name for node in nodes for name in column_names(node)]
-    return Frames(scope.pieces(names).map(partial(_repeated_frame, memory, variables, selection)), template, memory)
+    return Frames(scope.pieces(names).map(partial(_repeated_frame, learned, variables, selection)), template, learned)
 
 
-def _repeated_frame(memory: Memory, variables: Iterable[Node], selection: Selection, scope: Scope) -> Frame:
-    return build_frame(Evaluator(scope, memory), variables, selection)
+def _repeated_frame(learned: Learned, variables: Iterable[Node], selection: Selection, scope: Scope) -> Frame:
+    return build_frame(Evaluator(scope, learned), variables, selection)
 
 
 @ieee

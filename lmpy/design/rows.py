@@ -9,12 +9,10 @@ from functools import cached_property
 import numpy as np
 
 from lmpy.arrays import Array
-from lmpy.data.scope import Scope
 from lmpy.design.coding import Design
-from lmpy.design.frame import Frame, Selection, build_frame
+from lmpy.design.frame import Frame
 from lmpy.design.survey import response_matrix
 from lmpy.errors import LmpyError, listing
-from lmpy.expressions.evaluate import Evaluator, Memory
 from lmpy.formula.deparse import column_label
 from lmpy.formula.tree import Node
 from lmpy.linalg.block import Block, dense_rows
@@ -35,6 +33,10 @@ class Rows:
     @staticmethod
     def of(design: Design, frame: Frame) -> Rows:
         return Rows(frame, design, response_matrix(design.terms, frame))
+
+    @staticmethod
+    def without_response(design: Design, frame: Frame) -> Rows:
+        return Rows(frame, design, np.empty((0, len(frame))))
 
     def for_response(self, line: int) -> Rows:
         return self if len(self.responses) == 1 else replace(self, responses=self.responses[line : line + 1])
@@ -139,16 +141,3 @@ class Rows:
             return data if data.ndim == 1 else data[:, j]
 
         return [[column(*each) for each in product] for product in self.design.products]
-
-
-def rows_of_new_data(design: Design, memory: Memory, scope: Scope, offset: Node | None = None) -> Rows:
-    """The design on new data, without its incomplete rows."""
-    terms = design.terms
-    frame = build_frame(
-        Evaluator(scope, memory), dict.fromkeys([*terms.predictors, *terms.offsets]), Selection(offset=offset)
-    )
-    columns = sorted((column for product in design.products for column in product), key=lambda column: column[1])
-    for variable, last in dict(columns).items():
-        if frame.values[variable].is_coded or frame.values[variable].width != last + 1:
-            raise LmpyError(f"variable '{column_label(variable)}' has another type or width in newdata than in the fit")
-    return Rows(frame, design, np.empty((0, len(frame))))

@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from lmpy.arrays import Array, ieee
-from lmpy.data.labels import NUMBER_AS_TYPED
+from lmpy.data.labels import is_number
 from lmpy.data.values import Value
 from lmpy.design.frame import Frame
 from lmpy.errors import LmpyError
-from lmpy.expressions.functions.conversions import is_number
-from lmpy.formula.deparse import column_label, label
+from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import Terms
-from lmpy.formula.tree import Name, Node
+from lmpy.formula.tree import Node
 
-_MOST_NUMBER_LEVELS = 20
 _FIRST_ROWS = 256
 
 
@@ -129,34 +126,6 @@ def check_types(terms: Terms, frame: Frame) -> None:
     for argument, node in [("weights", frame.selection.weights), *offsets]:
         if node is not None and (frame.values[node].is_coded or frame.values[node].width != 1):
             raise LmpyError(f"'{argument}' must be a numeric vector, and '{column_label(node)}' is not")
-
-
-def check_text(variable: Node, value: Value, counts: dict[str, int]) -> None:
-    """Refuse a bare text column that is probably numbers which were read wrongly, or has a label in two encodings."""
-    if not isinstance(variable, Name) or value.kind != "character":
-        return
-    _require_one_form(variable, counts)
-    rows = sum(counts.values())
-    advice = f"Convert it to numbers, or write factor({label(variable)}) to fit one dummy for each value"
-    odd = next((text for text in counts if not is_number(text)), None)
-    if value.mixed:
-        raise LmpyError(f"column '{variable.name}' mixes text, such as {odd!r}, with values of other types. {advice}")
-    if len(counts) <= min(_MOST_NUMBER_LEVELS, rows / 2):
-        return
-    if 2 * sum(count for text, count in counts.items() if NUMBER_AS_TYPED.fullmatch(text)) > rows:
-        found = "every cell is a number stored as text" if odd is None else f"the first that is no number is {odd!r}"
-        raise LmpyError(f"column '{variable.name}' is text, but most of its cells look like numbers: {found}. {advice}")
-
-
-def _require_one_form(variable: Name, labels: Iterable[str]) -> None:
-    first_seen: dict[str, str] = {}
-    for text in labels:
-        if (other := first_seen.setdefault(unicodedata.normalize("NFC", text), text)) != text:
-            raise LmpyError(
-                f"column '{variable.name}' has {text!r} in two Unicode forms, {other!a} and {text!a}, which would be "
-                f'two levels that look alike. Retype one, or use .str.normalize("NFC"); factor({label(variable)}) '
-                "keeps both"
-            )
 
 
 def _label_counts(value: Value) -> dict[str, int]:

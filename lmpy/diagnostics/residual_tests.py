@@ -10,11 +10,11 @@ import numpy as np
 from scipy import special
 
 from lmpy.arrays import Array, ieee
+from lmpy.data.binding import with_data
 from lmpy.data.callsite import name_of
 from lmpy.data.columns import to_value
 from lmpy.diagnostics.durbin_watson import durbin_watson_tails
 from lmpy.errors import LmpyError
-from lmpy.fitting.arguments import with_data
 from lmpy.fitting.fit import Cases, Fit, unwrap
 from lmpy.fitting.side_models import side_matrix
 from lmpy.inference.leverage import orthonormal_rows

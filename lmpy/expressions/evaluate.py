@@ -16,6 +16,7 @@ from lmpy.data.scope import Scope, aligned
 from lmpy.data.values import Value, logical, numeric, text
 from lmpy.errors import FormulaError, LmpyError, suggestion
 from lmpy.expressions.functions import FUNCTIONS, Function, Invocation
+from lmpy.expressions.learned import Learned
 from lmpy.formula.deparse import deparse
 from lmpy.formula.tree import (
     Call,
@@ -35,8 +36,6 @@ from lmpy.formula.tree import (
 
 T = TypeVar("T")
 
-#: What evaluation learned from whole columns, under the expression that learned it.
-Memory = dict[Any, Any]
 
 _CONSTANTS: dict[str, Value | None] = {
     "TRUE": logical(1), "FALSE": logical(0), "NULL": None, "NA": logical(np.nan), "NaN": numeric(np.nan),
@@ -59,16 +58,16 @@ def column_names(node: Node) -> list[str]:
 
 
 class Evaluator:
-    """Evaluates in a scope. Given the `memory` of an earlier one, it repeats that evaluation on other rows."""
+    """Evaluates in a scope. Given what an earlier one `learned`, it repeats that evaluation on other rows."""
 
     def __init__(
-        self, scope: Scope, memory: Memory | None = None, before_large: Callable[[], None] | None = None
+        self, scope: Scope, learned: Learned | None = None, before_large: Callable[[], None] | None = None
     ) -> None:
         self.scope = scope
         #: Called once, before the first large basis is computed.
         self._before_large = before_large
-        self.repeats = memory is not None
-        self.memory: Memory = dict(memory or {})
+        self.repeats = learned is not None
+        self.learned = Learned() if learned is None else learned.joined(Learned())
         self._read: dict[tuple[str, bool], Value] = {}
 
     @ieee
@@ -77,7 +76,7 @@ class Evaluator:
         result = self._evaluate(node)
         if isinstance(node, Name) and isinstance(result, pd.DataFrame) and result is not self.scope.data:
             # A frame is Python's matrix with column names.
-            self.memory.pop(("frame", node.name), None)
+            self.learned.frames.discard(node.name)
             return self._column(node.name, lambda: result, True)
         if not isinstance(result, Value):
             kind = "NULL" if result is None else "list"
@@ -85,10 +84,10 @@ class Evaluator:
         return result
 
     def remember(self, node: Node, learn: Callable[[], T]) -> T:
-        if node not in self.memory:
-            self.memory[node] = learn()
-        learned: T = self.memory[node]
-        return learned
+        if node not in self.learned.states:
+            self.learned.states[node] = learn()
+        state: T = self.learned.states[node]
+        return state
 
     def expect_basis(self, node: Node, x: Value, columns: int) -> None:
         if self._before_large is not None and (columns >= _LARGE_WIDTH or len(x) * columns >= _LARGE_SIZE):
@@ -98,8 +97,8 @@ class Evaluator:
     def whole(self, node: Node, value: Value) -> Chunks[Value]:
         if self.scope.partitions is None or not value.per_row:
             return InMemory(value)
-        memory = dict(self.memory)
-        return self.scope.pieces(column_names(node)).map(lambda scope: Evaluator(scope, memory).value(node))
+        learned = self.learned.joined(Learned())
+        return self.scope.pieces(column_names(node)).map(lambda scope: Evaluator(scope, learned).value(node))
 
     def _evaluate(self, node: Node, strict: bool = True) -> Any:
         try:
@@ -132,12 +131,12 @@ class Evaluator:
         scope = self.scope
         column = scope.column_name(name)
         if self.repeats:
-            if ("column", name) in self.memory:
+            if name in self.learned.columns:
                 if column is None:
                     raise LmpyError(f"object '{name}' not found in newdata{suggestion(name, scope.labels)}")
                 return self._column(name, lambda: scope.column(column), strict)
-            if ("frame", name) in self.memory:
-                if sum(isinstance(key, tuple) and key[0] == "frame" for key in self.memory) > 1:
+            if name in self.learned.frames:
+                if len(self.learned.frames) > 1:
                     raise LmpyError("newdata cannot stand for several data frames; fit to one, passed as `data`")
                 return scope.data
         elif column is not None:
@@ -145,13 +144,15 @@ class Evaluator:
         if name in scope.env and not callable(scope.env[name]):
             return self._from_env(name, scope.env[name])
         if name == scope.data_name:
-            self.memory["frame", name] = True
+            self.learned.frames.add(name)
             return scope.data
         if name in _VARIABLES:
             return _VARIABLES[name]
         raise LmpyError(f"object '{name}' not found{self._hint(name)}")
 
     def _hint(self, name: str) -> str:
+        if self.scope.cut_down:
+            return ". A pickled or saved fit keeps no other columns: give the data again, as in update(..., data=...)"
         if name in self.scope.data.index.names:
             return ". It is the data's index: make it a column with reset_index()"
         if name in ("True", "False", "None"):
@@ -165,7 +166,7 @@ class Evaluator:
         has_rows = not self.repeats and self.scope.partitions is None
         if isinstance(given, pd.DataFrame):
             if has_rows and len(given) == len(index):
-                self.memory["frame", name] = True
+                self.learned.frames.add(name)
                 return aligned(given, index, name)
             return given
         if isinstance(given, pd.Series) and has_rows:
@@ -176,14 +177,14 @@ class Evaluator:
     def _column(self, name: str, fetch: Callable[[], Any], strict: bool) -> Value:
         """A column's values. Its type is fixed when it is first read, from all its rows."""
         if (name, strict) not in self._read:
-            given, key = fetch(), ("column", name)
+            given, known = fetch(), self.learned.columns
             value = to_value(given, name)
-            if key not in self.memory and self.scope.partitions is not None and given.dtype.kind in "OM":
-                self.memory[key] = self._partitioned_type(name, value, given.dtype)
-            if key in self.memory:
-                value = conformed(value, self.memory[key], name, strict)
+            if name not in known and self.scope.partitions is not None and given.dtype.kind in "OM":
+                known[name] = self._partitioned_type(name, value, given.dtype)
+            if name in known:
+                value = conformed(value, known[name], name, strict)
             else:
-                self.memory[key] = prototype(value)
+                known[name] = prototype(value)
             self._read[name, strict] = replace(value, per_row=True)
         return self._read[name, strict]
 
@@ -205,14 +206,14 @@ class Evaluator:
         if column is None:
             where = "newdata" if is_new else "the data frame"
             raise LmpyError(f"object '{name}' not found in {where}{suggestion(name, scope.labels)}")
-        if is_new and self.memory.keys().isdisjoint([("column", name), ("member", name)]):
+        if is_new and name not in self.learned.columns and name not in self.learned.members:
             raise LmpyError(f"newdata has '{name}' where the fit's data had another column")
         if frame is self.scope.data:
             return self._column(name, lambda: scope.column(column), True)
         value = to_value(scope.column(column), name)
         if self.repeats or not frame.index.equals(self.scope.data.index):
             return value
-        self.memory["member", name] = True
+        self.learned.members.add(name)
         return replace(value, per_row=True)
 
     def _chain(self, chain: Chain) -> Any:
@@ -233,8 +234,8 @@ class Evaluator:
                     return self._lookup(name, True)
             raise LmpyError('Q takes the name of one column, in quotes: Q("a b")')
         function = self._function(node.function)
-        if function.summary and node in self.memory:
-            return self.memory[node]
+        if function.summary and node in self.learned.states:
+            return self.learned.states[node]
         values = [
             argument if function.quotes(node, i) else self._evaluate(argument, strict=not function.by_label)
             for i, (_, argument) in enumerate(node.arguments)

@@ -6,20 +6,17 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
 from lmpy.data import distributed
-from lmpy.data.callsite import caller_variables, name_of
-from lmpy.data.columns import to_value
+from lmpy.data.binding import with_array, with_caller_arrays, with_data
+from lmpy.data.callsite import name_of
 from lmpy.data.contrasts import Contrast, contrast_from
-from lmpy.data.scope import NO_DATA, Scope, aligned, as_frame, is_reserved, reserved_name, snapshot
+from lmpy.data.scope import NO_DATA, Scope, reserved_name, snapshot
 from lmpy.design.frame import NA_ACTIONS
 from lmpy.errors import LmpyError, suggestion
 from lmpy.fitting.request import Request
 from lmpy.formula.parser import parse
 from lmpy.formula.terms import Formula
-from lmpy.formula.tree import Constant, Name, Node, Number, String, call, names_in
+from lmpy.formula.tree import Constant, Name, Node, Number, String, call
 from lmpy.validation import non_negative, one_of
 
 ROW_ARGUMENTS = ("subset", "weights", "offset")
@@ -49,7 +46,7 @@ def changed_request(old: Request, formula: Formula, arguments: Mapping[str, Any]
     for name in nodes.keys() & given.keys() - arrays.keys():
         nodes[name] = shown[name] = None if given[name] is None else parse(given[name])
     if "data" not in shown:
-        scope = _with_caller_arrays(scope, [formula.node, *filter(None, nodes.values())])
+        scope = with_caller_arrays(scope, [formula.node, *filter(None, nodes.values())])
     for name, array in arrays.items():
         scope, nodes[name] = with_array(scope, name, array)
         shown[name] = Name(name_of(array, name))
@@ -85,41 +82,9 @@ def _changed_scope(old: Request, given: Mapping[str, Any]) -> Scope:
     return scope
 
 
-def with_data(scope: Scope, data: Any, argument: str) -> Scope:
-    """The scope with other data, in memory or partitioned."""
-    if distributed.is_dask(data):
-        return distributed.partitioned(scope, data)
-    matrices = {}
-    if isinstance(data, Mapping):
-        matrices = snapshot({str(name): each for name, each in data.items() if getattr(each, "ndim", 1) == 2})
-        data = {name: _placeholder(each) if str(name) in matrices else each for name, each in data.items()}
-    return replace(scope, data=as_frame(data, argument), matrices=matrices, partitions=None)
-
-
-def _placeholder(matrix: Any) -> Any:
-    """Holds a matrix's place among a frame's columns, with its rows."""
-    return pd.Series(0, matrix.index) if isinstance(matrix, pd.DataFrame) else np.zeros(len(matrix))
-
-
-def with_array(scope: Scope, argument: str, given: Any) -> tuple[Scope, Node]:
-    """The scope with an array argument in it, and the name that it has there."""
-    name = reserved_name(argument)
-    if scope.partitions is not None or distributed.is_dask(given):
-        return distributed.with_column(scope, name, given), Name(name)
-    value = to_value(aligned(given, scope.data.index, argument) if isinstance(given, pd.Series) else given, argument)
-    if argument == "subset" and value.kind != "logical":
-        raise LmpyError(
-            "'subset' must be a mask of True and False, or R code in a string. A list of row numbers could count from "
-            '0 or from 1: write subset="c(1, 2, 3)" to count from 1 as R does'
-        )
-    if len(value) != len(scope.data):
-        raise LmpyError(f"variable lengths differ (found for '{name}'): {len(value)}, not {len(scope.data)}")
-    return scope.with_values(snapshot({name: given})), Name(name)
-
-
 def ready_for(request: Request, nodes: list[Node]) -> Request:
     """The request, able to evaluate more code: without `data`, that may name more of the caller's arrays."""
-    return request if "data" in request.shown else replace(request, scope=_with_caller_arrays(request.scope, nodes))
+    return request if "data" in request.shown else replace(request, scope=with_caller_arrays(request.scope, nodes))
 
 
 def _data_node(name: object) -> Node:
@@ -143,21 +108,3 @@ def _contrasts(given: Any) -> tuple[dict[str, Contrast], Node | None]:
         return contrasts, Name(variable)
     entries = {str(k): String(v) if isinstance(v, str) else Name(name_of(v, "contrasts")) for k, v in given.items()}
     return contrasts, call("list", **entries)
-
-
-def _with_caller_arrays(scope: Scope, nodes: list[Node]) -> Scope:
-    """Without `data`, the caller's arrays, Series and frames count, and the first of them gives the rows."""
-    names = [name for node in nodes for name in names_in(node) if not is_reserved(name)]
-    variables = caller_variables()
-    kinds = (np.ndarray, pd.Series, pd.DataFrame, pd.Categorical, pd.Index, list, tuple, range)
-    found = {
-        name: variables[name] for name in names if name not in scope.env and isinstance(variables.get(name), kinds)
-    }
-    scope = scope.with_values(snapshot(found))
-    arrays = [scope.env[name] for name in names if isinstance(scope.env.get(name), kinds) and np.ndim(scope.env[name])]
-    if len(scope.data) or not arrays:
-        return scope
-    labelled = (each for each in arrays if isinstance(each, pd.Series | pd.DataFrame) and len(each) == len(arrays[0]))
-    return replace(
-        scope, data=pd.DataFrame(index=next((each.index for each in labelled), pd.RangeIndex(len(arrays[0]))))
-    )

@@ -15,9 +15,9 @@ from lmpy.data.scope import numbering
 from lmpy.design.coding import Design
 from lmpy.design.frame import Frame
 from lmpy.design.rows import Rows
+from lmpy.design.spec import Spec
 from lmpy.design.survey import Survey, total_offset
 from lmpy.errors import LmpyError
-from lmpy.expressions.evaluate import Memory
 from lmpy.fitting.request import Request
 from lmpy.formula.terms import Terms
 from lmpy.linalg.solve import Solution
@@ -82,8 +82,7 @@ class Cases:
 @dataclass(frozen=True, eq=False)
 class Fit:
     request: Request
-    design: Design
-    memory: Memory
+    spec: Spec
     survey: Survey
     response_name: str
     #: The R factor of [design | response], aliased columns included.
@@ -97,6 +96,10 @@ class Fit:
     pieces: Chunks[Cases]
     #: The regression of log variance that the weights came from, if they were estimated.
     variance_model: Fit | None = None
+
+    @property
+    def design(self) -> Design:
+        return self.spec.design
 
     @property
     def terms(self) -> Terms:

@@ -15,6 +15,7 @@ from lmpy.design.coding import Design, make_design
 from lmpy.design.frame import Frame, Frames, model_frames
 from lmpy.design.rows import Rows
 from lmpy.design.sizing import check_width_ahead
+from lmpy.design.spec import Spec
 from lmpy.design.survey import Survey, check_types, merge_surveys, survey
 from lmpy.errors import LmpyError, listing, suggestion, warn
 from lmpy.fitting.fit import Cases, Fit
@@ -108,8 +109,8 @@ def _fit_response(request: Request, reduced: Reduced, joint: Solution, line: int
         residual_norm = np.sqrt(rss)
         if explained_norm:
             explained_norm = np.sqrt(max(0, squares - design.terms.intercept * deviation**2 / weight))
-    memory = reduced.frames.memory
-    return Fit(request, design, memory, found, name, factor, solution, estimates, residual_norm, explained_norm, pieces)
+    spec = Spec.of(design, reduced.frames, request.scope)
+    return Fit(request, spec, found, name, factor, solution, estimates, residual_norm, explained_norm, pieces)
 
 
 def _shifts(design: Design, found: Survey) -> Array:

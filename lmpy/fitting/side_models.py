@@ -45,7 +45,7 @@ def side_frame(fit: Fit, scope: Scope, variables: Iterable[Node], purpose: str) 
             raise LmpyError(
                 f"'{column_label(variable)}' is NA in row {row}, which the fit uses; fill it in or drop the row"
             )
-    return Frames(InMemory(widened), widened, fit.memory | evaluator.memory)
+    return Frames(InMemory(widened), widened, fit.spec.learned.joined(evaluator.learned))
 
 
 def side_matrix(fit: Fit, request: Request, text: str) -> Array:

@@ -11,14 +11,14 @@ import numpy as np
 import pandas as pd
 
 from lmpy.arrays import Array, ieee
+from lmpy.data.binding import with_array
 from lmpy.data.chunks import total
-from lmpy.data.scope import Scope, reserved_name
-from lmpy.design.coding import Design
-from lmpy.design.rows import Rows, rows_of_new_data
+from lmpy.data.scope import Scope
+from lmpy.design.rows import Rows
+from lmpy.design.spec import Spec
 from lmpy.design.survey import total_offset
 from lmpy.errors import LmpyError, warn
-from lmpy.expressions.evaluate import Evaluator, Memory, column_names
-from lmpy.fitting.arguments import with_array, with_data
+from lmpy.expressions.evaluate import Evaluator, column_names
 from lmpy.fitting.fit import Cases, Fit
 from lmpy.formula.parser import parse
 from lmpy.formula.tree import Name, Node, Number
@@ -31,9 +31,7 @@ from lmpy.validation import one_of
 class Predictor:
     """What a prediction needs of a fit: none of its rows, so it is small enough to send to every partition."""
 
-    design: Design
-    memory: Memory
-    offset: Node | None
+    spec: Spec
     solution: Solution
     estimates: Array
     sigma: float
@@ -44,14 +42,13 @@ class Predictor:
     @staticmethod
     def of(fit: Fit, checks_estimability: bool = True) -> Predictor:
         slack = max(1e-6, 10 * fit.request.tol) if checks_estimability and fit.solution.aliased.any() else None
-        offset = fit.request.selection.offset
-        return Predictor(fit.design, fit.memory, offset, fit.solution, fit.estimates, float(fit.sigma), slack, fit.n)
+        return Predictor(fit.spec, fit.solution, fit.estimates, float(fit.sigma), slack, fit.n)
 
     def rows(self, scope: Scope) -> Rows:
-        return rows_of_new_data(self.design, self.memory, scope, self.offset)
+        return self.spec.rows(scope)
 
     def means(self, rows: Rows) -> Array:
-        offset = total_offset(self.design.terms, rows.frame)
+        offset = total_offset(self.spec.design.terms, rows.frame)
         values = rows.times(self.solution.padded(self.estimates, 0))
         return values if offset is None else values + offset
 
@@ -101,7 +98,7 @@ def predict(
     interval = one_of("interval", interval or "none", ("none", "confidence", "prediction"))
     by_term = one_of("type", type, ("response", "terms")) == "terms"
     predictor = Predictor.of(fit, one_of("rankdeficient", rankdeficient, ("NA", "simple")) == "NA")
-    scope = fit.request.scope if newdata is None else new_scope(fit, newdata)
+    scope = fit.request.scope if newdata is None else fit.spec.scope(newdata)
     weights_node = None
     if weights is not None:
         scope, weights_node = _with_weights(scope, weights)
@@ -124,16 +121,6 @@ def predict(
     if weights_node is None:
         return fit.pieces.map(partial(_predict_own, job, None)).collection()
     return _predict_own(job, scope, fit.cases("predict with `weights` and no `newdata`"))
-
-
-def new_scope(fit: Fit, newdata: Any) -> Scope:
-    """New data, with the constants and functions that the fit had."""
-    scope = fit.request.scope
-    if fit.request.selection.offset == Name(reserved_name("offset")):
-        raise LmpyError(
-            "the fit's offset was an array, so new rows have none; give it as R code, such as offset='log(n)'"
-        )
-    return with_data(scope.without_rows(fit.memory), newdata, "newdata")
 
 
 def column_means(fit: Fit) -> Array:
@@ -234,14 +221,14 @@ def _table(job: _Job, rows: Rows, means: Array, weights: Array | None, fitted_to
     names = [*parts, *["se.fit"] * job.se_fit]
     if job.terms is None:
         return (values, names) if needs_errors else (values[:, 0], None)
-    labels = [predictor.design.terms.labels[term] for term in job.terms]
+    labels = [predictor.spec.design.terms.labels[term] for term in job.terms]
     return values, pd.MultiIndex.from_product([names, labels]) if needs_errors else labels
 
 
 def _by_term(job: _Job, terms: list[int], rows: Rows, needs_errors: bool) -> tuple[Array, Array]:
     predictor, kept = job.predictor, job.predictor.solution.kept
     means, errors = np.zeros((2, len(rows.frame), len(terms)))
-    groups = [np.flatnonzero(predictor.design.assign[kept] == term + 1) for term in terms]
+    groups = [np.flatnonzero(predictor.spec.design.assign[kept] == term + 1) for term in terms]
     for positions, matrix in rows.dense():
         for j, among in enumerate(groups):
             centred = matrix[:, kept[among]] - job.centres[kept[among]]
@@ -249,7 +236,7 @@ def _by_term(job: _Job, terms: list[int], rows: Rows, needs_errors: bool) -> tup
             if needs_errors:
                 errors[positions, j] = predictor.errors(centred, among)
     for j, term in enumerate(terms):
-        for variable in set(predictor.design.terms.terms[term]) & set(predictor.design.factors):
+        for variable in set(predictor.spec.design.terms.terms[term]) & set(predictor.spec.design.factors):
             missing = rows.frame[variable].missing
             means[missing, j] = errors[missing, j] = np.nan
     return means, errors

@@ -14,11 +14,11 @@ import numpy as np
 import pandas as pd
 
 from lmpy.arrays import Array, ieee
+from lmpy.data.binding import with_array
 from lmpy.data.chunks import total
 from lmpy.data.columns import to_value
 from lmpy.design.coding import INTERCEPT
 from lmpy.errors import LmpyError, warn
-from lmpy.fitting.arguments import with_array
 from lmpy.fitting.fit import Cases, Fit, unwrap
 from lmpy.fitting.side_models import side_frame, side_terms
 from lmpy.inference.coefficients import covariance, labelled_square

@@ -89,7 +89,7 @@ def _predictor_columns(fit: Fit) -> dict[str, Value]:
         *fit.terms.offsets,
         *filter(None, [frame.selection.offset]),
     ]
-    names = [name for node in nodes for name in column_names(node) if ("column", name) in fit.memory]
+    names = [name for node in nodes for name in column_names(node) if name in fit.spec.learned.columns]
     columns = {name: evaluator.value(Name(name)) for name in names}
     if len(frame.all_labels) != len(fit.request.scope.data) or any(value.width > 1 for value in columns.values()):
         raise LmpyError("plot_fit needs a model of single columns, with one value for each row of the data")

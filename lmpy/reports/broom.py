@@ -17,7 +17,7 @@ from lmpy.inference import likelihood
 from lmpy.inference.adjust import p_adjust as adjust
 from lmpy.inference.cases import model_frame
 from lmpy.inference.coefficients import confint, t_tests
-from lmpy.inference.predict import new_scope, predict
+from lmpy.inference.predict import predict
 from lmpy.inference.summary import summarise
 from lmpy.validation import one_of
 
@@ -61,9 +61,11 @@ def augment(fit: Fit, data: Any, newdata: Any, se_fit: bool, interval: str, conf
     predicted = predict(fit, frame, se_fit=se_fit, interval=interval, level=conf_level)
     added = (predicted.to_frame("fit") if predicted.ndim == 1 else predicted).rename(columns=_PREDICTIONS)
     if influence is None:
-        scope, response = new_scope(fit, frame), fit.terms.variables[0]
-        if all(scope.column_name(name) for name in names_in(response) if ("column", name) in fit.memory):
-            added[".resid"] = Evaluator(scope, fit.memory).value(response).flat.numbers - added[".fitted"].to_numpy()
+        scope, response = fit.spec.scope(frame), fit.terms.variables[0]
+        if all(scope.column_name(name) for name in names_in(response) if name in fit.spec.learned.columns):
+            added[".resid"] = (
+                Evaluator(scope, fit.spec.learned).value(response).flat.numbers - added[".fitted"].to_numpy()
+            )
         return _beside(scope.data, added)
     cases = influence.cases
     measures = {".hat": influence.hat, ".sigma": influence.sigma, ".cooksd": influence.cooks_distance}

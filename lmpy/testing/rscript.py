@@ -93,7 +93,7 @@ class _Job:
         if frames := [
             name
             for name, each in others.items()
-            if isinstance(each, pd.DataFrame) and ("column", name) not in fit.memory
+            if isinstance(each, pd.DataFrame) and name not in fit.spec.learned.columns
         ]:
             raise LmpyError(f"run_in_r cannot send the frame '{frames[0]}'; pass it as `data`")
         # R's integers overflow, so they are sent as such only where they label a factor: 100000, not 1e+05.

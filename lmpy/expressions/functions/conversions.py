@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import re
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -11,17 +10,13 @@ import numpy as np
 import pandas as pd
 
 from lmpy.data.columns import conformed, to_value
+from lmpy.data.labels import is_number
 from lmpy.data.values import Value, coded, factor_codes, numeric, recycled, text
 from lmpy.errors import LmpyError, warn
 from lmpy.expressions.functions.table import Invocation, function
 from lmpy.formula.deparse import deparse
 
-_NUMBER = re.compile(r"\s*[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?|inf|infinity|nan)\s*", re.IGNORECASE)
 _TRUTHS = dict.fromkeys(("TRUE", "true", "True", "T"), 1.0) | dict.fromkeys(("FALSE", "false", "False", "F"), 0.0)
-
-
-def is_number(label: str) -> bool:
-    return _NUMBER.fullmatch(label) is not None
 
 
 def as_time(x: Value, like: Value) -> Value:

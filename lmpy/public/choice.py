@@ -1,0 +1,3 @@
+"""Public names: choice."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Public names: frames."""
+
+__all__: list[str] = []

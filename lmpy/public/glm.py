@@ -1,0 +1,3 @@
+"""Public names: glm."""
+
+__all__: list[str] = []

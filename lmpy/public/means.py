@@ -1,0 +1,3 @@
+"""Public names: means."""
+
+__all__: list[str] = []

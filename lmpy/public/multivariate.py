@@ -1,0 +1,3 @@
+"""Public names: multivariate."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Public names: reports."""
+
+__all__: list[str] = []
