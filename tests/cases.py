@@ -29,6 +29,8 @@ def _read(folder, name):
     for column, kind in types.items():
         if kind == "logical":
             frame[column] = frame[column].map({"TRUE": True, "FALSE": False}).astype("boolean")
+        elif kind in ("date", "time"):
+            frame[column] = pd.to_datetime(frame[column])
         elif kind != "text":
             frame[column] = pd.Categorical(frame[column], kind["levels"], ordered=kind["ordered"])
     return frame.set_index("(row)").rename_axis(None) if "(row)" in frame else frame
@@ -69,7 +71,9 @@ def check(case, folder=DATA):
     if "values" in case:
         expected = np.array(case["values"], float)
         noise = 1e-11 * np.abs(expected[np.isfinite(expected)]).max(initial=0)
-        np.testing.assert_allclose(np.asarray(result, float).ravel(), expected, rtol=1e-7, atol=noise)
+        np.testing.assert_allclose(
+            np.asarray(result, float).ravel(), expected, rtol=case.get("within", 1e-7), atol=noise
+        )
         for key, axis in (("rows", "index"), ("columns", "columns")):
             assert key not in case or [str(label) for label in getattr(result, axis)] == case[key]
     elif case.get("noise"):
