@@ -13,6 +13,7 @@ import pandas as pd
 from pandas.api import types
 
 from lmpy.data.values import SECONDS_A_DAY, Value, coded, logical
+from lmpy.data.zones import zone_name
 from lmpy.errors import LmpyError, listing
 
 _FAMILIES = {
@@ -23,6 +24,8 @@ _FAMILIES = {
 
 def to_value(given: Any, name: str) -> Value:
     """A scalar, list, array, Series or numeric frame as a value. float64 data is not copied."""
+    if isinstance(given, Value):
+        return given
     if isinstance(given, pd.Series):
         return _from_series(given, name)
     if isinstance(given, pd.DataFrame):
@@ -136,7 +139,7 @@ def _from_timestamps(stamps: Any) -> Value:
     seconds = np.where(stamps.isna(), np.nan, whole + fraction / per_second)
     if stamps.tz is None and not (seconds % SECONDS_A_DAY > 0).any():
         return Value("Date", seconds / SECONDS_A_DAY)
-    return Value("POSIXct", seconds, zone=stamps.tz)
+    return Value("POSIXct", seconds, zone=None if stamps.tz is None else zone_name(stamps.tz))
 
 
 def _from_objects(series: Any, name: str) -> Value:

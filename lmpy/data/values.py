@@ -11,10 +11,12 @@ import pandas as pd
 
 from lmpy.arrays import Array
 from lmpy.data.contrasts import Contrast
+from lmpy.data.zones import zone_named
 from lmpy.errors import LmpyError, warn
 from lmpy.printing.numbers import as_character
 
-Kind = Literal["numeric", "integer", "logical", "character", "factor", "Date", "POSIXct"]
+Kind = Literal["numeric", "integer", "logical", "character", "factor", "Date", "POSIXct", "difftime"]
+Unit = Literal["secs", "mins", "hours", "days", "weeks"]
 
 SECONDS_A_DAY = 86_400
 
@@ -30,7 +32,14 @@ class Value:
     contrast: Contrast | None = None
     #: A matrix's column names.
     columns: tuple[str, ...] | None = None
-    zone: Any = None
+    #: A short vector's names, as `c(a = 1)` and `quantile` give them.
+    names: tuple[str, ...] | None = None
+    #: The name of a time's zone, which `zone_named` reads. None for clock times without one.
+    zone: str | None = None
+    #: What a difference of times is counted in.
+    unit: Unit | None = None
+    #: The levels of a factor in new data that the fit did not have. They have labels, but no place among the others.
+    unseen: tuple[str, ...] = ()
     #: Whether this text came from a column that also held other kinds of value.
     mixed: bool = False
     #: Whether it derives from the rows of the data, rather than from constants and summaries.
@@ -123,7 +132,7 @@ class Value:
             stamps = pd.DatetimeIndex(
                 np.round(data * (SECONDS_A_DAY if self.kind == "Date" else 1) * 1e6).astype("M8[us]")
             )
-            return stamps if self.zone is None else stamps.tz_localize("UTC").tz_convert(self.zone)
+            return stamps if self.zone is None else stamps.tz_localize("UTC").tz_convert(zone_named(self.zone))
         except (ValueError, OverflowError) as error:
             raise LmpyError(f"a date is out of range: {error}") from None
 

@@ -16,7 +16,7 @@ from lmpy.data.scope import Scope, aligned
 from lmpy.data.values import Value, logical, numeric, text
 from lmpy.errors import FormulaError, LmpyError, suggestion
 from lmpy.expressions.functions import FUNCTIONS, Function, Invocation
-from lmpy.expressions.learned import Learned
+from lmpy.expressions.learned import Learned, State, SummaryValue
 from lmpy.formula.deparse import deparse
 from lmpy.formula.tree import (
     Call,
@@ -34,7 +34,7 @@ from lmpy.formula.tree import (
     walk,
 )
 
-T = TypeVar("T")
+S = TypeVar("S", bound=State)
 
 
 _CONSTANTS: dict[str, Value | None] = {
@@ -83,10 +83,12 @@ class Evaluator:
             raise fault_at(node.place, f"invalid type ({kind}) for variable '{deparse(node)}'")
         return result
 
-    def remember(self, node: Node, learn: Callable[[], T]) -> T:
+    def remember(self, node: Node, kind: type[S], learn: Callable[[], S]) -> S:
         if node not in self.learned.states:
             self.learned.states[node] = learn()
-        state: T = self.learned.states[node]
+        state = self.learned.states[node]
+        if not isinstance(state, kind):
+            raise LmpyError(f"what the fit remembers of {deparse(node)} is damaged")
         return state
 
     def expect_basis(self, node: Node, x: Value, columns: int) -> None:
@@ -234,14 +236,14 @@ class Evaluator:
                     return self._lookup(name, True)
             raise LmpyError('Q takes the name of one column, in quotes: Q("a b")')
         function = self._function(node.function)
-        if function.summary and node in self.learned.states:
-            return self.learned.states[node]
+        if isinstance(known := self.learned.states.get(node), SummaryValue):
+            return known.value
         values = [
             argument if function.quotes(node, i) else self._evaluate(argument, strict=not function.by_label)
             for i, (_, argument) in enumerate(node.arguments)
         ]
         result = function.apply(Invocation(self, node), values)
-        return self.remember(node, lambda: result) if function.summary else result
+        return self.remember(node, SummaryValue, lambda: SummaryValue(result)).value if function.summary else result
 
     def _function(self, name: str) -> Function:
         if callable(self.scope.env.get(name)):

@@ -1,12 +1,92 @@
-"""What an evaluation learns from whole columns, so that it can be repeated on other rows."""
+"""What an evaluation learns from whole columns, so that it can be repeated on other rows.
+
+Saved fits hold all of this, so nothing here grows with the rows, beyond one entry for each level or group.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TypeAlias
 
-from lmpy.data.values import Value
+from lmpy.arrays import Array
+from lmpy.data.values import Unit, Value
 from lmpy.formula.tree import Node
+
+
+@dataclass(frozen=True, eq=False)
+class Knots:
+    inner: Array
+    boundary: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """One centre and one spread for each column."""
+
+    centres: Array
+    spreads: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Recurrence:
+    """The three-term recurrence of orthogonal polynomials, with a row for each variable."""
+
+    centres: Array
+    shifts: Array
+    norms: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """The levels of each factor that a call made."""
+
+    levels: tuple[tuple[str, ...], ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Breaks:
+    edges: Array
+
+
+@dataclass(frozen=True, eq=False)
+class SummaryValue:
+    """What whole columns came to, such as a mean. None is R's NULL."""
+
+    value: Value | None
+
+
+@dataclass(frozen=True, eq=False)
+class GroupValues:
+    """One value for each group, and each grouping variable's label for each group."""
+
+    labels: tuple[tuple[str, ...], ...]
+    values: Value
+
+
+@dataclass(frozen=True, eq=False)
+class TimeUnit:
+    """The unit that R chose for a difference of times."""
+
+    unit: Unit
+
+
+@dataclass(frozen=True, eq=False)
+class TimeFormat:
+    """The format that R chose to read or write times in."""
+
+    format: str
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnNames:
+    """The columns taken from a data frame."""
+
+    names: tuple[str, ...]
+
+
+State: TypeAlias = (
+    Knots | Scaling | Recurrence | Levels | Breaks | SummaryValue | GroupValues | TimeUnit | TimeFormat | ColumnNames
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +99,9 @@ class Learned:
     frames: set[str] = field(default_factory=set)
     members: set[str] = field(default_factory=set)
     #: What each call found: knots, centres, levels and the like.
-    states: dict[Node, Any] = field(default_factory=dict)
+    states: dict[Node, State] = field(default_factory=dict)
+    #: The expressions whose value in one row hangs on the other rows, so that new rows have none.
+    entangled: set[Node] = field(default_factory=set)
 
     def has_rows(self, name: str) -> bool:
         """Whether the name stood for one value a row, which new data must supply."""
@@ -31,4 +113,5 @@ class Learned:
             self.frames | other.frames,
             self.members | other.members,
             self.states | other.states,
+            self.entangled | other.entangled,
         )

@@ -15,6 +15,7 @@ from lmpy.data.values import FALSE, TRUE, Value, factor_codes
 from lmpy.errors import LmpyError
 from lmpy.expressions.functions.summaries import has_missing
 from lmpy.expressions.functions.table import Invocation, function
+from lmpy.expressions.learned import Recurrence, Scaling
 
 HIGHEST_DEGREE = 50
 
@@ -42,7 +43,7 @@ def scale(call: Invocation, x: Value, center: Value = TRUE, scale: Value = TRUE)
             raise LmpyError(f"length of '{name}' must equal the number of columns of 'x'")
         return argument.flat.numbers
 
-    def learn() -> tuple[Array, Array]:
+    def learn() -> Scaling:
         columns = [call.whole(x).map(partial(_known_in_column, j)) for j in range(x.width)]
         centres, spreads = np.zeros(x.width), np.ones(x.width)
         if center.kind != "logical":
@@ -53,10 +54,10 @@ def scale(call: Invocation, x: Value, center: Value = TRUE, scale: Value = TRUE)
             spreads = given(scale, "scale")
         elif scale.flag("scale"):
             spreads = np.array([_spread(column, centre) for column, centre in zip(columns, centres, strict=True)])
-        return centres, spreads
+        return Scaling(centres, spreads)
 
-    centres, spreads = call.remember(learn)
-    return x.with_numbers((_as_matrix(x) - centres) / spreads)
+    scaling = call.remember(Scaling, learn)
+    return x.with_numbers((_as_matrix(x) - scaling.centres) / scaling.spreads)
 
 
 @function("poly", "polym", rows="x ...")
@@ -79,8 +80,11 @@ def poly(
     if raw.flag("raw"):
         bases = [[column**power for power in range(1, highest + 1)] for column in columns]
     else:
-        recurrences = call.remember(lambda: [_recurrence(call, each, j, highest) for each, j in variables])
-        bases = [_orthogonal(column, *recurrence)[1:] for column, recurrence in zip(columns, recurrences, strict=True)]
+        learned = call.remember(Recurrence, partial(_recurrences, call, variables, highest))
+        bases = [
+            _orthogonal(column, learned.centres[i], learned.shifts[i].tolist(), learned.norms[i].tolist())[1:]
+            for i, column in enumerate(columns)
+        ]
     powers = [each for each in _powers(len(variables), highest) if any(each)]
     data = np.array([math.prod(basis[p - 1] for basis, p in zip(bases, each, strict=True) if p) for each in powers])
     return Value("numeric", data.T, columns=tuple(".".join(map(str, each)) for each in powers))
@@ -106,6 +110,11 @@ def _orthogonal(x: Array, centre: float, shifts: list[float], norms: list[float]
         following = (centred - shift) * basis[k] - (norms[k] * basis[k - 1] if k else 0)
         basis.append(following / norms[k + 1])
     return basis
+
+
+def _recurrences(call: Invocation, variables: list[tuple[Value, int]], highest: int) -> Recurrence:
+    centres, shifts, norms = zip(*(_recurrence(call, x, column, highest) for x, column in variables), strict=True)
+    return Recurrence(np.array(centres), np.array(shifts), np.array(norms))
 
 
 def _recurrence(call: Invocation, x: Value, column: int, highest: int) -> tuple[float, list[float], list[float]]:

@@ -12,6 +12,7 @@ import pandas as pd
 from lmpy.data.columns import conformed, to_value
 from lmpy.data.labels import is_number
 from lmpy.data.values import Value, coded, factor_codes, numeric, recycled, text
+from lmpy.data.zones import zone_named
 from lmpy.errors import LmpyError, warn
 from lmpy.expressions.functions.table import Invocation, function
 from lmpy.formula.deparse import deparse
@@ -24,7 +25,7 @@ def as_time(x: Value, like: Value) -> Value:
     if x.is_coded:
         try:
             stamps = pd.to_datetime(list(x.levels), format="ISO8601")
-            stamps = stamps.tz_localize(like.zone) if stamps.tz is None else stamps
+            stamps = stamps.tz_localize(zone_named(like.zone)) if like.zone and stamps.tz is None else stamps
         except ValueError:
             raise LmpyError("character string is not in a standard unambiguous format, such as '2024-03-01'") from None
         x = to_value(stamps, "date").take(x.data)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +12,7 @@ from lmpy.data.collation import collated
 from lmpy.data.values import FALSE, Value, coded, recycled, text
 from lmpy.errors import LmpyError, listing, suggestion
 from lmpy.expressions.functions.table import Invocation, function
+from lmpy.expressions.learned import Levels
 from lmpy.formula.deparse import deparse
 from lmpy.formula.tree import Name, Node
 
@@ -51,8 +52,15 @@ def _in_levels(call: Invocation, x: Value, levels: tuple[str, ...]) -> Value:
     return Value("factor", codes, levels, x.ordered)
 
 
+def _remembered(call: Invocation, learn: Callable[[], tuple[str, ...]]) -> tuple[str, ...]:
+    return call.remember(Levels, lambda: Levels((learn(),))).levels[0]
+
+
 def as_factors(call: Invocation, values: Sequence[Value]) -> list[Value]:
-    levels = call.remember(lambda: [x.levels if x.kind == "factor" else _found_levels(call, x) for x in values])
+    def learn() -> Levels:
+        return Levels(tuple(x.levels if x.kind == "factor" else _found_levels(call, x) for x in values))
+
+    levels = call.remember(Levels, learn).levels
     return [_in_levels(call, x, own) for x, own in zip(values, levels, strict=True)]
 
 
@@ -66,11 +74,11 @@ def factor(
     ordered: Value | None = None,
 ) -> Value:
     if levels is None:
-        result = _in_levels(call, x, call.remember(lambda: _found_levels(call, x)))
+        result = _in_levels(call, x, _remembered(call, lambda: _found_levels(call, x)))
     else:
         if not (x.is_coded or x.is_time or levels.is_coded):
             levels = replace(levels, kind=x.kind)
-        given = call.remember(lambda: tuple(label for label in levels.strings() if label is not None))
+        given = _remembered(call, lambda: tuple(label for label in levels.strings() if label is not None))
         if len(set(given)) < len(given):
             raise LmpyError(f"factor level is duplicated among {listing(given)}")
         result = Value("factor", x.recoded(given), given)
@@ -138,7 +146,7 @@ def reorder(call: Invocation, x: Value, X: Value, FUN: Node | None = None, decre
             groups.levels[i] for i in np.argsort(-scores if decreasing.flag("decreasing") else scores, kind="stable")
         )
 
-    return _in_levels(call, x, call.remember(learn))
+    return _in_levels(call, x, _remembered(call, learn))
 
 
 def crossed(

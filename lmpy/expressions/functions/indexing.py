@@ -14,6 +14,7 @@ from lmpy.data.scope import row_names
 from lmpy.data.values import Value, factor_codes, logical, numeric, text
 from lmpy.errors import LmpyError
 from lmpy.expressions.functions.table import Invocation, function
+from lmpy.expressions.learned import ColumnNames
 from lmpy.formula.tree import Name, Node, String
 
 
@@ -124,7 +125,7 @@ def _columns(call: Invocation, x: Any) -> list[Value]:
 
 def _names(call: Invocation, frame: pd.DataFrame) -> tuple[str, ...]:
     """The frame's columns at the fit; new data may have others too, or another order."""
-    return call.remember(lambda: tuple(map(str, frame.columns)))
+    return call.remember(ColumnNames, lambda: ColumnNames(tuple(map(str, frame.columns)))).names
 
 
 @function("as.matrix", raw=True)

@@ -12,6 +12,7 @@ from lmpy.data import chunks
 from lmpy.data.values import FALSE, TRUE, Value, coded, numeric
 from lmpy.errors import LmpyError
 from lmpy.expressions.functions.table import Invocation, function
+from lmpy.expressions.learned import Breaks
 
 
 @function("cut", rows="x")
@@ -27,7 +28,7 @@ def cut(
 ) -> Value:
     if x.is_coded or x.is_time:
         raise LmpyError("'x' must be numeric")
-    edges, numbers = call.remember(lambda: _edges(call, x, breaks)), x.flat.numbers
+    edges, numbers = call.remember(Breaks, lambda: Breaks(_edges(call, x, breaks))).edges, x.flat.numbers
     closed_right, includes_end = right.flag("right"), include_lowest.flag("include.lowest")
     codes = np.searchsorted(edges, numbers, side="left" if closed_right else "right") - 1
     if includes_end:

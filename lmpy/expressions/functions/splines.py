@@ -13,6 +13,7 @@ from lmpy.data.values import FALSE, Value, numeric
 from lmpy.errors import LmpyError, warn
 from lmpy.expressions.functions.bases import HIGHEST_DEGREE
 from lmpy.expressions.functions.table import Invocation, function
+from lmpy.expressions.learned import Knots
 from lmpy.formula.deparse import deparse
 
 
@@ -29,7 +30,8 @@ def bs(
     power, with_intercept = degree.whole("degree", 1), intercept.flag("intercept")
     if power > HIGHEST_DEGREE:
         raise LmpyError(f"'degree' must be at most {HIGHEST_DEGREE}")
-    inner, ends = call.remember(lambda: _knots(call, x, df, knots, Boundary_knots, power + with_intercept))
+    learned = call.remember(Knots, lambda: _knots(call, x, df, knots, Boundary_knots, power + with_intercept))
+    inner, ends = learned.inner, learned.boundary
     numbers = x.flat.numbers
     if ((numbers < ends[0]) | (numbers > ends[1])).any():
         warn(f"some 'x' values beyond boundary knots may cause ill-conditioned bases, in {deparse(call.node)}")
@@ -46,7 +48,8 @@ def ns(
     Boundary_knots: Value | None = None,
 ) -> Value:
     with_intercept = intercept.flag("intercept")
-    inner, ends = call.remember(lambda: _knots(call, x, df, knots, Boundary_knots, 1 + with_intercept))
+    learned = call.remember(Knots, lambda: _knots(call, x, df, knots, Boundary_knots, 1 + with_intercept))
+    inner, ends = learned.inner, learned.boundary
     basis, numbers, first = _basis(inner, ends, 3), x.flat.numbers, 0 if with_intercept else 1
     # A natural spline has no curvature at its ends, and goes on straight beyond them.
     inside = np.clip(numbers, *ends)
@@ -70,8 +73,7 @@ def _numbered(matrix: Array) -> Value:
 
 def _knots(
     call: Invocation, x: Value, df: Value | None, knots: Value | None, boundary: Value | None, least_df: int
-) -> tuple[Array, Array]:
-    """The inner and the boundary knots."""
+) -> Knots:
     numbers = call.known_numbers(x)
     ends = np.array(chunks.extremes(numbers)) if boundary is None else np.sort(boundary.flat.numbers)
     if len(ends) != 2 or not -np.inf < ends[0] < ends[1] < np.inf:
@@ -81,7 +83,7 @@ def _knots(
         inner = np.sort(knots.flat.numbers)
         if not ((ends[0] <= inner) & (inner <= ends[1])).all():
             raise LmpyError(f"the knots must lie between the boundary knots {ends[0]:g} and {ends[1]:g}")
-        return inner, ends
+        return Knots(inner, ends)
     wanted = least_df if df is None else df.whole("df")
     call.expect_basis(x, max(wanted, least_df))
     if wanted < least_df:
@@ -95,4 +97,4 @@ def _knots(
         warn("shoving 'interior' knots matching boundary knots to inside")
         inner = np.where(inner <= ends[0], ends[0] + (inside[0] - ends[0]) / 8, inner)
         inner = np.where(inner >= ends[1], ends[1] - (ends[1] - inside[-1]) / 8, inner)
-    return inner, ends
+    return Knots(inner, ends)

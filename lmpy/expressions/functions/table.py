@@ -15,10 +15,11 @@ from lmpy.data.chunks import Chunks
 from lmpy.data.scope import Scope
 from lmpy.data.values import Value
 from lmpy.errors import LmpyError, suggestion
+from lmpy.expressions.learned import State
 from lmpy.formula.tree import Call, Node
 from lmpy.settings import current
 
-T = TypeVar("T")
+S = TypeVar("S", bound=State)
 Body = TypeVar("Body", bound=Callable[..., Any])
 
 DOTS = "..."
@@ -31,7 +32,7 @@ class Context(Protocol):
     scope: Scope
 
     def value(self, node: Node) -> Value: ...
-    def remember(self, node: Node, learn: Callable[[], T]) -> T: ...
+    def remember(self, node: Node, kind: type[S], learn: Callable[[], S]) -> S: ...
     def whole(self, node: Node, value: Value) -> Chunks[Value]: ...
     def expect_basis(self, node: Node, x: Value, columns: int) -> None: ...
     def frame_column(self, frame: pd.DataFrame, name: str) -> Value: ...
@@ -53,9 +54,9 @@ class Invocation:
         """The function as it was called, without any package."""
         return self.node.function.split("::")[-1]
 
-    def remember(self, learn: Callable[[], T]) -> T:
+    def remember(self, kind: type[S], learn: Callable[[], S]) -> S:
         """What `learn` finds at the fit; predictions reuse it."""
-        return self.context.remember(self.node, learn)
+        return self.context.remember(self.node, kind, learn)
 
     def whole(self, argument: Value) -> Chunks[Value]:
         """All rows of an argument, in whichever partitions they lie."""
