@@ -3,34 +3,95 @@
 The examples in the docstrings assume `from lmpy import *`.
 """
 
-from lmpy.anova_tables.compare import anova, lrtest
-from lmpy.components.pca import prcomp
-from lmpy.components.pcr import pcr
+from lmpy.anova_tables.compare import lrtest
+from lmpy.anova_tables.strata import AovSummary
+from lmpy.components.pca import Importance, PrincipalComponents, prcomp
+from lmpy.components.pcr import ComponentRegression, pcr
 from lmpy.datasets import dataset
 from lmpy.diagnostics.collinearity import vif
-from lmpy.diagnostics.diagnose import diagnose
+from lmpy.diagnostics.diagnose import Diagnosis, diagnose
+from lmpy.diagnostics.influence import InfluenceMeasures
 from lmpy.diagnostics.residual_tests import bgtest, bptest, dwtest, resettest, shapiro_test
 from lmpy.errors import FormulaError, LmpyError, LmpyWarning
+from lmpy.fitting.kinds import FittedModel
 from lmpy.inference.adjust import p_adjust
-from lmpy.inference.coeftest import coeftest
+from lmpy.inference.coeftest import CoefficientTests, coeftest
 from lmpy.inference.hypothesis import linear_hypothesis
+from lmpy.inference.responses import Summaries
+from lmpy.inference.results import AnovaTable, HypothesisTest, TestTable
 from lmpy.inference.sandwich import newey_west, vcov_cl, vcov_hc
-from lmpy.means.groups import bartlett_test, levene_test, oneway_test, pairwise_t_test
-from lmpy.means.tables import model_tables
-from lmpy.means.tukey import tukey_hsd
-from lmpy.models.constructors import aov, fwls, lm
+from lmpy.inference.summary import Summary
+from lmpy.means.groups import PairwiseTests, bartlett_test, levene_test, oneway_test, pairwise_t_test
+from lmpy.means.tables import ModelTables, model_tables
+from lmpy.means.tukey import TukeyDifferences, tukey_hsd
+from lmpy.models.anova import anova
+from lmpy.models.aov import AovModel, StrataModel, aov
+from lmpy.models.constructors import fwls, lm
 from lmpy.models.linear import LinearModel
-from lmpy.reports.side_by_side import regression_table
+from lmpy.models.matrix import model_matrix
+from lmpy.models.multivariate import MultivariateModel
+from lmpy.reports.side_by_side import RegressionTable, regression_table
 from lmpy.settings import options, set_options
 
 __version__ = "0.1.0"
 
 __all__ = [
-    "FormulaError", "LinearModel", "LmpyError", "LmpyWarning", "anova", "aov", "bartlett_test", "bgtest", "bptest",
-    "coeftest", "dataset", "diagnose", "dwtest", "fwls", "levene_test", "linear_hypothesis", "lm", "lrtest",
-    "model_tables", "newey_west", "oneway_test", "options", "p_adjust", "pairwise_t_test", "pcr", "prcomp",
-    "regression_table", "resettest", "set_options", "shapiro_test", "tukey_hsd", "vcov_cl", "vcov_hc", "vif",
-]  # fmt: skip
+    "AnovaTable",
+    "AovModel",
+    "AovSummary",
+    "CoefficientTests",
+    "ComponentRegression",
+    "Diagnosis",
+    "FittedModel",
+    "FormulaError",
+    "HypothesisTest",
+    "Importance",
+    "InfluenceMeasures",
+    "LinearModel",
+    "LmpyError",
+    "LmpyWarning",
+    "ModelTables",
+    "MultivariateModel",
+    "PairwiseTests",
+    "PrincipalComponents",
+    "RegressionTable",
+    "StrataModel",
+    "Summaries",
+    "Summary",
+    "TestTable",
+    "TukeyDifferences",
+    "anova",
+    "aov",
+    "bartlett_test",
+    "bgtest",
+    "bptest",
+    "coeftest",
+    "dataset",
+    "diagnose",
+    "dwtest",
+    "fwls",
+    "levene_test",
+    "linear_hypothesis",
+    "lm",
+    "lrtest",
+    "model_matrix",
+    "model_tables",
+    "newey_west",
+    "oneway_test",
+    "options",
+    "p_adjust",
+    "pairwise_t_test",
+    "pcr",
+    "prcomp",
+    "regression_table",
+    "resettest",
+    "set_options",
+    "shapiro_test",
+    "tukey_hsd",
+    "vcov_cl",
+    "vcov_hc",
+    "vif",
+]
 
 from lmpy import public
 from lmpy.public.choice import *  # noqa: F403

@@ -33,6 +33,10 @@ class FormulaError(LmpyError):
     """
 
 
+class NoSuchName(LmpyError, AttributeError):
+    """An attribute that an object does not have. `hasattr` is False for it."""
+
+
 class LmpyWarning(UserWarning):
     """Every warning that lmpy gives.
 

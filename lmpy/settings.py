@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import Any, Literal, TypedDict, Unpack, cast
 
 from lmpy.errors import LmpyError, suggestion
 from lmpy.validation import one_of, whole_number
@@ -27,6 +27,17 @@ class Options:
     max_columns: int = 10_000
 
 
+class OptionChanges(TypedDict, total=False):
+    digits: int
+    width: int
+    scipen: int
+    show_signif_stars: bool
+    use_fancy_quotes: bool
+    contrasts: Sequence[str]
+    collation: Literal["icu", "C"]
+    max_columns: int
+
+
 _defaults = Options()
 _local_changes: ContextVar[dict[str, Any] | None] = ContextVar("lmpy_options", default=None)
 
@@ -38,8 +49,8 @@ def current() -> Options:
 
 
 @contextlib.contextmanager
-def options(**changes: Any) -> Iterator[None]:
-    """Change options inside a `with` block, for this thread only.
+def options(**changes: Unpack[OptionChanges]) -> Iterator[None]:
+    """Make `changes` to the options inside a `with` block, for this thread only.
 
     The options are `digits`, `width`, `scipen`, `show_signif_stars`, `use_fancy_quotes`,
     `contrasts` (for unordered and ordered factors), `collation` ("icu" or "C") and `max_columns`.
@@ -55,8 +66,8 @@ def options(**changes: Any) -> Iterator[None]:
         _local_changes.reset(token)
 
 
-def set_options(**changes: Any) -> dict[str, Any]:
-    """Change options for good, in all threads, and return their former values. See `options`.
+def set_options(**changes: Unpack[OptionChanges]) -> OptionChanges:
+    """Make `changes` to the options for good, in all threads, and return their former values. See `options`.
 
     >>> former = set_options(digits=5)
     >>> set_options(**former)
@@ -64,10 +75,10 @@ def set_options(**changes: Any) -> dict[str, Any]:
     """
     global _defaults
     former, _defaults = _defaults, replace(_defaults, **_checked(changes))
-    return {name: getattr(former, name) for name in changes}
+    return cast(OptionChanges, {name: getattr(former, name) for name in changes})
 
 
-def _checked(changes: dict[str, Any]) -> dict[str, Any]:
+def _checked(changes: Mapping[str, Any]) -> dict[str, Any]:
     return {name: _checked_value(name, value) for name, value in changes.items()}
 
 

@@ -14,7 +14,8 @@ from lmpy.design.coding import INTERCEPT, Design
 from lmpy.design.rows import Rows
 from lmpy.errors import LmpyError
 from lmpy.fitting.fit import Fit
-from lmpy.fitting.least_squares import fit_reduced, frames_for, reduce_rows, survey_and_design
+from lmpy.fitting.least_squares import fit_problem
+from lmpy.fitting.problem import frames_for, prepare
 from lmpy.fitting.request import Request
 from lmpy.formula.deparse import label
 from lmpy.formula.terms import Formula, Terms, expand, is_call_to
@@ -22,8 +23,8 @@ from lmpy.formula.tree import Call, Chain, Node, Number, Parens, fault_at
 from lmpy.formula.update import with_terms
 from lmpy.inference.coefficients import positions_of
 from lmpy.inference.results import AnovaTable
-from lmpy.linalg.factor import triangulated
 from lmpy.linalg.solve import Solution, column_norms, regress, solve
+from lmpy.linalg.triangle import triangulated
 from lmpy.printing.numbers import count, format_number, format_numbers, format_zapped
 from lmpy.printing.parts import BLANK, Column, Heading, Line, Part, Table
 from lmpy.printing.result import Result
@@ -194,10 +195,10 @@ def fit_strata(request: Request, terms: Terms, error: Call) -> tuple[Fit, list[S
         Formula(terms.formula.response, inner if terms.intercept else Chain(("-",), (Parens(inner), Number(1))))
     )
     frames = frames_for(request, replace(model, variables=tuple(dict.fromkeys(model.variables + layers.variables))))
-    fit, *others = fit_reduced(request, reduce_rows(request, model, frames))
+    fit, *others = fit_problem(prepare(request, model, frames))
     if others:
         raise LmpyError("aov with Error() strata takes one response at a time")
-    design, cases = survey_and_design(request, layers, frames)[1], fit.cases("aov")
+    design, cases = prepare(request, layers, frames).design, fit.cases("aov")
     joint = np.column_stack([Rows.of(design, cases.frame).matrix(), cases.rows.matrix(), cases.rows.responses[0]])
     split = solve(triangulated(joint), len(design.names), request.tol, fit.n)
     owners, names = design.assign[split.kept], [INTERCEPT, *layers.labels]
@@ -205,7 +206,7 @@ def fit_strata(request: Request, terms: Terms, error: Call) -> tuple[Fit, list[S
         (names[term], split.effects[owners == term], int((owners == term).sum())) for term in np.unique(owners)
     ]
     projections += [("Within", split.remainder, fit.n - split.rank)] * (fit.n > split.rank)
-    lengths, strata = column_norms(fit.factor[:, :-1]), []
+    lengths, strata = column_norms(fit.triangle[:, :-1]), []
     for name, rows, size in projections:
         columns = np.flatnonzero(column_norms(rows[:, :-1]) > request.tol * lengths)
         solution = regress(rows, columns, request.tol, size)

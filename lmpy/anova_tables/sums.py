@@ -1,4 +1,4 @@
-"""Sums of squares by term, all from the R factor: sequential (type I), and car's types II and III."""
+"""Sums of squares by term, all from the triangle: sequential (type I), and car's types II and III."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from lmpy.inference.results import AnovaTable
 from lmpy.linalg.solve import Solution, departure_squares, norm, regress
 from lmpy.printing.numbers import MaybeNumber
 from lmpy.printing.parts import BLANK, Heading, Line, Part
+from lmpy.printing.tables import PValues, Statistics
 
 
 class Source(NamedTuple):
@@ -55,8 +56,8 @@ def f_tests(sources: Sequence[Source], residual: Source) -> dict[str, list[Maybe
         "Df": [row.df for row in rows],
         "Sum Sq": [row.squares if row.df or row is residual else None for row in rows],
         "Mean Sq": [*means],
-        "F value": [*f, None],
-        "Pr(>F)": [*p, None],
+        "F value": Statistics([*f, None]),
+        "Pr(>F)": PValues([*p, None]),
     }
 
 
@@ -77,10 +78,10 @@ def type_1(fit: Fit) -> AnovaTable:
     return AnovaTable(_heading("Analysis of Variance Table", fit), rows, f_tests(sources, residual_source(fit)))
 
 
-def without_columns(solution: Solution, factor: Array, columns: Array, tol: float) -> tuple[int, float]:
+def without_columns(solution: Solution, triangle: Array, columns: Array, tol: float) -> tuple[int, float]:
     """The degrees of freedom and sum of squares lost with some of the columns that `solution` was made from."""
     if solution.aliased.any():
-        smaller = regress(factor, np.delete(np.arange(len(solution.aliased)), columns), tol)
+        smaller = regress(triangle, np.delete(np.arange(len(solution.aliased)), columns), tol)
         lost = solution.rank - smaller.rank
         return lost, max(0, smaller.rss - solution.rss) if lost else 0
     selector = np.zeros((len(columns), solution.rank))
@@ -99,9 +100,11 @@ def type_2(fit: Fit) -> AnovaTable:
     for i, label in enumerate(terms.labels):
         containing = [j + 1 for j, other in enumerate(members) if members[i] < other]
         others = np.flatnonzero(~np.isin(assign, containing))
-        solution = regress(fit.factor, others, tol, fit.n) if containing else fit.solution
-        factor = fit.factor[:, np.append(others, -1)]
-        sources.append(Source(label, *without_columns(solution, factor, np.flatnonzero(assign[others] == i + 1), tol)))
+        solution = regress(fit.triangle, others, tol, fit.n) if containing else fit.solution
+        triangle = fit.triangle[:, np.append(others, -1)]
+        sources.append(
+            Source(label, *without_columns(solution, triangle, np.flatnonzero(assign[others] == i + 1), tol))
+        )
     return _car_table("II", fit, sources)
 
 
@@ -110,7 +113,7 @@ def type_3(fit: Fit) -> AnovaTable:
     """Each term after all the others."""
     design = fit.design
     if fit.solution.aliased.any():
-        aliased = listing(fit.aliased_names)
+        aliased = listing(fit.estimates.aliased_names)
         raise LmpyError(f"there are aliased coefficients in the model ({aliased}), so type 3 is undefined; use type=2")
     from_baseline = {
         column_label(variable): None
@@ -124,7 +127,7 @@ def type_3(fit: Fit) -> AnovaTable:
             "zero; fit with options(contrasts=('contr.sum', 'contr.poly')), or use type=2"
         )
     sources = [
-        Source(label, *without_columns(fit.solution, fit.factor, columns, fit.request.tol))
+        Source(label, *without_columns(fit.solution, fit.triangle, columns, fit.request.tol))
         for term, label in enumerate([INTERCEPT, *fit.terms.labels])
         if len(columns := np.flatnonzero(design.assign == term))
     ]

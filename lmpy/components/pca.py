@@ -16,7 +16,7 @@ from lmpy.design.rows import Rows
 from lmpy.design.spec import Spec
 from lmpy.errors import LmpyError, listing
 from lmpy.fitting.arguments import new_request
-from lmpy.fitting.least_squares import frames_for, survey_and_design
+from lmpy.fitting.problem import frames_for, prepare
 from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import parse_formula
 from lmpy.linalg.solve import column_norms
@@ -63,7 +63,7 @@ def prcomp(
     values = frames.template.values
     if others := {column_label(each): None for each in terms.predictors if values[each].is_categorical}:
         raise LmpyError(f"PCA applies only to numerical variables, not to {listing(others)}")
-    design = survey_and_design(request, terms, frames)[1]
+    design = prepare(request, terms, frames).design
     columns = pd.DataFrame(Rows.of(design, frames.template).matrix(), frames.template.index, design.names)
     components = principal_components(columns, center, scale, rank, tol)
     return replace(components, _spec=Spec.of(design, frames, request.scope))

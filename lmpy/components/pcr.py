@@ -17,13 +17,14 @@ from lmpy.design.survey import response_matrix
 from lmpy.errors import LmpyError
 from lmpy.fitting.arguments import new_request
 from lmpy.fitting.fit import Fit
-from lmpy.fitting.least_squares import fit_model, frames_for, survey_and_design
+from lmpy.fitting.least_squares import fit_model
+from lmpy.fitting.problem import frames_for, prepare
 from lmpy.fitting.request import Request
 from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import Formula, parse_formula
 from lmpy.formula.tree import Constant, Name, Number, joined
-from lmpy.inference.cases import per_row
-from lmpy.inference.predict import predict
+from lmpy.inference.cases import fitted, residuals
+from lmpy.inference.predict import Interval, predict
 from lmpy.inference.summary import Summary, summarise
 from lmpy.printing.numbers import count, format_number, format_numbers
 from lmpy.printing.parts import BLANK, Code, Heading, Line, Part, Vector
@@ -58,7 +59,7 @@ def pcr(
         raise LmpyError("pcr needs the data in memory; pass data.compute()")
     terms = request.terms()
     frames = frames_for(request, terms)
-    design, frame = survey_and_design(request, terms, frames)[1], frames.template
+    design, frame = prepare(request, terms, frames).design, frames.template
     responses = response_matrix(terms, frame)
     if terms.offsets or not terms.intercept or len(design.names) < 2 or len(responses) > 1:
         raise LmpyError("pcr takes one response, an intercept and at least one predictor, and no offset")
@@ -75,7 +76,7 @@ def pcr(
     response = "response" if response in scores else response
     inner = Formula(Name(response), joined("+", [Name(name) for name in scores]))
     scope = Scope(scores.assign(**{response: responses[0]}))
-    (fit,) = fit_model(Request("lm", inner, scope, shown={"data": Name("components")}))
+    (fit,) = fit_model(Request("lm", inner, scope, has_data=True, shown={"data": Name("components")}))
     shown = {**request.shown, "ncomp": Number(ncomp)} | ({"scale": Constant("TRUE")} if scale else {})
     spec = Spec.of(design, frames, request.scope)
     return ComponentRegression(replace(pca, _spec=spec), ncomp, fit, replace(request, shown=shown).call_lines())
@@ -111,7 +112,9 @@ class ComponentRegression(Result):
         """The coefficients, as one column."""
         return self.coef().to_frame("Estimate")
 
-    def predict(self, newdata: Any = None, *, interval: str = "none", level: float = 0.95, se_fit: bool = False) -> Any:
+    def predict(
+        self, newdata: Any = None, *, interval: Interval = "none", level: float = 0.95, se_fit: bool = False
+    ) -> Any:
         """Predictions from the original variables. Intervals take the components as given.
 
         >>> mtcars = dataset("mtcars")
@@ -123,11 +126,11 @@ class ComponentRegression(Result):
 
     def fitted(self) -> pd.Series:
         """The fitted values."""
-        return per_row(self._fit, "fitted")
+        return fitted(self._fit)
 
     def resid(self) -> pd.Series:
         """The residuals."""
-        return per_row(self._fit, "residuals")
+        return residuals(self._fit)
 
     def summary(self) -> Summary:
         """The summary of the regression on the components.

@@ -27,19 +27,20 @@ _KEPT_ENTRIES = 50_000
 class Rows:
     frame: Frame
     design: Design
-    #: One line for each response, less the offset.
+    #: The responses, each less the offset, as the rows of an array.
     responses: Array
+    weights: Array | None
 
     @staticmethod
     def of(design: Design, frame: Frame) -> Rows:
-        return Rows(frame, design, response_matrix(design.terms, frame))
+        return Rows(frame, design, response_matrix(design.terms, frame), frame.weights)
 
     @staticmethod
     def without_response(design: Design, frame: Frame) -> Rows:
-        return Rows(frame, design, np.empty((0, len(frame))))
+        return Rows(frame, design, np.empty((0, len(frame))), None)
 
-    def for_response(self, line: int) -> Rows:
-        return self if len(self.responses) == 1 else replace(self, responses=self.responses[line : line + 1])
+    def for_response(self, column: int) -> Rows:
+        return self if len(self.responses) == 1 else replace(self, responses=self.responses[column : column + 1])
 
     def blocks(self) -> Iterable[Block]:
         return self._kept_blocks if len(self.frame) * len(self.design.names) <= _KEPT_ENTRIES else self._make_blocks()
@@ -131,7 +132,7 @@ class Rows:
             line[:] = columns[0][rows] if columns else 1
             for column in columns[1:]:
                 line *= column[rows]
-        weights = None if frame.weights is None else frame.weights[positions]
+        weights = None if self.weights is None else self.weights[positions]
         return Block(data, len(responses), weights, positions, design.source, design.varying, starts, coding)
 
     @cached_property

@@ -20,9 +20,20 @@ _FIRST_ROWS = 256
 
 
 @dataclass(frozen=True)
-class Survey:
+class Counts:
+    """What a fit keeps of its survey."""
+
     rows: int
     #: Rows of positive weight: R's n.
+    observations: int
+    missing: int
+    log_weight_sum: float
+    weights_vary: bool
+
+
+@dataclass(frozen=True)
+class Survey:
+    rows: int
     observations: int
     missing: int
     log_weight_sum: float
@@ -32,8 +43,9 @@ class Survey:
     labels: dict[Node, dict[str, int]]
 
     @property
-    def weights_vary(self) -> bool:
-        return bool(self.lowest["weights"].sum() != 0)
+    def counts(self) -> Counts:
+        weights_vary = bool(self.lowest["weights"].sum() != 0)
+        return Counts(self.rows, self.observations, self.missing, self.log_weight_sum, weights_vary)
 
     def exact_shift(self, variable: Node | str, column: int) -> float:
         """A constant that can be taken off a column without rounding, if its values are close; else zero."""

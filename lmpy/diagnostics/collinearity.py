@@ -2,26 +2,25 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
 from lmpy.arrays import Array, ieee
 from lmpy.errors import LmpyError, listing, warn
-from lmpy.fitting.fit import Fit, unwrap
-from lmpy.linalg.factor import triangulated
+from lmpy.fitting.fit import Fit
+from lmpy.fitting.kinds import FittedModel, Trait, unwrap
+from lmpy.linalg.triangle import triangulated
 
 
-def vif(fit: Any) -> pd.Series | pd.DataFrame:
+def vif(fit: FittedModel) -> pd.Series | pd.DataFrame:
     """car's `vif`: a Series; or, if a term has several columns, a frame of GVIF, Df and GVIF^(1/(2*Df)).
 
     >>> vif(lm("mpg ~ wt + hp", dataset("mtcars"))).round(4).tolist()
     [1.7666, 1.7666]
     """
-    model = unwrap(fit, "vif")
+    model = unwrap(fit, "vif", Trait.ESTIMATES)
     if model.solution.aliased.any():
-        aliased = listing(model.aliased_names)
+        aliased = listing(model.estimates.aliased_names)
         raise LmpyError(f"there are aliased coefficients in the model ({aliased}): their inflation is infinite")
     if len(model.terms.terms) < 2:
         raise LmpyError("model contains fewer than 2 terms")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from lmpy.diagnostics.collinearity import generalised_vif
 from lmpy.diagnostics.influence import Influence
 from lmpy.diagnostics.residual_tests import SHAPIRO_MOST_ROWS, Whitened, bgtest, bptest, resettest, shapiro_test
 from lmpy.errors import LmpyError, listing
-from lmpy.fitting.fit import Fit, unwrap
+from lmpy.fitting.kinds import FittedModel, unwrap
 from lmpy.inference.results import HypothesisTest, formula_part
 from lmpy.printing.numbers import format_number, format_p_values
 from lmpy.printing.parts import BLANK, Column, Heading, Line, Part, Table, Wrapped
@@ -36,7 +36,7 @@ class Finding(NamedTuple):
 
 class Check(NamedTuple):
     name: str
-    run: Callable[[Fit], Finding]
+    run: Callable[[FittedModel], Finding]
     fault: str
     remedy: str
 
@@ -45,8 +45,8 @@ def _from(name: str, test: HypothesisTest) -> Finding:
     return Finding(name, test.statistic, test.p_value)
 
 
-def _normality(fit: Fit) -> Finding:
-    if fit.n <= SHAPIRO_MOST_ROWS:
+def _normality(fit: FittedModel) -> Finding:
+    if unwrap(fit, "diagnose").n <= SHAPIRO_MOST_ROWS:
         return _from("Shapiro-Wilk", shapiro_test(fit))
     from scipy.stats import jarque_bera
 
@@ -54,9 +54,10 @@ def _normality(fit: Fit) -> Finding:
     return Finding("Jarque-Bera", float(statistic), float(p_value))
 
 
-def _collinearity(fit: Fit) -> Finding:
+def _collinearity(model: FittedModel) -> Finding:
+    fit = unwrap(model, "diagnose")
     if fit.solution.aliased.any():
-        aliased = listing(fit.aliased_names)
+        aliased = listing(fit.estimates.aliased_names)
         return Finding("largest VIF", np.inf, np.nan, True, f"Aliased: {aliased}.")
     if len(fit.terms.terms) < 2 or not fit.terms.intercept:
         raise LmpyError("VIFs need an intercept and two terms")
@@ -68,8 +69,9 @@ def _collinearity(fit: Fit) -> Finding:
     )
 
 
-def _influence(fit: Fit) -> Finding:
-    influence = Influence(fit, Whitened.of(fit, "diagnose").cases)
+def _influence(model: FittedModel) -> Finding:
+    white = Whitened.of(model, "diagnose")
+    fit, influence = white.fit, Influence(white.fit, white.cases)
     if fit.df_residual < 2 or fit.rank == 0:
         raise LmpyError("too few residual degrees of freedom")
     distances, outlying = np.nan_to_num(influence.cooks_distance), np.nan_to_num(np.abs(influence.studentized))
@@ -92,7 +94,7 @@ _CHECKS = [
 
 
 @ieee
-def diagnose(fit: Any, alpha: float = 0.05) -> Diagnosis:
+def diagnose(fit: FittedModel, alpha: float = 0.05) -> Diagnosis:
     """Check normality, equal variance, autocorrelation, linearity, collinearity and influential rows.
 
     A test is flagged when its p-value is below `alpha`. One that does not apply to the fit is marked so.
@@ -106,7 +108,7 @@ def diagnose(fit: Any, alpha: float = 0.05) -> Diagnosis:
     rows = {}
     for check in _CHECKS:
         try:
-            found = check.run(model)
+            found = check.run(fit)
             flagged = found.alarming or found.p_value < alpha
             reading, detail = (check.fault, found.detail) if flagged else ("no sign", "")
         except LmpyError as reason:

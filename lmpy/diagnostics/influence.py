@@ -1,7 +1,8 @@
-"""What each row does to the fit, from the R factor alone: no refits, and no n-by-n matrix."""
+"""What each row does to the fit, from the triangle alone: no refits, and no n-by-n matrix."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,7 +15,9 @@ from lmpy.arrays import Array, ieee
 from lmpy.data.scope import row_names
 from lmpy.design.coding import INTERCEPT
 from lmpy.errors import LmpyError
-from lmpy.fitting.fit import Cases, Fit
+from lmpy.fitting.cases import Cases
+from lmpy.fitting.digest import has_default_index
+from lmpy.fitting.fit import Fit
 from lmpy.inference.leverage import leverages, orthonormal_rows
 from lmpy.linalg.solve import solve_triangle
 from lmpy.printing.names import abbreviate, make_names, make_unique
@@ -107,24 +110,25 @@ class Influence:
         return values
 
 
-def measure(fit: Fit, purpose: str, attribute: str) -> Any:
-    """One measure under the rows' labels. As in R, rows of weight zero are left out."""
+def measure(fit: Fit, purpose: str, values_of: Callable[[Influence], Array], pad: float = np.nan) -> Any:
+    """One measure under the rows' labels, with `pad` for excluded rows. As in R, rows of weight zero are left out."""
     influence = Influence.of(fit, purpose)
-    values = getattr(influence, attribute)
-    pad = 0 if attribute in ("hat", "dfbeta", "dfbetas") else np.nan
-    return influence.cases.labelled(values, fit.kept_names if values.ndim == 2 else None, pad=pad, counted=True)
+    values = values_of(influence)
+    columns = fit.estimates.kept_names if values.ndim == 2 else None
+    return influence.cases.labelled(values, columns, pad=pad, counted=True)
 
 
 def rstandard(fit: Fit, type: str = "sd.1") -> Any:
-    predictive = one_of("type", type, ("sd.1", "predictive")) == "predictive"
-    return measure(fit, "rstandard", "predictive" if predictive else "standardized")
+    if one_of("type", type, ("sd.1", "predictive")) == "predictive":
+        return measure(fit, "rstandard", lambda influence: influence.predictive)
+    return measure(fit, "rstandard", lambda influence: influence.standardized)
 
 
 def influence_measures(fit: Fit) -> InfluenceMeasures:
     influence, k, n = Influence.of(fit, "influence_measures"), fit.rank, fit.n
     if n <= k or k == 0:
         raise LmpyError("too few cases i with h_ii > 0, n < k: influence needs more rows than coefficients")
-    names = ["1_" if name == INTERCEPT else name for name in fit.kept_names]
+    names = ["1_" if name == INTERCEPT else name for name in fit.estimates.kept_names]
     labels = [*(f"dfb.{name}" for name in abbreviate(names)), "dffit", "cov.r", "cook.d", "hat"]
     measures = [influence.dfbetas, influence.dffits, influence.covratio, influence.cooks_distance, influence.hat]
     table = influence.cases.labelled(np.column_stack(measures), labels, counted=True)
@@ -139,7 +143,7 @@ def influence_measures(fit: Fit) -> InfluenceMeasures:
         hat > 3 * k / n,
     ]
     flags = pd.DataFrame(np.column_stack(unusual), table.index, labels)
-    return InfluenceMeasures(table, flags, fit.request.call_lines(), fit.has_default_index())
+    return InfluenceMeasures(table, flags, fit.request.call_lines(), has_default_index(fit.pieces))
 
 
 @dataclass(frozen=True, repr=False, eq=False)

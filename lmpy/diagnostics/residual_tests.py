@@ -15,7 +15,9 @@ from lmpy.data.callsite import name_of
 from lmpy.data.columns import to_value
 from lmpy.diagnostics.durbin_watson import durbin_watson_tails
 from lmpy.errors import LmpyError
-from lmpy.fitting.fit import Cases, Fit, unwrap
+from lmpy.fitting.cases import Cases
+from lmpy.fitting.fit import Fit
+from lmpy.fitting.kinds import FittedModel, kind_of, unwrap
 from lmpy.fitting.side_models import side_matrix
 from lmpy.inference.leverage import orthonormal_rows
 from lmpy.inference.results import HypothesisTest
@@ -35,8 +37,8 @@ class Whitened:
     cases: Cases
 
     @staticmethod
-    def of(model: Any, purpose: str) -> Whitened:
-        fit = model if isinstance(model, Fit) else unwrap(model, purpose)
+    def of(model: FittedModel, purpose: str) -> Whitened:
+        fit = unwrap(model, purpose)
         cases = fit.cases(purpose)
         if not fit.residual_norm > 1e-15 * norm(fit.solution.effects[:, 0]):
             raise LmpyError(f"{purpose} has no residuals to test: the fit is exact")
@@ -68,7 +70,7 @@ class Whitened:
         return float(norm(solution.effects[:, 0]) ** 2), added, left
 
 
-def _name(fit: Any) -> str:
+def _name(fit: FittedModel) -> str:
     return CallerName(name_of(fit, "fit"))
 
 
@@ -82,7 +84,9 @@ def _f_test(method: str, name: str, statistic: str, share: float, added: int, le
 
 
 @ieee
-def bptest(fit: Any, varformula: str | None = None, *, studentize: bool = True, data: Any = None) -> HypothesisTest:
+def bptest(
+    fit: FittedModel, varformula: str | None = None, *, studentize: bool = True, data: Any = None
+) -> HypothesisTest:
     """lmtest's Breusch-Pagan test that the variance does not depend on the regressors, or on `varformula`.
 
     A `varformula` with their squares and products gives White's test. It is evaluated in the fit's data, or `data`.
@@ -112,7 +116,7 @@ def bptest(fit: Any, varformula: str | None = None, *, studentize: bool = True, 
 
 
 @ieee
-def bgtest(fit: Any, order: int = 1, *, type: str = "Chisq") -> HypothesisTest:
+def bgtest(fit: FittedModel, order: int = 1, *, type: str = "Chisq") -> HypothesisTest:
     """lmtest's Breusch-Godfrey test for serial correlation, in row order, up to `order` lags. `type` may be "F".
 
     >>> round(bgtest(lm("mpg ~ wt + hp", dataset("mtcars")), order=2).p_value, 4)
@@ -131,7 +135,7 @@ def bgtest(fit: Any, order: int = 1, *, type: str = "Chisq") -> HypothesisTest:
 
 
 @ieee
-def resettest(fit: Any, power: int | Sequence[int] = (2, 3), *, type: str = "fitted") -> HypothesisTest:
+def resettest(fit: FittedModel, power: int | Sequence[int] = (2, 3), *, type: str = "fitted") -> HypothesisTest:
     """lmtest's RESET: do powers of the "fitted" values, or of each numeric "regressor", improve the fit?
 
     >>> round(resettest(lm("mpg ~ wt + hp", dataset("mtcars"))).p_value, 6)
@@ -155,7 +159,7 @@ def resettest(fit: Any, power: int | Sequence[int] = (2, 3), *, type: str = "fit
 
 
 @ieee
-def dwtest(fit: Any, *, alternative: str = "greater", exact: bool | None = None) -> HypothesisTest:
+def dwtest(fit: FittedModel, *, alternative: str = "greater", exact: bool | None = None) -> HypothesisTest:
     """lmtest's Durbin-Watson test, in row order. The p-value is exact below 100 rows, and else from its moments.
 
     `alternative` is "greater" (positive autocorrelation), "less" or "two.sided".
@@ -184,7 +188,7 @@ def shapiro_test(x: Any) -> HypothesisTest:
     """
     from scipy.stats import shapiro
 
-    if isinstance(x, Fit) or hasattr(x, "_single_fit"):
+    if kind_of(x):
         white = Whitened.of(x, "shapiro_test")
         values, weighted = white.residuals, white.cases.frame.weights is not None
         name = CallerName(f"{'weighted.' * weighted}residuals({_name(x)})")

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal, TypedDict
 
 from lmpy.data import distributed
 from lmpy.data.binding import with_array, with_caller_arrays, with_data
 from lmpy.data.callsite import name_of
 from lmpy.data.contrasts import Contrast, contrast_from
 from lmpy.data.scope import NO_DATA, Scope, reserved_name, snapshot
-from lmpy.design.frame import NA_ACTIONS
+from lmpy.design.frame import NA_ACTIONS, Selection
 from lmpy.errors import LmpyError, suggestion
 from lmpy.fitting.request import Request
 from lmpy.formula.parser import parse
@@ -24,47 +24,111 @@ DEFAULTS: dict[str, Any] = {
     "data": None, "subset": None, "weights": None, "na_action": "omit", "singular_ok": True,
     "contrasts": None, "offset": None, "tol": 1e-7, "env": None, "data_name": None,
 }  # fmt: skip
+_NO_SCOPE = Scope(NO_DATA)
+
+NaAction = Literal["omit", "exclude", "fail", "na.omit", "na.exclude", "na.fail"]
+
+
+class UnweightedArguments(TypedDict, total=False):
+    subset: Any
+    na_action: NaAction | None
+    singular_ok: bool | None
+    contrasts: Mapping[str, Any] | None
+    offset: Any
+    tol: float | None
+    env: Mapping[str, Any] | None
+    data_name: str | None
+
+
+class FitArguments(UnweightedArguments, total=False):
+    """The arguments of `lm` after `data`, for the functions that pass them on."""
+
+    weights: Any
+
+
+class UpdateArguments(FitArguments, total=False):
+    data: Any
 
 
 def new_request(function: str, formula: Formula, **arguments: Any) -> Request:
-    return changed_request(Request(function, formula, Scope(NO_DATA)), formula, arguments)
+    return changed_request(Request(function, formula, _NO_SCOPE), formula, arguments)
 
 
 def changed_request(old: Request, formula: Formula, arguments: Mapping[str, Any]) -> Request:
     """`old` with this formula, and with the arguments given in place of its own. None restores a default."""
+    given = _checked(arguments)
+    has_data = old.has_data or given.get("data") is not None
+    scope, selection = _bound(old, formula, given, has_data)
+    return Request(
+        function=old.function,
+        formula=formula,
+        scope=scope,
+        selection=selection,
+        contrasts=_contrasts(given["contrasts"]) if "contrasts" in given else old.contrasts,
+        singular_ok=given.get("singular_ok", old.singular_ok),
+        tol=given.get("tol", old.tol),
+        has_data=has_data,
+        shown=_shown(old.shown, given, scope.data_name if has_data else None),
+    )
+
+
+def _checked(arguments: Mapping[str, Any]) -> dict[str, Any]:
     for name in arguments:
         if name not in DEFAULTS:
             raise LmpyError(f"unused argument '{name}'{suggestion(name, DEFAULTS)}")
     given = {name: DEFAULTS[name] if value is None else value for name, value in arguments.items()}
-    shown: dict[str, Node | None] = dict(old.shown)
-    scope = _changed_scope(old, given)
-    if given.get("data") is not None or ("data" in shown and given.get("data_name") is not None):
-        shown["data"] = _data_node(scope.data_name)
+    if "na_action" in given:
+        given["na_action"] = one_of("na_action", str(given["na_action"]).removeprefix("na."), NA_ACTIONS)
+    if "singular_ok" in given:
+        given["singular_ok"] = one_of("singular_ok", given["singular_ok"], (True, False))
+    if "tol" in given:
+        given["tol"] = non_negative("tol", given["tol"])
+    if not isinstance(given.get("data_name"), str | None):
+        raise LmpyError(f"'data_name' must be a string, not {given['data_name']!r}")
+    return given
 
-    nodes = {name: getattr(old.selection, name) for name in ROW_ARGUMENTS}
-    arrays = {name: given[name] for name in ROW_ARGUMENTS if not isinstance(given.get(name), str | None)}
-    for name in nodes.keys() & given.keys() - arrays.keys():
-        nodes[name] = shown[name] = None if given[name] is None else parse(given[name])
-    if "data" not in shown:
+
+def _bound(old: Request, formula: Formula, given: Mapping[str, Any], has_data: bool) -> tuple[Scope, Selection]:
+    """The scope with the data and arrays in it, and the code that chooses and weighs its rows."""
+    scope, nodes, arrays = _changed_scope(old, given), {}, {}
+    for name in ROW_ARGUMENTS:
+        if name not in given:
+            nodes[name] = getattr(old.selection, name)
+        elif isinstance(given[name], str):
+            nodes[name] = parse(given[name])
+        elif given[name] is not None:
+            arrays[name] = given[name]
+    if not has_data:
         scope = with_caller_arrays(scope, [formula.node, *filter(None, nodes.values())])
     for name, array in arrays.items():
         scope, nodes[name] = with_array(scope, name, array)
-        shown[name] = Name(name_of(array, name))
+    return scope, Selection(na_action=given.get("na_action", old.selection.na_action), **nodes)
 
-    na_action = given.get("na_action", old.selection.na_action)
-    na_action = one_of("na_action", str(na_action).removeprefix("na."), NA_ACTIONS)
-    singular_ok = one_of("singular_ok", given.get("singular_ok", old.singular_ok), (True, False))
-    tol = non_negative("tol", given.get("tol", old.tol))
-    shown["na.action"] = None if na_action == "omit" else Name(f"na.{na_action}")
-    shown["singular.ok"] = None if singular_ok else Constant("FALSE")
-    shown["tol"] = None if tol == DEFAULTS["tol"] else Number(tol)
-    contrasts = old.contrasts
-    if "contrasts" in given:
-        contrasts, shown["contrasts"] = _contrasts(given["contrasts"])
-    order = [*old.shown, *(name.replace("_", ".") for name in given)]
-    in_order = {name: node for name in order if (node := shown.get(name)) is not None}
-    selection = replace(old.selection, na_action=na_action, **nodes)
-    return Request(old.function, formula, scope, selection, contrasts, singular_ok, tol, in_order)
+
+def _shown(old: Mapping[str, Node], given: Mapping[str, Any], data_name: str | None) -> dict[str, Node]:
+    """How the call shows each argument that is not at its default: the old ones in their places, then the new."""
+    shown: dict[str, Node | None] = dict(old)
+    for name, value in given.items():
+        if name not in ("data", "data_name", "env"):
+            shown[name.replace("_", ".")] = _shown_argument(name, value)
+    if data_name is not None:
+        shown["data"] = _data_node(data_name)
+    return {name: node for name, node in shown.items() if node is not None}
+
+
+def _shown_argument(name: str, value: Any) -> Node | None:
+    if value is None or (name in ("na_action", "singular_ok", "tol") and value == DEFAULTS[name]):
+        return None
+    match name:
+        case "na_action":
+            return Name(f"na.{value}")
+        case "singular_ok":
+            return Constant("FALSE")
+        case "tol":
+            return Number(value)
+        case "contrasts":
+            return _contrasts_node(value) if value else None
+    return parse(value) if isinstance(value, str) else Name(name_of(value, name))
 
 
 def _changed_scope(old: Request, given: Mapping[str, Any]) -> Scope:
@@ -84,27 +148,25 @@ def _changed_scope(old: Request, given: Mapping[str, Any]) -> Scope:
 
 def ready_for(request: Request, nodes: list[Node]) -> Request:
     """The request, able to evaluate more code: without `data`, that may name more of the caller's arrays."""
-    return request if "data" in request.shown else replace(request, scope=with_caller_arrays(request.scope, nodes))
+    return request if request.has_data else replace(request, scope=with_caller_arrays(request.scope, nodes))
 
 
-def _data_node(name: object) -> Node:
+def _data_node(name: str) -> Node:
     """`data_name` may be R code, such as `subset(df, x > 0)`; it is only ever shown."""
-    if not isinstance(name, str):
-        raise LmpyError(f"'data_name' must be a string, not {name!r}")
     try:
         return parse(name)
     except LmpyError:
         return Name(name)
 
 
-def _contrasts(given: Any) -> tuple[dict[str, Contrast], Node | None]:
-    """The contrasts, and how the call shows them."""
+def _contrasts(given: Any) -> dict[str, Contrast]:
     if not isinstance(given, Mapping | None):
         raise LmpyError("'contrasts' must be a dict, such as {'tension': 'contr.sum'}")
-    if not given:
-        return {}, None
-    contrasts = {str(name): contrast_from(name, each) for name, each in given.items()}
+    return {str(name): contrast_from(name, each) for name, each in (given or {}).items()}
+
+
+def _contrasts_node(given: Mapping[str, Any]) -> Node:
     if variable := name_of(given, ""):
-        return contrasts, Name(variable)
+        return Name(variable)
     entries = {str(k): String(v) if isinstance(v, str) else Name(name_of(v, "contrasts")) for k, v in given.items()}
-    return contrasts, call("list", **entries)
+    return call("list", **entries)

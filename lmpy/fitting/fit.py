@@ -1,101 +1,48 @@
-"""The frozen `Fit` record, and its per-row side."""
+"""The frozen record of one fit: a spec and its estimates, with the rows beside them while they are at hand."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
 from lmpy.arrays import Array, ieee
 from lmpy.data.chunks import Chunks, InMemory
-from lmpy.data.scope import numbering
 from lmpy.design.coding import Design
-from lmpy.design.frame import Frame
-from lmpy.design.rows import Rows
 from lmpy.design.spec import Spec
-from lmpy.design.survey import Survey, total_offset
+from lmpy.design.survey import Counts
 from lmpy.errors import LmpyError
+from lmpy.expressions.learned import Learned
+from lmpy.fitting import digest
+from lmpy.fitting.cases import Cases, NoRows, needs_rows
+from lmpy.fitting.digest import Digest, Spread
+from lmpy.fitting.estimates import Estimates
 from lmpy.fitting.request import Request
 from lmpy.formula.terms import Terms
 from lmpy.linalg.solve import Solution
 
 
-@dataclass(frozen=True, eq=False)
-class Cases:
-    """The per-row side of a fit: all of it in memory, or one partition's."""
-
-    rows: Rows
-    residuals: Array
-    #: Which column of the response this is.
-    line: int
-
-    @property
-    def frame(self) -> Frame:
-        return self.rows.frame
-
-    @property
-    def response(self) -> Array:
-        variable = self.rows.design.terms.variables[0]
-        return np.atleast_2d(self.frame[variable].numbers.T)[self.line]
-
-    @property
-    def offset(self) -> Array | None:
-        return total_offset(self.rows.design.terms, self.frame)
-
-    @property
-    def fitted(self) -> Array:
-        return self.response - self.residuals
-
-    @property
-    def root_weights(self) -> Array:
-        return np.ones(len(self.frame)) if self.frame.weights is None else np.sqrt(self.frame.weights)
-
-    @property
-    def weighted_residuals(self) -> Array:
-        return self.residuals if self.frame.weights is None else self.residuals * self.root_weights
-
-    @property
-    def counted(self) -> Array:
-        """Which rows have a positive weight."""
-        return np.ones(len(self.frame), bool) if self.frame.weights is None else self.frame.weights > 0
-
-    def labelled(self, values: Array, columns: Any = None, *, pad: float | None = np.nan, counted: bool = False) -> Any:
-        """Values for the rows in use, under their labels.
-
-        Under `na_action="exclude"`, rows with NA come back as `pad` unless it is None.
-        With `counted`, rows of weight zero go.
-        """
-        frame, index = self.frame, self.frame.index
-        keep = self.counted if counted else np.ones(len(frame), bool)
-        if pad is not None and frame.selection.na_action == "exclude" and frame.complete is not None:
-            padded = np.full((len(frame.complete), *values.shape[1:]), pad, float)
-            padded_keep = ~frame.complete
-            padded[frame.complete], padded_keep[frame.complete] = values, keep
-            values, keep, index = padded, padded_keep, frame.chosen_index
-        values, index = values[keep], index.view() if keep.all() else index[keep]
-        return pd.Series(values, index) if columns is None else pd.DataFrame(values, index, columns)
-
-
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Fit:
     request: Request
     spec: Spec
-    survey: Survey
+    estimates: Estimates
+    counts: Counts
     response_name: str
-    #: The R factor of [design | response], aliased columns included.
-    factor: Array
-    solution: Solution
-    #: The coefficients of the columns that are not aliased.
-    estimates: Array
+    #: The triangle of the weighted [design | response], aliased columns included.
+    triangle: Array
     #: Square roots of the residual and explained sums of squares, which can themselves overflow.
     residual_norm: np.float64
     explained_norm: np.float64
     pieces: Chunks[Cases]
+    #: Fits another request in the way that this one was fitted.
+    refit: Callable[[Request], Fit]
     #: The regression of log variance that the weights came from, if they were estimated.
     variance_model: Fit | None = None
+    digest: Digest = field(default_factory=Digest)
 
     @property
     def design(self) -> Design:
@@ -103,11 +50,15 @@ class Fit:
 
     @property
     def terms(self) -> Terms:
-        return self.design.terms
+        return self.spec.design.terms
+
+    @property
+    def solution(self) -> Solution:
+        return self.estimates.solution
 
     @property
     def n(self) -> int:
-        return self.survey.observations
+        return self.counts.observations
 
     @property
     def rank(self) -> int:
@@ -124,45 +75,52 @@ class Fit:
 
     @property
     def sigma(self) -> np.float64:
-        return self.residual_norm / np.sqrt(np.float64(self.df_residual) or np.nan)
+        return np.float64(self.estimates.scale)
 
     @property
     def coefficients(self) -> Array:
-        return self.solution.padded(self.estimates)
+        """Of all columns; NaN for an aliased one."""
+        return self.solution.padded(self.estimates.values)
 
     @cached_property
-    def kept_names(self) -> list[str]:
-        return [self.design.names[j] for j in self.solution.kept]
+    def spread(self) -> Spread:
+        return self.digest.spread or digest.residual_spread(self.pieces, self.df_residual)
+
+    @cached_property
+    def column_means(self) -> Array:
+        known = self.digest.column_means
+        return digest.column_sums(self.pieces) / self.counts.rows if known is None else known
+
+    @cached_property
+    def fingerprints(self) -> Array:
+        known = self.digest.fingerprints
+        return digest.fingerprints(self.pieces) if known is None else known
 
     @property
-    def aliased_names(self) -> list[str]:
-        return [self.design.names[j] for j in np.flatnonzero(self.solution.aliased)]
+    def has_rows(self) -> bool:
+        return not isinstance(self.pieces, NoRows)
 
-    def has_default_index(self) -> bool:
-        """Whether the data's rows are labelled 0, 1, 2 and so on."""
-        run = self.pieces.reduce(lambda cases: numbering(cases.frame.all_labels), _joined_runs)
-        return run is not None and run.start == 0
+    def rows(self, purpose: str) -> Chunks[Cases]:
+        """The rows, for something that can take them a piece at a time."""
+        if not self.has_rows:
+            raise needs_rows(purpose)
+        return self.pieces
 
     def cases(self, purpose: str) -> Cases:
         """The rows, for something that needs them all at hand."""
-        if not isinstance(self.pieces, InMemory):
+        pieces = self.rows(purpose)
+        if not isinstance(pieces, InMemory):
             raise LmpyError(f"{purpose} needs the data in memory; fit on data.compute(), or on a sample of it")
-        cases: Cases = self.pieces.piece
+        cases: Cases = pieces.piece
         return cases
 
+    def for_display(self, kept: Digest) -> Self:
+        """Enough to print from: no rows, and nothing that only new data needs."""
+        spec = replace(self.spec, learned=Learned(), constants={})
+        request = self.request.without_rows()
+        return replace(self, request=request, spec=spec, pieces=NoRows(), variance_model=None, digest=kept)
 
-def _joined_runs(first: range | None, second: range | None) -> range | None:
-    if first is None or second is None:
-        return None
-    if not (first and second):
-        return first or second
-    return range(first.start, second.stop) if first.stop == second.start else None
-
-
-def unwrap(model: object, purpose: str) -> Fit:
-    """The record behind what `lm` or `aov` returned."""
-    single = getattr(model, "_single_fit", None)
-    if single is None:
-        raise LmpyError(f"{purpose} takes a fit from lm() or aov(), not a {type(model).__name__}")
-    fit: Fit = single(purpose)
-    return fit
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle keeps only the columns that the model uses."""
+        state = {each.name: getattr(self, each.name) for each in fields(self)}
+        return state | {"request": self.request.cut_to(self.terms)}

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from lmpy.data.contrasts import Contrast
-from lmpy.data.scope import Scope, is_reserved
+from lmpy.data.scope import NO_DATA, Scope, is_reserved
 from lmpy.design.frame import Selection
+from lmpy.design.spec import names_used
 from lmpy.formula.deparse import deparse_lines
 from lmpy.formula.terms import Formula, Terms, expand
 from lmpy.formula.tree import Argument, Call, Node
@@ -26,12 +27,22 @@ class Request:
     contrasts: Mapping[str, Contrast] = field(default_factory=dict)
     singular_ok: bool = True
     tol: float = 1e-7
+    #: Whether `data` was given. Without it, names are the caller's arrays and `.` means nothing.
+    has_data: bool = False
     #: How the call shows each argument that was given, under its R name.
     shown: Mapping[str, Node] = field(default_factory=dict)
 
     def terms(self) -> Terms:
         columns = (name for name in self.scope.labels if not is_reserved(name))
-        return expand(self.formula, columns if "data" in self.shown else None)
+        return expand(self.formula, columns if self.has_data else None)
+
+    def cut_to(self, terms: Terms) -> Request:
+        """The request with only the columns that these terms and its own arguments name."""
+        nodes = [*terms.variables, self.selection.subset, self.selection.weights, self.selection.offset]
+        return replace(self, scope=self.scope.cut_to(names_used(filter(None, nodes))))
+
+    def without_rows(self) -> Request:
+        return replace(self, scope=Scope(NO_DATA, data_name=self.scope.data_name, cut_down=True))
 
     def call_lines(self, cutoff: int = 60) -> list[str]:
         order = _AOV_ARGUMENT_ORDER if self.function == "aov" else _ARGUMENT_ORDER

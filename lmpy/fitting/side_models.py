@@ -14,7 +14,7 @@ from lmpy.errors import LmpyError
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.fitting.arguments import ready_for
 from lmpy.fitting.fit import Fit
-from lmpy.fitting.least_squares import survey_and_design
+from lmpy.fitting.problem import prepare
 from lmpy.fitting.request import Request
 from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import Formula, Terms, expand, parse_formula
@@ -51,4 +51,4 @@ def side_frame(fit: Fit, scope: Scope, variables: Iterable[Node], purpose: str) 
 def side_matrix(fit: Fit, request: Request, text: str) -> Array:
     request, terms = side_terms(request, text)
     frames = side_frame(fit, request.scope, terms.variables, "a variance formula")
-    return Rows.of(survey_and_design(request, terms, frames)[1], frames.template).matrix()
+    return Rows.of(prepare(request, terms, frames).design, frames.template).matrix()

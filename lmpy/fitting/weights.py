@@ -6,25 +6,42 @@ from dataclasses import replace
 
 import numpy as np
 
-from lmpy.arrays import ieee
+from lmpy.arrays import Array, ieee
+from lmpy.data.binding import with_array
+from lmpy.data.chunks import InMemory
 from lmpy.data.scope import reserved_name
-from lmpy.design.frame import Selection
+from lmpy.data.values import numeric
+from lmpy.design.frame import Frame, Frames, Selection
 from lmpy.errors import LmpyError
+from lmpy.expressions.learned import Learned
 from lmpy.fitting.fit import Fit
-from lmpy.fitting.least_squares import fit_model, fit_reduced, reduce_rows
+from lmpy.fitting.least_squares import fit_problem
+from lmpy.fitting.problem import prepare
 from lmpy.fitting.request import Request
 from lmpy.fitting.side_models import side_frame, side_terms
 from lmpy.formula.terms import Formula, expand
-from lmpy.formula.tree import Name
+from lmpy.formula.tree import Name, Node
 from lmpy.formula.update import with_terms
 from lmpy.linalg.solve import norm
 
 _LOG_VARIANCE = Name(reserved_name("log variance"))
-_WEIGHTS = Name(reserved_name("weights"))
 
 
 @ieee
-def estimate_variance(fit: Fit, variance: str | None) -> Fit:
+def fit_weighted(unweighted: Fit, variance: str | None) -> Fit:
+    """The fit again, on the rows as they were prepared, under weights from its variance model."""
+    model, request = _variance_model(unweighted, variance), unweighted.request
+    cases = model.cases("fwls")
+    weights = cases.frame.on_all_rows(np.exp(-cases.fitted))
+    # To `update` and `step`, the weights are then an array like any that a user gives.
+    scope, node = with_array(request.scope, "weights", weights)
+    selection = replace(request.selection, weights=node)
+    request = replace(request, scope=scope, selection=selection, shown={**request.shown, "weights": Name("estimated")})
+    frames = _with_variable(unweighted.cases("fwls").frame, unweighted.spec.learned, node, weights, selection)
+    return replace(fit_problem(prepare(request, unweighted.terms, frames))[0], variance_model=model)
+
+
+def _variance_model(fit: Fit, variance: str | None) -> Fit:
     """The regression of the log squared residuals on the fit's own terms, or on the `variance` formula."""
     cases, request = fit.cases("fwls"), fit.request
     sizes = np.abs(cases.residuals)
@@ -37,22 +54,12 @@ def estimate_variance(fit: Fit, variance: str | None) -> Fit:
     request, given = (request, fit.terms) if variance is None else side_terms(request, variance)
     plain = replace(given, formula=Formula(_LOG_VARIANCE, given.formula.right), variables=(), intercept=True)
     terms = expand(with_terms(plain, given.terms))
-    scope = request.scope.with_values({_LOG_VARIANCE.name: logs})
-    frames = side_frame(fit, scope, terms.variables, "fwls")
-    frame = replace(frames.template, selection=Selection())
-    frames = replace(frames, pieces=frames.pieces.map(lambda _: frame), template=frame)
-    request = Request("lm", terms.formula, scope, contrasts=request.contrasts)
-    return fit_reduced(request, reduce_rows(request, terms, frames))[0]
+    widened = side_frame(fit, request.scope, terms.variables[1:], "fwls")
+    frames = _with_variable(widened.template, widened.learned, _LOG_VARIANCE, logs, Selection())
+    request = Request("lm", terms.formula, request.scope, contrasts=request.contrasts)
+    return fit_problem(prepare(request, terms, frames))[0]
 
 
-@ieee
-def fit_weighted(unweighted: Fit, variance: str | None) -> Fit:
-    model, request = estimate_variance(unweighted, variance), unweighted.request
-    cases = model.cases("fwls")
-    weighted = replace(
-        request,
-        scope=request.scope.with_values({_WEIGHTS.name: cases.frame.on_all_rows(np.exp(-cases.fitted))}),
-        selection=replace(request.selection, weights=_WEIGHTS),
-        shown={**request.shown, "weights": Name("estimated")},
-    )
-    return replace(fit_model(weighted)[0], variance_model=model)
+def _with_variable(frame: Frame, learned: Learned, node: Node, numbers: Array, selection: Selection) -> Frames:
+    frame = replace(frame, values=frame.values | {node: numeric(numbers)}, selection=selection)
+    return Frames(InMemory(frame), frame, learned)

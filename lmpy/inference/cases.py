@@ -2,36 +2,60 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from lmpy.fitting.fit import Cases, Fit
+from lmpy.design.spec import names_used
+from lmpy.fitting.cases import Cases
+from lmpy.fitting.fit import Fit
 from lmpy.formula.deparse import column_label
 from lmpy.inference.predict import predict
 from lmpy.validation import one_of
 
 
-def per_row(fit: Fit, attribute: str, padded: bool = True) -> Any:
-    """An attribute of `Cases` as a Series, lazy if the data is partitioned."""
-    return fit.pieces.map(partial(_labelled, attribute, padded)).collection()
+def per_row(fit: Fit, purpose: str, values_of: Callable[[Cases], Any], padded: bool = True) -> Any:
+    """A Series with a value for each row, lazy if the data is partitioned."""
+    return fit.rows(purpose).map(partial(_labelled, values_of, np.nan if padded else None)).collection()
 
 
-def _labelled(attribute: str, padded: bool, cases: Cases) -> pd.Series:
-    values = getattr(cases.frame if attribute == "weights" else cases, attribute)
-    return cases.labelled(values) if padded else cases.labelled(values, pad=None)
+def _labelled(values_of: Callable[[Cases], Any], pad: float | None, cases: Cases) -> pd.Series:
+    return cases.labelled(values_of(cases), pad=pad)
+
+
+def residuals(fit: Fit, padded: bool = True) -> Any:
+    return per_row(fit, "resid", lambda cases: cases.residuals, padded)
+
+
+def fitted(fit: Fit, padded: bool = True) -> Any:
+    return per_row(fit, "fitted", lambda cases: cases.fitted, padded)
+
+
+def prior_weights(fit: Fit) -> Any:
+    if fit.request.selection.weights is None:
+        return None
+    return per_row(fit, "weights", lambda cases: cases.frame.weights, padded=False)
 
 
 def resid(fit: Fit, type: str = "working") -> Any:
     kind = one_of("type", type, ("working", "response", "deviance", "pearson", "partial"))
-    if kind != "partial":
-        return per_row(fit, "weighted_residuals" if kind in ("deviance", "pearson") else "residuals")
+    if kind in ("deviance", "pearson"):
+        return per_row(fit, "resid", lambda cases: cases.weighted_residuals)
+    return partial_residuals(fit) if kind == "partial" else residuals(fit)
+
+
+def partial_residuals(fit: Fit) -> pd.DataFrame:
     fit.cases("resid(type='partial')")
-    return predict(fit, type="terms", rankdeficient="simple") + per_row(fit, "residuals").to_numpy()[:, None]
+    return predict(fit, type="terms", rankdeficient="simple") + residuals(fit).to_numpy()[:, None]
 
 
-def model_matrix(fit: Fit) -> pd.DataFrame:
+def model_matrix(fit: Fit, newdata: Any = None) -> Any:
+    if newdata is not None:
+        spec = fit.spec
+        return spec.scope(newdata).pieces(names_used(spec.inputs)).map(spec.matrix).collection()
     cases = fit.cases("model_matrix")
     return pd.DataFrame(cases.rows.matrix(), cases.frame.index.view(), fit.design.names, copy=False)
 

@@ -2,75 +2,85 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-from scipy import special
+from numpy.typing import ArrayLike
 
 from lmpy.arrays import Array, ieee
 from lmpy.errors import LmpyError, listing, suggestion
-from lmpy.fitting.fit import Fit
+from lmpy.fitting.estimates import Estimates
+from lmpy.fitting.kinds import FittedModel, Trait, unwrap
+from lmpy.labelled import labelled_frame, labelled_series
 from lmpy.linalg.solve import column_norms
 from lmpy.printing.numbers import format_numbers
-from lmpy.validation import probability
+
+#: A covariance matrix in place of the model's own, or a function of the fit that gives one, such as `vcov_hc`.
+Covariance: TypeAlias = pd.DataFrame | ArrayLike | Callable[[Any], Any] | None
 
 
-def coef(fit: Fit, complete: bool = True) -> pd.Series:
-    if complete:
-        return pd.Series(fit.coefficients, fit.design.names)
-    return pd.Series(fit.estimates, fit.kept_names, copy=True)
+def estimates_of(model: FittedModel, purpose: str, vcov: Covariance = None, df: float | None = None) -> Estimates:
+    """A model's estimates, under the user's covariance matrix and degrees of freedom where they are given."""
+    estimates = unwrap(model, purpose, Trait.ESTIMATES).estimates
+    if vcov is not None:
+        estimates = replace(estimates, supplied=_matched(estimates, covariance_matrix(model, vcov)))
+    if df is not None:
+        if isinstance(df, bool) or not (isinstance(df, int | float | np.number) and df > 0):
+            raise LmpyError(f"'df' must be a positive number or infinity, not {df!r}")
+        estimates = replace(estimates, df=df)
+    return estimates
 
 
-@ieee
-def standard_errors(fit: Fit, vcov: Any = None) -> Array:
-    """Of the coefficients that are not aliased. They are not squared on the way, so extreme scales survive."""
-    errors: Array = fit.sigma * fit.solution.unit_errors if vcov is None else np.sqrt(given_vcov(fit, vcov).diagonal())
-    return errors
+def covariance_matrix(model: FittedModel, vcov: Covariance) -> Any:
+    return vcov(model) if callable(vcov) else vcov
 
 
-@ieee
-def t_tests(fit: Fit, vcov: Any = None, df: float | None = None) -> dict[str, Array]:
-    errors = standard_errors(fit, vcov)
-    t = fit.estimates / errors
-    p = 2 * special.stdtr(fit.df_residual if df is None else df, -np.abs(t))
-    return {"Estimate": fit.estimates, "Std. Error": errors, "t value": t, "Pr(>|t|)": p}
-
-
-def t_quantile(fit: Fit, level: float) -> float:
-    """How many standard errors a two-sided interval reaches out."""
-    return float(-special.stdtrit(fit.df_residual, (1 - probability("level", level)) / 2))
-
-
-@ieee
-def covariance(fit: Fit) -> Array:
-    root: Array = fit.sigma * fit.solution.inverse
-    return root @ root.T
-
-
-def labelled_square(fit: Fit, matrix: Array, complete: bool = False) -> pd.DataFrame:
-    """A matrix over the kept coefficients; with `complete`, NaN stands for the aliased ones."""
-    if not complete:
-        return pd.DataFrame(matrix, fit.kept_names, fit.kept_names)
-    return pd.DataFrame(fit.solution.padded(fit.solution.padded(matrix).T).T, fit.design.names, fit.design.names)
-
-
-def given_vcov(fit: Fit, vcov: Any) -> Array:
+def _matched(estimates: Estimates, vcov: Any) -> Array:
     """A user's covariance matrix, cut down and ordered to match the kept coefficients."""
-    if isinstance(vcov, pd.DataFrame) and list(vcov.index) not in (fit.kept_names, fit.design.names):
-        if set(vcov.index) not in (set(fit.kept_names), set(fit.design.names)) or set(vcov.index) != set(vcov.columns):
-            raise LmpyError(f"'vcov' is for {listing(vcov.index)}, but the coefficients are {listing(fit.kept_names)}")
-        vcov = vcov.loc[fit.kept_names, fit.kept_names]
+    names, kept, rank = estimates.names, estimates.kept_names, estimates.solution.rank
+    if isinstance(vcov, pd.DataFrame) and list(vcov.index) not in (kept, names):
+        if set(vcov.index) not in (set(kept), set(names)) or set(vcov.index) != set(vcov.columns):
+            raise LmpyError(f"'vcov' is for {listing(vcov.index)}, but the coefficients are {listing(kept)}")
+        vcov = vcov.loc[kept, kept]
     try:
         matrix = np.asarray(vcov, float)
     except (TypeError, ValueError):
         raise LmpyError("'vcov' must be a covariance matrix, such as vcov_hc(fit)") from None
-    if matrix.shape == (len(fit.design.names),) * 2:
-        return matrix[np.ix_(fit.solution.kept, fit.solution.kept)]
-    if matrix.shape != (fit.rank, fit.rank):
-        raise LmpyError(f"'vcov' has shape {matrix.shape}, but the fit has {fit.rank} coefficients")
+    if matrix.shape == (len(names),) * 2:
+        return matrix[np.ix_(estimates.solution.kept, estimates.solution.kept)]
+    if matrix.shape != (rank, rank):
+        raise LmpyError(f"'vcov' has shape {matrix.shape}, but the fit has {rank} coefficients")
     return matrix
+
+
+def coef(estimates: Estimates, complete: bool = True) -> pd.Series:
+    if complete:
+        return labelled_series(estimates.solution.padded(estimates.values), estimates.names)
+    return labelled_series(estimates.values.copy(), estimates.kept_names)
+
+
+@ieee
+def coefficient_tests(estimates: Estimates) -> dict[str, Array]:
+    """The columns of R's coefficient table, for the coefficients that are not aliased."""
+    errors, letter = estimates.errors, estimates.statistic
+    statistics = estimates.values / errors
+    return {
+        "Estimate": estimates.values,
+        "Std. Error": errors,
+        f"{letter} value": statistics,
+        f"Pr(>|{letter}|)": estimates.p_values(statistics),
+    }
+
+
+def labelled_square(estimates: Estimates, matrix: Array, complete: bool = False) -> pd.DataFrame:
+    """A matrix over the kept coefficients; with `complete`, NaN stands for the aliased ones."""
+    if not complete:
+        return labelled_frame(np.array(matrix), estimates.kept_names, estimates.kept_names)
+    padded = estimates.solution.padded
+    return labelled_frame(padded(padded(matrix).T).T, estimates.names, estimates.names)
 
 
 def wald_statistic(covariance: Array, departure: Array) -> float:
@@ -93,17 +103,21 @@ def positions_of(wanted: str | Sequence[str], names: Sequence[str], what: str) -
 
 
 @ieee
-def confint(fit: Fit, parm: str | Sequence[str] | None = None, level: float = 0.95, vcov: Any = None) -> pd.DataFrame:
-    reach = t_quantile(fit, level) * standard_errors(fit, vcov)
-    limits = fit.solution.padded(np.column_stack([fit.estimates - reach, fit.estimates + reach]))
+def confint(estimates: Estimates, parm: str | Sequence[str] | None = None, level: float = 0.95) -> pd.DataFrame:
+    reach = estimates.reach(level) * estimates.errors
+    limits = estimates.solution.padded(np.column_stack([estimates.values - reach, estimates.values + reach]))
+    table = labelled_frame(limits, estimates.names, percent_labels(level))
+    return table if parm is None else table.iloc[positions_of(parm, estimates.names, "coefficient")]
+
+
+def percent_labels(level: float) -> list[str]:
     percents = format_numbers([50 * (1 - level), 100 - 50 * (1 - level)], 3, scipen=100)
-    table = pd.DataFrame(limits, fit.design.names, [f"{each.strip()} %" for each in percents])
-    return table if parm is None else table.iloc[positions_of(parm, fit.design.names, "coefficient")]
+    return [f"{each.strip()} %" for each in percents]
 
 
 @ieee
-def alias(fit: Fit) -> pd.DataFrame:
-    solution = fit.solution
+def alias(estimates: Estimates) -> pd.DataFrame:
+    solution = estimates.solution
     shares = np.abs(solution.aliasing) * solution.lengths[:, None]
     combinations = np.where(shares > 1e-10 * column_norms(solution.aliased_effects), solution.aliasing, 0)
-    return pd.DataFrame(combinations.T, fit.aliased_names, fit.kept_names)
+    return pd.DataFrame(combinations.T, estimates.aliased_names, estimates.kept_names)

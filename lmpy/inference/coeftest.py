@@ -2,40 +2,36 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from lmpy.errors import LmpyError
-from lmpy.fitting.fit import unwrap
-from lmpy.inference.coefficients import t_tests
+from lmpy.fitting.kinds import FittedModel, Trait, unwrap
+from lmpy.inference.coefficients import Covariance, coefficient_tests, covariance_matrix, estimates_of
+from lmpy.labelled import labelled_frame
 from lmpy.printing.parts import BLANK, Heading, Part
 from lmpy.printing.result import Result
 from lmpy.printing.tables import coefficient_table, table_digits
 
 
-def coeftest(fit: Any, vcov: Any = None, *, df: float | None = None) -> CoefficientTests:
-    """lmtest's `coeftest`. `vcov` is a matrix, or a function of the fit such as `vcov_hc`; `df=inf` gives z tests.
+def coeftest(fit: FittedModel, vcov: Covariance = None, *, df: float | None = None) -> CoefficientTests:
+    """lmtest's `coeftest`. `vcov` is a matrix, or a function of the `fit` such as `vcov_hc`; `df=inf` gives z tests.
 
     >>> fit = lm("mpg ~ wt + hp", dataset("mtcars"))
     >>> coeftest(fit, vcov_hc(fit, "HC1")).statistic.round(4).tolist()
     [18.2779, -5.9549, -4.5511]
     """
-    model = unwrap(fit, "coeftest")
-    if df is not None and not (isinstance(df, int | float | np.number) and df > 0):
-        raise LmpyError(f"'df' must be a positive number or infinity, not {df!r}")
-    matrix = vcov(fit) if callable(vcov) else vcov
-    tests = t_tests(model, matrix, df)
-    table = pd.DataFrame(tests, model.kept_names)
-    if matrix is None or len(matrix) > model.rank:
-        table = pd.DataFrame(
-            {label: model.solution.padded(values) for label, values in tests.items()}, model.design.names
-        )
-    if df == np.inf or (df is None and model.df_residual == 0):
-        table = table.rename(columns={"t value": "z value", "Pr(>|t|)": "Pr(>|z|)"})
-    return CoefficientTests(table, model.df_residual if df is None else df)
+    unwrap(fit, "coeftest", Trait.ESTIMATES)
+    matrix = covariance_matrix(fit, vcov)
+    estimates = estimates_of(fit, "coeftest", matrix, df)
+    if estimates.df == 0:
+        estimates = replace(estimates, df=np.inf)
+    tests = coefficient_tests(estimates)
+    numbers, names = np.column_stack(list(tests.values())), estimates.kept_names
+    if matrix is None or len(matrix) > len(names):
+        numbers, names = estimates.solution.padded(numbers), estimates.names
+    return CoefficientTests(labelled_frame(numbers, names, list(tests)), estimates.df)
 
 
 @dataclass(frozen=True, repr=False, eq=False)

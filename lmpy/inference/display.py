@@ -20,7 +20,7 @@ def call_and_coefficients(fits: Sequence[Fit]) -> list[Part]:
     names = fits[0].design.names
     cells = format_numbers(with_na(value for fit in fits for value in fit.coefficients.tolist()), table_digits(3))
     # Coefficients are in units of their own, so each is noise only beside the response in those units.
-    noise = [1e-12 * norm(fit.factor[:, -1]) * fit.solution.padded(fit.solution.unit_errors) for fit in fits]
+    noise = [1e-12 * norm(fit.triangle[:, -1]) * fit.solution.padded(fit.solution.unit_errors) for fit in fits]
     cells = with_leeway(cells, np.concatenate(noise))
     body: list[Part] = [Heading("Coefficients:"), Vector(names, cells, gap=2)] if names else [Line("No coefficients")]
     if names and len(fits) > 1:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -13,21 +13,24 @@ from scipy import special
 from lmpy.arrays import Array, ieee
 from lmpy.design.coding import INTERCEPT
 from lmpy.errors import LmpyError, listing, suggestion
-from lmpy.fitting.fit import unwrap
+from lmpy.fitting.kinds import FittedModel, Trait, unwrap
 from lmpy.formula.tree import Place, fault_at
-from lmpy.inference.coefficients import given_vcov, positions_of, wald_statistic
+from lmpy.inference.coefficients import Covariance, estimates_of, positions_of, wald_statistic
 from lmpy.inference.results import TestTable, formula_part
 from lmpy.linalg.solve import column_norms, departure_squares
 from lmpy.printing.numbers import as_character
 from lmpy.printing.parts import BLANK, Heading, Line, Part
+from lmpy.printing.tables import Differences, PValues, Statistics
 from lmpy.validation import one_of
 
 _NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 
 
 @ieee
-def linear_hypothesis(fit: Any, hypothesis: Any, rhs: Any = None, *, vcov: Any = None, test: str = "F") -> TestTable:
-    """Test linear restrictions on the coefficients together.
+def linear_hypothesis(
+    fit: FittedModel, hypothesis: Any, rhs: Any = None, *, vcov: Covariance = None, test: Literal["F", "Chisq"] = "F"
+) -> TestTable:
+    """Test linear restrictions on the coefficients of `fit` together.
 
     `hypothesis` is equations in the coefficients' names, or a matrix with a row for each restriction and `rhs`
     (zero by default). `vcov` replaces the usual covariance matrix. `test` is "F" or "Chisq".
@@ -36,31 +39,33 @@ def linear_hypothesis(fit: Any, hypothesis: Any, rhs: Any = None, *, vcov: Any =
     >>> round(linear_hypothesis(fit, ["wt = 0", "hp = 0"]).statistic, 3)
     69.211
     """
-    model, test = unwrap(fit, "linear_hypothesis"), one_of("test", test, ("F", "Chisq"))
-    if model.solution.aliased.any():
-        aliased = listing(model.aliased_names)
+    model, test = unwrap(fit, "linear_hypothesis", Trait.ESTIMATES), one_of("test", test, ("F", "Chisq"))
+    estimates = estimates_of(fit, "linear_hypothesis", vcov)
+    if estimates.solution.aliased.any():
+        aliased = listing(estimates.aliased_names)
         raise LmpyError(f"there are aliased coefficients in the model ({aliased}); drop their terms first")
     if model.df_residual == 0:
         raise LmpyError("residual df = 0: there is no error variance to test against")
     names = model.design.names
     matrix, target = _restrictions(hypothesis, rhs, names)
-    count, spread = len(matrix), matrix @ model.solution.inverse
+    count, spread = len(matrix), matrix @ estimates.solution.inverse
     if not matrix.any(axis=1).all() or np.linalg.matrix_rank(spread / column_norms(spread.T)[:, None]) < count:
         raise LmpyError("the restrictions are not independent: one is empty, or follows from or contradicts the others")
-    departure = matrix @ model.estimates - target
+    departure = matrix @ estimates.values - target
     columns: dict[str, list[Any]] = {"Res.Df": [model.df_residual + count, model.df_residual]}
-    if vcov is None:
-        squares = departure_squares(model.solution, matrix, departure)
-        chisq = float(squares / model.sigma**2)
-        columns |= {"RSS": [model.rss + squares, model.rss], "Df": [None, count], "Sum of Sq": [None, squares]}
+    if vcov is None and Trait.LEAST_SQUARES in fit._kind.traits:
+        squares = departure_squares(estimates.solution, matrix, departure)
+        chisq = float(squares / estimates.scale**2)
+        rss = [float(model.rss + squares), float(model.rss)]
+        columns |= {"RSS": rss, "Df": [None, count], "Sum of Sq": Differences([None, squares], rss)}
     else:
-        chisq = wald_statistic(matrix @ given_vcov(model, vcov(fit) if callable(vcov) else vcov) @ matrix.T, departure)
+        chisq = wald_statistic(estimates.covariance_of(matrix), departure)
         if np.isnan(chisq):
             raise LmpyError("'vcov' is singular for these restrictions, as with fewer clusters than restrictions")
         columns["Df"] = [None, count]
     statistic = float(chisq / count if test == "F" else chisq)
     p_value = float(special.fdtrc(count, model.df_residual, statistic) if test == "F" else special.chdtrc(count, chisq))
-    columns |= {test: [None, statistic], f"Pr(>{test})": [None, p_value]}
+    columns |= {test: Statistics([None, statistic]), f"Pr(>{test})": PValues([None, p_value])}
     heading: list[Part] = [
         *(BLANK, Heading("Linear hypothesis test:")),
         *(Line(_equation(row, value, names)) for row, value in zip(matrix, target, strict=True)),

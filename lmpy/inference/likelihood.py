@@ -12,7 +12,7 @@ from lmpy.validation import non_negative
 @ieee
 def log_lik(fit: Fit, reml: bool = False) -> float:
     n = np.float64(fit.df_residual if reml else fit.n)
-    value = (fit.survey.log_weight_sum - n * (np.log(2 * np.pi / n) + 1 + 2 * np.log(fit.residual_norm))) / 2
+    value = (fit.counts.log_weight_sum - n * (np.log(2 * np.pi / n) + 1 + 2 * np.log(fit.residual_norm))) / 2
     return float(value - reml * np.log(np.abs(fit.solution.triangle.diagonal())).sum())
 
 
@@ -33,5 +33,5 @@ def selection_criterion(rows: int, rss: float, parameters: int, scale: float, k:
 
 def extract_aic(fit: Fit, scale: float = 0, k: float = 2) -> tuple[int, float]:
     # R counts rows of weight zero here, as rows and as parameters.
-    parameters = fit.survey.rows - fit.df_residual
-    return parameters, selection_criterion(fit.survey.rows, fit.rss, parameters, scale, k)
+    parameters = fit.counts.rows - fit.df_residual
+    return parameters, selection_criterion(fit.counts.rows, fit.rss, parameters, scale, k)

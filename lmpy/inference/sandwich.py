@@ -8,7 +8,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -19,9 +19,11 @@ from lmpy.data.chunks import total
 from lmpy.data.columns import to_value
 from lmpy.design.coding import INTERCEPT
 from lmpy.errors import LmpyError, warn
-from lmpy.fitting.fit import Cases, Fit, unwrap
+from lmpy.fitting.cases import Cases
+from lmpy.fitting.fit import Fit
+from lmpy.fitting.kinds import FittedModel, Trait, unwrap
 from lmpy.fitting.side_models import side_frame, side_terms
-from lmpy.inference.coefficients import covariance, labelled_square
+from lmpy.inference.coefficients import labelled_square
 from lmpy.inference.leverage import leverages, orthonormal_rows
 from lmpy.linalg.solve import Solution
 from lmpy.validation import one_of, whole_number
@@ -39,18 +41,20 @@ _DISCOUNTS: dict[str, Callable[[Array], Any]] = {
 
 def _sandwich(fit: Fit, meat: Array) -> pd.DataFrame:
     matrix = fit.solution.inverse @ meat @ fit.solution.inverse.T
-    return labelled_square(fit, (matrix + matrix.T) / 2)
+    return labelled_square(fit.estimates, (matrix + matrix.T) / 2)
 
 
-def _with_residuals(model: Any, purpose: str) -> Fit:
-    fit = unwrap(model, purpose)
+def _with_residuals(model: FittedModel, purpose: str) -> Fit:
+    fit = unwrap(model, purpose, Trait.SCORES)
     if fit.df_residual == 0 or fit.rank == 0:
         raise LmpyError(f"{purpose} needs coefficients and residual degrees of freedom")
     return fit
 
 
 @ieee
-def vcov_hc(fit: Any, type: str = "HC3") -> pd.DataFrame:
+def vcov_hc(
+    fit: FittedModel, type: Literal["HC0", "HC1", "HC2", "HC3", "HC4", "HC4m", "HC", "const"] = "HC3"
+) -> pd.DataFrame:
     """sandwich's `vcovHC`, for errors of unequal variance. `type` is HC0, HC1, HC2, HC3, HC4, HC4m or const.
 
     >>> fit = lm("mpg ~ wt + hp", dataset("mtcars"))
@@ -62,8 +66,8 @@ def vcov_hc(fit: Any, type: str = "HC3") -> pd.DataFrame:
         one_of("type", "HC0" if type == "HC" else type, [*_DISCOUNTS, "const"]),
     )
     if kind == "const":
-        return labelled_square(model, covariance(model))
-    meat = total(model.pieces, partial(_heteroscedastic_meat, model.solution, kind, model.n))
+        return labelled_square(model.estimates, model.estimates.covariance)
+    meat = total(model.rows("vcov_hc"), partial(_heteroscedastic_meat, model.solution, kind, model.n))
     if np.isnan(meat).any():
         warn(f"{kind} covariances are NaN because a row has leverage 1; use HC0 or HC1, or drop that row")
     return _sandwich(model, meat * (model.n / model.df_residual if kind == "HC1" else 1))
@@ -87,7 +91,7 @@ def _scores(fit: Fit, cases: Cases) -> Array:
 
 
 @ieee
-def vcov_cl(fit: Any, cluster: Any, *, type: str = "HC1", cadjust: bool = True) -> pd.DataFrame:
+def vcov_cl(fit: FittedModel, cluster: Any, *, type: str = "HC1", cadjust: bool = True) -> pd.DataFrame:
     """sandwich's `vcovCL`, for errors that are correlated within clusters.
 
     `cluster` is a formula such as "~ firm + year", or labels for the rows of the data: a Series, array or frame.
@@ -140,7 +144,9 @@ def _is_for_used_rows(cases: Cases, labels: Any) -> bool:
 
 
 @ieee
-def newey_west(fit: Any, lag: int | None = None, *, prewhite: bool = True, adjust: bool = False) -> pd.DataFrame:
+def newey_west(
+    fit: FittedModel, lag: int | None = None, *, prewhite: bool = True, adjust: bool = False
+) -> pd.DataFrame:
     """sandwich's `NeweyWest`, for errors that are autocorrelated in row order and of unequal variance.
 
     Without `lag`, it is chosen by Newey and West's (1994) rule. `prewhite` first takes out a VAR(1) model,
@@ -168,7 +174,7 @@ def newey_west(fit: Any, lag: int | None = None, *, prewhite: bool = True, adjus
 
 
 def _automatic_lag(fit: Fit, scores: Array, prewhitened: bool) -> int:
-    slopes = np.array([name != INTERCEPT or fit.rank == 1 for name in fit.kept_names], float)
+    slopes = np.array([name != INTERCEPT or fit.rank == 1 for name in fit.estimates.kept_names], float)
     series = scores @ (fit.solution.triangle @ slopes)
     lags = np.arange(1, int((3 if prewhitened else 4) * (fit.n / 100) ** (2 / 9)) + 1)
     products = np.array([series[:-k] @ series[k:] for k in lags])

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from lmpy.arrays import Array, ieee
-from lmpy.data.chunks import gather
-from lmpy.data.quantiles import quantiles
-from lmpy.data.scope import row_names
+from lmpy.arrays import ieee
 from lmpy.errors import warn
-from lmpy.fitting.fit import Cases, Fit
-from lmpy.inference.coefficients import labelled_square, t_tests
+from lmpy.fitting.digest import Digest
+from lmpy.fitting.fit import Fit
+from lmpy.inference.coefficients import coefficient_tests, labelled_square
 from lmpy.linalg.solve import column_norms, norm
 from lmpy.printing.names import make_unique
 from lmpy.printing.numbers import (
@@ -35,8 +32,6 @@ from lmpy.printing.result import Result
 from lmpy.printing.tables import coefficient_table, table_digits
 from lmpy.validation import whole_number
 
-_MOST_DF_LISTED = 5
-
 
 def summarise(
     fit: Fit, correlation: bool = False, digits: int | None = None, signif_stars: bool | None = None
@@ -48,7 +43,7 @@ def summarise(
 
 def deleted_rows(fit: Fit) -> list[str]:
     """R's words for the rows that NA cost."""
-    missing = fit.survey.missing
+    missing = fit.counts.missing
     return [count(missing), f" observation{'s' * (missing != 1)} deleted due to missingness"] if missing else []
 
 
@@ -69,7 +64,7 @@ class Summary(Result):
     @property
     def coefficients(self) -> pd.DataFrame:
         """Estimate, Std. Error, t value and Pr(>|t|) of each coefficient that is not aliased."""
-        return pd.DataFrame(t_tests(self._fit), self._fit.kept_names)
+        return pd.DataFrame(coefficient_tests(self._fit.estimates), self._fit.estimates.kept_names)
 
     def to_frame(self) -> pd.DataFrame:
         """The coefficient table."""
@@ -126,14 +121,14 @@ class Summary(Result):
     def cov_unscaled(self) -> pd.DataFrame:
         """The inverse of X'WX."""
         inverse = self._fit.solution.inverse
-        return labelled_square(self._fit, inverse @ inverse.T)
+        return labelled_square(self._fit.estimates, inverse @ inverse.T)
 
     @property
     def correlation(self) -> pd.DataFrame:
         """The correlations of the coefficients."""
         inverse = self._fit.solution.inverse
         unit = inverse / column_norms(inverse.T)[:, None] * (1 if self.sigma > 0 else np.nan)
-        return labelled_square(self._fit, unit @ unit.T)
+        return labelled_square(self._fit.estimates, unit @ unit.T)
 
     @property
     def aliased(self) -> pd.Series:
@@ -148,7 +143,11 @@ class Summary(Result):
     @property
     def residuals(self) -> Any:
         """The residuals, each times the square root of its weight."""
-        return self._fit.pieces.map(lambda cases: cases.labelled(cases.weighted_residuals, pad=None)).collection()
+        return (
+            self._fit.rows("residuals")
+            .map(lambda cases: cases.labelled(cases.weighted_residuals, pad=None))
+            .collection()
+        )
 
     @property
     def _model_df(self) -> int:
@@ -159,9 +158,9 @@ class Summary(Result):
     def _f(self) -> float:
         return float((self._fit.explained_norm / self._fit.sigma) ** 2 / self._model_df)
 
-    @cached_property
-    def _quartiles(self) -> Array:
-        return quantiles(self._fit.pieces.map(_weighted_residuals), [0, 0.25, 0.5, 0.75, 1])
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle keeps only what is shown."""
+        return vars(self) | {"_fit": self._fit.for_display(Digest(self._fit.spread))}
 
     def _layout(self) -> list[Part]:
         fit, digits = self._fit, self._digits or table_digits(3)
@@ -169,7 +168,7 @@ class Summary(Result):
         sigma = format_significant(self.sigma, digits)
         return [
             *(BLANK, Heading("Call:"), Code(fit.request.call_lines()), BLANK),
-            Heading("Weighted Residuals:" if fit.survey.weights_vary else "Residuals:"),
+            Heading("Weighted Residuals:" if fit.counts.weights_vary else "Residuals:"),
             self._residual_part(digits),
             BLANK,
             *self._coefficient_parts(digits),
@@ -182,18 +181,13 @@ class Summary(Result):
         ]
 
     def _residual_part(self, digits: int) -> Part:
-        fit = self._fit
-        if fit.df_residual > _MOST_DF_LISTED:
-            return Vector(
-                ["Min", "1Q", "Median", "3Q", "Max"], format_zapped(self._quartiles.tolist(), digits + 1, digits)
-            )
+        fit, spread = self._fit, self._fit.spread
+        if spread.rows is None:
+            quantiles = format_zapped(spread.values.tolist(), digits + 1, digits)
+            return Vector(["Min", "1Q", "Median", "3Q", "Max"], quantiles)
         if fit.df_residual == 0:
             return Line("ALL ", count(fit.rank), " residuals are 0: no residual degrees of freedom!")
-        index = fit.pieces.reduce(lambda cases: cases.frame.index, lambda first, second: first.append(second))
-        return Vector(
-            make_unique(row_names(index, fit.has_default_index())),
-            format_numbers(gather(fit.pieces.map(_weighted_residuals)), digits),
-        )
+        return Vector(make_unique(spread.rows), format_numbers(spread.values, digits))
 
     def _coefficient_parts(self, digits: int) -> list[Part]:
         fit = self._fit
@@ -206,7 +200,7 @@ class Summary(Result):
                 None if gone else value
                 for gone, value in zip(aliased, fit.solution.padded(values).tolist(), strict=True)
             ]
-            for label, values in t_tests(fit).items()
+            for label, values in coefficient_tests(fit.estimates).items()
         }
         return [
             Heading("Coefficients:", *note),
@@ -223,7 +217,7 @@ class Summary(Result):
         ]
 
     def _correlation_parts(self) -> list[Part]:
-        exact, names = self.correlation.to_numpy(), self._fit.kept_names
+        exact, names = self.correlation.to_numpy(), self._fit.estimates.kept_names
         rounded = round_half_even(exact, 2) + 0.0
         width = 3 if np.isnan(rounded).all() else 4 + bool((rounded < 0).any())
 
@@ -234,7 +228,3 @@ class Summary(Result):
             Column(name, [cell(i, j) for i in range(1, len(names))], left=True) for j, name in enumerate(names[:-1])
         ]
         return [BLANK, Heading("Correlation of Coefficients:"), Table(names[1:], columns)]
-
-
-def _weighted_residuals(cases: Cases) -> Array:
-    return cases.weighted_residuals

@@ -1,1 +1,1 @@
-"""Least squares on blocks of rows: a mergeable R factor, R's rank rule, refinement. Knows no names."""
+"""Least squares on blocks of rows: a mergeable triangle, R's rank rule, refinement. Knows no names."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -46,6 +46,15 @@ class Block:
     @property
     def products(self) -> Array:
         return self.data[: len(self.data) - self.responses]
+
+    @property
+    def targets(self) -> Array:
+        """The responses."""
+        return self.data[len(self.data) - self.responses :]
+
+    def reweighted(self, response: Array, weights: Array) -> Block:
+        """The same rows with this one response, under these weights."""
+        return replace(self, data=np.vstack([self.products, response]), responses=1, weights=weights)
 
     @cached_property
     def counts(self) -> Array:

@@ -1,4 +1,4 @@
-"""Iterative refinement: residuals and gradients in double precision twice over, corrections from the R factor."""
+"""Iterative refinement: residuals and gradients in double precision twice over, corrections from the triangle."""
 
 from __future__ import annotations
 

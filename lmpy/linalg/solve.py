@@ -1,4 +1,4 @@
-"""Least squares from an R factor, with R's rule for which columns are aliased."""
+"""Least squares from a triangle, with R's rule for which columns are aliased."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from lmpy.arrays import Array
-from lmpy.linalg.factor import triangulated
+from lmpy.linalg.triangle import triangulated
 
 _PANEL = 64
 
@@ -41,11 +41,11 @@ def solve_triangle(triangle: Array, right: Array, transposed: bool = False) -> A
 class Solution:
     #: The design columns that are not aliased, in their own order.
     kept: Array
-    #: Their R factor, and what it takes to express each aliased column and each response in its basis.
+    #: Their triangle, and what it takes to express each aliased column and each response in its basis.
     triangle: Array
     aliased_effects: Array
     effects: Array
-    #: A factor of the residuals' cross products, one column for each response.
+    #: A triangle of the residuals' cross products, one column for each response.
     remainder: Array
 
     @property
@@ -102,35 +102,35 @@ class Solution:
         return full
 
 
-def solve(factor: Array, columns: int, tol: float, rows: int | None = None, lengths: Array | None = None) -> Solution:
-    """Regress the later columns of an upper-triangular `factor` on its first `columns`.
+def solve(triangle: Array, columns: int, tol: float, rows: int | None = None, lengths: Array | None = None) -> Solution:
+    """Regress the later columns of a `triangle` on its first `columns`.
 
     Columns keep their order. One is aliased when less than `tol` of its length is left after the earlier
-    kept ones are projected out. `rows` is how many the factor stands for, which bounds the rank.
+    kept ones are projected out. `rows` is how many the triangle stands for, which bounds the rank.
     `lengths` gives the columns' first lengths, if others are projected out already.
     """
-    least = tol * (column_norms(factor[:, :columns]) if lengths is None else lengths)
-    most_rank = min(len(factor), columns if rows is None else rows)
-    diagonal = np.abs(factor.diagonal()[: min(columns, most_rank)])
+    least = tol * (column_norms(triangle[:, :columns]) if lengths is None else lengths)
+    most_rank = min(len(triangle), columns if rows is None else rows)
+    diagonal = np.abs(triangle.diagonal()[: min(columns, most_rank)])
     sound = (diagonal >= least[: len(diagonal)]) & (diagonal > 0)
     kept = list(range(len(sound) if sound.all() else int(sound.argmin())))
     if len(kept) < len(sound):
-        factor = np.array(factor, order="F")
+        triangle = np.array(triangle, order="F")
         for start in range(len(kept), columns, _PANEL):
-            _sift_panel(factor, range(start, min(start + _PANEL, columns)), kept, least, most_rank)
-    rank, top = len(kept), factor[: len(kept)]
+            _sift_panel(triangle, range(start, min(start + _PANEL, columns)), kept, least, most_rank)
+    rank, top = len(kept), triangle[: len(kept)]
     indices = np.array(kept, np.intp)
     aliased = np.delete(top[:, :columns], indices, axis=1) if rank < columns else top[:, :0]
-    remainder = factor[rank : rank if rank == rows else None, columns:]
+    remainder = triangle[rank : rank if rank == rows else None, columns:]
     return Solution(indices, np.asfortranarray(top[:, indices]), aliased, top[:, columns:], remainder)
 
 
 def regress(
     matrix: Array, predictors: Array, tol: float, rows: int | None = None, lengths: Array | None = None
 ) -> Solution:
-    """Regress the last column of `matrix`, which may be rows or their R factor, on some of the others."""
-    factor = triangulated(matrix[:, np.append(predictors, -1).astype(np.intp)])
-    return solve(factor, len(predictors), tol, rows, lengths)
+    """Regress the last column of `matrix`, which may be rows or their triangle, on some of the others."""
+    triangle = triangulated(matrix[:, np.append(predictors, -1).astype(np.intp)])
+    return solve(triangle, len(predictors), tol, rows, lengths)
 
 
 def departure_squares(solution: Solution, restrictions: Array, departure: Array) -> float:

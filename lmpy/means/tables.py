@@ -5,14 +5,14 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from lmpy.arrays import Array, ieee
 from lmpy.errors import LmpyError, listing, warn
-from lmpy.fitting.fit import Fit, unwrap
+from lmpy.fitting.fit import Fit
+from lmpy.fitting.kinds import FittedModel, unwrap
 from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import Term
 from lmpy.inference.coefficients import positions_of
@@ -73,7 +73,7 @@ def cell_averages(fit: Fit, number: int, means: bool, purpose: str) -> Cells:
 
 
 def model_tables(
-    fit: Any, type: str = "effects", se: bool = False, cterms: str | Sequence[str] | None = None
+    fit: FittedModel, type: str = "effects", se: bool = False, cterms: str | Sequence[str] | None = None
 ) -> ModelTables:
     """R's `model.tables`: the "effects" or "means" of each factor term, or of those in `cterms`.
 
@@ -85,7 +85,7 @@ def model_tables(
     """
     means = one_of("type", type, ("effects", "means")) == "means"
     strata = getattr(fit, "_strata", None)
-    model: Fit = unwrap(fit, "model_tables") if strata is None else fit._pooled
+    model = unwrap(fit, "model_tables") if strata is None else fit._fits[0]
     variances = dict.fromkeys(model.terms.labels, float(model.sigma) ** 2)
     if strata is not None:
         homes = [(source.label, stratum.residual) for stratum in strata for source in stratum.sources]

@@ -5,14 +5,14 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from lmpy.arrays import Array, ieee
 from lmpy.errors import LmpyError
-from lmpy.fitting.fit import unwrap
+from lmpy.fitting.kinds import FittedModel, unwrap
 from lmpy.formula.deparse import quoted_name
 from lmpy.means.tables import Cells, cell_averages, factor_terms
 from lmpy.printing.numbers import format_number, format_numbers, format_rounded, with_leeway, with_na
@@ -29,8 +29,8 @@ _INTERPOLATION_NODES = 120
 
 @ieee
 def tukey_hsd(
-    fit: Any, which: str | Sequence[str] | None = None, *, ordered: bool = False, conf_level: float = 0.95
-) -> TukeyHSD:
+    fit: FittedModel, which: str | Sequence[str] | None = None, *, ordered: bool = False, conf_level: float = 0.95
+) -> TukeyDifferences:
     """R's `TukeyHSD`: every difference between the means of each factor term, or of those in `which`.
 
     With `ordered`, levels are sorted by mean so that all differences are positive.
@@ -48,7 +48,7 @@ def tukey_hsd(
         )
         for term in factor_terms(model, which)
     }
-    return TukeyHSD(tables, level, ordered, model.request.call_lines(500), model.df_residual)
+    return TukeyDifferences(tables, level, ordered, model.request.call_lines(500), model.df_residual)
 
 
 def _error_in_r(df: int, pairs: int) -> float:
@@ -86,7 +86,7 @@ def _upper_tail(ranges: Array, groups: int, df: int) -> Array:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class TukeyHSD(Result):
+class TukeyDifferences(Result):
     """For each term, `result[term]` has the columns diff, lwr, upr and p adj.
 
     >>> tukey_hsd(aov("weight ~ group", dataset("PlantGrowth")))["group"]["diff"].round(3).tolist()

@@ -4,21 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, Unpack, cast
 
 import pandas as pd
 
-from lmpy.anova_tables.strata import AovSummary, Split, Stratum, aov_summary
+from lmpy.anova_tables.strata import AovSummary, Split, Stratum, aov_summary, error_term, fit_strata
 from lmpy.design.coding import INTERCEPT
 from lmpy.errors import LmpyError
+from lmpy.fitting.arguments import FitArguments, new_request
 from lmpy.fitting.fit import Fit
+from lmpy.fitting.kinds import STRATA
+from lmpy.fitting.least_squares import fit_model
+from lmpy.fitting.request import Request
+from lmpy.formula.terms import Formula, parse_formula
 from lmpy.inference import coefficients
+from lmpy.inference.coefficients import Covariance
 from lmpy.inference.summary import Summary, deleted_rows, summarise
 from lmpy.models.base import Model
 from lmpy.models.linear import LinearModel
-from lmpy.models.multivariate import RefusesTheRest
 from lmpy.printing.numbers import count, format_number
 from lmpy.printing.parts import BLANK, Code, Heading, Line, Part
+from lmpy.printing.result import Result
 
 
 class AovModel(LinearModel):
@@ -60,7 +66,7 @@ class AovModel(LinearModel):
         >>> aov("weight ~ group", dataset("PlantGrowth")).coef().round(3).tolist()
         [5.032, -0.371, 0.494]
         """
-        return coefficients.coef(self._fit, complete)
+        return coefficients.coef(self._fit.estimates, complete)
 
     def vcov(self, complete: bool = False) -> pd.DataFrame:
         """The covariance matrix of `coef()`.
@@ -70,18 +76,25 @@ class AovModel(LinearModel):
         """
         return super().vcov(complete)
 
-    def confint(self, parm: str | Sequence[str] | None = None, level: float = 0.95, vcov: Any = None) -> pd.DataFrame:
+    def confint(
+        self,
+        parm: str | Sequence[str] | None = None,
+        level: float = 0.95,
+        vcov: Covariance = None,
+        *,
+        df: float | None = None,
+    ) -> pd.DataFrame:
         """Confidence intervals for `coef()`.
 
         >>> aov("mpg ~ wt + I(2 * wt)", dataset("mtcars")).confint().shape
         (2, 2)
         """
-        table = super().confint(parm, level, vcov)
+        table = super().confint(parm, level, vcov, df=df)
         return table[~self._fit.solution.aliased] if parm is None else table
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class StrataModel(Model, RefusesTheRest):
+class StrataModel(Model, Result):
     """An analysis of variance with `Error()` strata.
 
     >>> fit = aov("len ~ supp + Error(factor(dose))", dataset("ToothGrowth"))
@@ -89,14 +102,16 @@ class StrataModel(Model, RefusesTheRest):
     [('factor(dose)', 'Residuals'), ('Within', 'supp'), ('Within', 'Residuals')]
     """
 
+    _kind = STRATA
     _strata: Sequence[Stratum] = ()
 
     @property
     def _pooled(self) -> Fit:
         return self._fits[0]
 
-    def _single_fit(self, purpose: str) -> NoReturn:
-        raise LmpyError(f"{purpose} is not defined for a fit with Error() strata; use summary() or model_tables()")
+    @property
+    def _written_out(self) -> Formula:
+        return self._pooled.request.terms().formula
 
     def summary(self, split: Split | None = None) -> AovSummary:
         """The analysis of variance table of each stratum."""
@@ -118,3 +133,25 @@ class StrataModel(Model, RefusesTheRest):
         for number, stratum in enumerate(strata, start=1):
             parts += [BLANK, Heading("Stratum ", count(number), f": {stratum.name}"), *stratum.description()]
         return parts
+
+
+def aov(formula: str, data: Any = None, **arguments: Unpack[FitArguments]) -> AovModel:
+    """Fit the analysis of variance of `formula` on `data`, with any `arguments` of `lm`.
+
+    An `Error()` term gives a `StrataModel`.
+
+    >>> aov("breaks ~ wool * tension", dataset("warpbreaks")).summary().to_frame()["Df"].tolist()
+    [1.0, 2.0, 2.0, 48.0]
+    """
+    return cast(AovModel, build_aov(new_request("aov", parse_formula(formula), data=data, **arguments)))
+
+
+def build_aov(request: Request) -> Model:
+    terms = request.terms()
+    if (error := error_term(terms)) is not None:
+        fit, strata = fit_strata(request, terms, error)
+        return StrataModel([fit], build_aov, _strata=strata)
+    fits = fit_model(request)
+    if len(fits) > 1:
+        raise LmpyError("aov takes one response at a time; lm fits several")
+    return AovModel(fits, build_aov)

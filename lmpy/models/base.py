@@ -2,65 +2,68 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, Unpack, cast
 
 import pandas as pd
 
 from lmpy.diagnostics.influence import measure
 from lmpy.errors import LmpyError
-from lmpy.fitting.arguments import changed_request
+from lmpy.fitting.arguments import UpdateArguments, changed_request
 from lmpy.fitting.fit import Fit
-from lmpy.formula.terms import parse_formula
+from lmpy.fitting.kinds import Kind
+from lmpy.fitting.request import Request
+from lmpy.formula.terms import Formula, parse_formula
 from lmpy.formula.update import updated
 from lmpy.inference import cases
-from lmpy.printing.result import Result
+from lmpy.models.guesses import no_attribute
 from lmpy.selection.stepwise import Search
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Model(Result):
+class Model:
+    _kind: ClassVar[Kind]
     #: One fit for each column of the response.
     _fits: Sequence[Fit]
+    #: The constructor's second half, from a request to a model.
+    _build: Callable[[Request], Model]
     #: How `step` came to this model, if it did.
     _search: Search | None = None
 
-    @abstractmethod
-    def _single_fit(self, purpose: str) -> Fit:
-        """The one fit, for something that is defined for no other kind of model."""
-
-    def update(self, formula: str | None = None, **arguments: Any) -> Any:
-        """Refit with a changed formula, where `.` is what stood there, or with other arguments of `lm`.
+    def update(self, formula: str | None = None, **arguments: Unpack[UpdateArguments]) -> Self:
+        """Refit with a changed `formula`, where `.` is what stood there, or with other `arguments` of `lm`.
 
         It starts from the data as it was when this fit was made. None removes an argument.
 
         >>> lm("mpg ~ wt + hp", dataset("mtcars")).update(". ~ . - hp + qsec").formula
         'mpg ~ wt + qsec'
         """
-        from lmpy.models.constructors import build
-
-        fit = self._fits[0]
-        old, keeps_weights = fit.request, fit.variance_model is not None and "weights" not in arguments
-        if keeps_weights and not {"data", "subset"}.isdisjoint(arguments):
+        variance_model = None if "weights" in arguments else self._fits[0].variance_model
+        if variance_model and not {"data", "subset"}.isdisjoint(arguments):
             raise LmpyError("the weights of this fit were estimated for its own rows; call fwls again for other rows")
-        new = (
-            old.formula
-            if formula is None
-            else updated(old.terms().formula, parse_formula(formula, needs_response=False))
-        )
-        model = build(changed_request(old, new, arguments))
-        return (
-            replace(model, _fits=[replace(each, variance_model=fit.variance_model) for each in model._fits])
-            if keeps_weights
-            else model
-        )
+        model = self._build(self._changed(formula, arguments))
+        if variance_model:
+            model = replace(model, _fits=[replace(each, variance_model=variance_model) for each in model._fits])
+        return cast(Self, model)
+
+    def _changed(self, formula: str | None, arguments: Mapping[str, Any]) -> Request:
+        old = self._fits[0].request
+        if arguments.get("data") is None:
+            self._fits[0].rows("update without `data`")
+        if formula is None:
+            return changed_request(old, old.formula, arguments)
+        change = parse_formula(formula, needs_response=False)
+        return changed_request(old, updated(self._written_out, change), arguments)
+
+    @property
+    def _written_out(self) -> Formula:
+        return self._fits[0].terms.formula
 
     @property
     def formula(self) -> str:
         """The formula, with `.` written out."""
-        return str(self._fits[0].request.terms().formula)
+        return str(self._written_out)
 
     def nobs(self) -> int:
         """The number of rows used, not counting those of weight zero.
@@ -70,9 +73,23 @@ class Model(Result):
         """
         return self._fits[0].n
 
+    def __copy__(self) -> Self:
+        return self
 
-class SingleStratum(Model):
+    def __deepcopy__(self, memo: object) -> Self:
+        """A model never changes, so it is its own copy."""
+        return self
+
+    if not TYPE_CHECKING:  # A type checker would take any name for an attribute.
+
+        def __getattr__(self, name: str) -> NoReturn:
+            raise no_attribute(self, self._kind, Model, name)
+
+
+class HasDesign:
     """What depends on the design alone, and so is the same for one response or several."""
+
+    _fits: Sequence[Fit]
 
     @property
     def rank(self) -> int:
@@ -86,22 +103,21 @@ class SingleStratum(Model):
 
     @property
     def weights(self) -> Any:
-        """The weight of each row used, or None."""
-        fit = self._fits[0]
-        return None if fit.request.selection.weights is None else cases.per_row(fit, "weights", padded=False)
+        """The given weight of each row used, or None."""
+        return cases.prior_weights(self._fits[0])
 
     @property
     def model(self) -> pd.DataFrame:
         """The model frame: each variable on the rows used."""
         return cases.model_frame(self._fits[0])
 
-    def model_matrix(self) -> pd.DataFrame:
-        """The design matrix.
+    def model_matrix(self, newdata: Any = None) -> pd.DataFrame:
+        """The design matrix: of the rows used, or of each row of `newdata` with the fit's levels, knots and scales.
 
-        >>> list(lm("weight ~ group", dataset("PlantGrowth")).model_matrix())
-        ['(Intercept)', 'grouptrt1', 'grouptrt2']
+        >>> list(lm("weight ~ group", dataset("PlantGrowth")).model_matrix({"group": ["trt2"]}).iloc[0])
+        [1.0, 0.0, 1.0]
         """
-        return cases.model_matrix(self._fits[0])
+        return cases.model_matrix(self._fits[0], newdata)
 
     def hatvalues(self) -> pd.Series:
         """Each row's leverage. Like all the influence measures, it leaves out rows of weight zero.
@@ -109,4 +125,4 @@ class SingleStratum(Model):
         >>> lm("mpg ~ wt + hp", dataset("mtcars")).hatvalues().idxmax()
         'Maserati Bora'
         """
-        return measure(self._fits[0], "hatvalues", "hat")
+        return measure(self._fits[0], "hatvalues", lambda each: each.hat, pad=0)

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, cast
+from typing import Any, Unpack, cast
 
-from lmpy.anova_tables.strata import error_term, fit_strata
 from lmpy.errors import LmpyError
-from lmpy.fitting.arguments import new_request
-from lmpy.fitting.fit import unwrap
+from lmpy.fitting.arguments import NaAction, UnweightedArguments, new_request
+from lmpy.fitting.kinds import unwrap
 from lmpy.fitting.least_squares import fit_model
 from lmpy.fitting.request import Request
 from lmpy.fitting.weights import fit_weighted
 from lmpy.formula.terms import parse_formula
-from lmpy.models.aov import AovModel, StrataModel
 from lmpy.models.base import Model
 from lmpy.models.linear import LinearModel
 from lmpy.models.multivariate import MultivariateModel
@@ -25,7 +23,7 @@ def lm(
     *,
     subset: Any = None,
     weights: Any = None,
-    na_action: str = "omit",
+    na_action: NaAction = "omit",
     singular_ok: bool = True,
     contrasts: Mapping[str, Any] | None = None,
     offset: Any = None,
@@ -33,7 +31,7 @@ def lm(
     env: Mapping[str, Any] | None = None,
     data_name: str | None = None,
 ) -> LinearModel:
-    """Fit a linear model, as R's `lm` does. A `cbind()` response gives a `MultivariateModel`.
+    """Fit the linear model of this `formula`, as R's `lm` does. A `cbind()` response gives a `MultivariateModel`.
 
     `data` is a pandas, polars or Dask frame, an Arrow table or a dict of columns. `subset`, `weights` and `offset`
     are R code in a string, or arrays. `na_action` is "omit", "exclude" or "fail". `contrasts` maps a factor to a
@@ -58,20 +56,13 @@ def lm(
         env=env,
         data_name=data_name,
     )
-    return cast(LinearModel, build(request))
+    return cast(LinearModel, build_lm(request))
 
 
-def aov(formula: str, data: Any = None, **arguments: Any) -> AovModel:
-    """Fit an analysis of variance, with any arguments of `lm`. An `Error()` term gives a `StrataModel`.
-
-    >>> aov("breaks ~ wool * tension", dataset("warpbreaks")).summary().to_frame()["Df"].tolist()
-    [1.0, 2.0, 2.0, 48.0]
-    """
-    return cast(AovModel, build(new_request("aov", parse_formula(formula), data=data, **arguments)))
-
-
-def fwls(formula: str, data: Any = None, variance: str | None = None, **arguments: Any) -> LinearModel:
-    """Weighted least squares where the variances are unknown, with any arguments of `lm` but `weights`.
+def fwls(
+    formula: str, data: Any = None, variance: str | None = None, **arguments: Unpack[UnweightedArguments]
+) -> LinearModel:
+    """Weighted least squares of `formula` on `data` for unknown variances, with any `arguments` of `lm` but weights.
 
     The log squared residuals are regressed on the model's terms, or on the formula `variance`, and each row gets the
     weight 1 / exp(fitted). Prediction intervals use that variance model for new rows.
@@ -81,20 +72,10 @@ def fwls(formula: str, data: Any = None, variance: str | None = None, **argument
     """
     if "weights" in arguments:
         raise LmpyError("fwls estimates the weights; to give them yourself, use lm")
-    unweighted = build(new_request("lm", parse_formula(formula), data=data, **arguments))
-    return LinearModel([fit_weighted(unwrap(unweighted, "fwls"), variance)])
+    unweighted = build_lm(new_request("lm", parse_formula(formula), data=data, **arguments))
+    return LinearModel([fit_weighted(unwrap(unweighted, "fwls"), variance)], build_lm)
 
 
-def build(request: Request) -> Model:
-    """Fit, and wrap the result in the class that its kind of model has."""
-    if request.function == "lm":
-        fits = fit_model(request)
-        return LinearModel(fits) if len(fits) == 1 else MultivariateModel(fits)
-    terms = request.terms()
-    if (error := error_term(terms)) is not None:
-        fit, strata = fit_strata(request, terms, error)
-        return StrataModel([fit], None, strata)
+def build_lm(request: Request) -> Model:
     fits = fit_model(request)
-    if len(fits) > 1:
-        raise LmpyError("aov takes one response at a time; lm fits several")
-    return AovModel(fits)
+    return LinearModel(fits, build_lm) if len(fits) == 1 else MultivariateModel(fits, build_lm)

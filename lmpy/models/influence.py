@@ -1,36 +1,30 @@
-"""A fit's methods for influence and plots."""
+"""The methods for what each row does to a fit."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import pandas as pd
 
 from lmpy.diagnostics import influence
 from lmpy.diagnostics.influence import InfluenceMeasures, measure
 from lmpy.fitting.fit import Fit
-from lmpy.models.base import SingleStratum
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class SingleResponse(SingleStratum):
-    @property
-    def _fit(self) -> Fit:
-        return self._fits[0]
+class HasInfluence:
+    _fits: Sequence[Fit]
 
-    def _single_fit(self, purpose: str) -> Fit:
-        return self._fit
-
-    def rstandard(self, type: str = "sd.1") -> pd.Series:
+    def rstandard(self, type: Literal["sd.1", "predictive"] = "sd.1") -> pd.Series:
         """Standardized residuals; with `type="predictive"`, leave-one-out errors.
 
         >>> lm("mpg ~ wt + hp", dataset("mtcars")).rstandard().round(4).iloc[0].item()
         -1.0146
         """
-        return influence.rstandard(self._fit, type)
+        return influence.rstandard(self._fits[0], type)
 
     def rstudent(self) -> pd.Series:
         """Residuals over their standard error in the fit without them.
@@ -38,7 +32,7 @@ class SingleResponse(SingleStratum):
         >>> lm("mpg ~ wt + hp", dataset("mtcars")).rstudent().idxmax()
         'Toyota Corolla'
         """
-        return measure(self._fit, "rstudent", "studentized")
+        return measure(self._fits[0], "rstudent", lambda each: each.studentized)
 
     def cooks_distance(self) -> pd.Series:
         """How far each row moves the coefficients.
@@ -46,7 +40,7 @@ class SingleResponse(SingleStratum):
         >>> lm("mpg ~ wt + hp", dataset("mtcars")).cooks_distance().idxmax()
         'Chrysler Imperial'
         """
-        return measure(self._fit, "cooks_distance", "cooks_distance")
+        return measure(self._fits[0], "cooks_distance", lambda each: each.cooks_distance)
 
     def dffits(self) -> pd.Series:
         """How far each row moves its own fitted value, in standard errors.
@@ -54,7 +48,7 @@ class SingleResponse(SingleStratum):
         >>> lm("mpg ~ wt + hp", dataset("mtcars")).dffits().idxmax()
         'Chrysler Imperial'
         """
-        return measure(self._fit, "dffits", "dffits")
+        return measure(self._fits[0], "dffits", lambda each: each.dffits)
 
     def dfbeta(self) -> pd.DataFrame:
         """How far each row moves each coefficient.
@@ -62,7 +56,7 @@ class SingleResponse(SingleStratum):
         >>> lm("mpg ~ wt + hp", dataset("mtcars")).dfbeta().shape
         (32, 3)
         """
-        return measure(self._fit, "dfbeta", "dfbeta")
+        return measure(self._fits[0], "dfbeta", lambda each: each.dfbeta, pad=0)
 
     def dfbetas(self) -> pd.DataFrame:
         """`dfbeta` in standard errors.
@@ -70,7 +64,7 @@ class SingleResponse(SingleStratum):
         >>> lm("mpg ~ wt + hp", dataset("mtcars")).dfbetas()["hp"].idxmax()
         'Maserati Bora'
         """
-        return measure(self._fit, "dfbetas", "dfbetas")
+        return measure(self._fits[0], "dfbetas", lambda each: each.dfbetas, pad=0)
 
     def covratio(self) -> pd.Series:
         """How leaving each row out changes the determinant of the coefficients' covariance.
@@ -78,7 +72,7 @@ class SingleResponse(SingleStratum):
         >>> lm("mpg ~ wt + hp", dataset("mtcars")).covratio().idxmax()
         'Maserati Bora'
         """
-        return measure(self._fit, "covratio", "covratio")
+        return measure(self._fits[0], "covratio", lambda each: each.covratio)
 
     def influence_measures(self) -> InfluenceMeasures:
         """R's table of all the measures, with unusual rows starred.
@@ -86,10 +80,10 @@ class SingleResponse(SingleStratum):
         >>> list(lm("mpg ~ wt", dataset("mtcars")).influence_measures().to_frame())
         ['dfb.1_', 'dfb.wt', 'dffit', 'cov.r', 'cook.d', 'hat']
         """
-        return influence.influence_measures(self._fit)
+        return influence.influence_measures(self._fits[0])
 
     def plot(self, which: int | Sequence[int] = (1, 2, 3, 5), id_n: int = 3) -> Figure:
-        """R's diagnostic panels, with the `id_n` most extreme rows labelled.
+        """R's diagnostic panels numbered in `which`, with the `id_n` most extreme rows labelled.
 
         1 residuals against fitted values, 2 normal Q-Q, 3 scale-location, 4 Cook's distance,
         5 residuals against leverage, 6 Cook's distance against leverage.
@@ -99,24 +93,4 @@ class SingleResponse(SingleStratum):
         """
         from lmpy.plots.residuals import diagnostic_plots
 
-        return diagnostic_plots(self._fit, which, id_n)
-
-    def plot_fit(self, x: str | None = None, by: str | None = None, level: float = 0.95) -> Figure:
-        """The data and the fitted curve, with its bands, against the column `x`; a curve for each level of `by`.
-
-        Other columns are held at their median, or their commonest level.
-
-        >>> figure = lm("mpg ~ wt * factor(cyl)", dataset("mtcars")).plot_fit("wt", by="cyl")
-        """
-        from lmpy.plots.curves import plot_fit
-
-        return plot_fit(self._fit, x, by, level)
-
-    def plot_coefficients(self, level: float = 0.95, vcov: object = None, intercept: bool = False) -> Figure:
-        """The estimates with their confidence intervals.
-
-        >>> figure = lm("mpg ~ wt + qsec", dataset("mtcars")).plot_coefficients()
-        """
-        from lmpy.plots.intervals import plot_coefficients
-
-        return plot_coefficients(self._fit, level, vcov(self) if callable(vcov) else vcov, intercept)
+        return diagnostic_plots(self._fits[0], which, id_n)

@@ -3,43 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from lmpy.errors import LmpyError
 from lmpy.fitting.fit import Fit
+from lmpy.fitting.kinds import RESPONSES
 from lmpy.inference import cases, coefficients, responses
 from lmpy.inference.display import call_and_coefficients
 from lmpy.inference.predict import predict
 from lmpy.inference.responses import Summaries
 from lmpy.inference.summary import summarise
-from lmpy.models.base import SingleStratum
-from lmpy.models.linear import LinearModel
+from lmpy.models.base import HasDesign, Model
 from lmpy.printing.parts import Part
+from lmpy.printing.result import Result
 
 
-class RefusesTheRest:
-    """Gives a reason, rather than an AttributeError, for a method that only an ordinary fit has."""
-
-    _single_fit: Callable[[str], Fit]
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or not callable(getattr(LinearModel, name, None)):
-            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        return lambda *arguments, **named: self._single_fit(name)
-
-
-class MultivariateModel(SingleStratum, RefusesTheRest):
+class MultivariateModel(Model, HasDesign, Result):
     """A fit of several responses. Its methods are `LinearModel`'s, with a column or entry for each response.
 
     >>> lm("cbind(mpg, qsec) ~ wt", dataset("mtcars")).sigma().round(3).to_dict()
     {'mpg': 3.046, 'qsec': 1.789}
     """
 
-    def _single_fit(self, purpose: str) -> NoReturn:
-        raise LmpyError(f"{purpose} is not available for a fit of several responses; fit one response at a time")
+    _kind = RESPONSES
 
     def _layout(self) -> list[Part]:
         return call_and_coefficients(self._fits)
@@ -61,7 +50,7 @@ class MultivariateModel(SingleStratum, RefusesTheRest):
 
     def coef(self, complete: bool = True) -> pd.DataFrame:
         """The coefficients."""
-        return self._side_by_side(lambda fit: coefficients.coef(fit, complete))
+        return self._side_by_side(lambda fit: coefficients.coef(fit.estimates, complete))
 
     to_frame = coef
     coefficients = property(coef)
@@ -69,28 +58,28 @@ class MultivariateModel(SingleStratum, RefusesTheRest):
     @property
     def residuals(self) -> pd.DataFrame:
         """The residuals of the rows used."""
-        return self._side_by_side(lambda fit: cases.per_row(fit, "residuals", padded=False))
+        return self._side_by_side(lambda fit: cases.residuals(fit, padded=False))
 
     @property
     def fitted_values(self) -> pd.DataFrame:
         """The fitted values of the rows used."""
-        return self._side_by_side(lambda fit: cases.per_row(fit, "fitted", padded=False))
+        return self._side_by_side(lambda fit: cases.fitted(fit, padded=False))
 
     def resid(self, type: str = "working") -> pd.DataFrame:
         """The residuals, plain or weighted."""
         if type == "partial":
-            self._single_fit("resid(type='partial')")
+            raise LmpyError(RESPONSES.refusal("resid(type='partial')"))
         return self._side_by_side(lambda fit: cases.resid(fit, type))
 
     def fitted(self) -> pd.DataFrame:
         """The fitted values."""
-        return self._side_by_side(lambda fit: cases.per_row(fit, "fitted"))
+        return self._side_by_side(lambda fit: cases.fitted(fit))
 
     def predict(self, newdata: Any = None, *, rankdeficient: str = "NA", **others: Any) -> pd.DataFrame:
         """The predicted means. As in R, there are no intervals."""
         for name, value in others.items():
             if (name, value) not in (("interval", "none"), ("se_fit", False), ("type", "response")):
-                self._single_fit(f"predict with `{name}`")
+                raise LmpyError(RESPONSES.refusal(f"predict with `{name}`"))
         return self._side_by_side(lambda fit: predict(fit, newdata, rankdeficient=rankdeficient))
 
     def sigma(self) -> pd.Series:
@@ -109,5 +98,5 @@ class MultivariateModel(SingleStratum, RefusesTheRest):
     def confint(self, parm: Any = None, level: float = 0.95) -> pd.DataFrame:
         """Confidence intervals for all the coefficients, or those named as response:coefficient."""
         names = responses.stacked_names(self._fits)
-        table = pd.concat([coefficients.confint(fit, level=level) for fit in self._fits]).set_axis(names)
+        table = pd.concat([coefficients.confint(fit.estimates, level=level) for fit in self._fits]).set_axis(names)
         return table if parm is None else table.iloc[coefficients.positions_of(parm, names, "coefficient")]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,13 +10,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from lmpy.errors import LmpyError
+from lmpy.fitting.estimates import Estimates
 from lmpy.fitting.fit import Fit
 from lmpy.inference.coefficients import confint
 from lmpy.plots.canvas import PLAIN, name_axes, panels
 
 
-def plot_coefficients(fit: Fit, level: float, vcov: Any, intercept: bool) -> Figure:
-    table = confint(fit, level=level, vcov=vcov)
+def plot_coefficients(fit: Fit, estimates: Estimates, level: float, intercept: bool) -> Figure:
+    table = confint(estimates, level=level)
     table.insert(0, "estimate", fit.coefficients)
     table = table[~fit.solution.aliased & ((fit.design.assign > 0) | intercept)]
     if table.empty:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import ABCMeta, abstractmethod
 from dataclasses import dataclass
 
 import pandas as pd
@@ -14,7 +14,7 @@ from lmpy.printing.tables import matrix_table
 from lmpy.printing.text import render_text
 
 
-class Result(ABC):
+class Result(metaclass=ABCMeta):
     """Something that prints as R prints it, and can be exported."""
 
     @abstractmethod

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -24,6 +25,29 @@ from lmpy.settings import current
 Numbers = Sequence[MaybeNumber]
 
 _STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"), (0.1, "."))
+
+
+class Statistics(list[MaybeNumber]):
+    """A column of test statistics, which R rounds to a few decimals."""
+
+
+class PValues(list[MaybeNumber]):
+    """A table's last column, which gets stars."""
+
+
+class Differences(list[MaybeNumber]):
+    """A column that R computes as differences of larger sums, so that it carries their rounding errors."""
+
+    def __init__(self, values: Iterable[MaybeNumber], of: Iterable[float]) -> None:
+        super().__init__(values)
+        self.largest = max(of, default=0)
+
+
+def reordered(column: Numbers, order: Iterable[int]) -> Numbers:
+    """The column, of the same kind, with its rows in another order."""
+    rows = copy.copy(column) if isinstance(column, list) else list(column)
+    rows[:] = [column[i] for i in order]
+    return rows
 
 
 def table_digits(fewer: int) -> int:
@@ -82,14 +106,14 @@ def coefficient_table(
 def anova_table(rows: Sequence[str], columns: Mapping[str, Numbers], digits: int) -> list[Part]:
     """Sums of squares and their tests, as R prints an `anova` object."""
     cells: list[Sequence[str]] = []
-    # R's "Sum of Sq" is a difference of residual sums of squares, and carries their rounding errors.
-    largest = max((rss or 0 for rss in columns.get("RSS", ())), default=0)
-    for label, values in columns.items():
-        if label in ("F value", "F", "Cp", "Chisq"):
-            cells.append(format_rounded(values, _test_digits(digits), digits))
-        elif not label.startswith("Pr("):
-            texts = format_zapped(values, digits, digits)
-            cells.append(with_leeway(texts, 1e-12 * largest, 1e-14 * largest) if label == "Sum of Sq" else texts)
+    for values in columns.values():
+        match values:
+            case Statistics():
+                cells.append(format_rounded(values, _test_digits(digits), digits))
+            case Differences(largest=largest):
+                cells.append(with_leeway(format_zapped(values, digits, digits), 1e-12 * largest, 1e-14 * largest))
+            case _ if not isinstance(values, PValues):
+                cells.append(format_zapped(values, digits, digits))
     return _with_p_values(rows, columns, cells, digits, None, missing="")
 
 

@@ -16,7 +16,7 @@ from lmpy.formula.tree import names_in
 from lmpy.inference import likelihood
 from lmpy.inference.adjust import p_adjust as adjust
 from lmpy.inference.cases import model_frame
-from lmpy.inference.coefficients import confint, t_tests
+from lmpy.inference.coefficients import coefficient_tests, confint
 from lmpy.inference.predict import predict
 from lmpy.inference.summary import summarise
 from lmpy.validation import one_of
@@ -25,12 +25,14 @@ _PREDICTIONS = {"fit": ".fitted", "lwr": ".lower", "upr": ".upper", "se.fit": ".
 
 
 def tidy(fit: Fit, conf_int: bool, conf_level: float, p_adjust: str | None) -> pd.DataFrame:
-    tests = zip(("estimate", "std.error", "statistic", "p.value"), t_tests(fit).values(), strict=True)
+    tests = zip(
+        ("estimate", "std.error", "statistic", "p.value"), coefficient_tests(fit.estimates).values(), strict=True
+    )
     table = pd.DataFrame({"term": fit.design.names} | {name: fit.solution.padded(values) for name, values in tests})
     if p_adjust is not None:
         table["adj.p.value"] = adjust(table["p.value"], p_adjust)
     if conf_int:
-        table["conf.low"], table["conf.high"] = confint(fit, level=conf_level).to_numpy().T
+        table["conf.low"], table["conf.high"] = confint(fit.estimates, level=conf_level).to_numpy().T
     return table
 
 

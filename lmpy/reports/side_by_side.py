@@ -12,8 +12,10 @@ from scipy import special
 
 from lmpy.arrays import ieee
 from lmpy.errors import LmpyError
-from lmpy.fitting.fit import Fit, unwrap
-from lmpy.inference.coefficients import given_vcov, t_tests, wald_statistic
+from lmpy.fitting.estimates import Estimates
+from lmpy.fitting.fit import Fit
+from lmpy.fitting.kinds import unwrap
+from lmpy.inference.coefficients import coefficient_tests, estimates_of, wald_statistic
 from lmpy.inference.summary import summarise
 from lmpy.printing.names import make_unique
 from lmpy.printing.numbers import count
@@ -41,7 +43,7 @@ def regression_table(fits: Any, *, vcov: Any = None, digits: int = 3) -> Regress
     if not fits or len(covariances) != len(fits):
         raise LmpyError("regression_table takes one fit or more, and as many entries in `vcov`")
     columns = {
-        str(title): _column(unwrap(fit, "regression_table"), given(fit) if callable(given) else given)
+        str(title): _column(unwrap(fit, "regression_table"), estimates_of(fit, "regression_table", given))
         for (title, fit), given in zip(fits.items(), covariances, strict=True)
     }
     return RegressionTable(columns, whole_number("digits", digits, 0, 15))
@@ -57,19 +59,21 @@ class _Model:
     robust: bool
 
 
-def _column(fit: Fit, vcov: Any) -> _Model:
-    estimates, errors, _, p_values = t_tests(fit, vcov).values()
-    table = pd.DataFrame({"estimate": estimates, "std.error": errors, "p.value": p_values}, make_unique(fit.kept_names))
+def _column(fit: Fit, own: Estimates) -> _Model:
+    estimates, errors, _, p_values = coefficient_tests(own).values()
+    table = pd.DataFrame(
+        {"estimate": estimates, "std.error": errors, "p.value": p_values}, make_unique(fit.estimates.kept_names)
+    )
     summary, first = summarise(fit), int(fit.terms.intercept)
     f = np.nan if summary.fstatistic is None else summary.fstatistic["value"]
-    if vcov is not None and fit.rank > first:
-        f = wald_statistic(given_vcov(fit, vcov)[first:, first:], estimates[first:]) / (fit.rank - first)
+    if own.supplied is not None and fit.rank > first:
+        f = wald_statistic(own.covariance[first:, first:], estimates[first:]) / (fit.rank - first)
     statistics = {
         "R²": (summary.r_squared, np.nan),
         "Adjusted R²": (summary.adj_r_squared, np.nan),
         "F": (f, special.fdtrc(fit.rank - first, fit.df_residual, f)),
     }
-    return _Model(fit.response_name, table, fit.n, statistics, vcov is not None)
+    return _Model(fit.response_name, table, fit.n, statistics, own.supplied is not None)
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -6,41 +6,30 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-from scipy import special
-
-from lmpy.anova_tables.sums import warn_if_perfect
 from lmpy.arrays import ieee
 from lmpy.errors import LmpyError, listing
 from lmpy.fitting.arguments import ready_for
 from lmpy.fitting.fit import Fit
 from lmpy.formula.terms import Term, Terms, expand, parse_formula, term_label
 from lmpy.formula.update import updated
-from lmpy.inference.likelihood import selection_criterion
 from lmpy.inference.results import AnovaTable, formula_part
-from lmpy.linalg.solve import Solution
-from lmpy.printing.numbers import MaybeNumber, format_number
+from lmpy.printing.numbers import format_number
 from lmpy.printing.parts import BLANK, Heading, Line, Part
-from lmpy.selection.candidates import Candidate, Trial, Workbench
-from lmpy.validation import one_of
-
-PERFECT_FIT = "attempting model selection on an essentially perfect fit is nonsense"
-_TESTS = ("none", "Chisq", "F")
+from lmpy.selection.scorer import Move, Scorer
 
 
 @ieee
-def drop1(fit: Fit, scope: Any, scale: float, test: str | None, k: float) -> AnovaTable:
-    model = Trial.of(fit)
+def drop1(scorer_of: type[Scorer], fit: Fit, scope: Any, scale: float, test: str | None, k: float) -> AnovaTable:
     terms = droppable(fit.terms.terms) if scope is None else scope_terms(fit.terms, scope)
     own = {frozenset(term): term for term in fit.terms.terms}
     if foreign := [term_label(term) for term in terms if frozenset(term) not in own]:
         raise LmpyError(f"scope is not a subset of term labels: the model has no {listing(foreign)}")
-    candidates = Workbench(fit).drops(model, [own[frozenset(term)] for term in terms])
-    return _single_term_table("Single term deletions", fit, candidates, scale, test, k)
+    scorer = scorer_of(fit, scale, k)
+    return _table("Single term deletions", scorer, scorer.drops([own[frozenset(term)] for term in terms]), test)
 
 
 @ieee
-def add1(fit: Fit, scope: Any, scale: float, test: str | None, k: float) -> AnovaTable:
+def add1(scorer_of: type[Scorer], fit: Fit, scope: Any, scale: float, test: str | None, k: float) -> AnovaTable:
     terms = scope_terms(fit.terms, scope)
     fit = able_to_add(fit, terms)
     if hasattr(scope, "formula") or (isinstance(scope, str) and "~" in scope):
@@ -49,47 +38,16 @@ def add1(fit: Fit, scope: Any, scale: float, test: str | None, k: float) -> Anov
     present = set(map(frozenset, fit.terms.terms))
     if not (terms := [term for term in terms if frozenset(term) not in present]):
         raise LmpyError("no terms in scope for adding to object")
-    candidates = Workbench(fit).additions(Trial.of(fit), terms)
-    return _single_term_table("Single term additions", fit, candidates, scale, test, k)
+    scorer = scorer_of(fit, scale, k)
+    return _table("Single term additions", scorer, scorer.additions(terms), test)
 
 
-def move_columns(rows: int, base: Solution, moves: Sequence[Candidate], scale: float, k: float) -> dict[str, list[Any]]:
-    """The model as it is, then after each move."""
-    models: list[Solution | Candidate] = [base, *moves]
-    return {
-        "Df": [None, *(move.df for move in moves)],
-        "Sum of Sq": [None, *(move.squares for move in moves)],
-        "RSS": [model.rss for model in models],
-        "Cp" if scale else "AIC": [selection_criterion(rows, model.rss, model.rank, scale, k) for model in models],
-    }
-
-
-def _single_term_table(
-    title: str, fit: Fit, candidates: list[Candidate], scale: float, test: str | None, k: float
-) -> AnovaTable:
-    test = one_of("test", test or "none", _TESTS)
-    warn_if_perfect(fit, PERFECT_FIT)
-    rows = fit.survey.rows
-    columns = move_columns(rows, candidates[0].base if candidates else fit.solution, candidates, scale, k)
-    statistics: list[MaybeNumber] = [None]
-    p_values: list[MaybeNumber] = [None]
-    for each in candidates:
-        least_rss, df_residual = np.float64(min(each.rss, each.base.rss)), fit.df_residual - each.df * (each.sign > 0)
-        f = np.float64(each.squares) / each.df / (least_rss / df_residual)
-        chisq = each.squares / scale if scale else rows * np.log1p(each.squares / least_rss)
-        statistics.append(f if each.df else None)
-        p_value = special.fdtrc(each.df, df_residual, f) if test == "F" else special.chdtrc(each.df, chisq)
-        p_values.append(p_value if each.df else None)
-    columns |= (
-        {"F value": statistics, "Pr(>F)": p_values}
-        if test == "F"
-        else {"Pr(>Chi)": p_values}
-        if test == "Chisq"
-        else {}
-    )
-    heading: list[Part] = [Heading(title), BLANK, Line("Model:"), formula_part(fit.terms.formula)]
-    heading += [BLANK, Line("scale:  ", format_number(scale), " "), BLANK] if scale else []
-    return AnovaTable(heading, ["<none>", *(term_label(each.term) for each in candidates)], columns)
+def _table(title: str, scorer: Scorer, moves: list[Move], test: str | None) -> AnovaTable:
+    scorer.check(stepping=False)
+    columns = scorer.columns(moves) | scorer.tests(moves, test or "none")
+    heading: list[Part] = [Heading(title), BLANK, Line("Model:"), formula_part(scorer.terms.formula)]
+    heading += [BLANK, Line("scale:  ", format_number(scorer.scale), " "), BLANK] if scorer.scale else []
+    return AnovaTable(heading, ["<none>", *(term_label(move.term) for move in moves)], columns)
 
 
 def scope_terms(model: Terms, scope: Any) -> list[Term]:

@@ -31,7 +31,7 @@ def likely_cause(fit: Fit | None, text: str, comparison: Comparison) -> str:
 def _from_summary(fit: Fit, theirs: ParsedSummary) -> Iterator[str]:
     rows = theirs.df_residual + len(theirs.coefficients)
     if rows != fit.n:
-        deleted = f"R deleted {theirs.deleted} rows with NA, lmpy {fit.survey.missing}"
+        deleted = f"R deleted {theirs.deleted} rows with NA, lmpy {fit.counts.missing}"
         yield f"another number of rows: {fit.n:,} here and {rows:,} in R ({deleted}). Check filters and missing values"
     names = list(theirs.aliased.index)
     for term in fit.terms.terms:
@@ -54,7 +54,7 @@ def _from_summary(fit: Fit, theirs: ParsedSummary) -> Iterator[str]:
     if names == fit.design.names and len(theirs.coefficients) == fit.rank and fit.design.factors:
         same_fit = np.isclose(theirs.sigma, fit.sigma, rtol=1e-3)
         if same_fit and not np.allclose(
-            theirs.coefficients["Estimate"], fit.estimates, rtol=0.05, atol=1e-3 * fit.sigma
+            theirs.coefficients["Estimate"], fit.estimates.values, rtol=0.05, atol=1e-3 * fit.sigma
         ):
             yield "other contrasts, or another order of levels: the fit is the same, but its coefficients are not"
     if has_weights and not np.isclose(theirs.sigma, fit.sigma, rtol=1e-3) and names == fit.design.names:

@@ -18,7 +18,7 @@ from lmpy import (
     vcov_cl,
     vif,
 )
-from lmpy.fitting import least_squares
+from lmpy.fitting import problem
 from tests.cases import load
 
 
@@ -141,8 +141,8 @@ def test_selection_refuses_to_change_the_rows():
 
 
 def test_step_reads_the_rows_only_for_its_final_fit(mtcars, monkeypatch):
-    fit, passes, original = lm("mpg ~ .", mtcars), [], least_squares.reduce_blocks
-    monkeypatch.setattr(least_squares, "reduce_blocks", lambda *given: passes.append(1) or original(*given))
+    fit, passes, original = lm("mpg ~ .", mtcars), [], problem.reduce_blocks
+    monkeypatch.setattr(problem, "reduce_blocks", lambda *given: passes.append(1) or original(*given))
     assert (fit.step(trace=False).formula, len(passes)) == ("mpg ~ wt + qsec + am", 1)
 
 

@@ -1,4 +1,4 @@
-"""The R factor of weighted rows [X | y], by Householder QR. Factors of separate rows merge into the factor of all."""
+"""The triangle R of weighted rows [X | y] = QR. The triangles of separate rows merge into that of all."""
 
 from __future__ import annotations
 
@@ -14,18 +14,18 @@ from lmpy.linalg.block import Block, dense_rows
 _CELL_COST = 30
 
 
-def fold(factor: Array, rows: Array) -> Array:
-    """The R factor of `factor` and `rows` together; it never has more rows than columns. `rows` is overwritten."""
-    width = factor.shape[1]
+def fold(triangle: Array, rows: Array) -> Array:
+    """The triangle of `triangle` and `rows` together; it never has more rows than columns. `rows` is overwritten."""
+    width = triangle.shape[1]
     if len(rows) == 0 or width == 0:
-        return factor
-    if len(factor) == width:
+        return triangle
+    if len(triangle) == width:
         # The panel widths that measured fastest.
         panel = min(width, 4 if width <= 32 else 8 if width <= 160 else 16 if width <= 1000 else 32)
-        return lapack.dtpqrt(0, panel, factor, rows, overwrite_b=True)[0]
-    if len(factor):
-        stacked = np.empty((len(factor) + len(rows), width), order="F")
-        stacked[: len(factor)], stacked[len(factor) :] = factor, rows
+        return lapack.dtpqrt(0, panel, triangle, rows, overwrite_b=True)[0]
+    if len(triangle):
+        stacked = np.empty((len(triangle) + len(rows), width), order="F")
+        stacked[: len(triangle)], stacked[len(triangle) :] = triangle, rows
         rows = stacked
     return np.triu(lapack.dgeqrt(min(32 if width < 256 else 64, *rows.shape), rows, overwrite_a=True)[0][:width])
 
@@ -35,16 +35,16 @@ def merge(first: Array, second: Array) -> Array:
 
 
 def triangulated(matrix: Array) -> Array:
-    """The R factor of one matrix."""
+    """The triangle of one matrix."""
     return merge(np.empty((0, matrix.shape[1])), matrix)
 
 
 def reduce_blocks(blocks: Iterable[Block], width: int, shift: Array) -> Array:
-    """The R factor of the blocks' rows, with `shift` taken off each line of their data.
+    """The triangle of the blocks' rows, with `shift` taken off each line of their data.
 
     Blocks that are not read-only are overwritten.
     """
-    factor = np.empty((0, width))
+    triangle = np.empty((0, width))
     waiting: list[Array] = []
     shifted = np.flatnonzero(shift)
     for block in blocks:
@@ -53,11 +53,11 @@ def reduce_blocks(blocks: Iterable[Block], width: int, shift: Array) -> Array:
         if block.weights is not None:
             data *= np.sqrt(block.weights)
         for rows in _rows_to_fold(block, data):
-            # Folding a few rows into a wide factor costs nearly as much as folding many.
+            # Folding a few rows into a wide triangle costs nearly as much as folding many.
             waiting.append(rows)
             if sum(map(len, waiting)) >= width:
-                factor, waiting = fold(factor, waiting[0] if len(waiting) == 1 else np.vstack(waiting)), []
-    return fold(factor, np.vstack(waiting)) if waiting else factor
+                triangle, waiting = fold(triangle, waiting[0] if len(waiting) == 1 else np.vstack(waiting)), []
+    return fold(triangle, np.vstack(waiting)) if waiting else triangle
 
 
 def _rows_to_fold(block: Block, data: Array) -> Iterable[Array]:

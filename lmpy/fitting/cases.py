@@ -1,0 +1,99 @@
+"""The per-row side of a fit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+
+from lmpy.arrays import Array
+from lmpy.data.chunks import Chunks
+from lmpy.design.frame import Frame
+from lmpy.design.rows import Rows
+from lmpy.design.survey import total_offset
+from lmpy.errors import LmpyError
+
+
+@dataclass(frozen=True, eq=False)
+class Cases:
+    """The per-row side of a fit: all of it in memory, or one partition's."""
+
+    rows: Rows
+    residuals: Array
+    #: Which column of the response this is.
+    column: int
+
+    @property
+    def frame(self) -> Frame:
+        return self.rows.frame
+
+    @property
+    def response(self) -> Array:
+        variable = self.rows.design.terms.variables[0]
+        return np.atleast_2d(self.frame[variable].numbers.T)[self.column]
+
+    @property
+    def offset(self) -> Array | None:
+        return total_offset(self.rows.design.terms, self.frame)
+
+    @property
+    def fitted(self) -> Array:
+        return self.response - self.residuals
+
+    @property
+    def linear_predictor(self) -> Array:
+        return self.fitted
+
+    @property
+    def root_weights(self) -> Array:
+        return np.ones(len(self.frame)) if self.rows.weights is None else np.sqrt(self.rows.weights)
+
+    @property
+    def weighted_residuals(self) -> Array:
+        return self.residuals if self.rows.weights is None else self.residuals * self.root_weights
+
+    @property
+    def counted(self) -> Array:
+        """Which rows have a positive weight."""
+        return np.ones(len(self.frame), bool) if self.rows.weights is None else self.rows.weights > 0
+
+    def labelled(self, values: Array, columns: Any = None, *, pad: float | None = np.nan, counted: bool = False) -> Any:
+        return labelled_rows(self.rows, values, columns, pad, self.counted if counted else None)
+
+
+def labelled_rows(
+    rows: Rows, values: Array, columns: Any = None, pad: float | None = np.nan, keep: Array | None = None
+) -> Any:
+    """Values for the rows in use, or for those to `keep`, under their labels.
+
+    Under `na_action="exclude"`, rows with NA come back as `pad` unless it is None.
+    """
+    frame, index = rows.frame, rows.frame.index
+    keep = np.ones(len(frame), bool) if keep is None else keep
+    if pad is not None and frame.selection.na_action == "exclude" and frame.complete is not None:
+        padded = np.full((len(frame.complete), *values.shape[1:]), pad, float)
+        padded_keep = ~frame.complete
+        padded[frame.complete], padded_keep[frame.complete] = values, keep
+        values, keep, index = padded, padded_keep, frame.chosen_index
+    values, index = values[keep], index.view() if keep.all() else index[keep]
+    return pd.Series(values, index) if columns is None else pd.DataFrame(values, index, columns)
+
+
+def needs_rows(purpose: str) -> LmpyError:
+    return LmpyError(f"{purpose} needs the rows of the fit, which are not saved with it; fit it again to its data")
+
+
+class NoRows(Chunks[Any]):
+    """Stands where the rows were, in a fit that was parted from them."""
+
+    def map(self, function: Callable[[Any], Any]) -> NoReturn:
+        raise needs_rows("this")
+
+    def reduce(self, summarise: Callable[[Any], Any], merge: Callable[[Any, Any], Any]) -> NoReturn:
+        raise needs_rows("this")
+
+    def collection(self) -> NoReturn:
+        raise needs_rows("this")

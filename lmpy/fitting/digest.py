@@ -1,0 +1,78 @@
+"""What results need to know of a fit's rows, in a size that does not grow with them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from lmpy.arrays import Array
+from lmpy.data.chunks import Chunks, gather, total
+from lmpy.data.quantiles import quantiles
+from lmpy.data.scope import numbering, row_names
+from lmpy.fitting.cases import Cases
+
+_MOST_DF_LISTED = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Spread:
+    """The weighted residuals as a summary shows them: five quantiles, or all of them under their rows' names."""
+
+    values: Array
+    rows: list[str] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Digest:
+    """The parts that were worked out before the rows went."""
+
+    spread: Spread | None = None
+    column_means: Array | None = None
+    fingerprints: Array | None = None
+
+
+def residual_spread(pieces: Chunks[Cases], df_residual: int) -> Spread:
+    residuals = pieces.map(_weighted_residuals)
+    if df_residual > _MOST_DF_LISTED:
+        return Spread(quantiles(residuals, [0, 0.25, 0.5, 0.75, 1]))
+    if df_residual == 0:
+        return Spread(np.empty(0), [])
+    index = pieces.reduce(lambda cases: cases.frame.index, lambda first, second: first.append(second))
+    return Spread(gather(residuals), row_names(index, has_default_index(pieces)))
+
+
+def _weighted_residuals(cases: Cases) -> Array:
+    return cases.weighted_residuals
+
+
+def has_default_index(pieces: Chunks[Cases]) -> bool:
+    """Whether the data's rows are labelled 0, 1, 2 and so on."""
+    run = pieces.reduce(lambda cases: numbering(cases.frame.all_labels), _joined_runs)
+    return run is not None and run.start == 0
+
+
+def _joined_runs(first: range | None, second: range | None) -> range | None:
+    if first is None or second is None:
+        return None
+    if not (first and second):
+        return first or second
+    return range(first.start, second.stop) if first.stop == second.start else None
+
+
+def column_sums(pieces: Chunks[Cases]) -> Array:
+    return total(pieces, lambda cases: sum((matrix.sum(axis=0) for _, matrix in cases.rows.dense()), 0))
+
+
+def fingerprints(pieces: Chunks[Cases]) -> Array:
+    """Hashes of the row labels, and of the response and weights under them, whatever the rows' order."""
+    return total(pieces, _fingerprints)
+
+
+def _fingerprints(cases: Cases) -> Array:
+    counted, weights = cases.counted, cases.frame.weights
+    given = np.ones(counted.sum()) if weights is None else weights[counted]
+    columns = (np.zeros(counted.sum()), cases.response[counted] + 0.0, given)
+    index = cases.frame.index[counted]
+    return np.array([pd.util.hash_pandas_object(pd.Series(column, index)).to_numpy().sum() for column in columns])

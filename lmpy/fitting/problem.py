@@ -1,0 +1,186 @@
+"""The one reweighted solve: rows are prepared once, and any working response and weights then give a solution."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from lmpy.arrays import Array, ieee
+from lmpy.data.chunks import Chunks
+from lmpy.data.contrasts import Contrast
+from lmpy.design.coding import Design, make_design
+from lmpy.design.frame import Frame, Frames, model_frames
+from lmpy.design.rows import Rows
+from lmpy.design.sizing import check_width_ahead
+from lmpy.design.spec import Spec
+from lmpy.design.survey import Survey, check_types, merge_surveys, survey
+from lmpy.errors import LmpyError, listing, suggestion, warn
+from lmpy.fitting.request import Request
+from lmpy.formula.deparse import column_label
+from lmpy.formula.terms import Formula, Terms
+from lmpy.linalg.block import Block
+from lmpy.linalg.solve import Solution, solve
+from lmpy.linalg.triangle import merge, reduce_blocks
+
+
+class Working(NamedTuple):
+    """One block's part in a step of an iterative fit."""
+
+    response: Array
+    weights: Array
+    #: Whatever is to be added up over all rows in the same pass, such as the deviance.
+    sums: Array
+
+
+#: Gives a block's working response and weights, from its `targets`, its `weights` and `block.times(coefficients)`.
+Reweigh = Callable[[Block], Working]
+
+
+class Step(NamedTuple):
+    #: The triangle of [design | working response] under the working weights. It may hold NaN if they do.
+    triangle: Array
+    sums: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    request: Request
+    frames: Frames
+    survey: Survey
+    design: Design
+    rows: Chunks[Rows]
+
+    @property
+    def spec(self) -> Spec:
+        return Spec.of(self.design, self.frames, self.request.scope)
+
+    def with_rows(self, change: Callable[[Rows], Rows]) -> Problem:
+        """The same design with other responses or weights on its rows, for `step` to work from."""
+        return replace(self, rows=self.rows.map(change))
+
+    @ieee
+    def triangle(self) -> Array:
+        """The triangle of [design | responses] under the rows' own weights."""
+        found = self.survey
+        of_responses = [found.exact_shift("responses", j) for j in range(found.lowest["responses"].shape[1])]
+        shifts = self._shifts(of_responses)
+        triangle = self.rows.reduce(partial(_triangle_of, len(self.design.names) + len(of_responses), shifts), merge)
+        self._restore(triangle, shifts)
+        if not np.isfinite(triangle).all():
+            raise LmpyError("NA/NaN/Inf in 'x': a product of variables or weights overflows; rescale them")
+        return triangle
+
+    @ieee
+    def step(self, reweigh: Reweigh) -> Step:
+        """One pass over the rows."""
+        shifts = self._shifts([0])
+        step = self.rows.reduce(partial(_step_of, len(self.design.names) + 1, shifts, reweigh), _merged_steps)
+        self._restore(step.triangle, shifts)
+        return step
+
+    def solve(self, triangle: Array) -> Solution:
+        names = self.design.names
+        solution = solve(triangle, len(names), self.request.tol, self.survey.observations)
+        if not self.request.singular_ok and solution.rank < len(names):
+            aliased = listing(f"'{names[j]}'" for j in np.flatnonzero(solution.aliased))
+            raise LmpyError(f"singular fit encountered: earlier columns determine {aliased}")
+        return solution
+
+    def _shifts(self, of_responses: list[float]) -> Array:
+        """What to take off each product and response before the QR, and give back to the intercept's row after it.
+
+        Years, timestamps and the like then lose no digits to their common part.
+        """
+        design = self.design
+        if not design.terms.intercept:
+            return np.zeros(len(design.products) + len(of_responses))
+        of_products = [
+            self.survey.exact_shift(*product[0]) if len(product) == 1 and number >= design.varying else 0
+            for number, product in enumerate(design.products)
+        ]
+        return np.array(of_products + of_responses, float)
+
+    def _restore(self, triangle: Array, shifts: Array) -> None:
+        if shifts.any():
+            design = self.design
+            triangle[0] += triangle[0, 0] * np.concatenate([shifts[design.source], shifts[len(design.products) :]])
+
+
+@ieee
+def prepare(request: Request, terms: Terms | None = None, frames: Frames | None = None) -> Problem:
+    """Evaluate and survey the rows, and lay out the design: of the request's own terms unless others are given."""
+    own = terms is None
+    terms = terms or request.terms()
+    frames = frames or frames_for(request, terms)
+    check_types(terms, frames.template)
+    found = frames.pieces.reduce(partial(survey, terms), merge_surveys)
+    _check_rows(request, found, frames.template)
+    design = make_design(terms, frames.template, found, request.contrasts)
+    if own:
+        _check_contrasts(request.contrasts, frames.template)
+    return Problem(request, frames, found, design, frames.pieces.map(partial(Rows.of, design)))
+
+
+def prepare_design(request: Request) -> Problem:
+    """For the design alone. The response may be of any type: it only says which rows are complete."""
+    terms = request.terms()
+    frames = frames_for(request, terms)
+    _check_contrasts(request.contrasts, frames.template)
+    kept = tuple(term for term in terms.terms if term != (terms.formula.response,))
+    return prepare(request, replace(terms, formula=Formula(None, terms.formula.right), terms=kept), frames)
+
+
+def frames_for(request: Request, terms: Terms) -> Frames:
+    check_width = partial(check_width_ahead, request.scope, terms, request.selection)
+    return model_frames(request.scope, terms.variables, request.selection, check_width)
+
+
+@ieee
+def _triangle_of(width: int, shifts: Array, rows: Rows) -> Array:
+    return reduce_blocks(rows.blocks(), width, shifts)
+
+
+@ieee
+def _step_of(width: int, shifts: Array, reweigh: Reweigh, rows: Rows) -> Step:
+    sums = []
+
+    def reweighted() -> Iterator[Block]:
+        for block in rows.blocks():
+            working = reweigh(block)
+            sums.append(working.sums)
+            yield block.reweighted(working.response, working.weights)
+
+    return Step(reduce_blocks(reweighted(), width, shifts), np.sum(sums, axis=0))
+
+
+def _merged_steps(first: Step, second: Step) -> Step:
+    return Step(merge(first.triangle, second.triangle), first.sums + second.sums)
+
+
+def _check_rows(request: Request, found: Survey, template: Frame) -> None:
+    if found.rows == 0:
+        blank = [
+            f"'{column_label(node)}'" for node, value in template.values.items() if len(value) and value.missing.all()
+        ]
+        if blank:
+            cause = f"{listing(blank)} is NA in every row"
+        elif found.missing:
+            cause = "every row has an NA in one of the model's variables"
+        else:
+            cause = "the data has no rows" if request.selection.subset is None else "no row is left after `subset`"
+        raise LmpyError(f"0 (non-NA) cases: {cause}")
+    if found.observations == 0:
+        raise LmpyError("0 (non-NA) cases: all weights are zero")
+
+
+def _check_contrasts(contrasts: Mapping[str, Contrast], template: Frame) -> None:
+    variables = {column_label(node): value for node, value in template.values.items()} if contrasts else {}
+    for name in contrasts:
+        if name not in variables:
+            warn(f"variable '{name}' is absent, its contrast will be ignored{suggestion(name, variables)}")
+        elif not variables[name].is_categorical:
+            raise LmpyError(f"contrasts apply only to factors, and '{name}' is numeric")

@@ -1,0 +1,40 @@
+"""`anova` as a function. Each kind of model makes its own table."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, TypedDict, Unpack
+
+from lmpy.anova_tables.compare import SumsType
+from lmpy.errors import LmpyError, suggestion
+from lmpy.fitting.kinds import FittedModel, Trait, unwrap
+from lmpy.inference.coefficients import Covariance
+from lmpy.inference.results import AnovaTable
+
+
+class AnovaOptions(TypedDict, total=False):
+    type: SumsType
+    test: Literal["F", "Chisq", "LRT", "LR", "Wald", "Rao", "Cp", "Pillai", "Wilks", "Hotelling-Lawley", "Roy"] | None
+    vcov: Covariance
+
+
+def anova(*fits: FittedModel, **options: Unpack[AnovaOptions]) -> AnovaTable:
+    """The analysis of variance or deviance of one fit, or the comparison of nested `fits`. It has three `options`.
+
+    For one fit, `type=1` gives R's sequential tests, and 2 and 3 those of car's `Anova`, which can take a robust
+    `vcov`. `test` has R's default and choices for the kind of model: for nested linear models "F", "Chisq", "Cp"
+    or None.
+
+    >>> mtcars = dataset("mtcars")
+    >>> table = anova(lm("mpg ~ wt", mtcars), lm("mpg ~ wt + hp", mtcars))
+    >>> table.to_frame()["F"].round(3).tolist()
+    [nan, 12.381]
+    """
+    if not fits:
+        raise LmpyError("anova takes one fit with a `type`, or several fits to compare")
+    for name in options.keys() - AnovaOptions.__optional_keys__:
+        raise LmpyError(f"unused argument '{name}'{suggestion(name, AnovaOptions.__optional_keys__)}")
+    for fit in fits:
+        unwrap(fit, "anova", Trait(0))
+    first: Any = fits[0]
+    table: AnovaTable = first.anova(*fits[1:], **options)
+    return table

@@ -1,0 +1,117 @@
+"""The methods that every model with one set of estimates has."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import pandas as pd
+
+from lmpy.fitting.fit import Fit
+from lmpy.fitting.kinds import Kind
+from lmpy.inference import cases, coefficients
+from lmpy.inference.coefficients import Covariance, estimates_of
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class HasEstimates:
+    _kind: ClassVar[Kind]
+    _fits: Sequence[Fit]
+
+    @property
+    def _fit(self) -> Fit:
+        return self._fits[0]
+
+    def to_frame(self) -> pd.DataFrame:
+        """The coefficients, as one column.
+
+        >>> lm("mpg ~ wt", dataset("mtcars")).to_frame().shape
+        (2, 1)
+        """
+        return self.coef().to_frame("Estimate")
+
+    @property
+    def coefficients(self) -> pd.Series:
+        """The coefficients; NaN for an aliased one."""
+        return coefficients.coef(self._fit.estimates)
+
+    @property
+    def residuals(self) -> Any:
+        """The residuals of the rows used."""
+        return cases.residuals(self._fit, padded=False)
+
+    @property
+    def fitted_values(self) -> Any:
+        """The fitted values of the rows used."""
+        return cases.fitted(self._fit, padded=False)
+
+    def coef(self, complete: bool = True) -> pd.Series:
+        """The coefficients; with `complete=False`, without the aliased ones.
+
+        >>> lm("mpg ~ wt", dataset("mtcars")).coef().round(3).to_dict()
+        {'(Intercept)': 37.285, 'wt': -5.344}
+        """
+        return coefficients.coef(self._fit.estimates, complete)
+
+    def fitted(self) -> Any:
+        """The fitted values. Under `na_action="exclude"`, rows with NA are there as NaN.
+
+        >>> lm("mpg ~ wt", dataset("mtcars")).fitted().round(2)["Mazda RX4"].item()
+        23.28
+        """
+        return cases.fitted(self._fit)
+
+    def vcov(self, complete: bool = True) -> pd.DataFrame:
+        """The coefficients' covariance matrix; with `complete=False`, without the aliased ones.
+
+        >>> lm("mpg ~ wt", dataset("mtcars")).vcov().round(4).loc["wt", "wt"].item()
+        0.3126
+        """
+        return coefficients.labelled_square(self._fit.estimates, self._fit.estimates.covariance, complete)
+
+    def alias(self) -> pd.DataFrame:
+        """Each aliased column as a combination of the others.
+
+        >>> lm("mpg ~ wt + I(2 * wt)", dataset("mtcars")).alias().round(9).to_dict("list")
+        {'(Intercept)': [0.0], 'wt': [2.0]}
+        """
+        return coefficients.alias(self._fit.estimates)
+
+    def confint(
+        self,
+        parm: str | Sequence[str] | None = None,
+        level: float = 0.95,
+        vcov: Covariance = None,
+        *,
+        df: float | None = None,
+    ) -> pd.DataFrame:
+        """Confidence intervals at this `level`, for all coefficients or those named in `parm`.
+
+        `vcov` is a robust covariance matrix or a function that gives one, and `df` other degrees of freedom.
+
+        >>> lm("mpg ~ wt", dataset("mtcars")).confint("wt").round(3).to_dict("list")
+        {'2.5 %': [-6.486], '97.5 %': [-4.203]}
+        """
+        return coefficients.confint(estimates_of(self, "confint", vcov, df), parm, level)
+
+    def plot_fit(self, x: str | None = None, by: str | None = None, level: float = 0.95) -> Figure:
+        """The data and the fitted curve, with its bands, against the column `x`; a curve for each level of `by`.
+
+        Other columns are held at their median, or their commonest level. `level` is the bands' confidence.
+
+        >>> figure = lm("mpg ~ wt * factor(cyl)", dataset("mtcars")).plot_fit("wt", by="cyl")
+        """
+        from lmpy.plots.curves import plot_fit
+
+        return plot_fit(self._fit, x, by, level)
+
+    def plot_coefficients(self, level: float = 0.95, vcov: Covariance = None, intercept: bool = False) -> Figure:
+        """The estimates with their intervals at this `level`, perhaps under a robust `vcov` and with the `intercept`.
+
+        >>> figure = lm("mpg ~ wt + qsec", dataset("mtcars")).plot_coefficients()
+        """
+        from lmpy.plots.intervals import plot_coefficients
+
+        return plot_coefficients(self._fit, estimates_of(self, "plot_coefficients", vcov), level, intercept)
