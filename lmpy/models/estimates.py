@@ -15,6 +15,8 @@ from lmpy.inference.coefficients import Covariance, estimates_of
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from lmpy.plots.canvas import Target
+
 
 class HasEstimates:
     _kind: ClassVar[Kind]
@@ -107,11 +109,15 @@ class HasEstimates:
 
         return plot_fit(self._fit, x, by, level)
 
-    def plot_coefficients(self, level: float = 0.95, vcov: Covariance = None, intercept: bool = False) -> Figure:
+    def plot_coefficients(
+        self, level: float = 0.95, vcov: Covariance = None, intercept: bool = False, *, ax: Target = None
+    ) -> Figure:
         """The estimates with their intervals at this `level`, perhaps under a robust `vcov` and with the `intercept`.
+
+        `ax` is your own axes or empty figure to draw on.
 
         >>> figure = lm("mpg ~ wt + qsec", dataset("mtcars")).plot_coefficients()
         """
         from lmpy.plots.intervals import plot_coefficients
 
-        return plot_coefficients(self._fit, estimates_of(self, "plot_coefficients", vcov), level, intercept)
+        return plot_coefficients(self._fit, estimates_of(self, "plot_coefficients", vcov), level, intercept, ax)

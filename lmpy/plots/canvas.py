@@ -2,42 +2,61 @@
 
 from __future__ import annotations
 
-import io
 import math
 from collections.abc import Sequence
 from typing import Any
 
 import matplotlib
+import numpy as np
 from matplotlib import pyplot
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 
 from lmpy.arrays import Array
+from lmpy.errors import LmpyError
 
 #: Keeps matplotlib from reading `$` and `_` in users' names as mathematics.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 ACCENT = "#d6336c"
 _MOST_CIRCLES = 5000
 
+#: Where a caller wants a plot: their axes, one for each panel, or an empty figure or subfigure to fill.
+Target = Axes | Sequence[Axes] | Array | Figure | SubFigure | None
+
 
 class _NotebookFigure(Figure):
     """A notebook shows a cell's last value and then every open figure; this one is shown once."""
 
-    def _ipython_display_(self) -> None:
-        from IPython.display import Image, display
-
-        picture = io.BytesIO()
-        self.savefig(picture, format="png")
-        display(Image(picture.getvalue()))
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+        # The empty bundle leaves the drawing to the notebook, in the formats that it is set to.
         pyplot.close(self)
+        return {}
 
 
-def panels(count: int, width: float = 4.6, height: float = 3.8) -> tuple[Figure, list[Axes]]:
+def panels(count: int, width: float = 4.6, height: float = 3.8, *, ax: Target = None) -> tuple[Figure, list[Axes]]:
+    """The figure to return and `count` axes to draw on: the caller's `ax`, or new ones of this size in inches."""
     columns = min(count, 2 if count <= 4 else 3)
     rows = math.ceil(count / columns)
-    kind = _NotebookFigure if "inline" in matplotlib.get_backend() else Figure
-    figure = pyplot.figure(figsize=(width * columns, height * rows), layout="constrained", FigureClass=kind)
-    return figure, [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
+    if ax is None:
+        kind = _NotebookFigure if "inline" in matplotlib.get_backend() else Figure
+        ax = pyplot.figure(figsize=(width * columns, height * rows), layout="constrained", FigureClass=kind)
+    if isinstance(ax, Figure | SubFigure):
+        if ax.axes:
+            raise LmpyError("the figure given as `ax` has axes already; pass an empty one, or the axes to draw on")
+        all_axes = [ax.add_subplot(rows, columns, i + 1) for i in range(count)]
+    else:
+        all_axes = list(np.ravel(np.array(ax, object)))
+    if not all(isinstance(each, Axes) for each in all_axes):
+        raise LmpyError(f"`ax` takes matplotlib axes, a list of them or a figure, not a {type(ax).__name__}")
+    if len(all_axes) != count:
+        raise LmpyError(f"`ax` needs one axes for each panel: this plot has {count}, and {len(all_axes)} were given")
+    return all_axes[0].figure.figure, all_axes
+
+
+def caption(all_axes: Sequence[Axes], text: str, ax: Target) -> None:
+    """A title above all the panels, unless they are only some of the caller's."""
+    if ax is None or isinstance(ax, Figure | SubFigure):
+        all_axes[0].figure.suptitle(text, fontsize="medium", **PLAIN)
 
 
 def name_axes(axes: Axes, title: str, x: str, y: str) -> None:

@@ -9,20 +9,20 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from lmpy.errors import LmpyError
-from lmpy.plots.canvas import ACCENT, PLAIN, name_axes, panels, points
+from lmpy.plots.canvas import ACCENT, PLAIN, Target, name_axes, panels, points
 from lmpy.validation import whole_number
 
 _MOST_LABELS = 200
 
 
-def scree_plot(sdev: pd.Series) -> Figure:
-    figure, (axes,) = panels(1, 6)
+def scree_plot(sdev: pd.Series, ax: Target = None) -> Figure:
+    figure, (axes,) = panels(1, 6, ax=ax)
     axes.bar(list(sdev.index[:10]), sdev.to_numpy()[:10] ** 2, color="0.7", edgecolor="0.2")
     name_axes(axes, "Scree plot", "", "Variances")
     return figure
 
 
-def biplot(sdev: pd.Series, rotation: pd.DataFrame, scores: pd.DataFrame, choices: Any) -> Figure:
+def biplot(sdev: pd.Series, rotation: pd.DataFrame, scores: pd.DataFrame, choices: Any, ax: Target = None) -> Figure:
     pair = [whole_number("choices", each, 1, scores.shape[1]) - 1 for each in np.atleast_1d(choices).tolist()]
     if len(pair) != 2 or not sdev.iloc[pair].all():
         raise LmpyError("'choices' must be two components that have some variance")
@@ -30,7 +30,7 @@ def biplot(sdev: pd.Series, rotation: pd.DataFrame, scores: pd.DataFrame, choice
     rows, variables = scores.to_numpy()[:, pair] / lengths, rotation.to_numpy()[:, pair] * lengths
     # The variables have axes of their own, at the top and right.
     ratio, reach = np.abs(variables).max() / np.abs(rows).max(), 1.15 * np.abs(rows).max()
-    figure, (axes,) = panels(1, 6.4, 6.4)
+    figure, (axes,) = panels(1, 6.4, 6.4, ax=ax)
     centred: dict[str, Any] = {"ha": "center", "va": "center", **PLAIN}
     if len(rows) > _MOST_LABELS:
         points(axes, rows[:, 0], rows[:, 1])

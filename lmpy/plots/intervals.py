@@ -13,23 +13,23 @@ from lmpy.errors import LmpyError
 from lmpy.fitting.estimates import Estimates
 from lmpy.fitting.fit import Fit
 from lmpy.inference.coefficients import confint
-from lmpy.plots.canvas import PLAIN, name_axes, panels
+from lmpy.plots.canvas import PLAIN, Target, name_axes, panels
 
 
-def plot_coefficients(fit: Fit, estimates: Estimates, level: float, intercept: bool) -> Figure:
+def plot_coefficients(fit: Fit, estimates: Estimates, level: float, intercept: bool, ax: Target = None) -> Figure:
     table = confint(estimates, level=level)
     table.insert(0, "estimate", fit.coefficients)
     table = table[~fit.solution.aliased & ((fit.design.assign > 0) | intercept)]
     if table.empty:
         raise LmpyError("the fit has no coefficients to plot; for its intercept, pass intercept=True")
-    figure, (axes,) = panels(1, 6, _height(len(table)))
+    figure, (axes,) = panels(1, 6, _height(len(table)), ax=ax)
     _draw(axes, table)
     name_axes(axes, f"Coefficients for {fit.response_name}", f"Estimate and {100 * level:g}% confidence interval", "")
     return figure
 
 
-def plot_differences(tables: Mapping[str, pd.DataFrame], level: float) -> Figure:
-    figure, all_axes = panels(len(tables), 5, _height(max(map(len, tables.values()))))
+def plot_differences(tables: Mapping[str, pd.DataFrame], level: float, ax: Target = None) -> Figure:
+    figure, all_axes = panels(len(tables), 5, _height(max(map(len, tables.values()))), ax=ax)
     for axes, (term, table) in zip(all_axes, tables.items(), strict=True):
         _draw(axes, table)
         name_axes(axes, f"{100 * level:g}% family-wise confidence level", f"Differences in mean levels of {term}", "")

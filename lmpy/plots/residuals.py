@@ -18,7 +18,7 @@ from lmpy.diagnostics.influence import Influence
 from lmpy.errors import LmpyError, listing, warn
 from lmpy.fitting.fit import Fit
 from lmpy.formula.deparse import column_label
-from lmpy.plots.canvas import ACCENT, PLAIN, name_axes, panels, points
+from lmpy.plots.canvas import ACCENT, PLAIN, Target, caption, name_axes, panels, points
 from lmpy.plots.lowess import lowess
 from lmpy.validation import whole_number
 
@@ -76,7 +76,7 @@ class _Rows:
 
 
 @ieee
-def diagnostic_plots(fit: Fit, which: int | Sequence[int], id_n: int) -> Figure:
+def diagnostic_plots(fit: Fit, which: int | Sequence[int], id_n: int, ax: Target = None) -> Figure:
     numbers = sorted({whole_number("which", each, 1, 6) for each in np.atleast_1d(which).tolist()})
     if not numbers:
         raise LmpyError("'which' must name at least one of the panels 1 to 6")
@@ -97,13 +97,13 @@ def diagnostic_plots(fit: Fit, which: int | Sequence[int], id_n: int) -> Figure:
         influence.cooks_distance[kept],
         whole_number("id_n", id_n, 0),
     )
-    figure, all_axes = panels(len(numbers))
+    figure, all_axes = panels(len(numbers), ax=ax)
     for number, axes in zip(numbers, all_axes, strict=True):
         _PANELS[number - 1](axes, rows)
-    caption = textwrap.shorten(
+    call = textwrap.shorten(
         f"{fit.request.function}({fit.terms.formula})", 50 * min(2, len(numbers)), placeholder=" ..."
     )
-    figure.suptitle(caption, fontsize="medium", **PLAIN)
+    caption(all_axes, call, ax)
     return figure
 
 

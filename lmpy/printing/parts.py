@@ -57,6 +57,8 @@ class Column:
     left: bool = False
     #: Marks, such as significance stars, that annotate the column before.
     marks: bool = False
+    #: Whether the cells' control characters are spelled out already, as in quoted strings.
+    verbatim: bool = False
 
 
 @dataclass(frozen=True)

@@ -84,7 +84,7 @@ def _aligned(column: Column) -> list[str]:
     if (joined := "".join(texts)).isascii() and escaped(joined) is joined:
         width = max(map(len, texts))
         return [text.ljust(width) if column.left else text.rjust(width) for text in texts]
-    texts = list(map(escaped, texts))
+    texts = texts if column.verbatim else list(map(escaped, texts))
     width = max(map(display_width, texts))
     return [_pad(text, width, column.left) for text in texts]
 
@@ -120,8 +120,9 @@ def _named_lines(vector: Vector, names: Sequence[str], width: int) -> Iterator[s
 
 
 def _indexed_lines(cells: Sequence[str], width: int) -> Iterator[str]:
-    label_width = len(f"[{len(cells)}]")
-    per_line = max(1, (width - label_width) // (len(cells[0]) + 1))
+    label_width, cell_width = len(f"[{len(cells)}]"), max(map(display_width, cells))
+    cells = [_pad(cell, cell_width) for cell in cells]
+    per_line = max(1, (width - label_width) // (cell_width + 1))
     for start in range(0, len(cells), per_line):
         yield " ".join([f"[{start + 1}]".rjust(label_width), *cells[start : start + per_line]])
 

@@ -1,3 +1,5 @@
 """Public names: reports."""
 
-__all__: list[str] = []
+from lmpy.reports.objects import rprint
+
+__all__ = ["rprint"]

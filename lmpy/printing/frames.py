@@ -1,0 +1,109 @@
+"""pandas columns of any type as R formats them, and a frame as R prints a data frame."""
+
+from __future__ import annotations
+
+import datetime
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmpy.printing.numbers import Printed, as_character, count, format_numbers, with_na
+from lmpy.printing.parts import Column, Table
+
+#: A column's cells. None is a missing text, level or time, which R spells differently from place to place.
+Cells = Sequence[str | None]
+
+_SECONDS_IN = {"days": 86_400, "hours": 3600, "mins": 60}
+_TYPE_OF_OBJECTS = {
+    "boolean": "boolean",
+    "empty": "boolean",
+    "floating": "Float64",
+    "mixed-integer-float": "Float64",
+    "decimal": "Float64",
+    "timedelta": "timedelta64[us]",
+}
+
+
+def data_frame_table(frame: pd.DataFrame, rows: Sequence[str] | None, digits: int | None = None) -> Table:
+    """R's print of a data frame under these row labels; without `rows`, as with `row.names = FALSE`."""
+    columns = [Column(label_text(name), _in_frame(typed(column), digits)) for name, column in frame.items()]
+    return Table([""] * len(frame) if rows is None else rows, columns)
+
+
+def typed(column: pd.Series) -> pd.Series:
+    """The column with the type of its contents, where pandas holds them as plain objects."""
+    if column.dtype != object:
+        return column
+    contents = pd.api.types.infer_dtype(column)
+    return column.astype(_TYPE_OF_OBJECTS[contents]) if contents in _TYPE_OF_OBJECTS else column.infer_objects()
+
+
+def is_number_column(column: pd.Series) -> bool:
+    """Whether R prints the cells bare and flush right: numbers, flags and spans of time."""
+    return column.dtype.kind in "biufcm" or pd.api.types.infer_dtype(column) == "integer"
+
+
+def format_column(column: pd.Series, digits: int | None = None) -> Cells:
+    """R's `format` of a `typed` column, without padding. Spans of time are numbers of their `span_unit`."""
+    match column.dtype.kind:
+        case "f":
+            return format_numbers(with_na(column.to_numpy(float, na_value=np.nan).tolist()), digits)
+        case "m":
+            return format_column(column.dt.total_seconds() / _SECONDS_IN.get(span_unit(column), 1), digits)
+        case "c":
+            return _complex_cells(column.to_numpy(), digits)
+    missing = Printed("NA") if is_number_column(column) else None
+    if column.dtype.kind == "M":
+        values = column.dt.strftime("%Y-%m-%d" if _are_days(column.dropna()) else "%Y-%m-%d %H:%M:%S")
+    else:
+        values = column
+    shown = count if missing and column.dtype.kind != "b" else label_text
+    return [missing if gone else shown(value) for value, gone in zip(values.tolist(), column.isna(), strict=True)]
+
+
+def span_unit(spans: pd.Series) -> str:
+    """The longest unit that the shortest span fills."""
+    shortest = spans.dt.total_seconds().abs().min()
+    return next((unit for unit, seconds in _SECONDS_IN.items() if pd.notna(shortest) and shortest >= seconds), "secs")
+
+
+def label_text(value: Any) -> str:
+    """One value as R's `as.character` writes it; the parts of a tuple are joined as R joins crossed levels."""
+    match value:
+        case str():
+            return value
+        case bool() | np.bool_():
+            return "TRUE" if value else "FALSE"
+        case int() | np.integer():
+            return str(value)
+        case Real():
+            return as_character(float(value))
+        case datetime.datetime():
+            return value.strftime("%Y-%m-%d %H:%M:%S").removesuffix(" 00:00:00")
+        case tuple():
+            return ".".join(map(label_text, value))
+        case list() | np.ndarray():
+            return ", ".join(map(label_text, value))
+    return str(value)
+
+
+def _in_frame(column: pd.Series, digits: int | None) -> list[str]:
+    cells = ["<NA>" if cell is None else cell for cell in format_column(column, digits)]
+    if column.dtype.kind == "m":
+        unit = span_unit(column)
+        return [f"{cell} {unit}" for cell in cells]
+    return cells
+
+
+def _are_days(times: pd.Series) -> bool:
+    return not (times.dt.hour.any() or times.dt.minute.any() or times.dt.second.any())
+
+
+def _complex_cells(values: Any, digits: int | None) -> list[str]:
+    known = values[~np.isnan(values)]
+    real, imaginary = format_numbers(known.real, digits), format_numbers(np.abs(known.imag), digits)
+    texts = (f"{a}{'-' if z.imag < 0 else '+'}{b}i" for z, a, b in zip(known, real, imaginary, strict=True))
+    return ["NA" if np.isnan(value) else next(texts) for value in values]

@@ -1,0 +1,165 @@
+"""Plain numbers, arrays and pandas objects, as R prints a vector, a matrix or a data frame."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmpy.data.scope import as_frame
+from lmpy.errors import LmpyError
+from lmpy.printing.frames import data_frame_table, format_column, is_number_column, label_text, span_unit, typed
+from lmpy.printing.numbers import count
+from lmpy.printing.parts import BLANK, Column, Line, Part, Table, Vector
+from lmpy.printing.result import Result
+from lmpy.printing.tables import position_labels
+from lmpy.printing.text import display_width, escaped, render_text
+from lmpy.settings import current, options
+
+#: R's `max.print`.
+_MOST_CELLS = 99_999
+_EMPTY_TYPES = {"b": "logical", "i": "integer", "u": "integer", "f": "numeric", "c": "complex"}
+
+
+def rprint(x: object, *, digits: int | None = None) -> None:
+    """Print `x` as R would, with `digits` significant digits (by default, those of `options`).
+
+    A number or list prints as a vector, a Series or dict as a named vector, an array as a matrix, and a frame as a
+    data frame. NaN prints as NA. Whole numbers in an index without a name are taken for pandas' row numbers, and are
+    counted from 1.
+
+    >>> fit = lm("mpg ~ wt + disp", dataset("mtcars"))
+    >>> rprint(fit.aic())
+    [1] 164.1678
+    >>> rprint(fit.confint(), digits=4)
+                   2.5 %    97.5 %
+    (Intercept) 30.53357 39.387534
+    wt          -5.73174 -0.969909
+    disp        -0.03652  0.001072
+    """
+    with options() if digits is None else options(digits=digits):
+        print(x if isinstance(x, Result) else render_text(object_parts(x)))
+
+
+def object_parts(x: Any, from_one: bool = True) -> list[Part]:
+    """The layout of `x`. `from_one` says whether whole numbers in an index without a name are counted from 1."""
+    if x is None:
+        return [Line("NULL")]
+    if isinstance(x, Mapping) and all(map(pd.api.types.is_scalar, x.values())):
+        x = pd.Series(x)
+    if isinstance(x, pd.Series):
+        return _vector(x, _row_labels(x.index[: _MOST_CELLS + 1], from_one))
+    if isinstance(x, pd.Index | pd.api.extensions.ExtensionArray):
+        return _vector(pd.Series(x), None)
+    if pd.api.types.is_scalar(x):
+        return _vector(pd.Series([x]), None)
+    if isinstance(x, Sequence) and all(map(pd.api.types.is_scalar, x)):
+        return _vector(pd.Series(list(x), dtype=object), None)
+    if isinstance(x, np.ndarray | Sequence):
+        return _array(x)
+    if isinstance(x, Mapping) or hasattr(x, "columns"):
+        return _data_frame(x if isinstance(x, pd.DataFrame) else as_frame(x), from_one)
+    raise LmpyError(f"rprint takes a number, text, a list, an array, a Series or a frame, not a {type(x).__name__}")
+
+
+def _row_labels(index: pd.Index, from_one: bool) -> list[str]:
+    if from_one and index.dtype.kind in "iu" and index.name is None:
+        index = index + 1
+    return ["<NA>" if pd.isna(label) is True else label_text(label) for label in index.tolist()]
+
+
+def _omitted(number: int, what: str) -> list[Part]:
+    return [Line(" [ reached 'max' / getOption(\"max.print\") -- omitted ", count(number), f" {what} ]")]
+
+
+def _data_frame(frame: pd.DataFrame, from_one: bool) -> list[Part]:
+    height, width = frame.shape
+    if not width:
+        return [Line("data frame with 0 columns and ", count(height), " row" if height == 1 else " rows")]
+    if not height:
+        names = _flush_left([label_text(name) for name in frame.columns])
+        return [Vector(None, names), Line("<0 rows> (or 0-length row.names)")]
+    shown = frame.iloc[: _MOST_CELLS // width]
+    table = data_frame_table(shown, _row_labels(shown.index, from_one))
+    return [table, *(_omitted(height - len(shown), "rows") if len(shown) < height else [])]
+
+
+def _vector(values: pd.Series, names: list[str] | None) -> list[Part]:
+    if len(values) > _MOST_CELLS + 1:
+        shown = _vector(values.iloc[:_MOST_CELLS], names and names[:_MOST_CELLS])
+        return [*shown, *_omitted(len(values) - _MOST_CELLS, "entries")]
+    values = typed(values)
+    is_factor = isinstance(values.dtype, pd.CategoricalDtype)
+    if values.empty and not is_factor:
+        return [Line(f"{_EMPTY_TYPES.get(values.dtype.kind, 'character')}(0)")]
+    if is_factor:
+        cells = ["<NA>" if cell is None else escaped(cell) for cell in format_column(values)]
+    else:
+        cells = _bare_or_quoted(values)
+    if not names and not is_number_column(values):
+        cells = _flush_left(cells)
+    if is_factor:
+        return [Vector(names, cells) if cells else Line("factor()"), _levels_line(values.dtype)]
+    if values.dtype.kind != "m":
+        return [Vector(names, cells)]
+    if len(cells) == 1:
+        return [Line("Time difference of ", cells[0], f" {span_unit(values)}")]
+    return [Line(f"Time differences in {span_unit(values)}"), Vector(names, cells)]
+
+
+def _bare_or_quoted(values: pd.Series) -> list[str]:
+    cells = format_column(values)
+    if is_number_column(values):
+        return [cell or "NA" for cell in cells]
+    if values.dtype.kind == "M" and values.dt.tz is not None:
+        cells = [cell and f"{cell} {zone}" for cell, zone in zip(cells, values.dt.strftime("%Z"), strict=True)]
+    return ["NA" if cell is None else '"' + escaped(cell).replace('"', '\\"') + '"' for cell in cells]
+
+
+def _flush_left(cells: Sequence[str]) -> list[str]:
+    width = max(map(display_width, cells), default=0)
+    return [cell + " " * (width - display_width(cell)) for cell in cells]
+
+
+def _levels_line(factor: pd.CategoricalDtype) -> Line:
+    """The levels that fit in the console less 15 columns; where some do not, the last takes the place of one."""
+    levels, between = [escaped(label_text(level)) for level in factor.categories], " < " if factor.ordered else " "
+    ends = itertools.accumulate(display_width(level) + len(between) for level in levels)
+    fitting = sum(end <= current().width - 15 for end in ends)
+    if fitting == len(levels) or len(levels) == 1:
+        return Line("Levels: " + between.join(levels))
+    shown = [*levels[: fitting - 1], "...", levels[-1]] if fitting > 1 else [levels[0], "..."]
+    return Line(count(len(levels)), " Levels: " + between.join(shown))
+
+
+def _array(given: Any) -> list[Part]:
+    try:
+        array = np.asarray(given)
+    except ValueError:
+        raise LmpyError("rprint takes nested lists only if they are all of one length, as a matrix's rows") from None
+    if array.ndim < 2:
+        return _vector(pd.Series(array.reshape(-1)), None)
+    if array.ndim == 2:
+        return _matrix(array)
+    parts: list[Part] = []
+    for backwards in np.ndindex(*array.shape[:1:-1]):
+        place = backwards[::-1]
+        parts += [Line(", , " + ", ".join(str(i + 1) for i in place)), BLANK, *_matrix(array[:, :, *place]), BLANK]
+    return parts
+
+
+def _matrix(array: Any) -> list[Part]:
+    height, width = array.shape
+    if not height and not width:
+        return [Line("<0 x 0 matrix>")]
+    shown = min(height, _MOST_CELLS // max(1, width))
+    values = [typed(pd.Series(column)) for column in array[:shown].T]
+    columns = [
+        Column(f"[,{j + 1}]", _bare_or_quoted(column), left=not is_number_column(column), verbatim=True)
+        for j, column in enumerate(values)
+    ]
+    table = Table(position_labels(height, "[{},]")[:shown], columns)
+    return [table, *(_omitted(height - shown, "rows") if shown < height else [])]
