@@ -10,9 +10,11 @@ import numpy as np
 import pandas as pd
 
 from lmpy.data import distributed
-from lmpy.data.callsite import caller_variables
+from lmpy.data.callsite import caller_values
 from lmpy.data.columns import to_value
-from lmpy.data.scope import Scope, aligned, as_frame, is_reserved, reserved_name, snapshot
+from lmpy.data.containers import aligned, as_table
+from lmpy.data.scope import Scope, is_reserved, reserved_name, snapshot
+from lmpy.data.tables import PandasTable
 from lmpy.errors import LmpyError
 from lmpy.formula.tree import Name, Node, names_in
 
@@ -24,8 +26,9 @@ def with_data(scope: Scope, data: Any, argument: str) -> Scope:
     matrices = {}
     if isinstance(data, Mapping):
         matrices = snapshot({str(name): each for name, each in data.items() if getattr(each, "ndim", 1) == 2})
-        data = {name: _placeholder(each) if str(name) in matrices else each for name, each in data.items()}
-    return replace(scope, data=as_frame(data, argument), matrices=matrices, partitions=None, cut_down=False)
+        if matrices:
+            data = {name: _placeholder(each) if str(name) in matrices else each for name, each in data.items()}
+    return Scope(as_table(data, argument), scope.env, scope.data_name, matrices)
 
 
 def _placeholder(matrix: Any) -> Any:
@@ -38,30 +41,29 @@ def with_array(scope: Scope, argument: str, given: Any) -> tuple[Scope, Node]:
     name = reserved_name(argument)
     if scope.partitions is not None or distributed.is_dask(given):
         return distributed.with_column(scope, name, given), Name(name)
-    value = to_value(aligned(given, scope.data.index, argument) if isinstance(given, pd.Series) else given, argument)
+    value = to_value(aligned(given, scope.index, argument) if isinstance(given, pd.Series) else given, argument)
     if argument == "subset" and value.kind != "logical":
         raise LmpyError(
             "'subset' must be a mask of True and False, or R code in a string. A list of row numbers could count from "
             '0 or from 1: write subset="c(1, 2, 3)" to count from 1 as R does'
         )
-    if len(value) != len(scope.data):
-        raise LmpyError(f"variable lengths differ (found for '{name}'): {len(value)}, not {len(scope.data)}")
+    if len(value) != scope.size:
+        raise LmpyError(f"variable lengths differ (found for '{name}'): {len(value)}, not {scope.size}")
     return scope.with_values(snapshot({name: given})), Name(name)
 
 
 def with_caller_arrays(scope: Scope, nodes: list[Node]) -> Scope:
     """Without `data`, the caller's arrays, Series and frames count, and the first of them gives the rows."""
     names = [name for node in nodes for name in names_in(node) if not is_reserved(name)]
-    variables = caller_variables()
-    kinds = (np.ndarray, pd.Series, pd.DataFrame, pd.Categorical, pd.Index, list, tuple, range)
-    found = {
-        name: variables[name] for name in names if name not in scope.env and isinstance(variables.get(name), kinds)
-    }
-    scope = scope.with_values(snapshot(found))
-    arrays = [scope.env[name] for name in names if isinstance(scope.env.get(name), kinds) and np.ndim(scope.env[name])]
-    if len(scope.data) or not arrays:
+    scope = scope.with_values(snapshot(caller_values([name for name in names if name not in scope.env], _is_array)))
+    arrays = [scope.env[name] for name in names if _is_array(scope.env.get(name)) and np.ndim(scope.env[name])]
+    if scope.size or not arrays:
         return scope
     labelled = (each for each in arrays if isinstance(each, pd.Series | pd.DataFrame) and len(each) == len(arrays[0]))
-    return replace(
-        scope, data=pd.DataFrame(index=next((each.index for each in labelled), pd.RangeIndex(len(arrays[0]))))
-    )
+    index = next((each.index for each in labelled), pd.RangeIndex(len(arrays[0])))
+    return replace(scope, table=PandasTable(pd.DataFrame(index=index)))
+
+
+def _is_array(value: Any) -> bool:
+    kinds = (np.ndarray, pd.Series, pd.DataFrame, pd.api.extensions.ExtensionArray, pd.Index, list, tuple, range)
+    return isinstance(value, kinds) or hasattr(type(value), "to_pandas")

@@ -4,14 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import importlib.util
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, TypeVar
+
+import pandas as pd
 
 from lmpy.arrays import ieee
 from lmpy.data.chunks import Chunks
-from lmpy.data.scope import Scope, aligned, as_frame
+from lmpy.data.containers import aligned, as_table
+from lmpy.data.dask_text import refuse_false_text, stringified
+from lmpy.data.fingerprints import Fingerprint, added_prints, fingerprint, require_same
+from lmpy.data.scope import Scope, is_reserved
 from lmpy.errors import LmpyError
 from lmpy.settings import Options, current, options
 
@@ -30,7 +36,7 @@ def partitioned(scope: Scope, frame: Any) -> Scope:
     if frame.ndim != 2:
         raise LmpyError("the data must be a Dask DataFrame, not a Series")
     # Assigning a column changes a Dask frame in place, so keep another handle on it.
-    return replace(scope, data=as_frame(frame._meta), matrices={}, partitions=Columns(frame.copy(), {}))
+    return Scope(as_table(frame._meta), scope.env, scope.data_name, partitions=Columns(frame.copy(), {}))
 
 
 def with_column(scope: Scope, name: str, series: Any) -> Scope:
@@ -42,8 +48,8 @@ def with_column(scope: Scope, name: str, series: Any) -> Scope:
         )
     if series.ndim != 1 or series.divisions != columns.frame.divisions:
         raise LmpyError(f"{name} must be a Series that is partitioned like the data; or give R code as a string")
-    added = Columns(columns.frame, {**columns.added, name: series.copy()})
-    return replace(scope, data=scope.data.assign(**{name: series._meta}), partitions=added)
+    added = replace(columns, added={**columns.added, name: series.copy()})
+    return replace(scope, table=as_table(scope.data.assign(**{name: series._meta})), partitions=added)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,13 +58,47 @@ class Columns:
 
     frame: Any
     added: Mapping[str, Any]
+    #: What the passes so far have found the frame's own columns to hold.
+    seen: Fingerprint = field(default_factory=dict)
+    #: What is done to each partition first, and the columns that it needs.
+    filters: tuple[Callable[[Any], Any], ...] = ()
+    filter_labels: tuple[Any, ...] = ()
 
     def __call__(self, labels: list[Any]) -> Chunks[Any]:
-        frame = self.frame[[label for label in labels if label not in self.added] or list(self.frame.columns[:1])]
+        labels = [*labels, *self.filter_labels]
+        frame = self._selected(labels)
+        if text := [label for label, dtype in frame.dtypes.items() if isinstance(dtype, pd.StringDtype)]:
+            refuse_false_text(frame, text, self._stringified)
         for name in self.added.keys() & set(labels):
             series = self.added[name]
             frame = frame.map_partitions(_beside, series, name, meta=_beside(frame._meta, series._meta, name))
-        return Partitions(frame, ())
+        return Partitions(frame, self.filters, self.seen)
+
+    def cut_to(self, labels: list[Any]) -> Columns:
+        labels = [*labels, *self.filter_labels]
+        added = {name: _detached(series) for name, series in self.added.items() if name in labels}
+        return replace(self, frame=_detached(self._selected(labels)), added=added)
+
+    def filtered(self, labels: list[Any], keep: Callable[[Any], Any]) -> Columns:
+        return replace(self, filters=(*self.filters, keep), filter_labels=(*self.filter_labels, *labels))
+
+    def _selected(self, labels: list[Any]) -> Any:
+        # In the frame's own order, without which Dask fails after `categorize`.
+        columns = self.frame.columns
+        return self.frame[list(columns[columns.isin(labels)]) or list(columns[:1])]
+
+    @functools.cached_property
+    def _stringified(self) -> dict[Any, Any]:
+        return stringified(self.frame)
+
+
+def _detached(frame: Any) -> Any:
+    """The same frame as bare tasks. Its expression holds the whole of a pandas source, unused columns too."""
+    from dask.dataframe import from_delayed
+
+    parts = frame.to_delayed()
+    divisions = frame.divisions if frame.known_divisions and len(parts) == frame.npartitions else None
+    return from_delayed(parts, meta=frame._meta, divisions=divisions, verify_meta=False)
 
 
 def _beside(piece: Any, series: Any, name: str) -> Any:
@@ -69,20 +109,25 @@ def _beside(piece: Any, series: Any, name: str) -> Any:
 class Partitions(Chunks[Piece_co]):
     frame: Any
     steps: tuple[Callable[[Any], Any], ...]
+    seen: Fingerprint
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Partitions, (_detached(self.frame), self.steps, self.seen)
 
     def map(self, function: Callable[[Piece_co], T]) -> Chunks[T]:
-        return Partitions(self.frame, (*self.steps, function))
+        return Partitions(self.frame, (*self.steps, function), self.seen)
 
     def reduce(self, summarise: Callable[[Piece_co], T], merge: Callable[[T, T], T]) -> T:
         from dask import delayed
 
         # One task holds the steps, so that they travel to each worker once.
         steps = delayed(_Steps((*self.steps, summarise), current()), traverse=False, pure=False)
-        level = [delayed(_run, pure=False)(steps, piece) for piece in self.frame.to_delayed()]
-        merged = delayed(ieee(lambda *summaries: functools.reduce(merge, summaries)), name="merge", pure=False)
+        level = [delayed(_summarised, pure=False)(steps, piece) for piece in self.frame.to_delayed()]
+        merged = delayed(functools.partial(_merged, merge), name="merge", pure=False)
         while len(level) > 1:
             level = [merged(*level[i : i + _MERGED_AT_ONCE]) for i in range(0, len(level), _MERGED_AT_ONCE)]
-        result: T = _computed(level[0])
+        found, result = _computed(level[0])
+        require_same(self.seen, found)
         return result
 
     def collection(self) -> Any:
@@ -105,6 +150,18 @@ def _run(steps: _Steps, piece: Any) -> Any:
     return piece
 
 
+def _summarised(steps: _Steps, piece: Any) -> tuple[Fingerprint, Any]:
+    # An array given as an argument may be another one next time.
+    own = [label for label in piece.columns if not is_reserved(label)]
+    return fingerprint(piece, own), _run(steps, piece)
+
+
+@ieee
+def _merged(merge: Callable[[T, T], T], *parts: tuple[Fingerprint, T]) -> tuple[Fingerprint, T]:
+    prints, summaries = zip(*parts, strict=True)
+    return functools.reduce(added_prints, prints), functools.reduce(merge, summaries)
+
+
 def _computed(task: Any) -> Any:
     """Compute, with Dask's progress bar if it takes long and someone is watching."""
     if not (sys.stdout.isatty() or "ipykernel" in sys.modules):
@@ -121,7 +178,8 @@ def _computed(task: Any) -> Any:
     try:
         wait(future, timeout=_QUIET_SECONDS)
     except TimeoutError:
-        progress(future)
+        # Dask's bar for notebooks is a widget; the one in text needs nothing.
+        progress(future, notebook=None if importlib.util.find_spec("ipywidgets") else False)
     return future.result()
 
 

@@ -3,80 +3,175 @@
 from __future__ import annotations
 
 import copy
+import operator
 import unicodedata
-from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from typing import Any
+from functools import partial
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
+from lmpy.arrays import Array
 from lmpy.data.chunks import Chunks, InMemory
-from lmpy.errors import LmpyError, listing
+from lmpy.data.containers import COPIES_ON_WRITE, as_array, as_table
+from lmpy.data.containers import aligned as aligned
+from lmpy.data.tables import PandasTable, SomeRows, Table
+from lmpy.errors import LmpyError
 
 NO_DATA = pd.DataFrame()
-_COPIES_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
+#: The type of a column that only keeps the others in their places. It takes no room.
+_NOT_KEPT = pd.SparseDtype(object, "(a column that the pickled fit did not keep)")
+
+
+class Partitioned(Protocol):
+    def __call__(self, labels: list[Any]) -> Chunks[pd.DataFrame]:
+        """The partitions, with only these columns."""
+
+    def cut_to(self, labels: list[Any]) -> Partitioned:
+        """The same, unable to give any other columns."""
+
+    def filtered(self, labels: list[Any], keep: Callable[[pd.DataFrame], pd.DataFrame]) -> Partitioned:
+        """The rows that `keep` leaves of each partition, from its columns with these labels."""
 
 
 @dataclass(frozen=True, eq=False)
 class Scope:
-    #: The data; for partitioned data, its columns with no rows.
-    data: pd.DataFrame
+    #: The data, or a pandas frame of it; for partitioned data, its columns with no rows.
+    table: Table
     env: Mapping[str, Any] = field(default_factory=dict)
     data_name: str | None = None
     #: Columns of the data that are themselves matrices, which a pandas frame cannot hold.
     matrices: Mapping[str, Any] = field(default_factory=dict)
-    #: For partitioned data: gives the partitions, cut down to some columns.
-    partitions: Callable[[list[Any]], Chunks[pd.DataFrame]] | None = None
+    partitions: Partitioned | None = None
     #: Whether the data has lost columns, as it does when a fit is pickled or saved.
     cut_down: bool = False
 
-    @cached_property
-    def labels(self) -> dict[str, Any]:
-        """Each column's label in the data, under the name that a formula calls it by."""
-        return {str(label): label for label in self.data.columns.tolist()}
+    def __post_init__(self) -> None:
+        if isinstance(self.table, pd.DataFrame):
+            object.__setattr__(self, "table", PandasTable(self.table))
 
-    @cached_property
-    def _repeated(self) -> set[str]:
-        if len(self.labels) == self.data.shape[1]:
-            return set()
-        return {name for name, times in Counter(map(str, self.data.columns)).items() if times > 1}
+    @property
+    def data(self) -> pd.DataFrame:
+        """All the data in pandas. For any other kind of frame, this converts every column."""
+        return self.table.frame
+
+    @property
+    def size(self) -> int:
+        return self.table.size
+
+    @property
+    def index(self) -> pd.Index:
+        return self.table.index
+
+    @property
+    def labels(self) -> Mapping[str, Any]:
+        """Each column's label in the data, under the name that a formula calls it by."""
+        return self.table
 
     def column_name(self, name: str) -> str | None:
         """The column that `name` means. An accent typed in one Unicode form finds a column saved in the other."""
-        forms = [name] if name.isascii() else [name, *(unicodedata.normalize(form, name) for form in ("NFC", "NFD"))]
-        return next((form for form in forms if form in self.labels), None)
+        if name in self.table:
+            return name
+        forms = () if name.isascii() else (unicodedata.normalize(form, name) for form in ("NFC", "NFD"))
+        return next((form for form in forms if form in self.table), None)
 
     def column(self, name: str) -> Any:
-        if name in self._repeated:
-            raise LmpyError(f"the data has more than one column called '{name}'; rename or drop all but one")
+        """A Series or an array, or a matrix."""
         if name in self.matrices:
             matrix = self.matrices[name]
-            return aligned(matrix, self.data.index, name) if isinstance(matrix, pd.DataFrame) else matrix
-        return self.data[self.labels[name]]
+            return aligned(matrix, self.index, name) if isinstance(matrix, pd.DataFrame) else matrix
+        column = self.table.column(name)
+        if isinstance(dtype := column.dtype, pd.SparseDtype) and dtype == _NOT_KEPT:
+            raise LmpyError(
+                f"a pickled fit does not keep the column '{name}': give the data again, as in update(..., data=...)"
+            )
+        return column
+
+    def load(self, names: Iterable[str]) -> None:
+        """Notice of the names that will be looked up, so that a lazy frame runs its query once for them all."""
+        self.table.load(self._columns_among(names))
+
+    def _columns_among(self, names: Iterable[str]) -> Iterable[str]:
+        return (column for name in names if (column := self.column_name(name)) is not None)
 
     def pieces(self, names: Collection[str]) -> Chunks[Scope]:
         """The scope of each partition, which reads only the named columns; in memory, this scope."""
         if self.partitions is None:
             return InMemory(self)
-        used = [self.labels[name] for name in dict.fromkeys(map(self.column_name, names)) if name is not None]
-        return self.partitions(used).map(partial(Scope, env=self.env, data_name=self.data_name))
+        return self.partitions(self._labels_of(names)).map(partial(Scope, env=self.env, data_name=self.data_name))
 
-    def cut_to(self, names: Collection[str]) -> Scope:
-        """Only the columns and the entries of `env` that have these names."""
-        wanted = {*names, *map(self.column_name, names)}
+    def _labels_of(self, names: Iterable[str]) -> list[Any]:
+        return [self.table[name] for name in dict.fromkeys(self._columns_among(names))]
 
-        def cut(frame: pd.DataFrame) -> pd.DataFrame:
-            return frame.loc[:, [str(label) in wanted for label in frame.columns]]
+    def take(self, positions: Array, per_row: Collection[str] = ()) -> Scope:
+        """Some rows of data in memory. `per_row` names what else in `env` has one value a row."""
 
-        env = {name: value for name, value in self.env.items() if name in wanted}
+        def rows_of(name: str, value: Any) -> Any:
+            if isinstance(value, pd.Series | pd.DataFrame):
+                return aligned(value, self.index, name).iloc[positions]
+            return [value[i] for i in positions] if isinstance(value, list | tuple | range) else value[positions]
+
+        env = {
+            name: rows_of(name, value) if is_reserved(name) or (name in per_row and self._has_rows(value)) else value
+            for name, value in self.env.items()
+        }
+        matrices = {name: rows_of(name, value) for name, value in self.matrices.items()}
+        return Scope(SomeRows(self.table, positions), env, self.data_name, matrices, None, self.cut_down)
+
+    def _has_rows(self, value: Any) -> bool:
+        return isinstance(value, pd.Series) or (hasattr(value, "__len__") and len(value) == self.size)
+
+    def where(self, mask_of: Callable[[Scope], Array], names: Collection[str]) -> Scope:
+        """The rows of partitioned data for which `mask_of`, which reads the named columns of a partition, is true."""
+        assert self.partitions is not None
+        keep = partial(_masked, mask_of, self.env, self.data_name)
+        return replace(self, partitions=self.partitions.filtered(self._labels_of(names), keep))
+
+    def collected(self, names: Collection[str]) -> Scope:
+        """The named columns of partitioned data, gathered in memory in their order."""
+        if self.partitions is None:
+            return self
+        frame = pd.concat(self.partitions(self._labels_of(names)).reduce(lambda piece: [piece], operator.add))
+        # An argument's array is a column of partitioned data, and an entry of `env` in memory.
+        arrays = {name: frame.pop(name).array for name in list(frame) if is_reserved(name)}
+        return Scope(PandasTable(frame), {**self.env, **arrays}, self.data_name)
+
+    def cut_to(self, names: Collection[str], frames: Collection[str] = ()) -> Scope:
+        """Only the columns and the entries of `env` that have these names.
+
+        `frames` are the names that stood for a whole data frame. Such a frame keeps a blank for each other column,
+        so that `df[, 2]` still means what it did.
+        """
+        wanted = {*names, *self._columns_among(names)}
+        table = _cut(self.table, wanted, self.data_name in frames and self.data_name not in self.env)
+        env = {
+            name: _cut(PandasTable(value), wanted, True).frame if name in frames and np.ndim(value) == 2 else value
+            for name, value in self.env.items()
+            if name in wanted
+        }
         matrices = {name: value for name, value in self.matrices.items() if name in wanted}
-        return replace(self, data=cut(self.data), env=env, matrices=matrices, cut_down=True)
+        partitions = self.partitions and self.partitions.cut_to([table[name] for name in table if name in wanted])
+        return Scope(table, env, self.data_name, matrices, partitions, cut_down=True)
 
     def with_values(self, values: Mapping[str, Any]) -> Scope:
         return replace(self, env={**self.env, **values})
+
+
+def _masked(mask_of: Callable[[Scope], Array], env: Mapping[str, Any], name: str | None, piece: Any) -> pd.DataFrame:
+    return piece.loc[mask_of(Scope(piece, env, name))]
+
+
+def _cut(table: Table, wanted: Collection[str], keeps_places: bool) -> PandasTable:
+    frame = table.select(name for name in table if name in wanted)
+    if keeps_places:
+        blank = pd.arrays.SparseArray(np.full(table.size, _NOT_KEPT.fill_value, object), dtype=_NOT_KEPT)
+        kept = (column.array for _, column in frame.items())
+        labels = table.all_labels()
+        columns = [next(kept) if str(label) in wanted else blank for label in labels]
+        frame = pd.DataFrame(dict(enumerate(columns)), table.index).set_axis(labels, axis=1)
+    return PandasTable(frame)
 
 
 def reserved_name(argument: str) -> str:
@@ -89,34 +184,8 @@ def is_reserved(name: str) -> bool:
 
 
 def as_frame(data: Any, argument: str = "data") -> pd.DataFrame:
-    """The data as a pandas frame that later changes to the original cannot reach."""
-    if isinstance(data, pd.DataFrame):
-        if isinstance(data.columns, pd.MultiIndex):
-            raise LmpyError(f"'{argument}' has several levels of column names; flatten them to one")
-        frame = data.copy(deep=not _COPIES_ON_WRITE)
-        frame.attrs = {}  # pandas would copy them again for every column read.
-        return frame
-    if hasattr(data, "to_pandas") and (hasattr(data, "column_names") or hasattr(data, "columns")):
-        try:
-            return as_frame(data.to_pandas(), argument)
-        except ImportError:
-            raise LmpyError(f"reading a {type(data).__module__} frame needs pyarrow: pip install pyarrow") from None
-    if isinstance(data, np.ndarray) and data.dtype.names:
-        return pd.DataFrame(data, copy=True)
-    if not isinstance(data, Mapping):
-        kind = f"{type(data).__module__.split('.')[0]} {type(data).__name__}".removeprefix("builtins ")
-        raise LmpyError(f"'{argument}' must be a data frame in memory or a dict of columns, not a {kind}")
-    lengths = {name: len(column) for name, column in data.items() if pd.api.types.is_list_like(column)}
-    if len(set(lengths.values())) > 1:
-        raise LmpyError(
-            f"variable lengths differ in '{argument}': {listing(f'{k} has {n}' for k, n in lengths.items())}"
-        )
-    index = next((column.index for column in data.values() if isinstance(column, pd.Series)), None)
-    columns = {name: aligned(each, index, name) if isinstance(each, pd.Series) else each for name, each in data.items()}
-    try:
-        return pd.DataFrame(columns, index=index if lengths else pd.RangeIndex(1), copy=True)
-    except (ValueError, TypeError) as error:
-        raise LmpyError(f"'{argument}' cannot be made a data frame: {error}") from None
+    """All the data as a pandas frame that later changes to the original cannot reach."""
+    return as_table(data, argument).frame
 
 
 def snapshot(env: Any) -> dict[str, Any]:
@@ -126,29 +195,16 @@ def snapshot(env: Any) -> dict[str, Any]:
     kept = {}
     for name, value in env.items():
         if isinstance(value, pd.Series | pd.DataFrame):
-            kept[name] = value.copy(deep=not _COPIES_ON_WRITE)
+            kept[name] = value.copy(deep=not COPIES_ON_WRITE)
         elif callable(value) or pd.api.types.is_scalar(value):
             kept[name] = value
+        elif hasattr(value, "to_pandas") and hasattr(value, "columns"):
+            kept[name] = as_frame(value, name)
+        elif hasattr(value, "to_pandas"):
+            kept[name] = as_array(value)
         elif isinstance(value, list | tuple | range) or hasattr(value, "__array__"):
             kept[name] = copy.deepcopy(value)
     return kept
-
-
-def aligned(series: Any, index: Any, name: str) -> Any:
-    """The Series in the order of `index`, matched by label."""
-    if series.index.equals(index):
-        return series
-    advice = "pass .to_numpy() to match by position"
-    if not series.index.is_unique:
-        raise LmpyError(f"'{name}' has repeated labels, so it cannot be matched to the data's rows; {advice}")
-    comparable = series.index.nlevels == index.nlevels
-    positions = series.index.get_indexer(index) if comparable else np.full(len(index), -1)
-    if (positions < 0).any():
-        absent = index[positions < 0]
-        raise LmpyError(
-            f"'{name}' is matched to the data by label, and has no value for row {absent[:1].tolist()[0]!r}; {advice}"
-        )
-    return series.iloc[positions].set_axis(index)
 
 
 def row_names(index: Any, default: bool | None = None) -> list[str]:

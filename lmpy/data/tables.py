@@ -1,0 +1,149 @@
+"""Columns under names, whatever holds them. A table is private: nothing that the user does later reaches it."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmpy.arrays import Array
+from lmpy.errors import LmpyError
+
+
+class Table(Mapping[str, Any]):
+    """Maps the name that a formula calls each column by to its label. Finding one column does not list the others."""
+
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """The number of rows."""
+
+    @abstractmethod
+    def column(self, name: str) -> Any:
+        """A pandas Series, or a numpy array."""
+
+    @abstractmethod
+    def all_labels(self) -> list[Any]: ...
+
+    @cached_property
+    def index(self) -> pd.Index:
+        return pd.RangeIndex(self.size)
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        """Every column, in pandas."""
+        return self.select(self)
+
+    def select(self, names: Iterable[str]) -> pd.DataFrame:
+        names = list(names)
+        self.load(names)
+        columns = {self[name]: getattr(column := self.column(name), "array", column) for name in names}
+        return pd.DataFrame(columns, self.index)
+
+    def load(self, names: Iterable[str]) -> None:
+        """Notice of the columns that will be read, for a table that must run a query to get them."""
+
+    @cached_property
+    def _labels(self) -> dict[str, Any]:
+        return {str(label): label for label in self.all_labels()}
+
+    def __getitem__(self, name: str) -> Any:
+        return self._labels[name]
+
+    def __iter__(self) -> Iterator[str]:
+        yield from self._labels
+
+    def __len__(self) -> int:
+        return len(self._labels)
+
+
+def repeated(name: str) -> LmpyError:
+    return LmpyError(f"the data has more than one column called '{name}'; rename or drop all but one")
+
+
+class PandasTable(Table):
+    def __init__(self, frame: pd.DataFrame) -> None:
+        self.frame, self.index = frame, frame.index
+        self._read: dict[str, Any] = {}
+        # pandas keeps a hash table of its labels from one fit to the next.
+        self._named_by_text = frame.columns.inferred_type == "string" and not frame.columns.hasnans
+
+    @property
+    def size(self) -> int:
+        return len(self.index)
+
+    def all_labels(self) -> list[Any]:
+        return self.frame.columns.tolist()
+
+    def __getitem__(self, name: str) -> Any:
+        if not self._named_by_text:
+            return self._labels[name]
+        if name not in self.frame.columns:
+            raise KeyError(name)
+        return name
+
+    def column(self, name: str) -> Any:
+        if name not in self._read:
+            column = self.frame[self[name]]
+            clash = not self._named_by_text and len(self) < self.frame.shape[1]
+            if column.ndim > 1 or (clash and list(map(str, self.all_labels())).count(name) > 1):
+                raise repeated(name)
+            self._read[name] = column
+        return self._read[name]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return PandasTable, (self.frame,)
+
+    def select(self, names: Iterable[str]) -> pd.DataFrame:
+        wanted = set(names)
+        return self.frame.loc[:, [str(label) in wanted for label in self.all_labels()]]
+
+
+class ArrayTable(Table):
+    """Arrays of one length under text labels, without the cost of making a pandas frame."""
+
+    def __init__(self, arrays: Mapping[str, Any]) -> None:
+        self._arrays = arrays
+
+    @property
+    def size(self) -> int:
+        return len(next(iter(self._arrays.values())))
+
+    def all_labels(self) -> list[Any]:
+        return list(self._arrays)
+
+    def column(self, name: str) -> Any:
+        return self._arrays[name]
+
+
+class SomeRows(Table):
+    """The rows of another table at some positions. A column is cut when it is read."""
+
+    def __init__(self, whole: Table, positions: Array) -> None:
+        self._whole, self._positions = whole, positions
+
+    @property
+    def size(self) -> int:
+        return len(self._positions)
+
+    @cached_property
+    def index(self) -> pd.Index:
+        return self._whole.index[self._positions]
+
+    def all_labels(self) -> list[Any]:
+        return self._whole.all_labels()
+
+    def __getitem__(self, name: str) -> Any:
+        return self._whole[name]
+
+    def load(self, names: Iterable[str]) -> None:
+        self._whole.load(names)
+
+    def column(self, name: str) -> Any:
+        column = self._whole.column(name)
+        is_plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
+        return (np.asarray(column) if is_plain else column).take(self._positions)
