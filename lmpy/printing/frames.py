@@ -29,7 +29,12 @@ _TYPE_OF_OBJECTS = {
 
 def data_frame_table(frame: pd.DataFrame, rows: Sequence[str] | None, digits: int | None = None) -> Table:
     """R's print of a data frame under these row labels; without `rows`, as with `row.names = FALSE`."""
-    columns = [Column(label_text(name), _in_frame(typed(column), digits)) for name, column in frame.items()]
+    # Taking a frame apart into Series costs more than formatting it, so plain numbers come out in one piece.
+    if all(dtype == float for dtype in frame.dtypes.tolist()):
+        cells: list[Sequence[str]] = [format_numbers(with_na(each), digits) for each in frame.to_numpy().T.tolist()]
+    else:
+        cells = [_in_frame(typed(column), digits) for _, column in frame.items()]
+    columns = [Column(label_text(name), own) for name, own in zip(frame.columns.tolist(), cells, strict=True)]
     return Table([""] * len(frame) if rows is None else rows, columns)
 
 
@@ -50,7 +55,9 @@ def format_column(column: pd.Series, digits: int | None = None) -> Cells:
     """R's `format` of a `typed` column, without padding. Spans of time are numbers of their `span_unit`."""
     match column.dtype.kind:
         case "f":
-            return format_numbers(with_na(column.to_numpy(float, na_value=np.nan).tolist()), digits)
+            return format_numbers(with_na(np.asarray(column.array, float).tolist()), digits)
+        case "i" | "u" if isinstance(column.dtype, np.dtype):
+            return list(map(count, column.tolist()))
         case "m":
             return format_column(column.dt.total_seconds() / _SECONDS_IN.get(span_unit(column), 1), digits)
         case "c":

@@ -117,7 +117,7 @@ def format_p_values(values: Sequence[MaybeNumber], digits: int, eps: float = sys
         cells = zip(group, format_numbers(group.values(), digits) if group else (), strict=True)
         texts.update({i: Printed(cell, cell.value) for i, cell in cells})
     if len(texts) < len(known):
-        bound = _bound(eps, digits, max(map(len, texts.values()), default=0))
+        bound = _less_than(eps, digits, max(map(len, texts.values()), default=0))
         texts.update({i: Printed(bound, p) for i, p in known.items() if p < eps})
     return [texts.get(i, Printed("NA")) for i in range(len(values))]
 
@@ -157,38 +157,49 @@ def _word(number: MaybeNumber) -> str:
 
 def _common_format(numbers: list[float], digits: int, scipen: int) -> str:
     """The format spec that serves all the numbers: fixed unless scientific is narrower."""
-    left, decimals, significant, widest_exponent, negative = 1, 0, 1, 4, False
-    scientific, first_cut = f".{digits - 1}e", digits + (digits > 1)
-    for number in numbers:
-        size = abs(number)
-        text = format(size, scientific)
-        exponent, needed = int(text[first_cut + 1 :]), len(text[2:first_cut].rstrip("0")) + 1
-        places = exponent + 1 if exponent > 0 else 1
-        # 99996 rounds up to 1e+05 at four digits, yet takes five places in fixed notation.
-        if needed == 1 and 0 < exponent <= 22 and size < 10.0**exponent - 0.5 / 10.0 ** max(0, digits - exponent):
-            places -= 1
-        if number < 0:
-            places, negative = places + 1, True
-        # Plain comparisons, because this loop is a good part of a small fit's time.
-        if places > left:
-            left = places
-        if needed - exponent - 1 > decimals:
-            decimals = needed - exponent - 1
-        if needed > significant:
-            significant = needed
-        if not -100 < exponent < 100:
-            widest_exponent = 5
-    fixed_width = left + decimals + (decimals > 0)
-    scientific_width = negative + significant + (significant > 1) + widest_exponent
-    if fixed_width <= scientific_width + scipen:
-        return f"{fixed_width}.{decimals}f"
-    return f"{scientific_width}.{significant - 1}e"
+    sizes = sorted(map(abs, filter(None, numbers))) or [0.0]
+    decimals, significant = 0, 1
+    for size in sizes:
+        needed, exponent = _needed_digits(size, digits)
+        decimals, significant = max(decimals, needed - exponent - 1), max(significant, needed)
+        if significant == digits and decimals >= digits - exponent - 1:
+            break  # Larger numbers can ask for no more.
+    lowest, highest = min(numbers, default=0.0), max(numbers, default=0.0)
+    whole_width = max(_whole_width(highest, digits), _whole_width(lowest, digits) if lowest < 0 else 0)
+    fixed_width = whole_width + (decimals + 1 if decimals else 0)
+    scientific = f".{significant - 1}e"
+    scientific_width = max(len(format(sizes[0], scientific)), len(format(sizes[-1], scientific))) + (lowest < 0)
+    return (
+        f"{fixed_width}.{decimals}f" if fixed_width <= scientific_width + scipen else f"{scientific_width}{scientific}"
+    )
 
 
-def _bound(eps: float, digits: int, others_width: int) -> str:
-    """The "< 2e-16" form, shortened to sit beside p-values that are `others_width` wide."""
-    digits = max(1, digits - 2)
-    if others_width and digits + 6 > others_width:
-        digits = max(1, others_width - 7)
-    space = "" if digits == 1 and others_width <= 6 else " "
-    return f"<{space}{format_number(eps, digits)}"
+def _needed_digits(size: float, digits: int) -> tuple[int, int]:
+    """How many of the first `digits` digits are left without trailing zeros, and the first one's power of ten."""
+    mantissa, _, exponent = f"{size:.{digits - 1}e}".partition("e")
+    return len(mantissa[2:].rstrip("0")) + 1, int(exponent)
+
+
+def _whole_width(number: float, digits: int) -> int:
+    """The columns that R keeps before the point: those that the number takes when it is written out alone.
+
+    At four digits 99996 is written "99996", and 9.9996 "10"; so beside 0.0001, the latter is " 9.9996".
+    """
+    needed, exponent = _needed_digits(abs(number), digits)
+    if exponent > 27 or (exponent > 0 and abs(number) == float(f"1e{exponent}")):
+        return exponent + 1 + (number < 0)  # Seen under a large scipen: these count as the power that they round to.
+    return len(f"{number:.{max(0, needed - exponent - 1)}f}".partition(".")[0])
+
+
+def _less_than(eps: float, digits: int, beside: int) -> str:
+    """What stands for a p-value below `eps`, where the others are `beside` columns wide (0 if there are none).
+
+    In R's output it has two digits fewer than they have, as "< 2.22e-16" at five. That form may stick out by one
+    column. Otherwise it loses digits until it is no wider than they are, and last of all its space: "<2e-16".
+    """
+    widths = {kept: len(f"< {1:.{kept - 1}e}") for kept in range(1, max(2, digits - 1))}
+    full = max(widths)
+    if full > 1 and (not beside or widths[full] <= beside + 1):
+        return f"< {format_number(eps, full)}"
+    fitting = [kept for kept, width in widths.items() if width <= beside]
+    return f"< {format_number(eps, fitting[-1])}" if fitting else f"<{format_number(eps, 1)}"

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
+import re
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -74,19 +76,20 @@ def _lines(part: Part, width: int) -> Iterable[str]:
             return _named_lines(part, part.names, width) if part.names else _indexed_lines(part.cells, width)
 
 
-def _pad(text: str, width: int, left: bool = False) -> str:
-    fill = " " * (width - display_width(text))
-    return text + fill if left else fill + text
+def padded(texts: Sequence[str], left: bool = False) -> list[str]:
+    """The texts at one width, flush right or `left`."""
+    justify = str.ljust if left else str.rjust
+    if "".join(texts).isascii():
+        return list(map(justify, texts, itertools.repeat(max(map(len, texts), default=0))))
+    widths = list(map(display_width, texts))
+    widest = max(widths)
+    return [justify(text, len(text) + widest - width) for text, width in zip(texts, widths, strict=True)]
 
 
 def _aligned(column: Column) -> list[str]:
     texts = [column.label, *column.cells]
-    if (joined := "".join(texts)).isascii() and escaped(joined) is joined:
-        width = max(map(len, texts))
-        return [text.ljust(width) if column.left else text.rjust(width) for text in texts]
-    texts = texts if column.verbatim else list(map(escaped, texts))
-    width = max(map(display_width, texts))
-    return [_pad(text, width, column.left) for text in texts]
+    as_they_are = column.verbatim or escaped(joined := "".join(texts)) is joined
+    return padded(texts if as_they_are else list(map(escaped, texts)), column.left)
 
 
 def _table_lines(table: Table, width: int) -> Iterator[str]:
@@ -111,34 +114,40 @@ def _table_lines(table: Table, width: int) -> Iterator[str]:
 
 
 def _named_lines(vector: Vector, names: Sequence[str], width: int) -> Iterator[str]:
-    names = [escaped(name) for name in names]
-    cell_width = max(map(display_width, [*names, *vector.cells]))
-    per_line = max(1, width // (cell_width + vector.gap))
+    texts = padded([*map(escaped, names), *vector.cells])
+    gap, per_line = " " * vector.gap, max(1, width // (display_width(texts[0]) + vector.gap))
+    rows = texts[: len(names)], texts[len(names) :]
     for start in range(0, len(names), per_line):
-        for texts in (names, vector.cells):
-            yield "".join(_pad(text, cell_width) + " " * vector.gap for text in texts[start : start + per_line])
+        for row in rows:
+            yield gap.join(row[start : start + per_line]) + gap
 
 
 def _indexed_lines(cells: Sequence[str], width: int) -> Iterator[str]:
-    label_width, cell_width = len(f"[{len(cells)}]"), max(map(display_width, cells))
-    cells = [_pad(cell, cell_width) for cell in cells]
+    label_width, cells = len(f"[{len(cells)}]"), padded(cells)
+    cell_width = display_width(cells[0])
     per_line = max(1, (width - label_width) // (cell_width + 1))
     for start in range(0, len(cells), per_line):
         yield " ".join([f"[{start + 1}]".rjust(label_width), *cells[start : start + per_line]])
 
 
 def _legend_lines(width: int) -> list[str]:
+    """On one line if it fits, else the codes below their title, else those in indented runs of words."""
     codes = legend_codes()
-    if len(_LEGEND_TITLE + codes) <= width:
-        return [_LEGEND_TITLE + codes]
-    if len(codes) <= width:
-        return [_LEGEND_TITLE, codes]
-    # R wraps the codes, then runs together the pieces that fit on a slightly longer line.
-    pieces = ["  " + piece for piece in textwrap.wrap(codes, width - 5, break_long_words=False)]
-    room = width + 4 + max(len(piece.encode()) - len(piece) for piece in pieces)
-    lines = [_LEGEND_TITLE]
-    for piece in pieces:
-        if len((lines[-1] + piece).encode()) > room:
-            lines.append("")
-        lines[-1] += piece
+    for lines in ([_LEGEND_TITLE + codes], [_LEGEND_TITLE, codes]):
+        if len(lines[-1]) <= width:
+            return lines
+    # What R prints at every width from 10 to 45: a run is as many words as leave five columns free. Short runs share
+    # a line, each with its indent, if that sticks out by four columns at most. There a curly quote takes up three,
+    # apart from as many as one run has.
+    runs = re.findall(rf"(\S.{{0,{width - 6}}}|\S+)(?: |$)", codes)
+    free_quotes = max(map(_curly_quotes, runs))
+    lines = [_LEGEND_TITLE, f"  {runs[0]}"]
+    for run in runs[1:]:
+        shared = f"{lines[-1]}  {run}"
+        fits = len(shared) + 2 * (_curly_quotes(shared) - free_quotes) - width <= 4
+        lines[-1:] = [shared] if fits else [lines[-1], f"  {run}"]
     return lines
+
+
+def _curly_quotes(text: str) -> int:
+    return text.count("‘") + text.count("’")

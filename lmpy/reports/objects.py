@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,11 +13,11 @@ import pandas as pd
 from lmpy.data.scope import as_frame
 from lmpy.errors import LmpyError
 from lmpy.printing.frames import data_frame_table, format_column, is_number_column, label_text, span_unit, typed
-from lmpy.printing.numbers import count
+from lmpy.printing.numbers import count, format_numbers, with_na
 from lmpy.printing.parts import BLANK, Column, Line, Part, Table, Vector
 from lmpy.printing.result import Result
 from lmpy.printing.tables import position_labels
-from lmpy.printing.text import display_width, escaped, render_text
+from lmpy.printing.text import display_width, escaped, padded, render_text
 from lmpy.settings import current, options
 
 #: R's `max.print`.
@@ -40,7 +41,7 @@ def rprint(x: object, *, digits: int | None = None) -> None:
     wt          -5.73174 -0.969909
     disp        -0.03652  0.001072
     """
-    with options() if digits is None else options(digits=digits):
+    with contextlib.nullcontext() if digits is None else options(digits=digits):
         print(x if isinstance(x, Result) else render_text(object_parts(x)))
 
 
@@ -48,10 +49,12 @@ def object_parts(x: Any, from_one: bool = True) -> list[Part]:
     """The layout of `x`. `from_one` says whether whole numbers in an index without a name are counted from 1."""
     if x is None:
         return [Line("NULL")]
+    if isinstance(x, float):
+        return [Vector(None, format_numbers(with_na([x])))]
     if isinstance(x, Mapping) and all(map(pd.api.types.is_scalar, x.values())):
         x = pd.Series(x)
     if isinstance(x, pd.Series):
-        return _vector(x, _row_labels(x.index[: _MOST_CELLS + 1], from_one))
+        return _vector(x, _row_labels(x.index, from_one))
     if isinstance(x, pd.Index | pd.api.extensions.ExtensionArray):
         return _vector(pd.Series(x), None)
     if pd.api.types.is_scalar(x):
@@ -66,9 +69,12 @@ def object_parts(x: Any, from_one: bool = True) -> list[Part]:
 
 
 def _row_labels(index: pd.Index, from_one: bool) -> list[str]:
+    labels = (index[: _MOST_CELLS + 1] if len(index) > _MOST_CELLS else index).tolist()
     if from_one and index.dtype.kind in "iu" and index.name is None:
-        index = index + 1
-    return ["<NA>" if pd.isna(label) is True else label_text(label) for label in index.tolist()]
+        return [str(label + 1) for label in labels]
+    return [
+        label if isinstance(label, str) else "<NA>" if pd.isna(label) is True else label_text(label) for label in labels
+    ]
 
 
 def _omitted(number: int, what: str) -> list[Part]:
@@ -80,9 +86,9 @@ def _data_frame(frame: pd.DataFrame, from_one: bool) -> list[Part]:
     if not width:
         return [Line("data frame with 0 columns and ", count(height), " row" if height == 1 else " rows")]
     if not height:
-        names = _flush_left([label_text(name) for name in frame.columns])
+        names = padded([label_text(name) for name in frame.columns], left=True)
         return [Vector(None, names), Line("<0 rows> (or 0-length row.names)")]
-    shown = frame.iloc[: _MOST_CELLS // width]
+    shown = frame.iloc[: _MOST_CELLS // width] if height * width > _MOST_CELLS else frame
     table = data_frame_table(shown, _row_labels(shown.index, from_one))
     return [table, *(_omitted(height - len(shown), "rows") if len(shown) < height else [])]
 
@@ -100,7 +106,7 @@ def _vector(values: pd.Series, names: list[str] | None) -> list[Part]:
     else:
         cells = _bare_or_quoted(values)
     if not names and not is_number_column(values):
-        cells = _flush_left(cells)
+        cells = padded(cells, left=True)
     if is_factor:
         return [Vector(names, cells) if cells else Line("factor()"), _levels_line(values.dtype)]
     if values.dtype.kind != "m":
@@ -117,11 +123,6 @@ def _bare_or_quoted(values: pd.Series) -> list[str]:
     if values.dtype.kind == "M" and values.dt.tz is not None:
         cells = [cell and f"{cell} {zone}" for cell, zone in zip(cells, values.dt.strftime("%Z"), strict=True)]
     return ["NA" if cell is None else '"' + escaped(cell).replace('"', '\\"') + '"' for cell in cells]
-
-
-def _flush_left(cells: Sequence[str]) -> list[str]:
-    width = max(map(display_width, cells), default=0)
-    return [cell + " " * (width - display_width(cell)) for cell in cells]
 
 
 def _levels_line(factor: pd.CategoricalDtype) -> Line:
