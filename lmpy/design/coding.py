@@ -2,49 +2,39 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
-from collections import OrderedDict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
-import patsy
 
 from lmpy.arrays import Array
-from lmpy.data.collation import collated
 from lmpy.data.contrasts import Contrast
 from lmpy.data.labels import check_text
-from lmpy.data.values import Value
+from lmpy.design.arrangement import Arrangement, Piece, arranged, cheapest_cell_factors
 from lmpy.design.frame import Frame
 from lmpy.design.survey import Survey
+from lmpy.design.variables import Codings, Part, factor_of, number_suffixes
+from lmpy.design.variables import Factor as Factor
 from lmpy.errors import LmpyError, listing, warn
 from lmpy.formula.deparse import column_label, label
 from lmpy.formula.terms import Term, Terms
 from lmpy.formula.tree import Node
-from lmpy.settings import current
+from lmpy.settings import Options, current
 
 INTERCEPT = "(Intercept)"
 
-#: Columns of numeric variables to multiply; empty for the constant 1.
-Product = tuple[tuple[Node, int], ...]
+_MOST_COLUMNS_KEPT = 200
+
 #: A term's factors, each with whether it gets contrasts rather than an indicator for every level.
 Crossing = tuple[tuple[Node, bool], ...]
 
 
-class Factor(NamedTuple):
-    levels: tuple[str, ...]
-    contrast: Contrast
-    matrix: Array
-    suffixes: list[str]
-
-
 @dataclass(frozen=True, eq=False)
 class Design:
-    """Each column is a product of numeric variables times a code that depends on the factors' levels alone."""
-
     terms: Terms
     factors: dict[Node, Factor]
     #: What each column of each numeric variable adds to the variable's name.
@@ -53,129 +43,93 @@ class Design:
     #: The term of each column, from 1; 0 for the intercept.
     assign: Array
     crossings: list[Crossing]
-    #: The distinct products, the `varying` ones that meet a factor first; and the product of each column.
-    products: list[Product]
-    varying: int
-    source: Array
-    #: For each column, which of the distinct crossings' columns holds its code.
-    code_column: Array
+    #: The variables of the intercept, which has none, and of each term that makes columns.
+    parts: list[Piece]
+    _arrangements: dict[tuple[Node, ...], Arrangement] = field(default_factory=dict)
 
     def columns_of(self, term: int) -> Array:
         """The columns of `terms.terms[term]`."""
         return np.flatnonzero(self.assign == term + 1)
 
     @cached_property
-    def distinct_crossings(self) -> list[Crossing]:
-        return list(dict.fromkeys([(), *self.crossings]))
+    def has_factor(self) -> Array:
+        """Whether each column's term has a factor."""
+        return np.array([False, *map(bool, self.crossings)])[self.assign]
 
-    def cell_codes(self, levels: Mapping[Node, Array]) -> Array:
-        """Every column's code in each of some cells, given each factor's level there."""
-        data = {
-            f"f{i}": pd.Categorical.from_codes(levels[variable], pd.RangeIndex(len(factor.levels)), validate=False)
-            for i, (variable, factor) in enumerate(self.factors.items())
-        }
-        (matrix,) = patsy.build_design_matrices([self._design_info()], data, patsy.NAAction("raise", NA_types=[]))
-        codes: Array = np.asarray(matrix)[:, self.code_column]
-        return codes
+    @property
+    def code_column(self) -> Array:
+        return self.has_factor
 
-    def _design_info(self) -> Any:
-        """patsy's description of the crossings. It cannot be pickled, so it is made on use."""
-        lookups = {variable: patsy.LookupFactor(f"f{i}") for i, variable in enumerate(self.factors)}
-        infos = {
-            lookup: patsy.FactorInfo(lookup, "categorical", {}, categories=range(len(self.factors[variable].levels)))
-            for variable, lookup in lookups.items()
-        }
-        subterms = []
-        for crossing in self.distinct_crossings:
-            matrices = {}
-            for variable, contrasted in crossing:
-                factor = self.factors[variable]
-                matrix = factor.matrix if contrasted else np.eye(len(factor.levels), dtype=bool)
-                matrices[lookups[variable]] = patsy.ContrastMatrix(matrix, [""] * matrix.shape[1])
-            width = math.prod(each.matrix.shape[1] for each in matrices.values())
-            subterms.append(patsy.SubtermInfo(list(matrices), matrices, width))
-        names = [f"c{j}" for j in range(sum(subterm.num_columns for subterm in subterms))]
-        return patsy.DesignInfo(names, infos, OrderedDict([(patsy.Term(list(infos)), subterms)]))
+    @cached_property
+    def lone_numbers(self) -> dict[Node, slice]:
+        """The columns of each numeric variable that is a term by itself, and meets no factor in another."""
+        codings, places, start = Codings(self.factors, self.numbers), {}, 0
+        crossed = [term for term in self.parts if any(part.variable in self.factors for part in term)]
+        met = {part.variable for term in crossed for part in term}
+        for term in self.parts:
+            width = codings.width(term)
+            if len(term) == 1 and term[0].variable not in met:
+                places[term[0].variable] = slice(start, start + width)
+            start += width
+        return places
+
+    def arrangement(self, rows: int) -> Arrangement:
+        """The way to hold this many rows in blocks."""
+        codings = Codings(self.factors, self.numbers)
+        cell_factors = cheapest_cell_factors(codings, self.parts, len(self.names), rows) if self.factors else ()
+        if cell_factors not in self._arrangements:
+            self._arrangements[cell_factors] = arranged(codings, self.parts, cell_factors)
+        return self._arrangements[cell_factors]
 
 
 def make_design(terms: Terms, template: Frame, survey: Survey, contrasts: Mapping[str, Contrast]) -> Design:
-    values = template.values
-    categorical = {variable: None for variable in terms.predictors if values[variable].is_categorical}
-    for variable in categorical:
-        check_text(variable, values[variable], survey.labels.get(variable, {}))
-    level_counts = {
-        variable: len(survey.labels[variable]) if values[variable].is_coded else 2 for variable in categorical
-    }
-    crossings = code_terms(terms, categorical)
-    check_width(terms, crossings, {variable: value.width for variable, value in values.items()}, level_counts)
-    factors = {variable: _factor(variable, values[variable], survey, contrasts) for variable in categorical}
-
-    numbers = {variable: _suffixes(values[variable]) for variable in terms.predictors if variable not in factors}
+    values = {variable: template.values[variable] for variable in terms.predictors}
+    labels = {variable: survey.labels.get(variable, {}) for variable, value in values.items() if value.is_categorical}
+    for variable, counts in labels.items():
+        check_text(variable, values[variable], counts)
+    level_counts = {variable: len(counts) or 2 for variable, counts in labels.items()}
+    widths = {variable: value.width for variable, value in values.items()}
+    at_most = 1 + sum(math.prod(level_counts.get(each) or widths.get(each, 1) for each in term) for term in terms.terms)
+    if at_most > current().max_columns:
+        all_widths = {variable: value.width for variable, value in template.values.items()}
+        check_width(terms, code_terms(terms, labels), all_widths, level_counts)
+    factors = tuple((each, factor_of(each, values[each], counts, contrasts)) for each, counts in labels.items())
+    numbers = tuple((each, number_suffixes(value)) for each, value in values.items() if each not in labels)
     if (terms.formula.response,) in terms.terms:
         warn(f"the response appeared on the right-hand side and was dropped: '{label(terms.variables[0])}'")
-    return laid_out(terms, factors, numbers)
+    if at_most > _MOST_COLUMNS_KEPT:
+        return laid_out(terms, dict(factors), dict(numbers))
+    return _kept_design(terms, factors, numbers, current())
 
 
-class _Column(NamedTuple):
-    name: str
-    term: int
-    product: Product
-    #: Which of the distinct crossings' columns holds its code.
-    code: int
+@functools.lru_cache(maxsize=128)
+def _kept_design(
+    terms: Terms,
+    factors: tuple[tuple[Node, Factor], ...],
+    numbers: tuple[tuple[Node, tuple[str, ...]], ...],
+    _options_that_spell_numbers: Options,
+) -> Design:
+    return laid_out(terms, dict(factors), dict(numbers))
 
 
 def laid_out(terms: Terms, factors: dict[Node, Factor], numbers: dict[Node, tuple[str, ...]]) -> Design:
     """The design that these terms make of variables with these levels and widths."""
-    crossings = code_terms(terms, factors)
-    columns = [_Column(INTERCEPT, 0, (), 0)] if terms.intercept else []
-    first_codes: dict[Crossing, int] = {(): 0}
-    code_count = 1
+    crossings, codings = code_terms(terms, factors), Codings(factors, numbers)
+    parts: dict[int, Piece] = {0: ()} if terms.intercept else {}
     for number, (term, crossing) in enumerate(zip(terms.terms, crossings, strict=True), start=1):
-        if term == (terms.formula.response,):
-            continue
-        coded = {each: factors[each].suffixes if contrasted else factors[each].levels for each, contrasted in crossing}
-        if crossing not in first_codes:
-            first_codes[crossing] = code_count
-            code_count += math.prod(map(len, coded.values()))
-        columns += _columns_of_term(number, term, coded, numbers, first_codes[crossing])
-    varying = dict.fromkeys(column.product for column in columns if column.code)
-    products = list(varying | dict.fromkeys(column.product for column in columns))
-    place = {product: i for i, product in enumerate(products)}
-    return Design(
-        terms=terms,
-        factors=factors,
-        numbers=numbers,
-        names=[column.name for column in columns],
-        assign=np.array([column.term for column in columns], int),
-        crossings=crossings,
-        products=products,
-        varying=len(varying),
-        source=np.array([place[column.product] for column in columns], np.intp),
-        code_column=np.array([column.code for column in columns], np.intp),
-    )
+        if term != (terms.formula.response,):
+            parts[number] = tuple(Part(variable, (variable, True) in crossing) for variable in term)
+    names = [_column_names(codings, term) for term in parts.values()]
+    assign = np.repeat(np.array(list(parts), int), list(map(len, names)))
+    return Design(terms, factors, numbers, list(itertools.chain(*names)), assign, crossings, list(parts.values()))
 
 
-def _columns_of_term(
-    number: int, term: Term, coded: Mapping[Node, Sequence[str]], numbers: Mapping[Node, Sequence[str]], first_code: int
-) -> list[_Column]:
-    """Cross the variables one by one. The first changes fastest, in R and in patsy."""
-    columns, stride = [_Column("", number, (), first_code)], 1
-    for position, variable in enumerate(term):
-        name = (":" if position else "") + label(variable)
-        if variable in coded:
-            columns = [
-                _Column(each.name + name + suffix, number, each.product, each.code + j * stride)
-                for j, suffix in enumerate(coded[variable])
-                for each in columns
-            ]
-            stride *= len(coded[variable])
-        else:
-            columns = [
-                _Column(each.name + name + suffix, number, (*each.product, (variable, j)), each.code)
-                for j, suffix in enumerate(numbers[variable])
-                for each in columns
-            ]
-    return columns
+def _column_names(codings: Codings, term: Piece) -> list[str]:
+    """The first variable changes fastest."""
+    if not term:
+        return [INTERCEPT]
+    backwards = [[label(part.variable) + suffix for suffix in codings.suffixes(part)] for part in reversed(term)]
+    return [":".join(reversed(names)) for names in itertools.product(*backwards)]
 
 
 def code_terms(terms: Terms, categorical: Mapping[Node, object]) -> list[Crossing]:
@@ -222,31 +176,3 @@ def check_width(
             f"{listing(causes) or f'it has {len(widths):,} terms'}. "
             f"{remedy}, or raise the limit with options(max_columns=...)"
         )
-
-
-def _factor(variable: Node, value: Value, survey: Survey, contrasts: Mapping[str, Contrast]) -> Factor:
-    name = column_label(variable)
-    if value.kind == "logical":
-        levels: tuple[str, ...] = ("FALSE", "TRUE")
-    elif value.kind == "factor":
-        levels = tuple(level for level in value.levels if level in survey.labels[variable])
-    else:
-        levels = tuple(collated(survey.labels[variable]))
-    if len(levels) < 2:
-        raise LmpyError(
-            "contrasts can be applied only to factors with 2 or more levels: "
-            f"in the rows used, '{name}' is always {levels[0]!r}"
-        )
-    own = value.contrast
-    if own is not None and len(levels) < len(value.levels):
-        warn(f"contrasts dropped from factor {name} due to missing levels")
-        own = None
-    contrast = contrasts.get(name) or own or Contrast(current().contrasts[value.ordered])
-    try:
-        return Factor(levels, contrast, *contrast.coding(levels))
-    except LmpyError as error:
-        raise LmpyError(f"{error} (factor '{name}')") from None
-
-
-def _suffixes(value: Value) -> tuple[str, ...]:
-    return ("",) if value.width == 1 else tuple(value.columns or map(str, range(1, value.width + 1)))

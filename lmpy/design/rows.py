@@ -2,25 +2,33 @@
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from lmpy.arrays import Array
+from lmpy.design.arrangement import Arrangement
 from lmpy.design.coding import Design
 from lmpy.design.frame import Frame
 from lmpy.design.survey import response_matrix
+from lmpy.design.variables import Part
 from lmpy.errors import LmpyError, listing
 from lmpy.formula.deparse import column_label
 from lmpy.formula.tree import Node
 from lmpy.linalg.block import Block, dense_rows
+from lmpy.linalg.triangle import MOST_JOINT_RESPONSES
 
 # Rows are sorted into cells within windows of this many numbers, which bounds memory and keeps the sort in cache.
-_WINDOW_ENTRIES = 1 << 20
+_WINDOW_ENTRIES = 1 << 21
 _FEWEST_CELLS = 256
-_KEPT_ENTRIES = 50_000
+# Blocks up to this many numbers in all are kept: always, and for a fit that passes over them again and again.
+_KEPT_ENTRIES, _REPEATED_ENTRIES = 50_000, 4_000_000
+_NO_CELLS = np.empty(0, np.intp), np.empty((0, 0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +38,7 @@ class Rows:
     #: The responses, each less the offset, as the rows of an array.
     responses: Array
     weights: Array | None
+    kept_entries: int = _KEPT_ENTRIES
 
     @staticmethod
     def of(design: Design, frame: Frame) -> Rows:
@@ -42,8 +51,11 @@ class Rows:
     def for_response(self, column: int) -> Rows:
         return self if len(self.responses) == 1 else replace(self, responses=self.responses[column : column + 1])
 
+    def for_many_passes(self) -> Rows:
+        return self if self._entries <= self.kept_entries else replace(self, kept_entries=_REPEATED_ENTRIES)
+
     def blocks(self) -> Iterable[Block]:
-        return self._kept_blocks if len(self.frame) * len(self.design.names) <= _KEPT_ENTRIES else self._make_blocks()
+        return self._kept_blocks if self._entries <= self.kept_entries else self._make_blocks()
 
     def dense(self) -> Iterator[tuple[Array | slice, Array]]:
         """Rows of the design matrix, a few at a time and in no set order, with their positions."""
@@ -71,7 +83,7 @@ class Rows:
     def levels(self, variable: Node) -> Array:
         """Each row's level of a factor, matched to the design's levels by label. NA counts as the first."""
         value, levels = self.frame[variable], self.design.factors[variable].levels
-        codes = np.nan_to_num(value.data).astype(np.intp) if value.kind == "logical" else value.recoded(levels)
+        codes = (value.data > 0).astype(np.intp) if value.kind == "logical" else value.recoded(levels)
         if codes.min(initial=0) < 0 and len(strange := np.flatnonzero((codes < 0) & ~value.missing)):
             unseen = list(dict.fromkeys(value.take(strange).strings()))
             raise LmpyError(
@@ -80,35 +92,58 @@ class Rows:
             )
         return np.maximum(codes, 0).astype(np.min_scalar_type(len(levels)))
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    @cached_property
+    def _arrangement(self) -> Arrangement:
+        # Cells would triangulate the responses against each other.
+        return self.design.arrangement(len(self.frame) if len(self.responses) <= MOST_JOINT_RESPONSES else 0)
+
+    @cached_property
+    def _entries(self) -> int:
+        arrangement, size = self._arrangement, len(self.frame)
+        cells = math.prod(len(self.design.factors[variable].levels) for variable in arrangement.cell_factors)
+        return size * (arrangement.products + len(self.responses)) + min(size, cells) * len(self.design.names)
+
     @cached_property
     def _kept_blocks(self) -> list[Block]:
-        """Small problems pass over their rows several times, and making blocks is most of their cost."""
         blocks = list(self._make_blocks())
         for block in blocks:
             block.data.flags.writeable = False
         return blocks
 
     def _make_blocks(self) -> Iterator[Block]:
-        design, size = self.design, len(self.frame)
-        lines = len(design.products) + len(self.responses)
-        levels = {variable: self.levels(variable) for variable in design.factors}
-        if not design.varying:
-            step = dense_rows(lines)
+        arrangement, size = self._arrangement, len(self.frame)
+        levels = {variable: self.levels(variable) for variable in self.design.factors}
+        height = max(1, arrangement.products + len(self.responses))
+        step = dense_rows(height)
+        if not arrangement.cell_factors:
             for start in range(0, size, step):
-                yield self._block(slice(start, min(size, start + step)), np.empty(0, np.intp), np.empty((0, 0)))
+                yield self._block(slice(start, min(size, start + step)), levels, *_NO_CELLS)
             return
-        step = max(dense_rows(lines), _WINDOW_ENTRIES // lines)
-        most_cells = max(_FEWEST_CELLS, _WINDOW_ENTRIES // len(design.names))
-        for start in range(0, size, step):
-            order, starts = self._sorted_into_cells({key: codes[start : start + step] for key, codes in levels.items()})
-            order += start
-            bounds = np.append(starts, len(order))
-            for first in range(0, len(starts), most_cells):
-                edges = bounds[first : first + most_cells + 1]
-                coding = design.cell_codes({key: codes[order[edges[:-1]]] for key, codes in levels.items()})
-                yield self._block(order[edges[0] : edges[-1]], edges[:-1] - edges[0], coding)
+        # A window must fill its cells, or the triangle takes in the same ones again and again.
+        window = max(step, max(_WINDOW_ENTRIES, len(self.design.names) ** 2) // height)
+        for start in range(0, size, window):
+            yield from self._blocks_of_cells(slice(start, start + window), levels, 2 * step)
+
+    def _blocks_of_cells(self, window: slice, levels: dict[Node, Array], most_rows: int) -> Iterator[Block]:
+        arrangement = self._arrangement
+        order, bounds = self._sorted_into_cells({each: levels[each][window] for each in arrangement.cell_factors})
+        order += window.start
+        most_cells = max(_FEWEST_CELLS, _WINDOW_ENTRIES // 2 // len(self.design.names))
+        for first in range(0, len(bounds) - 1, most_cells):
+            edges = bounds[first : first + most_cells + 1]
+            coding = arrangement.cell_codes(
+                {each: levels[each][order[edges[:-1]]] for each in arrangement.cell_factors}
+            )
+            for start in range(edges[0], edges[-1], most_rows):
+                stop = min(edges[-1], start + most_rows)
+                cells = slice(np.searchsorted(edges, start, side="right") - 1, np.searchsorted(edges, stop))
+                yield self._block(order[start:stop], levels, np.maximum(edges[cells] - start, 0), coding[cells])
 
     def _sorted_into_cells(self, levels: dict[Node, Array]) -> tuple[Array, Array]:
+        """The rows' order, and where in it each cell starts and the last ends."""
         cells: Array = np.zeros(1, np.int64)
         count = 1
         for variable, codes in levels.items():
@@ -120,25 +155,35 @@ class Rows:
         cells = cells.astype(np.min_scalar_type(count))
         order = np.argsort(cells, kind="stable")
         cells = cells[order]
-        return order, np.flatnonzero(np.concatenate([[True], cells[1:] != cells[:-1]]))
+        return order, np.flatnonzero(np.concatenate([[True], cells[1:] != cells[:-1], [True]]))
 
-    def _block(self, positions: Array | slice, starts: Array, coding: Array) -> Block:
-        design, frame = self.design, self.frame
+    def _block(self, positions: Array | slice, levels: dict[Node, Array], starts: Array, coding: Array) -> Block:
+        arrangement, frame = self._arrangement, self.frame
         rows = positions if frame.used is None else frame.used[positions]
-        responses = self.responses[:, positions]
-        data = np.empty((len(design.products) + len(responses), responses.shape[1]))
-        data[len(design.products) :] = responses
-        for line, columns in zip(data, self._product_columns, strict=False):
-            line[:] = columns[0][rows] if columns else 1
-            for column in columns[1:]:
-                line *= column[rows]
+        responses = _columns_at(self.responses, positions)
+        data = np.empty((arrangement.products + len(responses), responses.shape[1]))
+        data[arrangement.products :] = responses
+
+        def columns(part: Part) -> Array:
+            if part.variable in levels:
+                return arrangement.codings.matrix(part).T.take(levels[part.variable][positions], axis=1)
+            numbers = frame.values[part.variable].data
+            return numbers[rows][None] if numbers.ndim == 1 else _columns_at(numbers.T, rows)
+
+        for piece, place in arrangement.pieces.items():
+            if len(piece) < 2:
+                data[place] = columns(piece[0]) if piece else 1
+            else:
+                data[place] = functools.reduce(_crossed, map(columns, piece))
         weights = None if self.weights is None else self.weights[positions]
-        return Block(data, len(responses), weights, positions, design.source, design.varying, starts, coding)
+        return Block(data, len(responses), weights, positions, arrangement.source, arrangement.varying, starts, coding)
 
-    @cached_property
-    def _product_columns(self) -> list[list[Array]]:
-        def column(variable: Node, j: int) -> Array:
-            data = self.frame.values[variable].data
-            return data if data.ndim == 1 else data[:, j]
 
-        return [[column(*each) for each in product] for product in self.design.products]
+def _columns_at(array: Array, positions: Array | slice) -> Array:
+    if isinstance(positions, slice):
+        return array[:, positions]
+    return array.take(positions, axis=1) if array.flags.c_contiguous else array.T[positions].T
+
+
+def _crossed(faster: Array, slower: Array) -> Array:
+    return np.multiply(slower[:, None], faster[None], dtype=float).reshape(-1, faster.shape[1])

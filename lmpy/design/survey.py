@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +18,7 @@ from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import Terms
 from lmpy.formula.tree import Node
 
-_FIRST_ROWS = 256
+_FIRST_ROWS = 12
 
 
 @dataclass(frozen=True)
@@ -37,38 +39,41 @@ class Survey:
     observations: int
     missing: int
     log_weight_sum: float
-    #: The least value, and the greatest negated, of the weights, each response and each numeric predictor column.
-    lowest: dict[Node | str, Array]
+    weight_range: tuple[float, float]
+    #: Each column's least value and its greatest negated, for the responses (under None) and the numeric terms. A
+    #: variable that is plainly too spread out to shift is absent.
+    lowest: dict[Node | None, Array]
     #: How often each label of each text or factor variable occurs, in order of first appearance.
     labels: dict[Node, dict[str, int]]
 
     @property
     def counts(self) -> Counts:
-        weights_vary = bool(self.lowest["weights"].sum() != 0)
+        weights_vary = self.weight_range[0] != self.weight_range[1]
         return Counts(self.rows, self.observations, self.missing, self.log_weight_sum, weights_vary)
 
-    def exact_shift(self, variable: Node | str, column: int) -> float:
-        """A constant that can be taken off a column without rounding, if its values are close; else zero."""
-        low, negated_high = self.lowest[variable][:, column].tolist()
-        return low - (low + negated_high) / 2 if _are_close(low, -negated_high) else 0
+    def exact_shifts(self, variable: Node | None) -> Array:
+        """For each column, a constant that can be taken off it without rounding if its values are close; else zero."""
+        low, negated_high = self.lowest[variable]
+        return np.where(_are_close(low, -negated_high), low - (low + negated_high) / 2, 0)
 
 
-def _are_close(low: float, high: float) -> bool:
-    return 0 < low <= high <= 2 * low or 2 * high <= low <= high < 0
+def _are_close(low: Any, high: Any) -> Any:
+    return (low <= high) & (((low > 0) & (high <= 2 * low)) | ((high < 0) & (2 * high <= low)))
 
 
-def _lowest(lines: Array) -> Array:
-    if lines.shape[1] == 0:
-        return np.full((2, len(lines)), np.inf)
-    return np.array([np.fmin.reduce(lines, axis=1), -np.fmax.reduce(lines, axis=1).astype(float)])
+def _lowest(columns: Array) -> Array:
+    if columns.shape[1] == 0:
+        return np.full((2, len(columns)), np.inf)
+    return np.array([np.fmin.reduce(columns, axis=1), -np.fmax.reduce(columns, axis=1).astype(float)])
 
 
-def _lowest_if_close(lines: Array) -> Array:
+def _may_be_close(columns: Array) -> bool:
     """The first few rows usually show that a column is too spread out to shift, which saves reading the rest."""
-    first = _lowest(lines[:, :_FIRST_ROWS])
-    if lines.shape[1] > _FIRST_ROWS and any(_are_close(low, -high) or np.isnan(low) for low, high in first.T.tolist()):
-        return _lowest(lines)
-    return first
+    if len(columns) == 1:
+        known = [number for number in columns[0, :_FIRST_ROWS].tolist() if number == number]
+        return not known or _are_close(min(known), max(known))
+    low, negated_high = _lowest(columns[:, :_FIRST_ROWS])
+    return bool((_are_close(low, -negated_high) | ~np.isfinite(low)).any())
 
 
 def merge_surveys(first: Survey, second: Survey) -> Survey:
@@ -81,7 +86,8 @@ def merge_surveys(first: Survey, second: Survey) -> Survey:
         first.observations + second.observations,
         first.missing + second.missing,
         first.log_weight_sum + second.log_weight_sum,
-        {key: np.fmin(own, second.lowest[key]) for key, own in first.lowest.items()},
+        (min(first.weight_range[0], second.weight_range[0]), max(first.weight_range[1], second.weight_range[1])),
+        {key: np.fmin(own, second.lowest[key]) for key, own in first.lowest.items() if key in second.lowest},
         labels,
     )
 
@@ -91,24 +97,31 @@ def survey(terms: Terms, frame: Frame) -> Survey:
     """Look the frame over, and refuse values that cannot be fitted."""
     _require_finite(frame, terms.predictors, "x")
     _require_finite(frame, filter(None, [terms.formula.response, *terms.offsets, frame.selection.offset]), "y")
-    weights, responses = frame.weights, response_matrix(terms, frame)
-    counted: Array | slice = slice(None)
-    log_weight_sum = 0.0
+    weights, responses, rows = frame.weights, response_matrix(terms, frame), len(frame)
+    observations, log_weight_sum, weight_range = rows, 0.0, (1.0, 1.0)
     if weights is not None:
-        if len(bad := np.flatnonzero(~((weights >= 0) & (weights < np.inf)))):
-            where = f"row {frame.row_label(int(bad[0]))} has weight {weights[bad[0]]:g}"
+        weight_range = float(weights.min(initial=np.inf)), float(weights.max(initial=0))
+        if not (weight_range[0] >= 0 and weight_range[1] < np.inf):
+            bad = int(np.argmin((weights >= 0) & (weights < np.inf)))
+            where = f"row {frame.row_label(bad)} has weight {weights[bad]:g}"
             raise LmpyError(f"missing or negative weights not allowed, nor infinite ones: {where}")
-        counted = weights > 0
-        log_weight_sum = float(np.log(weights[counted]).sum())
-    lowest: dict[Node | str, Array] = {
-        "weights": np.array([[1], [-1]]) if weights is None else _lowest(weights[None]),
-        "responses": _lowest_if_close(responses[:, counted]),
-    }
-    for (variable,) in (term for term in terms.terms if len(term) == 1 and not frame.values[term[0]].is_categorical):
-        lowest[variable] = _lowest_if_close(np.atleast_2d(frame.values[variable].data.T))
-    labels = {node: _label_counts(frame[node]) for node in terms.predictors if frame.values[node].is_coded}
-    observations = len(frame) if weights is None else int(np.count_nonzero(weights))
-    return Survey(len(frame), observations, frame.missing_count, log_weight_sum, lowest, labels)
+        if weight_range[0] == 0:
+            weights, responses = weights[weights > 0], responses[:, weights > 0]
+        observations, log_weight_sum = len(weights), float(np.log(weights).sum())
+    lowest: dict[Node | None, Array] = {None: _lowest(responses)} if _may_be_close(responses) else {}
+    labels = {}
+    for variable in terms.predictors:
+        value = frame.values[variable]
+        if value.is_coded:
+            labels[variable] = _label_counts(frame[variable])
+        elif not value.is_categorical and _may_be_close(columns := as_rows(value.data)):
+            lowest[variable] = _lowest(columns)
+    return Survey(rows, observations, frame.missing_count, log_weight_sum, weight_range, lowest, labels)
+
+
+def as_rows(numbers: Array) -> Array:
+    """A vector, or each column of a matrix, as a row of an array."""
+    return numbers[None] if numbers.ndim == 1 else numbers.T
 
 
 def total_offset(terms: Terms, frame: Frame) -> Array | None:
@@ -117,11 +130,11 @@ def total_offset(terms: Terms, frame: Frame) -> Array | None:
 
 
 def response_matrix(terms: Terms, frame: Frame) -> Array:
-    """One line for each response, less the offset."""
+    """The responses, each less the offset, as the rows of an array."""
     if terms.formula.response is None or terms.formula.response not in frame.values:
         return np.empty((0, len(frame)))
-    lines, offset = np.atleast_2d(frame[terms.formula.response].numbers.T), total_offset(terms, frame)
-    return lines if offset is None else lines - offset
+    responses, offset = as_rows(frame[terms.formula.response].numbers), total_offset(terms, frame)
+    return responses if offset is None else responses - offset
 
 
 def check_types(terms: Terms, frame: Frame) -> None:
@@ -148,7 +161,7 @@ def _label_counts(value: Value) -> dict[str, int]:
 def _require_finite(frame: Frame, variables: Iterable[Node], side: str) -> None:
     for variable in variables:
         data = frame.values[variable].data
-        if data.dtype.kind != "f" or np.isfinite(data.sum()):
+        if data.dtype.kind != "f" or math.isfinite(np.add.reduce(data, None)):
             continue
         infinite = np.argwhere(np.isinf(frame[variable].data))
         if len(infinite):

@@ -9,18 +9,20 @@ from typing import NamedTuple
 import numpy as np
 
 from lmpy.arrays import Array, ieee
-from lmpy.data.chunks import Chunks, total
+from lmpy.data.chunks import Chunks
 from lmpy.design.frame import Frame
 from lmpy.design.rows import Rows
 from lmpy.fitting.cases import Cases
+from lmpy.fitting.deferred import deferred
 from lmpy.fitting.estimates import Estimates
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.problem import Problem, prepare
 from lmpy.fitting.request import Request
 from lmpy.formula.deparse import deparse
 from lmpy.formula.tree import Node
-from lmpy.linalg import pairs, refine
+from lmpy.linalg import refine
 from lmpy.linalg.pairs import Pair
+from lmpy.linalg.refine import Slope
 from lmpy.linalg.solve import Solution, norm
 from lmpy.linalg.triangle import triangulated
 
@@ -79,64 +81,51 @@ def _fit_response(problem: Problem, triangle: Array, solution: Solution, column:
     )
 
 
-def _explained_norm(problem: Problem, solution: Solution) -> np.float64:
-    return norm(solution.effects[int(problem.design.terms.intercept) :, 0])
-
-
 def _plain(problem: Problem, solution: Solution, column: int) -> _Answer:
     """What the triangle gives as it stands."""
     residual_norm, coefficients = norm(solution.remainder[:, 0]), solution.padded(solution.estimates, 0)
-    pieces = problem.rows.map(partial(_cases, coefficients, None, np.inf if residual_norm == 0 else 0, column))
-    return _Answer(solution.estimates, residual_norm, _explained_norm(problem, solution), pieces)
+    pieces = deferred(problem.rows, partial(_cases, coefficients, None, np.inf if residual_norm == 0 else 0, column))
+    explained_norm = norm(solution.effects[int(problem.design.terms.intercept) :, 0])
+    return _Answer(solution.estimates, residual_norm, explained_norm, pieces)
 
 
 def _refined(problem: Problem, solution: Solution, column: int) -> _Answer | None:
     """The answer to the last digit, where that is needed or costs little."""
     design, rows = problem.design, problem.rows
-    steps = refine.steps_needed(solution, problem.survey.rows * (len(design.products) + 1))
+    steps = refine.steps_needed(solution, problem.survey.rows * (len(design.names) + 1))
 
-    def gradient_at(coefficients: Pair) -> Pair:
-        return rows.reduce(partial(_gradient, coefficients), pairs.add)
+    def slope_at(coefficients: Pair) -> Slope:
+        return rows.reduce(partial(_slope, coefficients), Slope.plus)
 
-    refined = refine.refine(solution, steps, gradient_at) if steps else None
+    refined = refine.refine(solution, steps, slope_at) if steps else None
     if refined is None:
         return None
-    floor = np.inf if norm(solution.remainder[:, 0]) == 0 else refine.noise_floor(solution)
-    pieces = rows.map(partial(_cases, refined[0], refined, floor, column))
-    centre = solution.effects[0, 0] / solution.triangle[0, 0] if design.terms.intercept else 0
-    rss, squares, deviation, weight = total(pieces, partial(_sums, centre))
-    explained = max(0, squares - deviation**2 / weight) if design.terms.intercept else squares
-    explained_norm = np.sqrt(explained) if _explained_norm(problem, solution) else np.float64(0)
-    return _Answer(refined[0][solution.kept], np.sqrt(rss), explained_norm, pieces)
+    coefficients, residual_norm = refined
+    floor = np.inf if residual_norm == 0 else refine.noise_floor(solution)
+    pieces = deferred(rows, partial(_cases, coefficients[0], coefficients, floor, column))
+    explained_norm = refine.explained_norm(solution, refined, int(design.terms.intercept))
+    return _Answer(coefficients[0][solution.kept], residual_norm, explained_norm, pieces)
 
 
 @ieee
-def _gradient(coefficients: Pair, rows: Rows) -> Pair:
-    return refine.exact_gradient(rows.blocks(), coefficients)
+def _slope(coefficients: Pair, rows: Rows) -> Slope:
+    return refine.exact_slope(rows.blocks(), coefficients)
 
 
 @ieee
 def _cases(coefficients: Array, refined: Pair | None, floor: float, column: int, rows: Rows) -> Cases:
     residuals = np.empty(len(rows.frame))
     for block in rows.blocks():
-        own = (
-            block.data[-1] - block.times(coefficients) if refined is None else refine.exact_residuals(block, refined)[0]
-        )
-        if floor:
-            weights = 1 if block.weights is None else block.weights
-            own[(np.abs(own) * np.sqrt(weights) <= floor) & (weights > 0)] = 0
+        if refined is None:
+            own = block.data[-1] - block.times(coefficients)
+        else:
+            own = refine.exact_residuals(block, refined)[0]
+        if floor and block.weights is None:
+            own[np.abs(own) <= floor] = 0
+        elif floor and block.weights is not None:
+            own[(np.abs(own) * np.sqrt(block.weights) <= floor) & (block.weights > 0)] = 0
         residuals[block.positions] = own
     return Cases(rows, residuals, column)
-
-
-def _sums(centre: float, cases: Cases) -> Array:
-    """Weighted sums of squared residuals, of fitted values about `centre` squared and plain, and of the weights."""
-    weights = np.ones(len(cases.frame)) if cases.rows.weights is None else cases.rows.weights
-    deviations = (cases.rows.responses[0] - centre) - cases.residuals
-    weighted = weights * deviations
-    return np.array(
-        [(weights * cases.residuals**2).sum(), (weighted * deviations).sum(), weighted.sum(), weights.sum()]
-    )
 
 
 def _response_names(response: Node, template: Frame) -> list[str]:

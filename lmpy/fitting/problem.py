@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +24,7 @@ from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import Formula, Terms
 from lmpy.linalg.block import Block
 from lmpy.linalg.solve import Solution, solve
-from lmpy.linalg.triangle import merge, reduce_blocks
+from lmpy.linalg.triangle import MOST_JOINT_RESPONSES, merge, reduce_blocks
 
 
 class Working(NamedTuple):
@@ -63,13 +63,17 @@ class Problem:
         return replace(self, rows=self.rows.map(change))
 
     @ieee
-    def triangle(self) -> Array:
-        """The triangle of [design | responses] under the rows' own weights."""
-        found = self.survey
-        of_responses = [found.exact_shift("responses", j) for j in range(found.lowest["responses"].shape[1])]
-        shifts = self._shifts(of_responses)
-        triangle = self.rows.reduce(partial(_triangle_of, len(self.design.names) + len(of_responses), shifts), merge)
-        self._restore(triangle, shifts)
+    def triangle(self, joint: bool = False) -> Array:
+        """The triangle of [design | responses] under the rows' own weights.
+
+        Of many responses, unless they must be `joint`, it ends in one row that holds their residuals' lengths.
+        """
+        columns, response = len(self.design.names), self.design.terms.formula.response
+        responses = 0 if response is None else self.frames.template.values[response].width
+        pivots = None if joint or responses <= MOST_JOINT_RESPONSES else columns
+        shifts = self._shifts(responses, of_responses=True)
+        summarise = partial(_triangle_of, columns + responses, shifts, pivots)
+        triangle = _unshifted(self.rows.reduce(summarise, partial(merge, pivots=pivots)), shifts)
         if not np.isfinite(triangle).all():
             raise LmpyError("NA/NaN/Inf in 'x': a product of variables or weights overflows; rescale them")
         return triangle
@@ -77,10 +81,14 @@ class Problem:
     @ieee
     def step(self, reweigh: Reweigh) -> Step:
         """One pass over the rows."""
-        shifts = self._shifts([0])
-        step = self.rows.reduce(partial(_step_of, len(self.design.names) + 1, shifts, reweigh), _merged_steps)
-        self._restore(step.triangle, shifts)
-        return step
+        shifts = self._shifts(1, of_responses=False)
+        step = self.repeated_rows.reduce(partial(_step_of, len(self.design.names) + 1, shifts, reweigh), _merged_steps)
+        return Step(_unshifted(step.triangle, shifts), step.sums)
+
+    @cached_property
+    def repeated_rows(self) -> Chunks[Rows]:
+        """The rows for many passes: they keep their blocks for as long as the problem lives, if that takes little."""
+        return self.rows.map(Rows.for_many_passes)
 
     def solve(self, triangle: Array) -> Solution:
         names = self.design.names
@@ -90,24 +98,27 @@ class Problem:
             raise LmpyError(f"singular fit encountered: earlier columns determine {aliased}")
         return solution
 
-    def _shifts(self, of_responses: list[float]) -> Array:
-        """What to take off each product and response before the QR, and give back to the intercept's row after it.
+    def _shifts(self, responses: int, of_responses: bool) -> Array | None:
+        """What to take off each column before the QR, and give back to the intercept's row after it.
 
         Years, timestamps and the like then lose no digits to their common part.
         """
-        design = self.design
-        if not design.terms.intercept:
-            return np.zeros(len(design.products) + len(of_responses))
-        of_products = [
-            self.survey.exact_shift(*product[0]) if len(product) == 1 and number >= design.varying else 0
-            for number, product in enumerate(design.products)
-        ]
-        return np.array(of_products + of_responses, float)
+        design, survey = self.design, self.survey
+        if not (design.terms.intercept and survey.lowest):
+            return None
+        shifts = np.zeros(len(design.names) + responses)
+        for variable in survey.lowest:
+            if variable is None and of_responses:
+                shifts[len(design.names) :] = survey.exact_shifts(None)
+            elif variable in design.lone_numbers:
+                shifts[design.lone_numbers[variable]] = survey.exact_shifts(variable)
+        return shifts if shifts.any() else None
 
-    def _restore(self, triangle: Array, shifts: Array) -> None:
-        if shifts.any():
-            design = self.design
-            triangle[0] += triangle[0, 0] * np.concatenate([shifts[design.source], shifts[len(design.products) :]])
+
+def _unshifted(triangle: Array, shifts: Array | None) -> Array:
+    if shifts is not None:
+        triangle[0] += triangle[0, 0] * shifts
+    return triangle
 
 
 @ieee
@@ -140,12 +151,12 @@ def frames_for(request: Request, terms: Terms) -> Frames:
 
 
 @ieee
-def _triangle_of(width: int, shifts: Array, rows: Rows) -> Array:
-    return reduce_blocks(rows.blocks(), width, shifts)
+def _triangle_of(width: int, shifts: Array | None, pivots: int | None, rows: Rows) -> Array:
+    return reduce_blocks(rows.blocks(), width, shifts, pivots)
 
 
 @ieee
-def _step_of(width: int, shifts: Array, reweigh: Reweigh, rows: Rows) -> Step:
+def _step_of(width: int, shifts: Array | None, reweigh: Reweigh, rows: Rows) -> Step:
     sums = []
 
     def reweighted() -> Iterator[Block]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -19,21 +19,21 @@ def dense_rows(width: int) -> int:
     return max(_FEWEST_DENSE_ROWS, _DENSE_ENTRIES // max(width, 1))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Block:
     """Rows sorted into cells, within which every factor is constant.
 
     The design entry for row i and column j is `data[source[j], i] * coding[cell of i, j]`.
     """
 
-    #: One line for each distinct product of numeric variables, then one for each response.
+    #: The distinct products of numbers and then the responses, each as a row of the array.
     data: Array
     responses: int
     weights: Array | None
     #: Where these rows stand among all rows.
     positions: Array | slice
     source: Array
-    #: How many leading lines of `data` meet a factor. Each later one is a design column as it stands.
+    #: How many leading products meet a code. Each later one is a design column as it stands.
     varying: int
     #: The first row of each cell, and each cell's codes. There are none without factors.
     starts: Array
@@ -53,16 +53,26 @@ class Block:
         return self.data[len(self.data) - self.responses :]
 
     def reweighted(self, response: Array, weights: Array) -> Block:
-        """The same rows with this one response, under these weights."""
-        return replace(self, data=np.vstack([self.products, response]), responses=1, weights=weights)
+        """The same rows with this one response, under these weights. A block that is not read-only is used up."""
+        if self.data.flags.writeable and self.responses:
+            data = self.data[: len(self.products) + 1]
+            data[-1] = response
+        else:
+            data = np.concatenate([self.products, response[None]])
+        return Block(data, 1, weights, self.positions, self.source, self.varying, self.starts, self.coding)
+
+    @property
+    def origins(self) -> Array:
+        """Where each design column, and then each response, stands in `data`."""
+        return np.concatenate([self.source, np.arange(len(self.products), len(self.data))])
 
     @cached_property
     def counts(self) -> Array:
-        return np.diff(self.starts, append=self.size)
+        return np.append(self.starts[1:], self.size) - self.starts
 
     @cached_property
     def plain_columns(self) -> Array:
-        """The design columns that no factor touches, in the order of their lines."""
+        """The design columns that no factor touches, in the order of their products."""
         return np.flatnonzero(self.source >= self.varying)
 
     def spread(self, by_cell: Array) -> Array:
@@ -75,12 +85,11 @@ class Block:
 
     def times(self, coefficients: Array) -> Array:
         """The design times a vector."""
-        # einsum, because threaded BLAS is slower than one core on such a narrow product.
-        result: Array = np.einsum("j,ji->i", coefficients[self.plain_columns], self.products[self.varying :])
-        for line in range(self.varying):
-            columns = self.source == line
-            slopes = np.einsum("cj,j->c", self.coding[:, columns], coefficients[columns])
-            result += self.spread(slopes) * self.data[line]
+        plain = coefficients[self.plain_columns] if self.varying else coefficients
+        result: Array = plain @ self.products[self.varying :]
+        for product in range(self.varying):
+            slopes = self.coding @ np.where(self.source == product, coefficients, 0)
+            result += self.spread(slopes) * self.data[product]
         return result
 
     def dense(self) -> Iterator[tuple[slice, Array]]:
@@ -89,7 +98,7 @@ class Block:
         cells = self.spread(np.arange(len(self.starts))) if self.varying else self.starts
         for start in range(0, self.size, step):
             rows = slice(start, start + step)
-            lines = (
+            columns = (
                 self.data[self.source, rows] * self.coding[cells[rows]].T if self.varying else self.products[:, rows]
             )
-            yield rows, lines.T
+            yield rows, columns.T

@@ -5,19 +5,39 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 import numpy as np
 
+from lmpy.arrays import Array
 from lmpy.linalg import pairs
 from lmpy.linalg.block import Block
 from lmpy.linalg.pairs import Pair
 from lmpy.linalg.solve import Solution, norm, solve_triangle
 
-_CHEAP_ENTRIES = 50_000
+_CHEAP_ENTRIES = 6_000
 _ILL_CONDITIONED = 1e3
 _CLOSE_FIT = 1e-6
+# A coefficient with this share of the response may be a true zero, which refinement would show as one.
+_NEAR_ZERO = 1e-12
 # Splitting and multiplying numbers beyond this range would overflow or underflow.
 _SAFE_RANGE = (1e-120, 1e120)
+
+
+class Slope(NamedTuple):
+    """X'W(y - Xb), which is zero at the solution, and the residual sum of squares there."""
+
+    gradient: Pair
+    rss: float
+
+    def plus(self, other: Slope) -> Slope:
+        return Slope(pairs.add(self.gradient, other.gradient), self.rss + other.rss)
+
+
+class Refined(NamedTuple):
+    #: For all columns; zero where aliased.
+    coefficients: Pair
+    residual_norm: np.float64
 
 
 def steps_needed(solution: Solution, entries: int) -> int:
@@ -30,7 +50,14 @@ def steps_needed(solution: Solution, entries: int) -> int:
         return 2 if solution.condition < 1e7 else 4
     if unexplained < _CLOSE_FIT * explained:
         return 2
-    return int(entries <= _CHEAP_ENTRIES)
+    return int(
+        entries <= _CHEAP_ENTRIES or np.abs(solution.estimates * solution.lengths).min() < _NEAR_ZERO * sizes[-1]
+    )
+
+
+def is_delicate(condition: Array, explained: Array, unexplained: Array) -> Array:
+    """Which of many problems need refinement, whatever their size."""
+    return ~((condition <= _ILL_CONDITIONED) & (unexplained >= _CLOSE_FIT * explained))
 
 
 def noise_floor(solution: Solution) -> float:
@@ -38,53 +65,77 @@ def noise_floor(solution: Solution) -> float:
     return float(1e-28 * min(solution.condition, 1e8) * norm(solution.effects[:, 0]))
 
 
-def refine(solution: Solution, steps: int, gradient_at: Callable[[Pair], Pair]) -> Pair | None:
-    """Coefficients for all columns, zero where aliased; or None if the problem is too ill-conditioned to improve."""
-    zeros = np.zeros(len(solution.aliased))
-    coefficients = solution.padded(solution.estimates, 0), zeros
-    floor = noise_floor(solution)
-    limit = 1e-2 * np.hypot(norm(solution.effects[:, 0]), norm(solution.remainder[:, 0]))
+def refine(solution: Solution, steps: int, slope_at: Callable[[Pair], Slope]) -> Refined | None:
+    """None if the problem is too ill-conditioned to improve."""
+    high, low = solution.estimates, np.zeros(solution.rank)
+    limit = 1e-2 * math.hypot(norm(solution.effects[:, 0]), norm(solution.remainder[:, 0]))
     for step in range(steps):
-        change = solve_triangle(solution.triangle, gradient_at(coefficients)[0][solution.kept], transposed=True)
+        gradient, rss = slope_at((solution.padded(high, 0), solution.padded(low, 0)))
+        change = solve_triangle(solution.triangle, (gradient[0] + gradient[1])[solution.kept], transposed=True)
         if not norm(change) <= limit:
             if step == 0:
                 return None
             break
-        correction = solution.padded(solve_triangle(solution.triangle, change), 0)
-        coefficients, limit = pairs.add(coefficients, (correction, zeros)), norm(change)
-    matters = np.abs(coefficients[0]) * solution.padded(solution.lengths, 0) > floor
-    return coefficients[0] * matters + 0.0, coefficients[1] * matters
+        high, low = pairs.two_sum(high, low + solve_triangle(solution.triangle, change))
+        limit = norm(change)
+        rss -= limit**2
+    floor, residual_norm = noise_floor(solution), math.sqrt(max(0, rss))
+    if (negligible := np.abs(high) * solution.lengths <= floor).any():
+        high[negligible] = low[negligible] = 0
+    is_exact = residual_norm <= floor or norm(solution.remainder[:, 0]) == 0
+    return Refined((solution.padded(high, 0), solution.padded(low, 0)), np.float64(0 if is_exact else residual_norm))
 
 
-def exact_residuals(block: Block, coefficients: Pair) -> Pair:
-    plain = block.plain_columns
-    slopes = coefficients[0][plain, None], coefficients[1][plain, None]
-    fitted = pairs.total(pairs.multiply(block.products[block.varying :], slopes), axis=0)
-    for line in range(block.varying):
-        columns = block.source == line
-        terms = pairs.multiply(block.coding[:, columns], (coefficients[0][columns], coefficients[1][columns]))
-        high, low = pairs.total(terms, axis=1)
-        fitted = pairs.add(fitted, pairs.multiply(block.data[line], (block.spread(high), block.spread(low))))
-    difference, error = pairs.two_sum(block.data[-1], -fitted[0])
-    return pairs.two_sum(difference, error - fitted[1])
+def explained_norm(solution: Solution, refined: Refined, first: int) -> np.float64:
+    """What the columns from `first` on explain, by whichever of two ways cancels less."""
+    values = refined.coefficients[0][solution.kept][first:]
+    explained = norm(solution.triangle[first:, first:] @ values)
+    total = math.hypot(norm(solution.effects[first:, 0]), norm(solution.remainder[:, 0]))
+    if not total:
+        return np.float64(0)
+    if np.abs(values) @ solution.lengths[first:] * explained <= total**2:
+        return explained
+    return np.float64(math.sqrt(max(0, (total - refined.residual_norm) * (total + refined.residual_norm))))
 
 
-def exact_gradient(blocks: Iterable[Block], coefficients: Pair) -> Pair:
-    """X'W(y - Xb), which is zero at the solution."""
-    parts = [_block_gradient(block, coefficients) for block in blocks]
-    return functools.reduce(pairs.add, parts) if parts else (np.zeros_like(coefficients[0]),) * 2
+def exact_residuals(block: Block, coefficients: Pair, halves: Pair | None = None) -> Pair:
+    """`halves` are those of the block's data that meets no code."""
+    plain = block.plain_columns if block.varying else slice(None)
+    # The response is one more term of the sum.
+    multipliers = np.zeros((2, len(block.data) - block.varying, 1))
+    multipliers[0, :-1, 0], multipliers[1, :-1, 0], multipliers[0, -1] = (
+        -coefficients[0][plain],
+        -coefficients[1][plain],
+        1,
+    )
+    residuals = pairs.total(pairs.multiply(block.data[block.varying :], (multipliers[0], multipliers[1]), halves), 0)
+    for product in range(block.varying):
+        columns = block.source == product
+        terms = pairs.multiply(block.coding[:, columns], (-coefficients[0][columns], -coefficients[1][columns]))
+        high, low = pairs.two_sum(*pairs.total(terms, axis=1))
+        residuals = pairs.add(residuals, pairs.multiply(block.data[product], (block.spread(high), block.spread(low))))
+    return pairs.two_sum(*residuals)
 
 
-def _block_gradient(block: Block, coefficients: Pair) -> Pair:
-    residuals = exact_residuals(block, coefficients)
-    if block.weights is not None:
-        residuals = pairs.multiply(block.weights, residuals)
+def exact_slope(blocks: Iterable[Block], coefficients: Pair) -> Slope:
+    parts = [_block_slope(block, coefficients) for block in blocks]
+    zeros = np.zeros(len(coefficients[0]))
+    return functools.reduce(Slope.plus, parts) if parts else Slope((zeros, zeros), 0)
+
+
+def _block_slope(block: Block, coefficients: Pair) -> Slope:
+    plain = block.data[block.varying :]
+    halves = pairs.halves(plain)
+    residuals = exact_residuals(block, coefficients, halves)
+    weighted = residuals if block.weights is None else pairs.multiply(block.weights, residuals)
+    rss = float(np.add.reduce(residuals[0] * weighted[0]))
+    high, low = pairs.total(pairs.multiply(plain, weighted, halves), axis=1)
+    if not block.varying:
+        return Slope((high[:-1], low[:-1]), rss)
     gradient = np.zeros((2, len(block.source)))
-    gradient[:, block.plain_columns] = pairs.total(pairs.multiply(block.products[block.varying :], residuals), axis=1)
-    for line in range(block.varying):
-        columns = block.source == line
-        high, low = pairs.total(pairs.multiply(block.data[line], residuals), 0, block.by_cell)
-        gradient[:, columns] = pairs.total(
-            pairs.multiply(block.coding[:, columns], (high[:, None], low[:, None])), axis=0
-        )
-    return gradient[0], gradient[1]
+    gradient[:, block.plain_columns] = high[:-1], low[:-1]
+    for product in range(block.varying):
+        columns = block.source == product
+        high, low = pairs.two_sum(*pairs.total(pairs.multiply(block.data[product], weighted), 0, block.by_cell))
+        gradient[:, columns] = pairs.total(pairs.multiply(block.coding[:, columns], (high[:, None], low[:, None])), 0)
+    return Slope((gradient[0], gradient[1]), rss)

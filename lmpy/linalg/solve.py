@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
 from lmpy.arrays import Array
+from lmpy.linalg.triangle import column_norms as column_norms
 from lmpy.linalg.triangle import triangulated
 
 _PANEL = 64
@@ -17,17 +19,6 @@ _PANEL = 64
 def norm(vector: Array) -> np.float64:
     """The Euclidean length, without overflow or underflow in the squares."""
     return np.float64(blas.dnrm2(vector) if len(vector) else 0)
-
-
-def column_norms(matrix: Array) -> Array:
-    """The columns' lengths. They are scaled first if their squares would overflow or underflow."""
-    squares = np.einsum("ij,ij->j", matrix, matrix)
-    if squares.min(initial=1) > 1e-280 and squares.max(initial=1) < 1e280:
-        return np.sqrt(squares)
-    largest = np.abs(matrix).max(axis=0, initial=0)
-    scaled = matrix / np.where(largest > 0, largest, 1)
-    norms: Array = largest * np.sqrt(np.einsum("ij,ij->j", scaled, scaled))
-    return norms
 
 
 def solve_triangle(triangle: Array, right: Array, transposed: bool = False) -> Array:
@@ -45,7 +36,7 @@ class Solution:
     triangle: Array
     aliased_effects: Array
     effects: Array
-    #: A triangle of the residuals' cross products, one column for each response.
+    #: A root of the residuals' cross products; of their sums of squares alone, for responses that were kept apart.
     remainder: Array
 
     @property
@@ -91,7 +82,7 @@ class Solution:
     @cached_property
     def condition(self) -> float:
         """The largest ratio of a kept column's length to its distance from the others; it ignores their units."""
-        return float((self.lengths * self.unit_errors).max(initial=1))
+        return max([1.0, *(self.lengths * self.unit_errors).tolist()])
 
     def padded(self, values: Array, fill: float = np.nan) -> Array:
         """Values for the kept columns, with `fill` for the aliased ones."""
@@ -100,6 +91,11 @@ class Solution:
         full = np.full((len(self.aliased), *values.shape[1:]), fill, float)
         full[self.kept] = values
         return full
+
+
+def stands_alone(distance: Any, least: Any) -> Any:
+    """The rank rule: whether a column this far from the earlier ones is kept."""
+    return (distance >= least) & (distance > 0)
 
 
 def solve(triangle: Array, columns: int, tol: float, rows: int | None = None, lengths: Array | None = None) -> Solution:
@@ -111,9 +107,9 @@ def solve(triangle: Array, columns: int, tol: float, rows: int | None = None, le
     """
     least = tol * (column_norms(triangle[:, :columns]) if lengths is None else lengths)
     most_rank = min(len(triangle), columns if rows is None else rows)
-    diagonal = np.abs(triangle.diagonal()[: min(columns, most_rank)])
-    sound = (diagonal >= least[: len(diagonal)]) & (diagonal > 0)
-    kept = list(range(len(sound) if sound.all() else int(sound.argmin())))
+    checked = min(columns, most_rank)
+    sound = stands_alone(np.abs(triangle.diagonal()[:checked]), least[:checked]).tolist()
+    kept = list(range(checked if all(sound) else sound.index(False)))
     if len(kept) < len(sound):
         triangle = np.array(triangle, order="F")
         for start in range(len(kept), columns, _PANEL):
@@ -122,7 +118,13 @@ def solve(triangle: Array, columns: int, tol: float, rows: int | None = None, le
     indices = np.array(kept, np.intp)
     aliased = np.delete(top[:, :columns], indices, axis=1) if rank < columns else top[:, :0]
     remainder = triangle[rank : rank if rank == rows else None, columns:]
-    return Solution(indices, np.asfortranarray(top[:, indices]), aliased, top[:, columns:], remainder)
+    return Solution(
+        indices,
+        np.asfortranarray(top[:, indices] if rank < columns else top[:, :columns]),
+        aliased,
+        top[:, columns:],
+        remainder,
+    )
 
 
 def regress(
@@ -149,7 +151,7 @@ def _sift_panel(work: Array, panel: range, kept: list[int], least: Array, most_r
         done = len(kept) - first
         rest = work[rows][done:, j : panel.stop]
         length = norm(rest[:, 0])
-        if len(kept) == most_rank or length < least[j] or length == 0:
+        if len(kept) == most_rank or not stands_alone(length, least[j]):
             rest[:, 0] = 0
             continue
         packed, (scale,), *_ = lapack.dgeqrf(rest[:, :1])

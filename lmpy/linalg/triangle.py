@@ -2,36 +2,85 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import functools
+from collections.abc import Iterable, Iterator
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from lmpy.arrays import Array
-from lmpy.linalg.block import Block, dense_rows
+from lmpy.linalg.block import Block
 
-# Measured: reducing a cell costs about this many times more per operation than LAPACK's QR does.
-_CELL_COST = 30
+#: Past this many, responses are not triangulated against each other unless that is asked for.
+MOST_JOINT_RESPONSES = 100
+# A Gram matrix loses the square of the condition, so this bound costs at most three digits of sixteen.
+_WELL_CONDITIONED = 30
+_FEWEST_GRAM_ENTRIES = 40_000
 
 
-def fold(triangle: Array, rows: Array) -> Array:
-    """The triangle of `triangle` and `rows` together; it never has more rows than columns. `rows` is overwritten."""
+def column_norms(matrix: Array) -> Array:
+    """The columns' lengths. They are scaled first if their squares would overflow or underflow."""
+    squares = np.add.reduce(matrix * matrix) if matrix.size < 1000 else np.einsum("ij,ij->j", matrix, matrix)
+    sizes = squares.tolist() if len(squares) < 50 else [squares.min(), squares.max()]
+    if not sizes or (min(sizes) > 1e-280 and sum(sizes) < 1e280):
+        return np.sqrt(squares)
+    largest = np.abs(matrix).max(axis=0, initial=0)
+    scaled = matrix / np.where(largest > 0, largest, 1)
+    norms: Array = largest * np.sqrt(np.einsum("ij,ij->j", scaled, scaled))
+    return norms
+
+
+def fold(triangle: Array, rows: Array, pivots: int | None = None) -> Array:
+    """The triangle of `triangle` and `rows` together; it never has more rows than columns. `rows` is overwritten.
+
+    With `pivots`, only that many columns are triangulated. One more row holds the length that is left of each other.
+    """
     width = triangle.shape[1]
     if len(rows) == 0 or width == 0:
         return triangle
-    if len(triangle) == width:
+    if len(triangle) == width and pivots is None:
         # The panel widths that measured fastest.
         panel = min(width, 4 if width <= 32 else 8 if width <= 160 else 16 if width <= 1000 else 32)
         return lapack.dtpqrt(0, panel, triangle, rows, overwrite_b=True)[0]
     if len(triangle):
-        stacked = np.empty((len(triangle) + len(rows), width), order="F")
-        stacked[: len(triangle)], stacked[len(triangle) :] = triangle, rows
-        rows = stacked
-    return np.triu(lapack.dgeqrt(min(32 if width < 256 else 64, *rows.shape), rows, overwrite_a=True)[0][:width])
+        rows = _stacked([triangle, rows])
+    if pivots is None:
+        return _upper(_householder(rows)[0][:width])
+    rest = rows[:, pivots:]
+    if pivots:
+        reflectors, panels = _householder(rows[:, :pivots])
+        rest = lapack.dgemqrt(reflectors[:, : len(rows)], panels, rest, trans="T", overwrite_c=True)[0]
+        rows = np.hstack([_upper(reflectors[:pivots]), rest[:pivots]])
+    left = np.concatenate([np.zeros(pivots), column_norms(rest[pivots:])])
+    return np.vstack([rows[:pivots], left]) if len(rest) > pivots else rows
 
 
-def merge(first: Array, second: Array) -> Array:
-    return fold(first, second.copy(order="F"))
+def _householder(rows: Array) -> tuple[Array, Array]:
+    return lapack.dgeqrt(min(32 if rows.shape[1] < 256 else 96, *rows.shape), rows, overwrite_a=True)[:2]
+
+
+def _stacked(parts: list[Array]) -> Array:
+    if len(parts) == 1:
+        return parts[0]
+    return np.concatenate(parts, out=np.empty((sum(map(len, parts)), parts[0].shape[1]), order="F"))
+
+
+def _upper(matrix: Array) -> Array:
+    if matrix.size < 2500:
+        return np.where(_upper_mask(*matrix.shape), matrix, 0)
+    upper = np.array(matrix, order="F")
+    for column in range(len(upper) - 1):
+        upper[column + 1 :, column] = 0
+    return upper
+
+
+@functools.lru_cache(maxsize=128)
+def _upper_mask(rows: int, columns: int) -> Array:
+    return ~np.tri(rows, columns, -1, bool)
+
+
+def merge(first: Array, second: Array, pivots: int | None = None) -> Array:
+    return fold(first, second.copy(order="F"), pivots)
 
 
 def triangulated(matrix: Array) -> Array:
@@ -39,61 +88,85 @@ def triangulated(matrix: Array) -> Array:
     return merge(np.empty((0, matrix.shape[1])), matrix)
 
 
-def reduce_blocks(blocks: Iterable[Block], width: int, shift: Array) -> Array:
-    """The triangle of the blocks' rows, with `shift` taken off each line of their data.
+def reduce_blocks(blocks: Iterable[Block], width: int, shifts: Array | None = None, pivots: int | None = None) -> Array:
+    """The triangle of the blocks' weighted rows, with `shifts` taken off the columns that no cell's code touches.
 
     Blocks that are not read-only are overwritten.
     """
     triangle = np.empty((0, width))
     waiting: list[Array] = []
-    shifted = np.flatnonzero(shift)
+    tries_gram = pivots is None
     for block in blocks:
-        data = block.data if block.data.flags.writeable else block.data.copy()
-        data[shifted] -= shift[shifted, None]
-        if block.weights is not None:
-            data *= np.sqrt(block.weights)
-        for rows in _rows_to_fold(block, data):
-            # Folding a few rows into a wide triangle costs nearly as much as folding many.
-            waiting.append(rows)
-            if sum(map(len, waiting)) >= width:
-                triangle, waiting = fold(triangle, waiting[0] if len(waiting) == 1 else np.vstack(waiting)), []
-    return fold(triangle, np.vstack(waiting)) if waiting else triangle
+        data = weighted_data(block, shifts)
+        if block.varying:
+            waiting += _rows_of_cells(block, data)
+        rest = data[block.varying :].T
+        if tries_gram and rest.size >= _FEWEST_GRAM_ENTRIES and len(rest) > 2 * rest.shape[1]:
+            root = _root_of_gram(rest)
+            # One block that is ill conditioned says that the next will be.
+            rest, tries_gram = (rest, False) if root is None else (root, True)
+        waiting.append(_among_columns(block, rest) if block.varying else rest)
+        # Folding a few rows into a wide triangle costs nearly as much as folding many.
+        if sum(map(len, waiting)) >= width + width // 2 or pivots is not None:
+            triangle, waiting = fold(triangle, _stacked(waiting), pivots), []
+    return fold(triangle, _stacked(waiting), pivots) if waiting else triangle
 
 
-def _rows_to_fold(block: Block, data: Array) -> Iterable[Array]:
-    """Rows that are an orthogonal transform of the block's weighted rows, and as few as is worth the work."""
-    if not block.varying:
-        yield data.T
-        return
-    columns = len(block.source)
-    source = np.concatenate([block.source, np.arange(len(block.products), len(data))])
-    shrinks = 2 * block.varying * len(block.starts) < block.size
-    if not shrinks or _CELL_COST * block.varying * len(data) > columns**2 + 1000:
-        step, cells = dense_rows(columns), block.spread(np.arange(len(block.starts)))
-        for start in range(0, block.size, step):
-            rows = data[source, start : start + step].T
-            rows[:, :columns] *= block.coding[cells[start : start + step]]
-            yield rows
-        return
-    for line in range(block.varying):
-        rows = _project_out(block, data, line)[source].T
-        rows[:, :columns] *= block.coding
+def weighted_data(block: Block, shifts: Array | None = None) -> Array:
+    """The block's data, shifted and weighted, in an array that may be overwritten."""
+    data = block.data
+    roots = None if block.weights is None else np.sqrt(block.weights)
+    if shifts is not None:
+        data = data if data.flags.writeable else data.copy()
+        shifted = np.flatnonzero(shifts)
+        data[block.origins[shifted]] -= shifts[shifted, None]
+    if not data.flags.writeable:
+        return data.copy() if roots is None else data * roots
+    if roots is not None:
+        data *= roots
+    return data
+
+
+def _root_of_gram(rows: Array) -> Array | None:
+    """The rows' triangle by Cholesky's method, which is several times quicker; None where it is less accurate."""
+    gram = blas.dsyrk(1.0, rows, trans=1)
+    squares = gram.diagonal().copy()
+    if not (squares.min() > 1e-200 and squares.max() < 1e200):
+        return None
+    root, failed = lapack.dpotrf(gram, overwrite_a=True)
+    if failed:
+        return None
+    inverse = lapack.dtrtri(root)[0]
+    return root if (squares * np.einsum("ij,ij->i", inverse, inverse)).max() < _WELL_CONDITIONED**2 else None
+
+
+def _rows_of_cells(block: Block, data: Array) -> Iterator[Array]:
+    """A row for each cell and varying product. With what they leave of the data, they are the rows turned."""
+    for product in range(block.varying):
+        rows = project_out(block, data, product)[block.origins].T
+        rows[:, : len(block.source)] *= block.coding
         yield rows
-    rest = triangulated(data[block.varying :].T)
-    rows = np.zeros((len(rest), len(source)), order="F")
-    rows[:, source >= block.varying] = rest
-    yield rows
 
 
-def _project_out(block: Block, data: Array, line: int) -> Array:
-    """One Gram-Schmidt step within every cell: take `line` out of the later lines, and return one row a cell."""
-    largest = np.maximum.reduceat(np.abs(data[line]), block.starts)
-    direction = data[line] / block.spread(np.where(largest > 0, largest, 1))
+def _among_columns(block: Block, rest: Array) -> Array:
+    """The products that meet no code, and the responses, in their places among the design's columns."""
+    rest = triangulated(rest) if len(rest) > rest.shape[1] else rest
+    rows = np.zeros((len(rest), len(block.origins)), order="F")
+    rows[:, block.origins >= block.varying] = rest
+    return rows
+
+
+def project_out(block: Block, data: Array, product: int) -> Array:
+    """One Gram-Schmidt step within every cell: take a product out of the later ones, and return its row for each."""
+    largest = np.maximum.reduceat(np.abs(data[product]), block.starts)
+    direction = data[product] / block.spread(np.where(largest > 0, largest, 1))
     length = np.sqrt(block.by_cell(direction * direction))
     direction /= block.spread(np.where(length > 0, length, 1))
     rows = np.zeros((len(data), len(block.starts)))
-    rows[line] = largest * length
-    for later in range(line + 1, len(data)):
+    rows[product] = largest * length
+    for later in range(product + 1, len(data)):
         rows[later] = block.by_cell(data[later] * direction)
-        data[later] -= block.spread(rows[later]) * direction
+        along = block.spread(rows[later])
+        along *= direction
+        data[later] -= along
     return rows
