@@ -24,8 +24,7 @@ from lmpy.linalg.block import Block, dense_rows
 from lmpy.linalg.triangle import MOST_JOINT_RESPONSES
 
 # Rows are sorted into cells within windows of this many numbers, which bounds memory and keeps the sort in cache.
-_WINDOW_ENTRIES = 1 << 21
-_FEWEST_CELLS = 256
+_WINDOW_ENTRIES = 1 << 20
 # Blocks up to this many numbers in all are kept: always, and for a fit that passes over them again and again.
 _KEPT_ENTRIES, _REPEATED_ENTRIES = 50_000, 4_000_000
 _NO_CELLS = np.empty(0, np.intp), np.empty((0, 0))
@@ -100,6 +99,11 @@ class Rows:
         # Cells would triangulate the responses against each other.
         return self.design.arrangement(len(self.frame) if len(self.responses) <= MOST_JOINT_RESPONSES else 0)
 
+    @property
+    def _window_entries(self) -> int:
+        """A window must fill its cells, or a wide triangle takes in the same ones again and again."""
+        return max(_WINDOW_ENTRIES, len(self.design.names) ** 2)
+
     @cached_property
     def _entries(self) -> int:
         arrangement, size = self._arrangement, len(self.frame)
@@ -122,8 +126,7 @@ class Rows:
             for start in range(0, size, step):
                 yield self._block(slice(start, min(size, start + step)), levels, *_NO_CELLS)
             return
-        # A window must fill its cells, or the triangle takes in the same ones again and again.
-        window = max(step, max(_WINDOW_ENTRIES, len(self.design.names) ** 2) // height)
+        window = max(step, self._window_entries // height)
         for start in range(0, size, window):
             yield from self._blocks_of_cells(slice(start, start + window), levels, 2 * step)
 
@@ -131,7 +134,7 @@ class Rows:
         arrangement = self._arrangement
         order, bounds = self._sorted_into_cells({each: levels[each][window] for each in arrangement.cell_factors})
         order += window.start
-        most_cells = max(_FEWEST_CELLS, _WINDOW_ENTRIES // 2 // len(self.design.names))
+        most_cells = self._window_entries // len(self.design.names)
         for first in range(0, len(bounds) - 1, most_cells):
             edges = bounds[first : first + most_cells + 1]
             coding = arrangement.cell_codes(

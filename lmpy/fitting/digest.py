@@ -12,6 +12,7 @@ from lmpy.data.chunks import Chunks, gather, total
 from lmpy.data.quantiles import quantiles
 from lmpy.data.scope import numbering, row_names
 from lmpy.fitting.cases import Cases
+from lmpy.fitting.predictors import Predictors
 
 _MOST_DF_LISTED = 5
 
@@ -31,6 +32,7 @@ class Digest:
     spread: Spread | None = None
     column_means: Array | None = None
     fingerprints: Array | None = None
+    predictors: Predictors | None = None
 
 
 def residual_spread(pieces: Chunks[Cases], df_residual: int) -> Spread:

@@ -20,6 +20,7 @@ from lmpy.fitting import digest
 from lmpy.fitting.cases import Cases, NoRows, needs_rows
 from lmpy.fitting.digest import Digest, Spread
 from lmpy.fitting.estimates import Estimates
+from lmpy.fitting.predictors import Predictors, describe_predictors
 from lmpy.fitting.request import Request
 from lmpy.formula.terms import Terms
 from lmpy.linalg.solve import Solution
@@ -95,6 +96,10 @@ class Fit:
     def fingerprints(self) -> Array:
         known = self.digest.fingerprints
         return digest.fingerprints(self.pieces) if known is None else known
+
+    @cached_property
+    def predictors(self) -> Predictors:
+        return self.digest.predictors or describe_predictors(self.request, self.spec, self.rows("a reference grid"))
 
     @property
     def has_rows(self) -> bool:
