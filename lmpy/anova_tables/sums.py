@@ -19,6 +19,9 @@ from lmpy.printing.numbers import MaybeNumber
 from lmpy.printing.parts import BLANK, Heading, Line, Part
 from lmpy.printing.tables import PValues, Statistics
 
+#: broom's names for the columns of `f_tests`.
+TIDY_NAMES = {"Df": "df", "Sum Sq": "sumsq", "Mean Sq": "meansq", "F value": "statistic", "Pr(>F)": "p.value"}
+
 
 class Source(NamedTuple):
     """One row of an analysis of variance."""

@@ -6,10 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Unpack, cast
 
+import numpy as np
 import pandas as pd
 
-from lmpy.anova_tables.strata import AovSummary, Split, Stratum, aov_summary, error_term, fit_strata
-from lmpy.design.coding import INTERCEPT
+from lmpy.anova_tables.aov_print import aov_layout, strata_layout
+from lmpy.anova_tables.aov_summary import AovSummary
+from lmpy.anova_tables.splits import Split
+from lmpy.anova_tables.strata import Stratum, aov_summary, error_term, fit_strata
 from lmpy.errors import LmpyError
 from lmpy.fitting.arguments import FitArguments, new_request
 from lmpy.fitting.fit import Fit
@@ -22,8 +25,7 @@ from lmpy.inference.coefficients import Covariance
 from lmpy.inference.summary import Summary, deleted_rows, summarise
 from lmpy.models.base import Model
 from lmpy.models.linear import LinearModel
-from lmpy.printing.numbers import count, format_number
-from lmpy.printing.parts import BLANK, Code, Heading, Line, Part
+from lmpy.printing.parts import Part
 from lmpy.printing.result import Result
 
 
@@ -35,8 +37,7 @@ class AovModel(LinearModel):
     """
 
     def _layout(self) -> list[Part]:
-        call = Code(self._fit.request.call_lines(), "   ")
-        return [Heading("Call:"), call, *Stratum.of(self._fit).description(deleted_rows(self._fit))]
+        return aov_layout(self._fits)
 
     def to_frame(self) -> pd.DataFrame:
         """The analysis of variance table."""
@@ -123,16 +124,13 @@ class StrataModel(Model, Result):
 
     def coef(self) -> pd.Series:
         """The coefficients, with their stratum as the index's first level."""
-        return pd.concat({stratum.name: stratum.coefficients for stratum in self._strata})
+        names = self._pooled.design.names
+        labels = [(stratum.name, names[j]) for stratum in self._strata for j in stratum.kept]
+        values = np.concatenate([stratum.solution.estimates for stratum in self._strata])
+        return pd.Series(values, pd.MultiIndex.from_tuples(labels, names=[None, None]))
 
     def _layout(self) -> list[Part]:
-        parts: list[Part] = [BLANK, Heading("Call:"), Code(self._pooled.request.call_lines())]
-        strata = list(self._strata)
-        if strata[0].name == INTERCEPT:
-            parts += [BLANK, Line("Grand Mean: ", format_number(strata.pop(0).solution.estimates[0]))]
-        for number, stratum in enumerate(strata, start=1):
-            parts += [BLANK, Heading("Stratum ", count(number), f": {stratum.name}"), *stratum.description()]
-        return parts
+        return strata_layout(self._pooled, self._strata)
 
 
 def aov(formula: str, data: Any = None, **arguments: Unpack[FitArguments]) -> AovModel:
