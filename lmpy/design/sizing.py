@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from lmpy.data.scope import Scope
 from lmpy.data.values import Value, numeric
 from lmpy.design.coding import check_width, code_terms
-from lmpy.design.frame import Selection, build_frame
+from lmpy.design.frame import Frames, Selection, build_frame, model_frames
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.formula.terms import Terms
 from lmpy.formula.tree import Node
@@ -55,3 +56,8 @@ def check_width_ahead(scope: Scope, terms: Terms, selection: Selection) -> None:
     }
     widths = {variable: value.width for variable, value in frame.values.items()} | sizer.widths
     check_width(terms, code_terms(terms, level_counts), widths, level_counts)
+
+
+def sized_frames(scope: Scope, terms: Terms, selection: Selection) -> Frames:
+    """The model frames. Too wide a design is refused before a large basis is computed."""
+    return model_frames(scope, terms.variables, selection, partial(check_width_ahead, scope, terms, selection))
