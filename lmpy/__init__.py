@@ -27,6 +27,7 @@ from lmpy.means.tukey import TukeyDifferences, tukey_hsd
 from lmpy.models.anova import anova
 from lmpy.models.aov import AovModel, StrataModel, aov
 from lmpy.models.constructors import fwls, lm
+from lmpy.models.groups import GroupModels, lm_list
 from lmpy.models.linear import LinearModel
 from lmpy.models.matrix import model_matrix
 from lmpy.models.multivariate import MultivariateModel
@@ -44,6 +45,7 @@ __all__ = [
     "Diagnosis",
     "FittedModel",
     "FormulaError",
+    "GroupModels",
     "HypothesisTest",
     "Importance",
     "InfluenceMeasures",
@@ -73,6 +75,7 @@ __all__ = [
     "levene_test",
     "linear_hypothesis",
     "lm",
+    "lm_list",
     "lrtest",
     "model_matrix",
     "model_tables",

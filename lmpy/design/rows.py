@@ -56,6 +56,16 @@ class Rows:
     def blocks(self) -> Iterable[Block]:
         return self._kept_blocks if self._entries <= self.kept_entries else self._make_blocks()
 
+    def blocks_of_groups(self, groups: Array) -> Iterator[tuple[Array, Block]]:
+        """Blocks that are multiplied out and whose cells are groups, with those groups' numbers."""
+        levels = {variable: self.levels(variable) for variable in self.design.factors}
+        arrangement, step = self.design.arrangement(0), dense_rows(len(self.design.names) + 1)
+        order = np.argsort(groups.astype(np.min_scalar_type(groups.max(initial=0))), kind="stable")
+        for start in range(0, len(order), step):
+            positions = order[start : start + step]
+            starts = np.flatnonzero(np.diff(groups[positions], prepend=-1))
+            yield groups[positions[starts]], self._block(arrangement, positions, levels, starts, _NO_CELLS[1])
+
     def dense(self) -> Iterator[tuple[Array | slice, Array]]:
         """Rows of the design matrix, a few at a time and in no set order, with their positions."""
         for block in self.blocks():
@@ -124,7 +134,7 @@ class Rows:
         step = dense_rows(height)
         if not arrangement.cell_factors:
             for start in range(0, size, step):
-                yield self._block(slice(start, min(size, start + step)), levels, *_NO_CELLS)
+                yield self._block(arrangement, slice(start, min(size, start + step)), levels, *_NO_CELLS)
             return
         window = max(step, self._window_entries // height)
         for start in range(0, size, window):
@@ -143,7 +153,9 @@ class Rows:
             for start in range(edges[0], edges[-1], most_rows):
                 stop = min(edges[-1], start + most_rows)
                 cells = slice(np.searchsorted(edges, start, side="right") - 1, np.searchsorted(edges, stop))
-                yield self._block(order[start:stop], levels, np.maximum(edges[cells] - start, 0), coding[cells])
+                yield self._block(
+                    arrangement, order[start:stop], levels, np.maximum(edges[cells] - start, 0), coding[cells]
+                )
 
     def _sorted_into_cells(self, levels: dict[Node, Array]) -> tuple[Array, Array]:
         """The rows' order, and where in it each cell starts and the last ends."""
@@ -160,8 +172,15 @@ class Rows:
         cells = cells[order]
         return order, np.flatnonzero(np.concatenate([[True], cells[1:] != cells[:-1], [True]]))
 
-    def _block(self, positions: Array | slice, levels: dict[Node, Array], starts: Array, coding: Array) -> Block:
-        arrangement, frame = self._arrangement, self.frame
+    def _block(
+        self,
+        arrangement: Arrangement,
+        positions: Array | slice,
+        levels: dict[Node, Array],
+        starts: Array,
+        coding: Array,
+    ) -> Block:
+        frame = self.frame
         rows = positions if frame.used is None else frame.used[positions]
         responses = _columns_at(self.responses, positions)
         data = np.empty((arrangement.products + len(responses), responses.shape[1]))

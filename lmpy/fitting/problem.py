@@ -13,9 +13,9 @@ from lmpy.arrays import Array, ieee
 from lmpy.data.chunks import Chunks
 from lmpy.data.contrasts import Contrast
 from lmpy.design.coding import Design, make_design
-from lmpy.design.frame import Frame, Frames, model_frames
+from lmpy.design.frame import Frame, Frames
 from lmpy.design.rows import Rows
-from lmpy.design.sizing import check_width_ahead
+from lmpy.design.sizing import sized_frames
 from lmpy.design.spec import Spec
 from lmpy.design.survey import Survey, check_types, merge_surveys, survey
 from lmpy.errors import LmpyError, listing, suggestion, warn
@@ -71,7 +71,7 @@ class Problem:
         columns, response = len(self.design.names), self.design.terms.formula.response
         responses = 0 if response is None else self.frames.template.values[response].width
         pivots = None if joint or responses <= MOST_JOINT_RESPONSES else columns
-        shifts = self._shifts(responses, of_responses=True)
+        shifts = self.shifts(responses, of_responses=True)
         summarise = partial(_triangle_of, columns + responses, shifts, pivots)
         triangle = _unshifted(self.rows.reduce(summarise, partial(merge, pivots=pivots)), shifts)
         if not np.isfinite(triangle).all():
@@ -81,7 +81,7 @@ class Problem:
     @ieee
     def step(self, reweigh: Reweigh) -> Step:
         """One pass over the rows."""
-        shifts = self._shifts(1, of_responses=False)
+        shifts = self.shifts(1, of_responses=False)
         step = self.repeated_rows.reduce(partial(_step_of, len(self.design.names) + 1, shifts, reweigh), _merged_steps)
         return Step(_unshifted(step.triangle, shifts), step.sums)
 
@@ -98,7 +98,7 @@ class Problem:
             raise LmpyError(f"singular fit encountered: earlier columns determine {aliased}")
         return solution
 
-    def _shifts(self, responses: int, of_responses: bool) -> Array | None:
+    def shifts(self, responses: int, of_responses: bool) -> Array | None:
         """What to take off each column before the QR, and give back to the intercept's row after it.
 
         Years, timestamps and the like then lose no digits to their common part.
@@ -146,8 +146,7 @@ def prepare_design(request: Request) -> Problem:
 
 
 def frames_for(request: Request, terms: Terms) -> Frames:
-    check_width = partial(check_width_ahead, request.scope, terms, request.selection)
-    return model_frames(request.scope, terms.variables, request.selection, check_width)
+    return sized_frames(request.scope, terms, request.selection)
 
 
 @ieee

@@ -1,0 +1,73 @@
+"""The triangles of many groups of rows at once, and their solutions."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lmpy.arrays import Array
+from lmpy.linalg import refine
+from lmpy.linalg.block import Block
+from lmpy.linalg.solve import stands_alone
+from lmpy.linalg.triangle import project_out, weighted_data
+
+
+class Triangles(NamedTuple):
+    """A square triangle for each of some groups, which are the last axis."""
+
+    groups: Array
+    stack: Array
+
+    @staticmethod
+    def of(block: Block, groups: Array, shifts: Array | None = None) -> Triangles:
+        """The block's cells are the groups, and its data is multiplied out."""
+        data = weighted_data(block, shifts)
+        return Triangles(groups, np.array([project_out(block, data, column) for column in range(len(data))]))
+
+
+def merged(*parts: Triangles) -> Triangles:
+    """One triangle for each group: the rows of a group's several triangles are reduced once more."""
+    groups, stack = np.concatenate([part.groups for part in parts]), np.dstack([part.stack for part in parts])
+    order = np.argsort(groups, kind="stable")
+    distinct, firsts, counts = np.unique(groups[order], return_index=True, return_counts=True)
+    whole, split, width = stack[:, :, order[firsts]], counts > 1, len(stack)
+    if split.any():
+        data = stack[:, :, order[np.repeat(split, counts)]].transpose(1, 2, 0).reshape(width, -1)
+        starts = width * (np.cumsum(counts[split]) - counts[split])
+        block = Block(data, 1, None, slice(None), np.arange(width - 1), 0, starts, np.empty((0, 0)))
+        whole[:, :, split] = Triangles.of(block, distinct[split]).stack
+    return Triangles(distinct, whole)
+
+
+class Solutions(NamedTuple):
+    """Groups are the first axis. Only the `sound` ones hold answers."""
+
+    #: Whether a group has no aliased column and needs no refinement.
+    sound: Array
+    estimates: Array
+    unit_errors: Array
+    effects: Array
+    residual_norms: Array
+
+
+def solve_each(stack: Array, shifts: Array | None, tol: float) -> Solutions:
+    """Regress each triangle's last column on the others. `shifts` were taken off the columns."""
+    shifted = stack.transpose(2, 0, 1)
+    triangles, columns = shifted.copy(), len(stack) - 1
+    if shifts is not None:
+        triangles[:, 0] += triangles[:, :1, 0] * shifts
+    design, effects, residual_norms = triangles[:, :-1, :-1], triangles[:, :-1, -1], triangles[:, -1, -1]
+    lengths = _lengths(design, 1)
+    sound = stands_alone(design.diagonal(axis1=1, axis2=2), tol * lengths).all(axis=1) & (lengths < 1e120).all(axis=1)
+    inverse = np.linalg.inv(np.where(sound[:, None, None], design, np.eye(columns)))
+    unit_errors = _lengths(inverse, 2)
+    # A shift is exact, so it is the shifted problem that has to be well conditioned.
+    inflation = (_lengths(shifted[:, :-1, :-1], 1) * unit_errors)[:, 0 if shifts is None else 1 :]
+    explained = _lengths(shifted[:, :-1, -1], 1)
+    sound &= ~refine.is_delicate(inflation.max(axis=1, initial=1), explained, residual_norms) & (residual_norms > 0)
+    return Solutions(sound, np.einsum("gij,gj->gi", inverse, effects), unit_errors, effects, residual_norms)
+
+
+def _lengths(array: Array, axis: int) -> Array:
+    return np.sqrt(np.square(array).sum(axis=axis))
