@@ -65,9 +65,9 @@ def name_axes(axes: Axes, title: str, x: str, y: str) -> None:
     axes.set_ylabel(y, **PLAIN)
 
 
-def points(axes: Axes, x: Any, y: Array, colour: str = "0.2") -> None:
+def points(axes: Axes, x: Any, y: Array, colour: str = "0.2", size: float = 5) -> None:
     """R's open circles; for many rows, small dots in one picture."""
-    style: dict[str, Any] = {"markersize": 5, "fillstyle": "none", "markeredgewidth": 0.8}
+    style: dict[str, Any] = {"markersize": size, "fillstyle": "none", "markeredgewidth": 0.8}
     if len(y) > _MOST_CIRCLES:
         style = {"markersize": 1.5, "markeredgewidth": 0, "alpha": 0.5, "rasterized": True, "zorder": 0.9}
     axes.plot(x, y, linestyle="none", marker="o", color=colour, gid="points", **style)

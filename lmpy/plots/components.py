@@ -9,7 +9,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from lmpy.errors import LmpyError
-from lmpy.plots.canvas import ACCENT, PLAIN, Target, name_axes, panels, points
+from lmpy.plots.canvas import ACCENT, Target, name_axes, panels, points
+from lmpy.plots.labels import Label, place_labels
 from lmpy.validation import whole_number
 
 _MOST_LABELS = 200
@@ -31,18 +32,19 @@ def biplot(sdev: pd.Series, rotation: pd.DataFrame, scores: pd.DataFrame, choice
     # The variables have axes of their own, at the top and right.
     ratio, reach = np.abs(variables).max() / np.abs(rows).max(), 1.15 * np.abs(rows).max()
     figure, (axes,) = panels(1, 6.4, 6.4, ax=ax)
-    centred: dict[str, Any] = {"ha": "center", "va": "center", **PLAIN}
-    if len(rows) > _MOST_LABELS:
-        points(axes, rows[:, 0], rows[:, 1])
-    else:
-        for label, (x, y) in zip(scores.index.tolist(), rows, strict=True):
-            axes.text(x, y, str(label), fontsize="x-small", gid="row", **centred)
-    for label, (x, y) in zip(rotation.index.tolist(), variables / ratio, strict=True):
-        axes.annotate("", (0.8 * x, 0.8 * y), (0, 0), arrowprops={"arrowstyle": "->", "color": ACCENT})
-        axes.text(x, y, str(label), color=ACCENT, gid="variable", **centred)
+    points(axes, rows[:, 0], rows[:, 1], size=3)
+    labels = []
+    # As in R, an arrow goes four fifths of the way.
+    for name, (x, y) in zip(rotation.index.tolist(), 0.8 * variables / ratio, strict=True):
+        axes.plot([0, x], [0, y], color=ACCENT, linewidth=1, gid="shaft")
+        axes.annotate("", (x, y), (0, 0), arrowprops={"arrowstyle": "->", "color": ACCENT, "shrinkB": 0})
+        labels.append(Label(str(name), x, y, ACCENT, "medium", "variable"))
+    if len(rows) <= _MOST_LABELS:
+        labels += [Label(str(name), x, y) for name, (x, y) in zip(scores.index.tolist(), rows, strict=True)]
     axes.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
     stretch: Any = (lambda value: value * ratio, lambda value: value / ratio)
     axes.secondary_xaxis("top", functions=stretch).tick_params(colors=ACCENT)
     axes.secondary_yaxis("right", functions=stretch).tick_params(colors=ACCENT)
     name_axes(axes, "", *scores.columns[pair])
+    place_labels([(axes, labels)])
     return figure

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -19,13 +19,12 @@ from lmpy.errors import LmpyError, listing, warn
 from lmpy.fitting.fit import Fit
 from lmpy.formula.deparse import column_label
 from lmpy.plots.canvas import ACCENT, PLAIN, Target, caption, name_axes, panels, points
+from lmpy.plots.labels import Label, place_labels, row_labels
 from lmpy.plots.lowess import lowess
 from lmpy.validation import whole_number
 
 _GUIDE: dict[str, Any] = {"color": "0.55", "linestyle": ":", "linewidth": 1}
 _CONTOUR: dict[str, Any] = {"color": "0.55", "linestyle": "--", "linewidth": 1, "gid": "contour"}
-_LEADER: dict[str, Any] = {"arrowstyle": "-", "color": "0.55", "linewidth": 0.6, "shrinkA": 0, "shrinkB": 3}
-_PANEL_POINTS = 220
 _MOST_BARS = 4000
 _STANDARDIZED = "Standardized residuals"
 
@@ -42,6 +41,8 @@ class _Rows:
     hat: Array
     cook: Array
     labelled: int
+    #: Each panel's labels, which wait until the figure is laid out.
+    to_place: list[tuple[Axes, list[Label]]] = field(default_factory=list)
 
     def draw(self, axes: Axes, x: Array, y: Array, extremity: Array, smooth: bool = True) -> None:
         known = np.isfinite(x) & np.isfinite(y)
@@ -52,27 +53,7 @@ class _Rows:
 
     def label(self, axes: Axes, x: Array, y: Array, extremity: Array) -> None:
         axes.margins(0.05, 0.09)
-        (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
-        placed: list[tuple[float, float]] = []
-        for row in np.argsort(-extremity, kind="stable")[: min(self.labelled, int(np.isfinite(extremity).sum()))]:
-            # In shares of the panel. A label steps towards the middle until it is clear of the earlier ones.
-            across, up = (x[row] - left) / (right - left), (y[row] - bottom) / (top - bottom)
-            side, height = -1 if across > 0.5 else 1, up
-            while any(abs(across - other) < 0.3 and abs(height - level) < 0.045 for other, level in placed):
-                height += -0.05 if up > 0.5 else 0.05
-            placed.append((across, height))
-            axes.annotate(
-                str(self.labels[row : row + 1].tolist()[0]),
-                (x[row], y[row]),
-                (side * (5 if height == up else 10), _PANEL_POINTS * (height - up)),
-                textcoords="offset points",
-                arrowprops=None if height == up else _LEADER | {"relpos": (side < 0, 0.5)},
-                ha="left" if side > 0 else "right",
-                va="center",
-                fontsize="x-small",
-                gid="row",
-                **PLAIN,
-            )
+        self.to_place.append((axes, row_labels(self.labels, x, y, extremity, self.labelled)))
 
 
 @ieee
@@ -104,6 +85,7 @@ def diagnostic_plots(fit: Fit, which: int | Sequence[int], id_n: int, ax: Target
         f"{fit.request.function}({fit.terms.formula})", 50 * min(2, len(numbers)), placeholder=" ..."
     )
     caption(all_axes, call, ax)
+    place_labels(rows.to_place)
     return figure
 
 

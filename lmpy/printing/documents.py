@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from lmpy.printing.parts import Code, Column, Heading, Legend, Line, Part, Table, Vector
+from lmpy.printing.parts import Caption, Code, Column, Heading, Legend, Line, Part, Table, Vector
 from lmpy.printing.text import legend_codes
 
 _LONGEST_ROW = 8
@@ -14,6 +14,8 @@ def document_parts(parts: Iterable[Part]) -> Iterator[Line | Code | Table]:
     """Yield prose without blank lines, code on one line, and tables of bare cells."""
     for part in parts:
         match part:
+            case Caption():
+                yield Caption(_one_line(part.text), part.label)
             case Line() if part.text.strip():
                 yield (Heading if isinstance(part, Heading) else Line)(_one_line(part.text))
             case Code():
@@ -45,4 +47,4 @@ def _bare(table: Table) -> Table:
         Column(_one_line(column.label), [_one_line(cell) for cell in column.cells], column.left, column.marks)
         for column in [*labels, *table.columns]
     ]
-    return Table(table.rows if labels else [], columns)
+    return Table(table.rows if labels else [], columns, rules=[row for row in table.rules if row < len(table.rows)])

@@ -30,7 +30,7 @@ _TYPE_OF_OBJECTS = {
 def data_frame_table(frame: pd.DataFrame, rows: Sequence[str] | None, digits: int | None = None) -> Table:
     """R's print of a data frame under these row labels; without `rows`, as with `row.names = FALSE`."""
     # Taking a frame apart into Series costs more than formatting it, so plain numbers come out in one piece.
-    if all(dtype == float for dtype in frame.dtypes.tolist()):
+    if all(dtype == np.float64 for dtype in frame.dtypes.tolist()):
         cells: list[Sequence[str]] = [format_numbers(with_na(each), digits) for each in frame.to_numpy().T.tolist()]
     else:
         cells = [_in_frame(typed(column), digits) for _, column in frame.items()]

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from lmpy.printing.documents import document_parts
-from lmpy.printing.parts import Code, Column, Heading, Line, Part, Table
+from lmpy.printing.parts import Caption, Code, Column, Heading, Line, Part, Table
 
 _RULE = "1px solid rgba(128,128,128,.6)"
 _TABLE = (
@@ -31,6 +31,8 @@ def _escape(text: str) -> str:
 
 def _element(part: Line | Code | Table) -> str:
     match part:
+        case Caption(label=str(label)):
+            return f'<div id="{html.escape(label)}">{_element(Heading(part.text))}</div>'
         case Heading():
             return f'<div style="font-weight:bold;margin-top:.5em">{_escape(part.text)}</div>'
         case Line():
@@ -48,7 +50,11 @@ def _table(table: Table) -> str:
         for column in table.columns
     )
     columns = [_cells(column, labels=i == 0 and bool(table.rows)) for i, column in enumerate(table.columns)]
-    rows = "\n".join(f'<tr style="background:none">{"".join(row)}</tr>' for row in zip(*columns, strict=True))
+    styles = dict.fromkeys(table.rules, f";border-top:{_RULE}")
+    rows = "\n".join(
+        f'<tr style="background:none{styles.get(i, "")}">{"".join(row)}</tr>'
+        for i, row in enumerate(zip(*columns, strict=True))
+    )
     return f'<table style="{_TABLE}">\n<thead><tr>{head}</tr></thead>\n<tbody>\n{rows}\n</tbody>\n</table>'
 
 

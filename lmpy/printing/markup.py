@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 from lmpy.printing.documents import document_parts
-from lmpy.printing.parts import Code, Column, Heading, Line, Part, Table
+from lmpy.printing.parts import Caption, Code, Column, Heading, Line, Part, Table
 
 _MARKDOWN = str.maketrans(
     {character: "\\" + character for character in "\\`*_[]|~$^@#"} | {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
@@ -30,6 +31,7 @@ _LATEX = str.maketrans(
         "*": "{*}",
     }
 )
+_MINUS = re.compile(r"(?<![\w)])-(?=\d)")
 
 
 def render_markdown(parts: Iterable[Part]) -> str:
@@ -37,7 +39,18 @@ def render_markdown(parts: Iterable[Part]) -> str:
 
 
 def render_latex(parts: Iterable[Part]) -> str:
-    return "\n\n".join(map(_latex, document_parts(parts))) + "\n"
+    shown = list(document_parts(parts))
+    if shown and isinstance(shown[0], Caption):
+        return _float(shown[0], shown[1:])
+    return "\n\n".join(map(_latex, shown)) + "\n"
+
+
+def _float(caption: Caption, parts: Iterable[Line | Code | Table]) -> str:
+    """The table under its caption, with the lines after it as small notes."""
+    label = rf"\label{{{caption.label}}}" if caption.label else ""
+    head = [r"\begin{table}[htbp]", r"\centering", rf"\caption{{{_latex_text(caption.text)}}}{label}", r"\smallskip"]
+    table, *notes = map(_latex, parts)
+    return "\n".join([*head, table, "", r"\footnotesize", "\n\n".join(notes), r"\end{table}", ""])
 
 
 def _markdown_text(text: str) -> str:
@@ -50,6 +63,9 @@ def _latex_text(text: str) -> str:
 
 def _markdown(part: Line | Code | Table) -> str:
     match part:
+        case Caption():
+            # Pandoc's form, which R Markdown and Quarto number.
+            return f"Table: {_markdown_text(part.text)}" + (f" {{#{part.label}}}" if part.label else "")
         case Heading():
             return f"**{_markdown_text(part.text)}**"
         case Line():
@@ -72,10 +88,39 @@ def _latex(part: Line | Code | Table) -> str:
             return rf"\noindent {_latex_text(part.text)}"
         case Code():
             return rf"\noindent {_latex_text(part.prefix)} \texttt{{{_latex_text(part.lines[0])}}}"
+        case Table() if part.rules:
+            return _for_a_paper(part)
         case Table():
             # tabulate's own escaping sets `<` as mathematics and misses `|`, so its raw format is given the rules.
             top, middle, bottom = _tabulated(part, _latex_text, "latex_raw").split("\\hline\n", 3)[:3]
             return f"\\noindent{top}\\toprule\n{middle}\\midrule\n{bottom}\\bottomrule\n\\end{{tabular}}"
+
+
+def _for_a_paper(table: Table) -> str:
+    """Centred columns between rules, with true minus signs, and stars that do not push their numbers aside."""
+    columns: list[Column] = []
+    for column in table.columns:
+        cells = [_MINUS.sub("$-$", _latex_text(cell)) if columns else _latex_text(cell) for cell in column.cells]
+        if column.marks:
+            marks = [rf"\rlap{{$^{{{cell}}}$}}" if cell else "" for cell in column.cells]
+            columns[-1] = replace(columns[-1], cells=list(map(str.__add__, columns[-1].cells, marks)))
+        else:
+            columns.append(replace(column, label=_latex_text(column.label), cells=cells))
+    head, *rows = (
+        line for line in _tabulated(Table([], columns), str, "latex_raw").splitlines() if line.endswith("\\\\")
+    )
+    body = [f"\\midrule\n{row}" if i in table.rules else row for i, row in enumerate(rows)]
+    alignment = "l" + r"c@{\hspace{2.2em}}" * (len(columns) - 1)
+    return "\n".join(
+        [
+            rf"\noindent\begin{{tabular}}{{{alignment}}}",
+            r"\toprule",
+            head,
+            *body,
+            r"\bottomrule",
+            r"\end{tabular}\smallskip",
+        ]
+    )
 
 
 def _tabulated(table: Table, escape: Callable[[str], str], style: str) -> str:

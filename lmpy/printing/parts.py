@@ -33,6 +33,14 @@ class Title(Heading):
     """The name of a test: indented, and broken to fit the console."""
 
 
+class Caption(Heading):
+    """The title of a table that a document can refer to by its `label`. It comes first, and covers all that follows."""
+
+    def __init__(self, text: str, label: str | None) -> None:
+        super().__init__(text)
+        self.label = label
+
+
 BLANK = Line()
 
 
@@ -70,6 +78,8 @@ class Table:
     axes: tuple[str, str] | None = None
     #: Whether columns that do not fit the console continue below.
     wraps: bool = True
+    #: The rows that a document draws a rule above. A table with rules is typeset for a paper, not as R prints.
+    rules: Sequence[int] = ()
 
 
 @dataclass(frozen=True)

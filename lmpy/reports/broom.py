@@ -37,9 +37,13 @@ def tidy(fit: Fit, conf_int: bool, conf_level: float, p_adjust: str | None) -> p
 
 
 def glance(fit: Fit) -> pd.DataFrame:
+    return pd.DataFrame([model_statistics(fit)])
+
+
+def model_statistics(fit: Fit) -> dict[str, float]:
     summary = summarise(fit)
     statistic, df, _ = (np.nan,) * 3 if summary.fstatistic is None else summary.fstatistic
-    row = {
+    return {
         "r.squared": summary.r_squared,
         "adj.r.squared": summary.adj_r_squared,
         "sigma": summary.sigma,
@@ -53,7 +57,6 @@ def glance(fit: Fit) -> pd.DataFrame:
         "df.residual": fit.df_residual,
         "nobs": fit.n,
     }
-    return pd.DataFrame([row])
 
 
 def augment(fit: Fit, data: Any, newdata: Any, se_fit: bool, interval: str, conf_level: float) -> pd.DataFrame:

@@ -75,7 +75,7 @@ def test_interval_plots():
 def test_biplot_rows_times_variables_give_the_data(mtcars):
     data = mtcars[["wt", "drat"]]
     (axes,) = prcomp(data).biplot().axes
-    rows, variables = (np.array([text.get_position() for text in drawn(axes, kind)]) for kind in ("row", "variable"))
+    rows, variables = (np.array([text.xy for text in drawn(axes, kind)]) for kind in ("row", "variable"))
     ratios = (rows @ variables.T) / (data - data.mean()).to_numpy()
     np.testing.assert_allclose(ratios, ratios[0, 0])
     np.testing.assert_allclose(
