@@ -121,3 +121,36 @@ class HasEstimates:
         from lmpy.plots.intervals import plot_coefficients
 
         return plot_coefficients(self._fit, estimates_of(self, "plot_coefficients", vcov), level, intercept, ax)
+
+    def plot_terms(
+        self,
+        terms: str | Sequence[str] | None = None,
+        *,
+        partial_resid: bool = True,
+        se: bool = True,
+        ax: Target = None,
+    ) -> Figure:
+        """R's `termplot`: what each term of one variable, or each of `terms`, adds to the linear predictor.
+
+        `partial_resid` adds the partial residuals, and `se` a band of two standard errors. `ax` is your own axes, one
+        for each panel, or an empty figure to draw on.
+
+        >>> len(lm("mpg ~ log(wt) + factor(cyl)", dataset("mtcars")).plot_terms().axes)
+        2
+        """
+        from lmpy.plots.terms import plot_terms
+
+        return plot_terms(self._fit, terms, partial_resid, se, ax)
+
+    def plot_added(self, terms: str | Sequence[str] | None = None, *, id_n: int = 2, ax: Target = None) -> Figure:
+        """car's `avPlots`: the response against each column, or each of `terms`' columns, both freed of the others.
+
+        The line's slope is the coefficient. The `id_n` rows farthest from the line and the `id_n` farthest out along
+        it are labelled. `ax` is your own axes, one for each panel, or an empty figure to draw on.
+
+        >>> len(lm("mpg ~ wt + factor(cyl)", dataset("mtcars")).plot_added().axes)
+        3
+        """
+        from lmpy.plots.terms import plot_added
+
+        return plot_added(self._fit, terms, id_n, ax)

@@ -52,7 +52,7 @@ class _Rows:
         self.label(axes, x, y, extremity)
 
     def label(self, axes: Axes, x: Array, y: Array, extremity: Array) -> None:
-        axes.margins(0.05, 0.09)
+        axes.margins(0.05, 0.12)
         self.to_place.append((axes, row_labels(self.labels, x, y, extremity, self.labelled)))
 
 
