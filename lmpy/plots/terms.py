@@ -97,6 +97,8 @@ def _curve(axes: Axes, x: Any, effect: Array, reach: Array | None) -> None:
     if len(rows) > _MOST_CORNERS:
         rows = rows[np.unique(np.linspace(0, len(rows) - 1, _MOST_CORNERS).astype(int))]
     axes.plot(x[rows], effect[rows], color=ACCENT, zorder=3, gid="fit")
+    if x.dtype.kind != "f":
+        axes.tick_params("x", labelrotation=90)  # Dates are too long to stand side by side.
     if reach is not None:
         axes.fill_between(x[rows], (effect - reach)[rows], (effect + reach)[rows], linewidth=0, **_BAND)
 

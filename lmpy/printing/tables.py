@@ -88,19 +88,21 @@ def coefficient_table(
 ) -> list[Part]:
     """Estimates, standard errors, a statistic and p-values, as R's `printCoefmat` sets them."""
     estimates, errors, statistics, _ = columns.values()
-    both = [*estimates, *errors]
-    smallest = min((abs(value) for value in both if value and math.isfinite(value)), default=1)
+    cells = [*estimate_cells(digits, estimates, errors), format_rounded(statistics, statistic_digits(digits), digits)]
+    return with_p_values(rows, columns, cells, digits, signif_stars, missing="NA")
+
+
+def estimate_cells(digits: int, estimates: Numbers, errors: Numbers, *others: Numbers) -> list[Sequence[str]]:
+    """The cells of columns in the estimates' units, all rounded to the decimals that the smallest needs."""
+    together = [value for column in (estimates, errors, *others) for value in column]
+    smallest = min((abs(value) for value in together if value and math.isfinite(value)), default=1)
     decimals = max(1, digits - 1 - math.floor(math.log10(smallest)))
     # Coefficients are in units of their own: one is noise only beside its standard error.
-    noises = [1e-9 * (error or 0) for error in errors] + [0] * len(errors)
+    noises = [1e-9 * (error or 0) for error in errors] + [0] * (len(together) - len(errors))
     # Where the smallest is a power of ten, R's may fall just short of it, and be rounded to one more decimal first.
     margin = 0.5 * 10.0 ** -(decimals + 1) if abs(math.remainder(math.log10(smallest), 1)) < 1e-12 else 0
-    texts = _without_false_zeros(format_rounded(both, decimals, digits), digits)
-    cells = [
-        *split_columns(with_leeway(texts, noises, margin), 2),
-        format_rounded(statistics, _test_digits(digits), digits),
-    ]
-    return _with_p_values(rows, columns, cells, digits, signif_stars, missing="NA")
+    texts = _without_false_zeros(format_rounded(together, decimals, digits), digits)
+    return split_columns(with_leeway(texts, noises, margin), 2 + len(others))
 
 
 def anova_table(rows: Sequence[str], columns: Mapping[str, Numbers], digits: int) -> list[Part]:
@@ -109,15 +111,15 @@ def anova_table(rows: Sequence[str], columns: Mapping[str, Numbers], digits: int
     for values in columns.values():
         match values:
             case Statistics():
-                cells.append(format_rounded(values, _test_digits(digits), digits))
+                cells.append(format_rounded(values, statistic_digits(digits), digits))
             case Differences(largest=largest):
                 cells.append(with_leeway(format_zapped(values, digits, digits), 1e-12 * largest, 1e-14 * largest))
             case _ if not isinstance(values, PValues):
                 cells.append(format_zapped(values, digits, digits))
-    return _with_p_values(rows, columns, cells, digits, None, missing="")
+    return with_p_values(rows, columns, cells, digits, None, missing="")
 
 
-def _test_digits(digits: int) -> int:
+def statistic_digits(digits: int) -> int:
     return max(1, min(5, digits - 1))
 
 
@@ -130,7 +132,7 @@ def _without_false_zeros(cells: list[Printed], digits: int) -> list[Printed]:
     return [shown.get(i, cell) for i, cell in enumerate(cells)]
 
 
-def _with_p_values(
+def with_p_values(
     rows: Sequence[str],
     columns: Mapping[str, Numbers],
     cells: list[Sequence[str]],
@@ -138,9 +140,10 @@ def _with_p_values(
     signif_stars: bool | None,
     missing: str,
 ) -> list[Part]:
+    """The table and its legend. A last column that has no `cells` yet holds p-values."""
     p_values = list(columns.values())[-1] if len(cells) < len(columns) else []
     if len(cells) < len(columns):
-        texts = zip(format_p_values(p_values, _test_digits(digits)), p_values, strict=True)
+        texts = zip(format_p_values(p_values, statistic_digits(digits)), p_values, strict=True)
         cells = [*cells, [Printed("NaN") if p is not None and math.isnan(p) else text for text, p in texts]]
     shown = [
         Column(label, [missing if value is None else cell for value, cell in zip(values, column, strict=True)])
