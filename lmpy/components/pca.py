@@ -2,59 +2,92 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from lmpy.arrays import Array, ieee
+from lmpy.arrays import Array
+from lmpy.components.rotation import Rotation, component_names, rotate
 from lmpy.data.columns import to_value
+from lmpy.data.containers import as_table
 from lmpy.data.distributed import is_dask
-from lmpy.data.scope import Scope, as_frame
+from lmpy.data.scope import Scope, row_names
 from lmpy.design.rows import Rows
 from lmpy.design.spec import Spec
 from lmpy.errors import LmpyError, listing
 from lmpy.fitting.arguments import new_request
+from lmpy.fitting.cases import needs_rows
 from lmpy.fitting.problem import frames_for, prepare
 from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import parse_formula
-from lmpy.linalg.solve import column_norms
-from lmpy.printing.numbers import count, format_numbers, format_rounded
+from lmpy.labelled import labelled_frame, labelled_series, text_index
+from lmpy.printing.numbers import count, format_numbers, format_rounded, round_half_even
 from lmpy.printing.parts import BLANK, Column, Heading, Part, Table, Vector
 from lmpy.printing.result import Result
 from lmpy.printing.tables import matrix_table, position_labels, table_digits
-from lmpy.validation import non_negative, whole_number
+from lmpy.validation import non_negative, one_of, whole_number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from lmpy.plots.canvas import Target
 
 
 def prcomp(
     x: Any,
     data: Any = None,
     *,
-    center: Any = True,
-    scale: Any = False,
+    center: bool | ArrayLike = True,
+    scale: bool | ArrayLike = False,
     rank: int | None = None,
     tol: float | None = None,
     subset: Any = None,
-    env: Any = None,
+    env: Mapping[str, Any] | None = None,
 ) -> PrincipalComponents:
-    """R's `prcomp`, of a frame, an array, or a formula such as "~ a + log(b)" with `data`.
+    """R's `prcomp`, of `x`: a frame, an array, or a formula such as "~ a + log(b)" with `data`.
 
     `center` and `scale` are flags, or a number for each column. At most `rank` components are kept, and only those
-    whose standard deviation exceeds `tol` times the first. With a formula, rows with NA are left out.
+    whose standard deviation exceeds `tol` times the first. A formula leaves out rows with NA, and takes `subset` and
+    `env` as `lm` does.
 
     >>> prcomp(dataset("USArrests"), scale=True).sdev.round(4).tolist()
     [1.5749, 0.9949, 0.5971, 0.4164]
     """
     _require_in_memory(x if data is None else data)
-    if not isinstance(x, str):
-        if data is not None or subset is not None:
-            raise LmpyError("'data' and 'subset' go with a formula; without one, pass the rows wanted as `x`")
-        return principal_components(numeric_frame(x, "x"), center, scale, rank, tol)
-    formula = parse_formula(x, needs_response=False)
+    if isinstance(x, str):
+        columns, spec = _formula_columns(x, data, subset, env)
+    elif data is not None or subset is not None:
+        raise LmpyError("'data' and 'subset' go with a formula; without one, pass the rows wanted as `x`")
+    else:
+        columns, spec = _numeric_columns(x, "x"), None
+    rotation, scores = rotate(columns.matrix, columns.labels, center, scale)
+    sdev = rotation.sdev
+    kept = len(sdev) if rank is None else min(len(sdev), whole_number("rank", rank, 1))
+    if tol is not None:
+        kept = min(kept, max(1, int((sdev > non_negative("tol", tol) * sdev[0]).sum())))
+    if kept < len(sdev):
+        rotation, scores = replace(rotation, loadings=rotation.loadings[:, :kept]), scores[:, :kept].copy()
+    return PrincipalComponents(rotation, columns.labels, (scores, columns.index), spec)
+
+
+class _Columns(NamedTuple):
+    matrix: Array
+    index: pd.Index
+    labels: Sequence[Any]
+
+
+def _require_in_memory(data: Any) -> None:
+    if is_dask(data):
+        raise LmpyError("principal components need the data in memory; pass data.compute()")
+
+
+def _formula_columns(text: str, data: Any, subset: Any, env: Mapping[str, Any] | None) -> tuple[_Columns, Spec]:
+    formula = parse_formula(text, needs_response=False)
     if formula.response is not None:
         raise LmpyError("response not allowed in formula: write it as ~ a + b")
     request = new_request("prcomp", formula, data=data, subset=subset, env=env)
@@ -64,137 +97,139 @@ def prcomp(
     if others := {column_label(each): None for each in terms.predictors if values[each].is_categorical}:
         raise LmpyError(f"PCA applies only to numerical variables, not to {listing(others)}")
     design = prepare(request, terms, frames).design
-    columns = pd.DataFrame(Rows.of(design, frames.template).matrix(), frames.template.index, design.names)
-    components = principal_components(columns, center, scale, rank, tol)
-    return replace(components, _spec=Spec.of(design, frames, request.scope))
+    columns = _Columns(Rows.of(design, frames.template).matrix(), frames.template.index, design.names)
+    return columns, Spec.of(design, frames, request.scope)
 
 
-def _require_in_memory(data: Any) -> None:
-    if is_dask(data):
-        raise LmpyError("principal components need the data in memory; pass data.compute()")
-
-
-def numeric_frame(x: Any, argument: str, wanted: Any = None) -> pd.DataFrame:
-    """The columns, or the wanted ones, as floats. Text is refused by name."""
-    is_array = isinstance(x, pd.Series | list | tuple) or (isinstance(x, np.ndarray) and not x.dtype.names)
-    if is_array and np.ndim(np.asarray(x, object)) not in (1, 2):
-        raise LmpyError(f"'{argument}' must have rows and columns")
-    scope = Scope(pd.DataFrame(x) if is_array else as_frame(x, argument))
-    if is_array and wanted is not None and not isinstance(x, pd.Series):
-        if scope.data.shape[1] != len(wanted):
-            raise LmpyError(f"'{argument}' does not have the correct number of columns, which is {len(wanted)}")
-        scope = Scope(scope.data.set_axis(wanted, axis=1))
-    labels = scope.data.columns if wanted is None else wanted
-    if absent := [f"'{label}'" for label in labels if str(label) not in scope.labels]:
+def _numeric_columns(x: Any, argument: str, wanted: Sequence[Any] | None = None) -> _Columns:
+    """A copy of the columns, or of the wanted ones, as floats. Text is refused by name."""
+    if isinstance(x, pd.Series | list | tuple) or (isinstance(x, np.ndarray) and not x.dtype.names):
+        if np.ndim(x if isinstance(x, np.ndarray) else np.asarray(x, object)) not in (1, 2):
+            raise LmpyError(f"'{argument}' must have rows and columns")
+        by_position, x = wanted is not None and not isinstance(x, pd.Series), pd.DataFrame(x, copy=False)
+        if by_position and wanted is not None:
+            if x.shape[1] != len(wanted):
+                raise LmpyError(f"'{argument}' does not have the correct number of columns, which is {len(wanted)}")
+            x = x.set_axis(wanted, axis=1)
+    scope = Scope(as_table(x, argument))
+    labels = list(scope.table.all_labels()) if wanted is None else wanted
+    names = [str(label) for label in labels]
+    if absent := [f"'{name}'" for name in names if name not in scope.labels]:
         raise LmpyError(f"'{argument}' does not have named columns matching the original columns: {listing(absent)}")
-    values = [to_value(scope.column(str(label)), str(label)) for label in labels]
-    if texts := [f"'{label}'" for label, value in zip(labels, values, strict=True) if value.is_coded or value.is_time]:
+    scope.load(names)
+    values = [to_value(scope.column(name), name) for name in names]
+    if texts := [f"'{name}'" for name, value in zip(names, values, strict=True) if value.is_coded or value.is_time]:
         raise LmpyError(f"'{argument}' must be numeric, and {listing(texts)} is not; leave it out")
-    matrix = np.column_stack([value.numbers for value in values]) if values else np.empty((len(scope.data), 0))
-    return pd.DataFrame(matrix, scope.data.index, labels, copy=False)
-
-
-@ieee
-def principal_components(
-    frame: pd.DataFrame, center: Any, scale: Any, rank: int | None, tol: float | None
-) -> PrincipalComponents:
-    matrix, labels = frame.to_numpy(), frame.columns
-    if matrix.size == 0:
-        raise LmpyError("a dimension is zero: principal components need rows and columns")
-    if not (finite := np.isfinite(matrix).all(axis=0)).all():
-        raise LmpyError(
-            f"infinite or missing values in 'x': see {listing(map(repr, labels[~finite]))}; drop those rows"
-        )
-    centres = _per_column("center", center, labels, matrix.mean(axis=0, dtype=np.longdouble))
-    centred = matrix if centres is None else matrix - centres.to_numpy()
-    root_df = np.sqrt(max(1, len(matrix) - 1))
-    spreads = _per_column("scale", scale, labels, column_norms(centred) / root_df)
-    if spreads is not None:
-        constant = (spreads == 0) | ((scale is True and center is True) & (np.ptp(matrix, axis=0) == 0))
-        if constant.any():
-            raise LmpyError(
-                f"cannot rescale a constant/zero column to unit variance: {listing(map(repr, labels[constant]))}"
-            )
-        centred = centred / spreads.to_numpy()
-    _, singular, directions = np.linalg.svd(centred, full_matrices=False)
-    kept = len(singular) if rank is None else min(len(singular), whole_number("rank", rank, 1))
-    if tol is not None:
-        kept = min(kept, max(1, int((singular > non_negative("tol", tol) * singular[0]).sum())))
-    names, rotation = [f"PC{j + 1}" for j in range(len(singular))], directions[:kept].T
-    return PrincipalComponents(
-        pd.Series(singular / root_df, names),
-        pd.DataFrame(rotation, labels, names[:kept]),
-        centres,
-        spreads,
-        pd.DataFrame(centred @ rotation, frame.index, names[:kept]),
-    )
-
-
-def _per_column(argument: str, given: Any, labels: pd.Index, automatic: Array) -> pd.Series | None:
-    if isinstance(given, bool | np.bool_):
-        return pd.Series(automatic.astype(float), labels) if given else None
-    numbers = to_value(given.reindex(labels) if isinstance(given, pd.Series) else given, argument).flat.numbers
-    if len(numbers) != len(labels) or not np.isfinite(numbers).all():
-        raise LmpyError(
-            f"length of '{argument}' must equal the number of columns of 'x', with a finite number for each"
-        )
-    return pd.Series(numbers, labels, copy=True)
+    lines = np.array([value.numbers for value in values], float).reshape(len(values), scope.size)
+    return _Columns(lines.T, scope.index, labels)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class PrincipalComponents(Result):
     """The components' standard deviations (`sdev`), their loadings (`rotation`), and the rows' scores (`x`).
 
-    `center` and `scale` hold what was taken off and divided by, or None.
-
     >>> prcomp(dataset("USArrests"), rank=2).x.shape
     (50, 2)
     """
 
-    sdev: pd.Series
-    rotation: pd.DataFrame
-    center: pd.Series | None
-    scale: pd.Series | None
-    x: pd.DataFrame
+    _rotation: Rotation
+    _labels: Sequence[Any]
+    #: With their rows' labels. Those of a loaded `pcr` fit are gone.
+    _scores: tuple[Array, pd.Index] | None
     #: How a formula made the columns.
     _spec: Spec | None = None
 
-    def to_frame(self) -> pd.DataFrame:
-        """The rotation."""
-        return self.rotation.copy()
+    @cached_property
+    def sdev(self) -> pd.Series:
+        """The standard deviation of each component, kept or not."""
+        return labelled_series(self._rotation.sdev.copy(), component_names(len(self._rotation.sdev)))
 
-    @ieee
+    @cached_property
+    def rotation(self) -> pd.DataFrame:
+        """The loadings: a row for each variable, and a column for each component."""
+        return self.to_frame()
+
+    @property
+    def center(self) -> pd.Series | None:
+        """What was taken off each variable, or None."""
+        return self._by_variable(self._rotation.centres)
+
+    @property
+    def scale(self) -> pd.Series | None:
+        """What each variable was divided by, or None."""
+        return self._by_variable(self._rotation.spreads)
+
+    @cached_property
+    def x(self) -> pd.DataFrame:
+        """The rows' scores."""
+        return self.predict()
+
+    @property
+    def _names(self) -> pd.Index:
+        return text_index(component_names(self._rotation.loadings.shape[1]))
+
+    @property
+    def _variables(self) -> pd.Index:
+        return text_index(self._labels) if all(type(each) is str for each in self._labels) else pd.Index(self._labels)
+
+    def _by_variable(self, numbers: Array | None) -> pd.Series | None:
+        return None if numbers is None else pd.Series(numbers, self._variables, copy=True)
+
+    def to_frame(self) -> pd.DataFrame:
+        """The rotation.
+
+        >>> prcomp(dataset("USArrests"), rank=2).to_frame().shape
+        (4, 2)
+        """
+        return pd.DataFrame(self._rotation.loadings, self._variables, self._names, copy=True)
+
+    def tidy(self, matrix: Literal["scores", "rotation", "eigenvalues", "u", "v", "d"] = "scores") -> pd.DataFrame:
+        """broom's long table of one `matrix`: the "scores" ("u"), the "rotation" ("v") or the "eigenvalues" ("d").
+
+        >>> list(prcomp(dataset("USArrests")).tidy("eigenvalues"))
+        ['PC', 'std.dev', 'percent', 'cumulative']
+        """
+        known = {"scores": ("u", "x", "samples"), "rotation": ("v", "loadings", "variables"), "eigenvalues": ("d", "pcs")}
+        meanings = {word: name for name, others in known.items() for word in (name, *others)}
+        wanted = meanings[one_of("matrix", matrix, list(meanings))]
+        if wanted == "eigenvalues":
+            return self.summary().tidy()
+        if wanted == "scores":
+            name, labels, numbers = "row", row_names(self.x.index), self.x.to_numpy()
+        else:
+            name, labels, numbers = "column", [str(each) for each in self._labels], self._rotation.loadings
+        rows, components = np.indices(numbers.shape).reshape(2, -1)
+        return pd.DataFrame({name: np.array(labels, object)[rows], "PC": components + 1, "value": numbers.ravel()})
+
     def summary(self) -> Importance:
         """How much of the variance each component holds.
 
         >>> prcomp(dataset("USArrests"), scale=True).summary().importance["PC1"].round(4).tolist()
         [1.5749, 0.6201, 0.6201]
         """
-        variances = np.square(self.sdev.to_numpy() / self.sdev.iloc[0])
-        shares = variances / variances.sum()
+        sdev, shares = self._rotation.sdev, self._rotation.shares
         rows = ["Standard deviation", "Proportion of Variance", "Cumulative Proportion"]
-        return Importance(
-            pd.DataFrame([self.sdev.to_numpy(), shares, shares.cumsum()], rows, self.sdev.index), self.x.shape[1]
-        )
+        table = labelled_frame(np.array([sdev, shares, shares.cumsum()]), rows, component_names(len(sdev)))
+        return Importance(table, self._rotation.loadings.shape[1])
 
-    @ieee
     def predict(self, newdata: Any = None) -> pd.DataFrame:
-        """The scores of new rows. Columns are matched by name, or by position in an array.
+        """The scores of the rows of `newdata`. Columns are matched by name, or by position in an array.
 
         >>> arrests = dataset("USArrests")
         >>> prcomp(arrests).predict(arrests.head(3)).shape
         (3, 4)
         """
         if newdata is None:
-            return self.x.copy()
+            if self._scores is None:
+                raise needs_rows("the table of scores")
+            return pd.DataFrame(*self._scores, self._names, copy=True)
         _require_in_memory(newdata)
         if self._spec is None:
-            frame = numeric_frame(newdata, "newdata", self.rotation.index)
+            matrix, index, _ = _numeric_columns(newdata, "newdata", self._labels)
         else:
-            frame = self._spec.matrix(self._spec.scope(newdata)).iloc[:, int(self._spec.design.terms.intercept) :]
-        centred = frame.to_numpy() - (0 if self.center is None else self.center.to_numpy())
-        scaled = centred / (1 if self.scale is None else self.scale.to_numpy())
-        return pd.DataFrame(scaled @ self.rotation.to_numpy(), frame.index, self.rotation.columns)
+            frame = self._spec.matrix(self._spec.scope(newdata))
+            matrix, index = frame.to_numpy()[:, int(self._spec.design.terms.intercept) :], frame.index
+        return pd.DataFrame(self._rotation.scores(matrix), index, self._names, copy=False)
 
     def n_components(self, *, variance: float | None = None, eigenvalue: float | None = None) -> int:
         """The fewest components that hold this share of the `variance`, or all whose variance exceeds `eigenvalue`.
@@ -203,35 +238,31 @@ class PrincipalComponents(Result):
         >>> components.n_components(variance=0.9), components.n_components(eigenvalue=1)
         (3, 1)
         """
-        if (variance is None) == (eigenvalue is None):
-            raise LmpyError("give one of `variance` and `eigenvalue`")
-        if eigenvalue is not None:
-            return int((self.sdev > np.sqrt(non_negative("eigenvalue", eigenvalue))).sum())
-        if not 0 < non_negative("variance", variance) <= 1:
-            raise LmpyError(f"'variance' is a share above 0 and at most 1, such as 0.9, not {variance!r}")
-        return int((self.summary().importance.iloc[2] < non_negative("variance", variance) - 1e-14).sum()) + 1
+        return self._rotation.enough(variance, eigenvalue)
 
-    def screeplot(self) -> Figure:
-        """The variance of the first ten components.
+    def screeplot(self, *, ax: Target = None) -> Figure:
+        """The variance of the first ten components. `ax` is your own axes or empty figure to draw on.
 
         >>> figure = prcomp(dataset("USArrests"), scale=True).screeplot()
         """
         from lmpy.plots.components import scree_plot
 
-        return scree_plot(self.sdev)
+        return scree_plot(self.sdev, ax)
 
-    def biplot(self, choices: tuple[int, int] = (1, 2)) -> Figure:
-        """Rows and variables on two components, numbered from 1, scaled as in R's `biplot`.
+    def biplot(self, choices: tuple[int, int] = (1, 2), *, ax: Target = None) -> Figure:
+        """Rows and variables on the two components in `choices`, numbered from 1, scaled as in R's `biplot`.
+
+        `ax` is your own axes or empty figure to draw on.
 
         >>> figure = prcomp(dataset("USArrests"), scale=True).biplot()
         """
         from lmpy.plots.components import biplot
 
-        return biplot(self.sdev, self.rotation, self.x, choices)
+        return biplot(self.sdev, self.rotation, self.x, choices, ax)
 
     def _layout(self) -> list[Part]:
         rotation = self.rotation
-        if isinstance(rotation.index, pd.RangeIndex):
+        if list(self._labels) == list(range(len(rotation))):
             rotation = rotation.set_axis(position_labels(len(rotation), "[{},]"))
         return [
             Heading("Standard deviations (1, .., p=", count(len(self.sdev)), "):"),
@@ -253,8 +284,22 @@ class Importance(Result):
     _shown: int
 
     def to_frame(self) -> pd.DataFrame:
-        """The table, for all components."""
+        """The table, for all components.
+
+        >>> prcomp(dataset("USArrests"), rank=2).summary().to_frame().shape
+        (3, 4)
+        """
         return self.importance.copy()
+
+    def tidy(self) -> pd.DataFrame:
+        """broom's row for each component. As in R, the shares are rounded to five decimals.
+
+        >>> prcomp(dataset("USArrests"), scale=True).summary().tidy()["percent"].tolist()
+        [0.62006, 0.24744, 0.08914, 0.04336]
+        """
+        sdev, *shares = self.importance.to_numpy()
+        percent, cumulative = round_half_even(np.array(shares), 5)
+        return pd.DataFrame({"PC": np.arange(len(sdev)) + 1, "std.dev": sdev, "percent": percent, "cumulative": cumulative})
 
     def _layout(self) -> list[Part]:
         total, columns = self.importance.shape[1], []

@@ -1,0 +1,73 @@
+"""Ridge and component regression both shrink least squares along the predictors' principal directions.
+
+One singular value decomposition of the centred triangle serves every penalty and every number of components.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from lmpy.arrays import Array, ieee
+from lmpy.design.coding import Design
+from lmpy.errors import LmpyError, listing
+from lmpy.linalg.solve import column_norms, norm
+
+#: A column is constant when centring leaves less than this share of its length.
+_CONSTANT = 1e-13
+
+
+@dataclass(frozen=True, eq=False)
+class Directions:
+    #: Of the predictors and then the response; None without an intercept.
+    means: Array | None
+    #: What each predictor was divided by.
+    scales: Array
+    #: For each direction in which the predictors vary: its length, its loadings, and the response's part along it.
+    lengths: Array
+    loadings: Array
+    effects: Array
+    #: The length of what is left of the response.
+    residual_norm: float
+
+    @staticmethod
+    @ieee
+    def of(design: Design, triangle: Array, rows: int, scaled: bool) -> Directions:
+        """From the triangle of [design | response]. Scaled predictors have a mean square of one."""
+        first = int(design.terms.intercept)
+        if len(triangle) <= first:
+            raise LmpyError("the predictors do not vary: there is only one row")
+        centred, response = triangle[first:, first:-1], triangle[first:, -1]
+        norms = column_norms(centred)
+        constant = norms <= _CONSTANT * column_norms(triangle[:, first:-1])
+        if scaled and constant.any():
+            names = listing(f"'{design.names[first + j]}'" for j in np.flatnonzero(constant))
+            raise LmpyError(f"cannot rescale a constant/zero column to unit variance: {names}; leave it out")
+        scales = norms / np.sqrt(rows) if scaled else np.ones(len(norms))
+        left, lengths, right, _ = lapack.dgesdd(np.where(constant, 0, centred / scales), full_matrices=False)
+        count = min(rows - first, int((lengths > max(rows, len(norms)) * np.finfo(float).eps * lengths[0]).sum()))
+        effects = response @ left[:, :count]
+        means = triangle[0, 1:] / triangle[0, 0] if first else None
+        residual_norm = float(norm(response - left[:, :count] @ effects))
+        return Directions(means, scales, lengths[:count], right[:count].T, effects, residual_norm)
+
+    def slopes(self, kept: Array) -> Array:
+        """On the scaled predictors: a row for each row of `kept`, the share of each direction's effect to keep."""
+        slopes: Array = (kept * (self.effects / self.lengths)) @ self.loadings.T
+        return slopes
+
+    def coefficients(self, kept: Array) -> Array:
+        """The same in the variables' own units, after the intercept."""
+        slopes: Array = self.slopes(kept) / self.scales
+        return slopes if self.means is None else np.column_stack([self.means[-1] - slopes @ self.means[:-1], slopes])
+
+    def under_penalties(self, lambdas: Sequence[float] | Array) -> Array:
+        """What ridge regression keeps of each direction."""
+        return 1 / (1 + np.array(lambdas)[:, None] / self.lengths**2)
+
+    def leading(self) -> Array:
+        """What regression on 1, 2 and so on components keeps."""
+        return np.tri(len(self.lengths))
