@@ -6,7 +6,6 @@ The examples in the docstrings assume `from lmpy import *`.
 from lmpy.anova_tables.compare import lrtest
 from lmpy.anova_tables.strata import AovSummary
 from lmpy.components.pca import Importance, PrincipalComponents, prcomp
-from lmpy.components.pcr import ComponentRegression, pcr
 from lmpy.datasets import dataset
 from lmpy.diagnostics.collinearity import vif
 from lmpy.diagnostics.diagnose import Diagnosis, diagnose
@@ -31,6 +30,7 @@ from lmpy.models.groups import GroupModels, lm_list
 from lmpy.models.linear import LinearModel
 from lmpy.models.matrix import model_matrix
 from lmpy.models.multivariate import MultivariateModel
+from lmpy.models.pcr import ComponentRegression, pcr
 from lmpy.reports.side_by_side import RegressionTable, regression_table
 from lmpy.settings import options, set_options
 

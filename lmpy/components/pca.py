@@ -189,7 +189,11 @@ class PrincipalComponents(Result):
         >>> list(prcomp(dataset("USArrests")).tidy("eigenvalues"))
         ['PC', 'std.dev', 'percent', 'cumulative']
         """
-        known = {"scores": ("u", "x", "samples"), "rotation": ("v", "loadings", "variables"), "eigenvalues": ("d", "pcs")}
+        known = {
+            "scores": ("u", "x", "samples"),
+            "rotation": ("v", "loadings", "variables"),
+            "eigenvalues": ("d", "pcs"),
+        }
         meanings = {word: name for name, others in known.items() for word in (name, *others)}
         wanted = meanings[one_of("matrix", matrix, list(meanings))]
         if wanted == "eigenvalues":
@@ -299,7 +303,9 @@ class Importance(Result):
         """
         sdev, *shares = self.importance.to_numpy()
         percent, cumulative = round_half_even(np.array(shares), 5)
-        return pd.DataFrame({"PC": np.arange(len(sdev)) + 1, "std.dev": sdev, "percent": percent, "cumulative": cumulative})
+        return pd.DataFrame(
+            {"PC": np.arange(len(sdev)) + 1, "std.dev": sdev, "percent": percent, "cumulative": cumulative}
+        )
 
     def _layout(self) -> list[Part]:
         total, columns = self.importance.shape[1], []

@@ -62,7 +62,7 @@ def rotate(matrix: Array, labels: Sequence[Any], center: Any, scale: Any) -> tup
     if matrix.size == 0:
         raise LmpyError("a dimension is zero: principal components need rows and columns")
     sums = matrix.sum(axis=0)
-    if not np.isfinite(sums).all() and (odd := ~np.isfinite(matrix).all(axis=0)).any():
+    if not np.isfinite(sums).all() and (odd := np.asarray(~np.isfinite(matrix).all(axis=0))).any():
         raise LmpyError(f"infinite or missing values in 'x': see {_named(labels, odd)}; drop those rows")
     centres, spreads = _given("center", center, labels), _given("scale", scale, labels)
     if centres is not None:
@@ -86,7 +86,7 @@ def rotate(matrix: Array, labels: Sequence[Any], center: Any, scale: Any) -> tup
 
 
 def _named(labels: Sequence[Any], chosen: Array) -> str:
-    return listing(repr(labels[j]) for j in np.flatnonzero(chosen))
+    return listing(repr(labels[j]) for j in np.flatnonzero(chosen).tolist())
 
 
 def _given(argument: str, given: Any, labels: Sequence[Any]) -> Array | None:

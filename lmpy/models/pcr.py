@@ -207,9 +207,17 @@ class ComponentRegression(Model, Result):
 
     def _layout(self) -> list[Part]:
         coefficients, request = self.coef(), self._fits[0].request
-        shown = {**request.shown, "ncomp": Number(self.ncomp)} | ({"scale": Constant("TRUE")} if self._rule.scale else {})
+        shown = {**request.shown, "ncomp": Number(self.ncomp)} | (
+            {"scale": Constant("TRUE")} if self._rule.scale else {}
+        )
         return [
-            *(BLANK, Heading("Call:"), Code(replace(request, shown=shown).call_lines()), BLANK, Heading("Coefficients:")),
+            *(
+                BLANK,
+                Heading("Call:"),
+                Code(replace(request, shown=shown).call_lines()),
+                BLANK,
+                Heading("Coefficients:"),
+            ),
             *(Vector(list(coefficients.index), format_numbers(coefficients, table_digits(3)), gap=2), BLANK),
             Line(
                 count(self.ncomp),

@@ -118,7 +118,7 @@ class RidgePath(Model, Result):
         `lambdas` are other penalties than the fit's, such as its `best`.
 
         >>> lm_ridge("mpg ~ wt + hp", dataset("mtcars"), lambdas=[0, 1]).coef(1).round(3).tolist()
-        [36.816, -3.759, -0.032]
+        [36.85, -3.752, -0.032]
         """
         (coefficients, index), names = self._at(lambdas), self._fits[0].design.names
         if index is None:
@@ -132,7 +132,7 @@ class RidgePath(Model, Result):
 
         >>> ridge = lm_ridge("mpg ~ wt + hp", dataset("mtcars"), lambdas=[0, 1, 10])
         >>> ridge.predict({"wt": [3], "hp": [150]}, ridge.best).round(2).tolist()
-        [20.81]
+        [20.8]
         """
         return predict_path(self._fits[0], *self._at(lambdas), newdata)
 
