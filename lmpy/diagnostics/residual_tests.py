@@ -148,7 +148,7 @@ def resettest(fit: FittedModel, power: int | Sequence[int] = (2, 3), *, type: st
         offset = white.cases.offset
         bases = (white.cases.fitted - (0 if offset is None else offset))[white.cases.counted, None]
     else:
-        bases = white.regressors[:, ((design.code_column == 0) & (design.assign > 0))[white.fit.solution.kept]]
+        bases = white.regressors[:, (~design.has_factor & (design.assign > 0))[white.fit.solution.kept]]
     if design.terms.intercept and (of_fitted or powers == list(range(2, len(powers) + 2))):
         # lmtest centres the fitted values. For consecutive powers it only keeps them from looking aliased.
         centred = bases - bases.mean(axis=0)

@@ -1,0 +1,129 @@
+"""The profile log-likelihood of a Box-Cox power, as a function of the power that needs no rows.
+
+The transformed response, and so its residuals, are smooth in the power. One pass finds the residuals' triangle at the
+Chebyshev points of a few stretches of powers; any other power's residuals are then a combination of those.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from lmpy.arrays import Array, ieee
+from lmpy.data.chunks import extremes, total
+from lmpy.errors import LmpyError
+from lmpy.fitting.cases import Cases
+from lmpy.fitting.fit import Fit
+from lmpy.fitting.submodels import rows_at
+from lmpy.linalg.block import Block, dense_rows
+from lmpy.linalg.solve import column_norms, norm
+from lmpy.linalg.triangle import merge, reduce_blocks, triangulated
+
+#: Over a stretch, the log of any row's power moves by at most twice `_REACH`. So many points then give 13 digits.
+_REACH, _POINTS = 6, 26
+#: Powers beyond exp(300) have squares that overflow.
+_LARGEST_LOG = 300
+_ANGLES = (np.arange(_POINTS) + 0.5) * np.pi / _POINTS
+#: From values at the points to the coefficients of Chebyshev's polynomials.
+_TO_SERIES = np.cos(np.outer(_ANGLES, np.arange(_POINTS))) * np.append(1, np.full(_POINTS - 1, 2)) / _POINTS
+
+
+@dataclass(frozen=True, eq=False)
+class PowerProfile:
+    rows: int
+    ends: tuple[float, float]
+    #: For each of the equal stretches, the series of a vector that is as long as the residuals.
+    series: list[Array]
+
+    @ieee
+    def __call__(self, powers: Array) -> Array:
+        (low, high), count = self.ends, len(self.series)
+        places = (powers - low) / (high - low) * count
+        stretches = np.minimum(places.astype(int), count - 1)
+        polynomials = np.cos(np.arange(_POINTS)[:, None] * np.arccos(2 * np.minimum(1, places - stretches) - 1))
+        lengths = np.empty(len(powers))
+        for stretch in set(stretches.tolist()):
+            within = stretches == stretch
+            lengths[within] = column_norms(self.series[stretch] @ polynomials[:, within])
+        return -self.rows * np.log(lengths)
+
+    def peak(self) -> float:
+        """Close in on the highest point, then take the top of the parabola through it and its neighbours."""
+        low, high = self.ends
+        for _ in range(3):
+            powers = np.linspace(low, high, 64 * math.ceil(len(self.series) * (high - low) / np.ptp(self.ends)) + 1)
+            top = int((heights := self(powers)).argmax())
+            low, high = powers[max(0, top - 1)], powers[min(top + 1, len(powers) - 1)]
+        if top in (0, len(powers) - 1) or not 0 > (bend := np.diff(heights[top - 1 : top + 2], 2)[0]) > -np.inf:
+            return float(powers[top])
+        return float(powers[top] - (high - low) / 4 * (heights[top + 1] - heights[top - 1]) / bend)
+
+    def crossing(self, height: float, start: float, end: float) -> float:
+        """The first power on the way from `start` to `end` at which the profile falls to this height; or NaN."""
+        for _ in range(4):
+            powers = np.linspace(start, end, 65)
+            if not (below := (heights := self(powers)) < height)[1:].any():
+                return np.nan
+            first = int(below[1:].argmax()) + 1
+            start, end = powers[first - 1], powers[first]
+        return float(np.interp(height, heights[[first, first - 1]], [end, start]))
+
+
+@ieee
+def power_profile(fit: Fit, low: float, high: float) -> PowerProfile:
+    """For at least the powers from `low` to `high`."""
+    pieces = fit.rows("boxcox")
+    if fit.terms.offsets or fit.request.selection.offset is not None:
+        raise LmpyError("boxcox cannot take a fit with an offset, which is in the units of the response as it stands")
+    logs = pieces.map(partial(_logs, fit.response_name))
+    centre = total(logs, np.sum) / fit.n
+    spread = max(abs(each - centre) for each in extremes(logs))
+    if fit.df_residual == 0 or not spread > 1e-14 * max(1, abs(centre)):
+        raise LmpyError("boxcox has nothing to go by: the response is constant, or any power of it is fitted exactly")
+    if max(-low, high) * spread > _LARGEST_LOG:
+        raise LmpyError(f"'lambdas' must lie within ±{_LARGEST_LOG / spread:.3g}; higher powers of this response overflow")
+    low, high = min(low, -_REACH / spread), max(high, _REACH / spread)
+    count = math.ceil((high - low) * spread / (2 * _REACH) - 1e-9)
+    powers = low + (high - low) / count * (np.arange(count)[:, None] + (1 + np.cos(_ANGLES)) / 2)
+    columns = len(fit.design.names)
+    triangle = pieces.reduce(partial(_triangle, centre, powers.ravel()), merge)
+    if fit.rank < columns:
+        triangle = triangulated(np.delete(triangle, np.flatnonzero(fit.solution.aliased), axis=1))
+    remainder = triangle[fit.rank :, fit.rank :]
+    if norm(remainder[:, :_POINTS].ravel()) < 1e-13 * norm(triangle[:, fit.rank : fit.rank + _POINTS].ravel()):
+        raise LmpyError("boxcox has nothing to go by: any power of the response is fitted exactly")
+    return PowerProfile(fit.n, (low, high), [each @ _TO_SERIES for each in np.hsplit(remainder, count)])
+
+
+def _logs(name: str, cases: Cases) -> Array:
+    response, counted = cases.response, cases.counted
+    if (odd := counted & (response <= 0)).any():
+        row = int(odd.argmax())
+        raise LmpyError(
+            f"response variable must be positive, and '{name}' is {response[row]:g} in row "
+            f"{cases.frame.row_label(row)}; add a constant to it, or use glm()"
+        )
+    return np.log(response[counted])
+
+
+@ieee
+def _triangle(centre: float, powers: Array, cases: Cases) -> Array:
+    """Of the design and each power of the response, which is first divided by its geometric mean."""
+    design, step = cases.rows.design, 16 * dense_rows(len(powers))
+
+    def blocks() -> Iterator[Block]:
+        for start in range(0, len(cases.frame), step):
+            for block in rows_at(cases.rows, slice(start, start + step)).blocks():
+                logs = np.log(block.targets[0]) - centre
+                data = np.empty((len(block.products) + len(powers), block.size))
+                data[: len(block.products)], lines = block.products, data[len(block.products) :]
+                np.multiply(powers[:, None], logs if block.weights is None else np.where(block.weights, logs, 0), lines)
+                np.expm1(lines, out=lines)
+                lines /= powers[:, None]
+                yield replace(block, data=data, responses=len(powers))
+
+    return reduce_blocks(blocks(), len(design.names) + len(powers), np.zeros(len(design.products) + len(powers)))

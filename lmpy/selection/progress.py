@@ -1,0 +1,30 @@
+"""A line on standard error that says how far a long job has come."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+QUIET_SECONDS = 3.0
+
+
+@contextmanager
+def progress(job: str) -> Iterator[Callable[[float], None]]:
+    """Gives a function to call with the share that is done. A short job shows nothing."""
+    start = time.monotonic()
+    due, shown = start + QUIET_SECONDS, False
+
+    def report(share: float) -> None:
+        nonlocal due, shown
+        if (now := time.monotonic()) >= due:
+            due, shown = now + 1, True
+            print(f"\r{job}: about {min(share, 0.99):3.0%} done in {now - start:.0f} s", end="", file=sys.stderr)
+            sys.stderr.flush()
+
+    try:
+        yield report
+    finally:
+        if shown:
+            print(file=sys.stderr)
