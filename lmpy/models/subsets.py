@@ -194,7 +194,9 @@ class BestSubsets(Result):
         'Sepal.Length ~ as.numeric(Species == "virginica")'
         """
         (full,) = self._fits
-        return cast(LinearModel, build_lm(on_same_rows(full, column_formula(full.design, self._subsets[self._row(id)]))))
+        return cast(
+            LinearModel, build_lm(on_same_rows(full, column_formula(full.design, self._subsets[self._row(id)])))
+        )
 
     def _row(self, id: int) -> int:
         return whole_number("id", id, 1, len(self._subsets)) - 1

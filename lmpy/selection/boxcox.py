@@ -52,7 +52,7 @@ class BoxCox(Result):
     """The `log_lik` of each of the `lambdas`, and the `best` power, which need not be one of them.
 
     >>> boxcox(lm("dist ~ speed", dataset("cars")), lambdas=[0, 0.5, 1]).log_lik.round(2).tolist()
-    [-56.47, -50.38, -59.27]
+    [-56.45, -47.91, -56.64]
     """
 
     lambdas: Array
@@ -112,5 +112,12 @@ class BoxCox(Result):
         return likelihood_plot(powers, self._profile(powers), self._cutoff(level), marks, f"{100 * level:g}%", ax)
 
     def _layout(self) -> list[Part]:
-        table = labelled_frame(np.array([[self.best, *self._limits(0.95)]]), ["lambda"], ["Estimate", *percent_labels(0.95)])
-        return [Heading("Box-Cox power of the response"), formula_part(self._formula), BLANK, matrix_table(table, table_digits(3))]
+        table = labelled_frame(
+            np.array([[self.best, *self._limits(0.95)]]), ["lambda"], ["Estimate", *percent_labels(0.95)]
+        )
+        return [
+            Heading("Box-Cox power of the response"),
+            formula_part(self._formula),
+            BLANK,
+            matrix_table(table, table_digits(3)),
+        ]

@@ -50,7 +50,9 @@ def _columns_as_terms(design: Design, number: int) -> Iterator[Term]:
             choices.append([_coded(variable, factor.levels, column) for column in codes.T])
         else:
             width = len(design.numbers[variable])
-            choices.append([variable] if width == 1 else [call("[", variable, Empty(), Number(j + 1)) for j in range(width)])
+            choices.append(
+                [variable] if width == 1 else [call("[", variable, Empty(), Number(j + 1)) for j in range(width)]
+            )
     # The first variable changes fastest.
     return (tuple(reversed(each)) for each in itertools.product(*reversed(choices)))
 

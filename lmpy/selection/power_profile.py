@@ -7,7 +7,6 @@ Chebyshev points of a few stretches of powers; any other power's residuals are t
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -18,8 +17,7 @@ from lmpy.data.chunks import extremes, total
 from lmpy.errors import LmpyError
 from lmpy.fitting.cases import Cases
 from lmpy.fitting.fit import Fit
-from lmpy.fitting.submodels import rows_at
-from lmpy.linalg.block import Block, dense_rows
+from lmpy.linalg.block import Block
 from lmpy.linalg.solve import column_norms, norm
 from lmpy.linalg.triangle import merge, reduce_blocks, triangulated
 
@@ -85,7 +83,9 @@ def power_profile(fit: Fit, low: float, high: float) -> PowerProfile:
     if fit.df_residual == 0 or not spread > 1e-14 * max(1, abs(centre)):
         raise LmpyError("boxcox has nothing to go by: the response is constant, or any power of it is fitted exactly")
     if max(-low, high) * spread > _LARGEST_LOG:
-        raise LmpyError(f"'lambdas' must lie within ±{_LARGEST_LOG / spread:.3g}; higher powers of this response overflow")
+        raise LmpyError(
+            f"'lambdas' must lie within ±{_LARGEST_LOG / spread:.3g}; higher powers of this response overflow"
+        )
     low, high = min(low, -_REACH / spread), max(high, _REACH / spread)
     count = math.ceil((high - low) * spread / (2 * _REACH) - 1e-9)
     powers = low + (high - low) / count * (np.arange(count)[:, None] + (1 + np.cos(_ANGLES)) / 2)
@@ -113,17 +113,15 @@ def _logs(name: str, cases: Cases) -> Array:
 @ieee
 def _triangle(centre: float, powers: Array, cases: Cases) -> Array:
     """Of the design and each power of the response, which is first divided by its geometric mean."""
-    design, step = cases.rows.design, 16 * dense_rows(len(powers))
+    blocks = (_with_powers(centre, powers, block) for block in cases.rows.blocks())
+    return reduce_blocks(blocks, len(cases.rows.design.names) + len(powers))
 
-    def blocks() -> Iterator[Block]:
-        for start in range(0, len(cases.frame), step):
-            for block in rows_at(cases.rows, slice(start, start + step)).blocks():
-                logs = np.log(block.targets[0]) - centre
-                data = np.empty((len(block.products) + len(powers), block.size))
-                data[: len(block.products)], lines = block.products, data[len(block.products) :]
-                np.multiply(powers[:, None], logs if block.weights is None else np.where(block.weights, logs, 0), lines)
-                np.expm1(lines, out=lines)
-                lines /= powers[:, None]
-                yield replace(block, data=data, responses=len(powers))
 
-    return reduce_blocks(blocks(), len(design.names) + len(powers), np.zeros(len(design.products) + len(powers)))
+def _with_powers(centre: float, powers: Array, block: Block) -> Block:
+    logs, products = np.log(block.targets[0]) - centre, block.products
+    data = np.empty((len(products) + len(powers), block.size))
+    data[: len(products)], lines = products, data[len(products) :]
+    np.multiply(powers[:, None], logs if block.weights is None else np.where(block.weights, logs, 0), out=lines)
+    np.expm1(lines, out=lines)
+    lines /= powers[:, None]
+    return replace(block, data=data, responses=len(powers))
