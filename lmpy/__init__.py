@@ -3,6 +3,8 @@
 The examples in the docstrings assume `from lmpy import *`.
 """
 
+from typing import TYPE_CHECKING, NoReturn
+
 from lmpy.anova_tables.compare import lrtest
 from lmpy.anova_tables.strata import AovSummary
 from lmpy.components.pca import Importance, PrincipalComponents, prcomp
@@ -25,13 +27,16 @@ from lmpy.means.tables import ModelTables, model_tables
 from lmpy.means.tukey import TukeyDifferences, tukey_hsd
 from lmpy.models.anova import anova
 from lmpy.models.aov import AovModel, StrataModel, aov
+from lmpy.models.base import Model
 from lmpy.models.constructors import fwls, lm
 from lmpy.models.groups import GroupModels, lm_list
+from lmpy.models.guesses import no_name
 from lmpy.models.linear import LinearModel
 from lmpy.models.matrix import model_matrix
 from lmpy.models.multivariate import MultivariateModel
 from lmpy.models.pcr import ComponentRegression, pcr
-from lmpy.reports.side_by_side import RegressionTable, regression_table
+from lmpy.reports.paper import RegressionTable
+from lmpy.reports.side_by_side import regression_table
 from lmpy.settings import options, set_options
 
 __version__ = "0.1.0"
@@ -110,3 +115,8 @@ __all__ += public.glm.__all__  # type: ignore[attr-defined, unused-ignore]
 __all__ += public.means.__all__  # type: ignore[attr-defined, unused-ignore]
 __all__ += public.multivariate.__all__  # type: ignore[attr-defined, unused-ignore]
 __all__ += public.choice.__all__  # type: ignore[attr-defined, unused-ignore]
+
+if not TYPE_CHECKING:  # A type checker would take any name for an attribute.
+
+    def __getattr__(name: str) -> NoReturn:
+        raise no_name(name, __all__, Model)

@@ -30,6 +30,13 @@ def probability(argument: str, value: Any) -> float:
     return float(value)
 
 
+def finite_number(argument: str, value: Any) -> float:
+    """Return `value` if it is one finite number."""
+    if not isinstance(value, Real) or not np.isfinite(float(value)):
+        raise LmpyError(f"'{argument}' must be a single finite number, not {value!r}")
+    return float(value)
+
+
 def non_negative(argument: str, value: Any) -> float:
     """Return `value` if it is a finite number, zero or more."""
     if not isinstance(value, Real) or not 0 <= float(value) < np.inf:

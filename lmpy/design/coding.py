@@ -56,10 +56,6 @@ class Design:
         """Whether each column's term has a factor."""
         return np.array([False, *map(bool, self.crossings)])[self.assign]
 
-    @property
-    def code_column(self) -> Array:
-        return self.has_factor
-
     @cached_property
     def lone_numbers(self) -> dict[Node, slice]:
         """The columns of each numeric variable that is a term by itself, and meets no factor in another."""

@@ -77,11 +77,16 @@ class Estimates:
 
     def inestimable(self, combinations: Array) -> Array:
         """Which rows, over all columns, break the dependence between the aliased and the kept columns."""
+        breaches, allowances = self.breaches(combinations)
+        return np.asarray((np.abs(breaches) > allowances).any(axis=1))
+
+    def breaches(self, combinations: Array) -> tuple[Array, Array]:
+        """How far each row is from each aliased column's dependence, and how much of that rounding can explain."""
         solution = self.solution
         kept, aliased = combinations[:, solution.kept], combinations[:, solution.aliased]
         typical = column_norms(solution.aliased_effects) / np.sqrt(self.observations)
         size = np.abs(aliased) + np.abs(kept) @ np.abs(solution.aliasing) + typical
-        return np.asarray((np.abs(aliased - kept @ solution.aliasing) > max(1e-6, 10 * self.tol) * size).any(axis=1))
+        return aliased - kept @ solution.aliasing, max(1e-6, 10 * self.tol) * size
 
     def reach(self, level: float) -> float:
         """How many standard errors a two-sided interval reaches out."""
