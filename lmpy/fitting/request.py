@@ -14,8 +14,12 @@ from lmpy.formula.terms import Formula, Terms, expand
 from lmpy.formula.tree import Argument, Call, Node
 
 _ARGUMENT_ORDER = ("data", "subset", "weights", "na.action", "singular.ok", "contrasts", "offset", "tol")
-# aov hands its other arguments on to lm, and R shows those in the order they were given.
-_AOV_ARGUMENT_ORDER = ("data", "contrasts")
+# R shows a function's own arguments in their order, and those that it only hands on in the order they were given.
+_OTHER_ORDERS = {
+    "aov": ("data", "contrasts"),
+    "glm": ("family", "data", "weights", "subset", "na.action", "start", "offset", "singular.ok", "contrasts"),
+    "rlm": ("data", "weights", "psi", "maxit", "offset", "subset", "na.action", "contrasts"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +49,7 @@ class Request:
         return replace(self, scope=Scope(NO_DATA, data_name=self.scope.data_name, cut_down=True))
 
     def call_lines(self, cutoff: int = 60) -> list[str]:
-        order = _AOV_ARGUMENT_ORDER if self.function == "aov" else _ARGUMENT_ORDER
+        order = _OTHER_ORDERS.get(self.function, _ARGUMENT_ORDER)
         arguments = [
             Argument(name, self.shown[name]) for name in dict.fromkeys([*order, *self.shown]) if name in self.shown
         ]

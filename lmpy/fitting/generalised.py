@@ -1,0 +1,272 @@
+"""A generalised linear fit: its record, and how one is made from a request."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from lmpy.arrays import Array, ieee
+from lmpy.data.chunks import Chunks, total
+from lmpy.design.coding import INTERCEPT, Design, laid_out
+from lmpy.design.rows import Rows
+from lmpy.errors import LmpyError, listing, warn
+from lmpy.fitting.distributions import Poisson, Totals
+from lmpy.fitting.estimates import Estimates
+from lmpy.fitting.families import Family, Law, law_of
+from lmpy.fitting.fit import Fit
+from lmpy.fitting.generalised_cases import Closing, GlmCases, closing_sums
+from lmpy.fitting.outcomes import prepare_outcomes
+from lmpy.fitting.problem import Problem
+from lmpy.fitting.request import Request
+from lmpy.fitting.scoring import Control, NoValidStart, Path, Scoring
+from lmpy.fitting.separation import runaway_columns
+from lmpy.formula.deparse import deparse
+from lmpy.formula.terms import Terms
+from lmpy.linalg.solve import norm
+
+
+class Stage(NamedTuple):
+    """A model within the fit's design."""
+
+    rank: int
+    deviance: float
+
+
+@dataclass(frozen=True, eq=False)
+class Refits:
+    """What takes refitting, worked out before the rows went."""
+
+    #: The model up to each term, the last one included.
+    sequential: tuple[Stage, ...] | None = None
+    #: The 95% profile limits of the kept coefficients, a row each.
+    profile: Array | None = None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class GlmFit(Fit):
+    """`triangle` is that of the last step. `residual_norm` is the root of the deviance."""
+
+    control: Control
+    deviance: float
+    null_deviance: float
+    #: NaN for a quasi family.
+    log_lik: float
+    pearson_squares: float
+    iterations: int
+    converged: bool
+    #: Whether a step had to be shortened to stay in the link's range.
+    boundary: bool
+    #: The coefficients whose estimates are infinite.
+    separated: tuple[str, ...]
+    #: The labels of failure and success, if the response has labels.
+    labels: tuple[str, ...]
+    refits: Refits = field(default_factory=Refits)
+
+    @property
+    def family(self) -> Family:
+        return self.control.family
+
+    @property
+    def law(self) -> Law:
+        return law_of(self.control.family)
+
+    @property
+    def dispersion(self) -> float:
+        return self.estimates.scale**2
+
+    @property
+    def df_null(self) -> int:
+        return self.n - self.terms.intercept
+
+    @property
+    def parameters(self) -> int:
+        """As the likelihood counts them."""
+        return self.rank + (not self.law.distribution.discrete)
+
+    @property
+    def aic(self) -> float:
+        return 2 * (self.parameters - self.log_lik)
+
+    @property
+    def separated_terms(self) -> list[str]:
+        labels, design = [INTERCEPT, *self.terms.labels], self.design
+        found = [labels[design.assign[design.names.index(name)]] for name in self.separated]
+        return list(dict.fromkeys([label for label in found if label != INTERCEPT] or found))
+
+
+def with_tolerance(control: Control, request: Request) -> Request:
+    """Working weights can be tiny, so R aliases a column of a glm only when next to nothing of it is left."""
+    return request if "tol" in request.shown else replace(request, tol=min(1e-7, control.epsilon / 1000))
+
+
+def refit_glm(control: Control, request: Request, terms: Terms | None = None) -> GlmFit:
+    """For other terms or rows, where `start` may not apply."""
+    return fit_glm(replace(control, start=None), request, terms, finds_start=True)
+
+
+@ieee
+def fit_glm(control: Control, request: Request, terms: Terms | None = None, finds_start: bool = False) -> GlmFit:
+    problem, labels = prepare_outcomes(control.family, with_tolerance(control, request), terms)
+    names = problem.design.names
+    if control.start is not None and len(control.start) != len(names):
+        raise LmpyError(
+            f"length of 'start' should equal {len(names)} and correspond to initial coefs for {listing(names, 10)}"
+        )
+    scoring = _counted(Scoring(problem, control))
+    last = _LastPass(scoring)
+    path = _path(scoring, last, finds_start)
+    pieces, closing = last.at(path.coefficients, path.previous)
+    law, counts, solution = scoring.law, scoring.problem.survey.counts, path.solution
+    df = counts.observations - solution.rank
+    scale = np.sqrt(closing.working_squares / (df or np.nan)) if law.estimates_dispersion else 1
+    log_lik = law.distribution.log_lik(Totals(counts.rows, scoring.opening.weight, path.deviance, closing.row_terms))
+    null_deviance = _null_deviance(scoring) if np.isnan(last.null) else closing.null_deviance
+    fit = GlmFit(
+        request=problem.request,
+        spec=problem.spec,
+        estimates=Estimates(
+            names=names,
+            values=path.coefficients[solution.kept],
+            solution=solution,
+            scale=float(scale),
+            df=df if law.estimates_dispersion else np.inf,
+            observations=counts.observations,
+            tol=problem.request.tol,
+            link=law.link,
+        ),
+        counts=counts,
+        response_name=deparse(problem.design.terms.variables[0]),
+        triangle=path.triangle,
+        residual_norm=np.sqrt(np.maximum(path.deviance, 0)),
+        explained_norm=norm(solution.effects[int(problem.design.terms.intercept) :, 0]),
+        pieces=pieces,
+        refit=partial(refit_glm, control),
+        control=control,
+        deviance=path.deviance,
+        null_deviance=null_deviance,
+        log_lik=-np.inf if closing.fractional and not law.is_binomial else log_lik,
+        pearson_squares=closing.pearson_squares,
+        iterations=path.iterations if names else 0,
+        converged=path.converged or not names,
+        boundary=bool(path.truncations),
+        separated=tuple(names[j] for j in runaway_columns(scoring, path)) if closing.moving and names else (),
+        labels=labels,
+    )
+    _warn_of_trouble(fit, problem, path, closing)
+    return fit
+
+
+def _counted(scoring: Scoring) -> Scoring:
+    """A row of no trials is no observation, which the survey could not know."""
+    problem, observations = scoring.problem, int(scoring.opening.observations)
+    if observations == 0:
+        raise LmpyError("0 (non-NA) cases: no row has any successes or failures")
+    if observations == problem.survey.observations:
+        return scoring
+    return replace(scoring, problem=replace(problem, survey=replace(problem.survey, observations=observations)))
+
+
+class _LastPass:
+    """Makes the rows' side of the fit and its sums, and keeps the latest."""
+
+    def __init__(self, scoring: Scoring) -> None:
+        self._scoring = scoring
+        self.null = _null_predictor(scoring)
+        self._latest: tuple[Array, Chunks[GlmCases], Closing] | None = None
+
+    def at(self, coefficients: Array, previous: Array | None) -> tuple[Chunks[GlmCases], Closing]:
+        if self._latest is None or self._latest[0] is not coefficients:
+            self._latest = None
+            family = self._scoring.control.family
+            pieces = self._scoring.problem.rows.map(partial(GlmCases.at, family, coefficients, previous))
+            self._latest = coefficients, pieces, Closing(*total(pieces, partial(closing_sums, self.null)).tolist())
+        return self._latest[1:]
+
+    def deviance_at(self, coefficients: Array, previous: Array | None) -> float:
+        return self.at(coefficients, previous)[1].deviance
+
+
+def _path(scoring: Scoring, last: _LastPass, finds_start: bool) -> Path:
+    try:
+        return scoring.run(deviance_at=last.deviance_at)
+    except NoValidStart as error:
+        start = flat_start(scoring)
+        if not np.isfinite(scoring.step_at(start).sums[0]):
+            raise LmpyError(f"{error}, as `start`: a number for each of {listing(scoring.problem.design.names)}") from None
+        if finds_start:
+            return scoring.run(start=start, deviance_at=last.deviance_at)
+        zeros = f" + [0] * {len(start) - 1}" if len(start) > 1 else ""
+        raise LmpyError(f"{error}, such as start=[{start[0]:.3g}]{zeros}") from None
+
+
+def flat_start(scoring: Scoring) -> Array:
+    """The coefficients that give every row the mean response, if there is an intercept and no offset."""
+    design, opening = scoring.problem.design, scoring.opening
+    start = np.zeros(len(design.names))
+    start[: int(design.terms.intercept)] = scoring.law.link.of_mean(np.array(opening.weighted_response / opening.weight))
+    return start
+
+
+def _null_predictor(scoring: Scoring) -> float:
+    """The null model's intercept where it has a closed form, and NaN where it has none."""
+    problem, law, opening = scoring.problem, scoring.law, scoring.opening
+    if not problem.design.terms.intercept:
+        return 0
+    if not (problem.design.terms.offsets or problem.request.selection.offset):
+        return float(flat_start(scoring)[0])
+    if isinstance(law.distribution, Poisson) and law.link.name == "log":
+        return float(np.log(opening.weighted_response / np.float64(opening.exposure)))
+    return np.nan
+
+
+def _null_deviance(scoring: Scoring) -> float:
+    """Of the intercept beside an offset."""
+    problem = scoring.problem
+    design = laid_out(replace(problem.design.terms, terms=()), {}, {})
+    narrow: Problem = replace(problem, design=design).with_rows(partial(_with_design, design))
+    null = Scoring(narrow, replace(scoring.control, start=None))
+    for start in (None, flat_start(null), np.array((scoring.control.start or (0.0,))[:1])):
+        try:
+            path = null.run(start=start)
+        except LmpyError:
+            continue
+        if not path.converged:
+            warn("fitting to calculate the null deviance did not converge -- increase 'maxit'?")
+        return path.deviance
+    warn("no valid set of coefficients has been found for the intercept and offset alone, so there is no null deviance")
+    return np.nan
+
+
+def _with_design(design: Design, rows: Rows) -> Rows:
+    return replace(rows, design=design)
+
+
+def _warn_of_trouble(fit: GlmFit, problem: Problem, path: Path, closing: Closing) -> None:
+    law, name = fit.law, fit.response_name
+    if closing.fractional and law.is_binomial:
+        what = "counts" if problem.frames.template.values[fit.terms.variables[0]].width == 2 else "#successes"
+        warn(
+            f"non-integer {what} in a binomial glm! For shares, give the numbers of trials as `weights`, or use "
+            'family="quasibinomial"'
+        )
+    elif closing.fractional:
+        warn(f"non-integer x in '{name}', so the AIC is infinite; for a rate use an offset, or family=\"quasipoisson\"")
+    for truncation in path.truncations:
+        warn(truncation)
+    if not fit.converged:
+        warn(f"glm.fit: algorithm did not converge in {fit.iterations} iterations; raise `maxit`, or give `start`")
+    if fit.boundary:
+        warn("glm.fit: algorithm stopped at boundary value; the estimates may lie on the edge of the link's range")
+    if closing.at_bound and not law.estimates_dispersion:
+        what = "probabilities numerically 0 or 1" if law.is_binomial else "rates numerically 0"
+        warn(f"glm.fit: fitted {what} occurred")
+    if fit.separated:
+        terms = listing(f"'{label}'" for label in fit.separated_terms)
+        warn(
+            f"separation by {terms}: some rows are predicted perfectly, as when a level has no events, so the "
+            f"estimates of {listing(fit.separated)} are infinite, and their standard errors and Wald tests mean "
+            "nothing. Merge levels or drop the term; drop1() and confint() are still sound"
+        )

@@ -1,0 +1,187 @@
+"""Fisher scoring: the reweighted solve, again and again until the deviance settles."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from lmpy.arrays import Array, ieee
+from lmpy.errors import LmpyError
+from lmpy.fitting.families import Family, Law, law_of
+from lmpy.fitting.outcomes import Outcomes
+from lmpy.fitting.problem import Problem, Step, Working
+from lmpy.linalg.block import Block
+from lmpy.linalg.solve import Solution, norm, regress
+
+
+@dataclass(frozen=True, eq=False)
+class Control:
+    """The arguments that `glm` has and `lm` has not."""
+
+    family: Family
+    start: tuple[float, ...] | None = None
+    epsilon: float = 1e-8
+    maxit: int = 25
+
+
+class Restriction(NamedTuple):
+    """A smaller model within a design: only some columns are `free`, and the others stay at their `held` values."""
+
+    free: Array
+    #: Over all columns, with zero for the free ones.
+    held: Array
+
+
+class Opening(NamedTuple):
+    """The sums of the first pass."""
+
+    deviance: float
+    observations: float
+    weight: float
+    weighted_response: float
+    #: The weighted sum of exp(offset) under a log link.
+    exposure: float
+
+
+class Path(NamedTuple):
+    """Where the iterations ended. Coefficients cover all columns, with zero for an aliased one."""
+
+    coefficients: Array
+    deviance: float
+    #: The last step was solved from this triangle, under the weights at `previous`; None is the family's own start.
+    previous: Array | None
+    triangle: Array
+    solution: Solution
+    iterations: int
+    converged: bool
+    #: R's words for each way in which a step had to be shortened.
+    truncations: tuple[str, ...]
+
+
+class NoValidStart(LmpyError):
+    """The iterations cannot begin, or their first step leaves the link's range."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scoring:
+    problem: Problem
+    control: Control
+
+    @cached_property
+    def law(self) -> Law:
+        return law_of(self.control.family)
+
+    @cached_property
+    def first_step(self) -> Step:
+        """From `start`, or from the responses themselves. Every smaller model shares the latter."""
+        start = None if self.control.start is None else np.array(self.control.start)
+        return self.problem.step(partial(_first_working, self.law, start))
+
+    @cached_property
+    def opening(self) -> Opening:
+        return Opening(*self.first_step.sums.tolist())
+
+    def step_at(self, coefficients: Array) -> Step:
+        """The deviance there, which is NaN out of range, and in the same pass the triangle of the next step."""
+        return self.problem.step(partial(_later_working, self.law, coefficients))
+
+    @ieee
+    def run(
+        self,
+        restriction: Restriction | None = None,
+        start: Array | None = None,
+        deviance_at: Callable[[Array, Array | None], float] | None = None,
+    ) -> Path:
+        """`deviance_at` is a pass without a triangle, for the step that promises to be the last."""
+        control, truncations = self.control, dict[str, None]()
+        step = self.first_step if start is None else self.step_at(start)
+        here = np.array(control.start) if start is None and control.start is not None else start
+        if not np.isfinite(deviance := step.sums[0]):
+            raise NoValidStart("cannot find valid starting values: please specify some")
+        for iteration in range(1, control.maxit + 1):
+            previous, triangle, former = here, step.triangle, deviance
+            solution, here = self.solved(triangle, restriction)
+            ends = iteration == control.maxit or self._promises_to_settle(triangle, here, previous, former)
+            deviance = deviance_at(here, previous) if deviance_at and ends else np.nan
+            if not (self._settled(deviance, former) or (iteration == control.maxit and np.isfinite(deviance))):
+                here, step = self._within_range(here, previous, truncations)
+                deviance = step.sums[0]
+            if converged := self._settled(deviance, former):
+                break
+        assert here is not None
+        return Path(here, float(deviance), previous, triangle, solution, iteration, converged, tuple(truncations))
+
+    def solved(self, triangle: Array, restriction: Restriction | None) -> tuple[Solution, Array]:
+        """The solution of one step, and the coefficients of all columns."""
+        if not np.isfinite(triangle).all():
+            raise LmpyError("NA/NaN/Inf in 'x': the working weights overflow; rescale the variables, or give `start`")
+        if restriction is None:
+            solution = self.problem.solve(triangle)
+            return solution, solution.padded(solution.estimates, 0)
+        moved, coefficients = triangle.copy(), restriction.held.copy()
+        moved[:, -1] -= triangle[:, :-1] @ coefficients
+        solution = regress(moved, restriction.free, self.problem.request.tol, self.problem.survey.observations)
+        coefficients[restriction.free] = solution.padded(solution.estimates, 0)
+        return solution, coefficients
+
+    def _settled(self, deviance: float, former: float) -> bool:
+        """The stopping rule of `?glm.control`."""
+        return bool(abs(deviance - former) < self.control.epsilon * (abs(deviance) + 0.1))
+
+    def _promises_to_settle(self, triangle: Array, here: Array, previous: Array | None, deviance: float) -> bool:
+        """To second order, a step lowers the deviance by its squared length under the working weights."""
+        return previous is not None and self._settled(deviance - norm(triangle[:, :-1] @ (here - previous)) ** 2, deviance)
+
+    def _within_range(self, here: Array, previous: Array | None, truncations: dict[str, None]) -> tuple[Array, Step]:
+        """Halve the step until its deviance is finite and its means are in range."""
+        for _ in range(2 * self.control.maxit + 1):
+            step = self.step_at(here)
+            if np.isfinite(step.sums[0]):
+                return here, step
+            if previous is None:
+                raise NoValidStart("no valid set of coefficients has been found: please supply starting values")
+            truncations[f"step size truncated{' due to divergence' if step.sums[1] else ': out of bounds'}"] = None
+            here = (here + previous) / 2
+        raise LmpyError("inner loop 1; cannot correct step size: give another `start`, or use another link")
+
+
+def first_predictor(law: Law, outcomes: Outcomes, weights: Array | None) -> Array:
+    counts = outcomes.trials if outcomes.trials is not None else 1.0 if weights is None else weights
+    return law.link.of_mean(law.distribution.first_means(outcomes.y, counts))
+
+
+def _working(law: Law, eta: Array, outcomes: Outcomes, weights: Array | None) -> Working:
+    """Its sums are the deviance, NaN out of range, and whether that is because it cannot be computed at all."""
+    y, mu, slope = outcomes.y, law.link.inverse(eta), law.link.slope(eta)
+    deviances = law.distribution.deviances(y, mu)
+    deviance = deviances.sum() if weights is None else np.einsum("i,i->", deviances, weights)
+    information = slope * slope / law.distribution.variance(mu)
+    response = (y - mu) / slope
+    response += eta
+    if np.ndim(outcomes.offset):
+        response -= outcomes.offset
+    sums = np.array([deviance if law.allows(eta, mu) else np.nan, not -np.inf < deviance < np.inf])
+    return Working(response, information if weights is None else information * weights, sums)
+
+
+def _later_working(law: Law, coefficients: Array, block: Block) -> Working:
+    outcomes, eta = Outcomes(*block.targets), block.times(coefficients)
+    return _working(law, eta + outcomes.offset if block.responses > 1 else eta, outcomes, block.weights)
+
+
+def _first_working(law: Law, start: Array | None, block: Block) -> Working:
+    outcomes, weights = Outcomes(*block.targets), np.ones(block.size) if block.weights is None else block.weights
+    eta = first_predictor(law, outcomes, block.weights) if start is None else block.times(start) + outcomes.offset
+    working = _working(law, eta, outcomes, block.weights)
+    opening = Opening(
+        deviance=working.sums[0] if np.isfinite(eta.sum()) else np.nan,
+        observations=np.count_nonzero(weights),
+        weight=weights.sum(),
+        weighted_response=(weights * outcomes.y).sum(),
+        exposure=(weights * np.exp(outcomes.offset)).sum() if law.link.name == "log" else np.nan,
+    )
+    return working._replace(sums=np.array(opening))
