@@ -18,6 +18,7 @@ from lmpy.errors import LmpyError
 from lmpy.fitting.cases import Cases
 from lmpy.fitting.digest import has_default_index
 from lmpy.fitting.fit import Fit
+from lmpy.fitting.generalised import GlmFit
 from lmpy.inference.leverage import leverages, orthonormal_rows
 from lmpy.linalg.solve import solve_triangle
 from lmpy.printing.names import abbreviate, make_names, make_unique
@@ -46,52 +47,68 @@ class Influence:
         return hat
 
     @cached_property
+    def _residuals(self) -> Array:
+        return self.cases.deviance_residuals
+
+    @cached_property
     def _left(self) -> Array:
         return np.where(self.hat < 1, 1 - self.hat, np.nan)
 
     @cached_property
     @ieee
     def standardized(self) -> Array:
-        values: Array = self.cases.weighted_residuals / (self.fit.sigma * np.sqrt(self._left))
+        values: Array = self._residuals / (self.fit.sigma * np.sqrt(self._left))
+        return values
+
+    @cached_property
+    @ieee
+    def standardized_pearson(self) -> Array:
+        if not isinstance(self.fit, GlmFit):
+            return self.standardized
+        values: Array = self.cases.pearson_residuals / (self.fit.sigma * np.sqrt(self._left))
         return values
 
     @cached_property
     @ieee
     def sigma(self) -> Array:
-        """The residual standard error without each row."""
-        df = self.fit.df_residual
-        remaining = df - np.where(self.hat < 1, self.standardized**2, 0)
-        values: Array = self.fit.sigma * np.sqrt(np.maximum(remaining, 0) / (df - 1 if df > 1 else np.nan))
+        """The root of the mean deviance without each row: for least squares, the residual standard error."""
+        df, length = self.fit.df_residual, self.fit.residual_norm
+        remaining = 1 - np.where(self.hat < 1, (self._residuals / length) ** 2 / self._left, 0)
+        values: Array = length * np.sqrt(np.maximum(remaining, 0) / (df - 1 if df > 1 else np.nan))
         return values
 
     @property
     @ieee
     def studentized(self) -> Array:
-        values: Array = self.cases.weighted_residuals / (self.sigma * np.sqrt(self._left))
-        return values
+        """For a glm, Williams' (1987) approximation to the root of the deviance that the row accounts for."""
+        if not isinstance(self.fit, GlmFit):
+            return self._residuals / (self.sigma * np.sqrt(self._left))
+        squares = self._residuals**2 + self.hat * self.cases.pearson_residuals**2 / self._left
+        return np.copysign(np.sqrt(squares), self._residuals) / (self.sigma if self.fit.law.estimates_dispersion else 1)
 
     @property
     def predictive(self) -> Array:
         """Each row's error when it is left out of the fit."""
-        values: Array = self.cases.weighted_residuals / self._left
+        values: Array = self._residuals / self._left
         return values
 
     @property
     @ieee
     def cooks_distance(self) -> Array:
-        values: Array = self.standardized**2 * self.hat / (self._left * self.fit.rank)
+        values: Array = self.standardized_pearson**2 * self.hat / (self._left * self.fit.rank)
         return values
 
     @property
     @ieee
     def dffits(self) -> Array:
-        values: Array = self.studentized * np.sqrt(self.hat / self._left)
+        values: Array = self.predictive * np.sqrt(self.hat) / self.sigma
         return values
 
     @property
     @ieee
     def covratio(self) -> Array:
-        values: Array = (self.sigma / self.fit.sigma) ** (2 * self.fit.rank) / self._left
+        overall = self.fit.residual_norm / np.sqrt(self.fit.df_residual)
+        values: Array = (self.sigma / overall) ** (2 * self.fit.rank) / self._left
         return values
 
     @property
@@ -119,8 +136,11 @@ def measure(fit: Fit, purpose: str, values_of: Callable[[Influence], Array], pad
 
 
 def rstandard(fit: Fit, type: str = "sd.1") -> Any:
-    if one_of("type", type, ("sd.1", "predictive")) == "predictive":
+    kind = one_of("type", type, ("deviance", "pearson") if isinstance(fit, GlmFit) else ("sd.1", "predictive"))
+    if kind == "predictive":
         return measure(fit, "rstandard", lambda influence: influence.predictive)
+    if kind == "pearson":
+        return measure(fit, "rstandard", lambda influence: influence.standardized_pearson)
     return measure(fit, "rstandard", lambda influence: influence.standardized)
 
 

@@ -56,6 +56,18 @@ class Cases:
         return self.residuals if self.rows.weights is None else self.residuals * self.root_weights
 
     @property
+    def deviance_residuals(self) -> Array:
+        return self.weighted_residuals
+
+    @property
+    def pearson_residuals(self) -> Array:
+        return self.weighted_residuals
+
+    @property
+    def response_residuals(self) -> Array:
+        return self.residuals
+
+    @property
     def counted(self) -> Array:
         """Which rows have a positive weight."""
         return np.ones(len(self.frame), bool) if self.rows.weights is None else self.rows.weights > 0

@@ -13,6 +13,7 @@ from lmpy.data.chunks import Chunks, total
 from lmpy.design.coding import INTERCEPT, Design, laid_out
 from lmpy.design.rows import Rows
 from lmpy.errors import LmpyError, listing, warn
+from lmpy.fitting.control import Control
 from lmpy.fitting.distributions import Poisson, Totals
 from lmpy.fitting.estimates import Estimates
 from lmpy.fitting.families import Family, Law, law_of
@@ -21,7 +22,7 @@ from lmpy.fitting.generalised_cases import Closing, GlmCases, closing_sums
 from lmpy.fitting.outcomes import prepare_outcomes
 from lmpy.fitting.problem import Problem
 from lmpy.fitting.request import Request
-from lmpy.fitting.scoring import Control, NoValidStart, Path, Scoring
+from lmpy.fitting.scoring import NoValidStart, Path, Scoring
 from lmpy.fitting.separation import runaway_columns
 from lmpy.formula.deparse import deparse
 from lmpy.formula.terms import Terms

@@ -82,6 +82,10 @@ class GlmCases(Cases):
         return self.residuals * self.root_weights
 
     @property
+    def response_residuals(self) -> Array:
+        return self.response - self.fitted
+
+    @property
     @ieee
     def deviance_residuals(self) -> Array:
         return self.law.deviance_residuals(self.response, self.fitted, self.prior_weights)

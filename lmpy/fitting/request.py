@@ -45,6 +45,10 @@ class Request:
         nodes = [*terms.variables, self.selection.subset, self.selection.weights, self.selection.offset]
         return replace(self, scope=self.scope.cut_to(names_used(filter(None, nodes))))
 
+    def showing(self, arguments: Mapping[str, Node | None]) -> Request:
+        """The request with these arguments in its call, or without those that are None."""
+        return replace(self, shown={name: node for name, node in {**self.shown, **arguments}.items() if node})
+
     def without_rows(self) -> Request:
         return replace(self, scope=Scope(NO_DATA, data_name=self.scope.data_name, cut_down=True))
 

@@ -107,7 +107,7 @@ def fit_rlm(psi: str, maxit: int, request: Request) -> RlmFit:
     here = previous = plain.estimates
     iterations, converged, scale = 0, False, 0.0
     while iterations < maxit and not converged:
-        scale = float(quantiles(problem.rows.map(partial(_residual_sizes, here)), [0.5])[0]) / _NORMAL_MAD
+        scale = float(quantiles(problem.repeated_rows.map(partial(_residual_sizes, here)), [0.5])[0]) / _NORMAL_MAD
         if scale <= noise:
             previous, scale, converged = here, 0.0, True
             warn("rlm: half the rows or more are fitted exactly, so the scale is zero and the tests mean nothing")

@@ -11,6 +11,7 @@ import numpy as np
 
 from lmpy.arrays import Array, ieee
 from lmpy.errors import LmpyError
+from lmpy.fitting.control import Control
 from lmpy.fitting.families import Family, Law, law_of
 from lmpy.fitting.outcomes import Outcomes
 from lmpy.fitting.problem import Problem, Step, Working
@@ -18,17 +19,7 @@ from lmpy.linalg.block import Block
 from lmpy.linalg.solve import Solution, norm, regress
 
 
-@dataclass(frozen=True, eq=False)
-class Control:
-    """The arguments that `glm` has and `lm` has not."""
-
-    family: Family
-    start: tuple[float, ...] | None = None
-    epsilon: float = 1e-8
-    maxit: int = 25
-
-
-class Restriction(NamedTuple):
+class Submodel(NamedTuple):
     """A smaller model within a design: only some columns are `free`, and the others stay at their `held` values."""
 
     free: Array
@@ -92,7 +83,7 @@ class Scoring:
     @ieee
     def run(
         self,
-        restriction: Restriction | None = None,
+        submodel: Submodel | None = None,
         start: Array | None = None,
         deviance_at: Callable[[Array, Array | None], float] | None = None,
     ) -> Path:
@@ -104,7 +95,7 @@ class Scoring:
             raise NoValidStart("cannot find valid starting values: please specify some")
         for iteration in range(1, control.maxit + 1):
             previous, triangle, former = here, step.triangle, deviance
-            solution, here = self.solved(triangle, restriction)
+            solution, here = self.solved(triangle, submodel)
             ends = iteration == control.maxit or self._promises_to_settle(triangle, here, previous, former)
             deviance = deviance_at(here, previous) if deviance_at and ends else np.nan
             if not (self._settled(deviance, former) or (iteration == control.maxit and np.isfinite(deviance))):
@@ -115,17 +106,17 @@ class Scoring:
         assert here is not None
         return Path(here, float(deviance), previous, triangle, solution, iteration, converged, tuple(truncations))
 
-    def solved(self, triangle: Array, restriction: Restriction | None) -> tuple[Solution, Array]:
+    def solved(self, triangle: Array, submodel: Submodel | None) -> tuple[Solution, Array]:
         """The solution of one step, and the coefficients of all columns."""
         if not np.isfinite(triangle).all():
             raise LmpyError("NA/NaN/Inf in 'x': the working weights overflow; rescale the variables, or give `start`")
-        if restriction is None:
+        if submodel is None:
             solution = self.problem.solve(triangle)
             return solution, solution.padded(solution.estimates, 0)
-        moved, coefficients = triangle.copy(), restriction.held.copy()
+        moved, coefficients = triangle.copy(), submodel.held.copy()
         moved[:, -1] -= triangle[:, :-1] @ coefficients
-        solution = regress(moved, restriction.free, self.problem.request.tol, self.problem.survey.observations)
-        coefficients[restriction.free] = solution.padded(solution.estimates, 0)
+        solution = regress(moved, submodel.free, self.problem.request.tol, self.problem.survey.observations)
+        coefficients[submodel.free] = solution.padded(solution.estimates, 0)
         return solution, coefficients
 
     def _settled(self, deviance: float, former: float) -> bool:

@@ -16,8 +16,15 @@ from lmpy.formula.deparse import column_label
 from lmpy.inference.predict import predict
 from lmpy.validation import one_of
 
+_RESIDUALS: dict[str, Callable[[Cases], Any]] = {
+    "working": lambda cases: cases.residuals,
+    "response": lambda cases: cases.response_residuals,
+    "deviance": lambda cases: cases.deviance_residuals,
+    "pearson": lambda cases: cases.pearson_residuals,
+}
 
-def per_row(fit: Fit, purpose: str, values_of: Callable[[Cases], Any], padded: bool = True) -> Any:
+
+def per_row(fit: Fit, purpose: str, values_of: Callable[[Any], Any], padded: bool = True) -> Any:
     """A Series with a value for each row, lazy if the data is partitioned."""
     return fit.rows(purpose).map(partial(_labelled, values_of, np.nan if padded else None)).collection()
 
@@ -41,10 +48,8 @@ def prior_weights(fit: Fit) -> Any:
 
 
 def resid(fit: Fit, type: str = "working") -> Any:
-    kind = one_of("type", type, ("working", "response", "deviance", "pearson", "partial"))
-    if kind in ("deviance", "pearson"):
-        return per_row(fit, "resid", lambda cases: cases.weighted_residuals)
-    return partial_residuals(fit) if kind == "partial" else residuals(fit)
+    kind = one_of("type", type, [*_RESIDUALS, "partial"])
+    return partial_residuals(fit) if kind == "partial" else per_row(fit, "resid", _RESIDUALS[kind])
 
 
 def partial_residuals(fit: Fit) -> pd.DataFrame:

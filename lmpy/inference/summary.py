@@ -14,7 +14,8 @@ from lmpy.errors import warn
 from lmpy.fitting.digest import Digest
 from lmpy.fitting.fit import Fit
 from lmpy.inference.coefficients import coefficient_tests, labelled_square
-from lmpy.linalg.solve import column_norms, norm
+from lmpy.inference.fit_summary import FitSummary, summary_digits
+from lmpy.linalg.solve import norm
 from lmpy.printing.names import make_unique
 from lmpy.printing.numbers import (
     Printed,
@@ -38,37 +39,17 @@ def summarise(
 ) -> Summary:
     if fit.rank and fit.sigma < 1e-15 * norm(fit.solution.effects[:, 0]) / np.sqrt(fit.n):
         warn("essentially perfect fit: summary may be unreliable")
-    return Summary(fit, correlation, digits and whole_number("digits", digits, 1, 22), signif_stars)
-
-
-def deleted_rows(fit: Fit) -> list[str]:
-    """R's words for the rows that NA cost."""
-    missing = fit.counts.missing
-    return [count(missing), f" observation{'s' * (missing != 1)} deleted due to missingness"] if missing else []
+    return Summary(fit, correlation, summary_digits(digits), signif_stars)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Summary(Result):
+class Summary(FitSummary):
     """The coefficient table and the statistics of a fit.
 
     >>> summary = lm("mpg ~ wt + hp", dataset("mtcars")).summary()
     >>> round(summary.r_squared, 4), round(summary.sigma, 3)
     (0.8268, 2.593)
     """
-
-    _fit: Fit
-    _shows_correlation: bool = False
-    _digits: int | None = None
-    _signif_stars: bool | None = None
-
-    @property
-    def coefficients(self) -> pd.DataFrame:
-        """Estimate, Std. Error, t value and Pr(>|t|) of each coefficient that is not aliased."""
-        return pd.DataFrame(coefficient_tests(self._fit.estimates), self._fit.estimates.kept_names)
-
-    def to_frame(self) -> pd.DataFrame:
-        """The coefficient table."""
-        return self.coefficients
 
     @property
     def sigma(self) -> float:
@@ -117,30 +98,6 @@ class Summary(Result):
         return float(special.fdtrc(self._model_df, self._fit.df_residual, self._f)) if self._model_df else np.nan
 
     @property
-    @ieee
-    def cov_unscaled(self) -> pd.DataFrame:
-        """The inverse of X'WX."""
-        inverse = self._fit.solution.inverse
-        return labelled_square(self._fit.estimates, inverse @ inverse.T)
-
-    @property
-    def correlation(self) -> pd.DataFrame:
-        """The correlations of the coefficients."""
-        inverse = self._fit.solution.inverse
-        unit = inverse / column_norms(inverse.T)[:, None] * (1 if self.sigma > 0 else np.nan)
-        return labelled_square(self._fit.estimates, unit @ unit.T)
-
-    @property
-    def aliased(self) -> pd.Series:
-        """Whether each coefficient is aliased."""
-        return pd.Series(self._fit.solution.aliased, self._fit.design.names, copy=True)
-
-    @property
-    def df(self) -> tuple[int, int, int]:
-        """The rank, the residual degrees of freedom, and the number of coefficients."""
-        return self._fit.rank, self._fit.df_residual, len(self._fit.design.names)
-
-    @property
     def residuals(self) -> Any:
         """The residuals, each times the square root of its weight."""
         return (
@@ -158,14 +115,8 @@ class Summary(Result):
     def _f(self) -> float:
         return float((self._fit.explained_norm / self._fit.sigma) ** 2 / self._model_df)
 
-    def __getstate__(self) -> dict[str, Any]:
-        """A pickle keeps only what is shown."""
-        return vars(self) | {"_fit": self._fit.for_display(Digest(self._fit.spread))}
-
     def _layout(self) -> list[Part]:
         fit, digits = self._fit, self._digits or table_digits(3)
-        deleted = deleted_rows(fit)
-        sigma = format_significant(self.sigma, digits)
         return [
             *(BLANK, Heading("Call:"), Code(fit.request.call_lines()), BLANK),
             Heading("Weighted Residuals:" if fit.counts.weights_vary else "Residuals:"),
@@ -173,38 +124,10 @@ class Summary(Result):
             BLANK,
             *self._coefficient_parts(digits),
             BLANK,
-            Line("Residual standard error: ", sigma, " on ", count(fit.df_residual), " degrees of freedom"),
-            *([Line("  (", *deleted, ")")] if deleted else []),
+            *self._scale_lines(digits),
             *(self._test_lines(digits) if self._model_df else []),
-            *(self._correlation_parts() if self._shows_correlation and fit.rank > 1 else []),
+            *self._correlation_parts(2),
             BLANK,
-        ]
-
-    def _residual_part(self, digits: int) -> Part:
-        fit, spread = self._fit, self._fit.spread
-        if spread.rows is None:
-            quantiles = format_zapped(spread.values.tolist(), digits + 1, digits)
-            return Vector(["Min", "1Q", "Median", "3Q", "Max"], quantiles)
-        if fit.df_residual == 0:
-            return Line("ALL ", count(fit.rank), " residuals are 0: no residual degrees of freedom!")
-        return Vector(make_unique(spread.rows), format_numbers(spread.values, digits))
-
-    def _coefficient_parts(self, digits: int) -> list[Part]:
-        fit = self._fit
-        if not fit.design.names:
-            return [Line("No Coefficients")]
-        aliased = fit.solution.aliased.tolist()
-        note = [" (", count(sum(aliased)), " not defined because of singularities)"] if any(aliased) else []
-        columns = {
-            label: [
-                None if gone else value
-                for gone, value in zip(aliased, fit.solution.padded(values).tolist(), strict=True)
-            ]
-            for label, values in coefficient_tests(fit.estimates).items()
-        }
-        return [
-            Heading("Coefficients:", *note),
-            *coefficient_table(fit.design.names, columns, digits, self._signif_stars),
         ]
 
     def _test_lines(self, digits: int) -> list[Part]:
@@ -216,15 +139,4 @@ class Summary(Result):
             Line("F-statistic: ", f, " on ", above, " and ", below, " DF,  p-value: ", p_value),
         ]
 
-    def _correlation_parts(self) -> list[Part]:
-        exact, names = self.correlation.to_numpy(), self._fit.estimates.kept_names
-        rounded = round_half_even(exact, 2) + 0.0
-        width = 3 if np.isnan(rounded).all() else 4 + bool((rounded < 0).any())
 
-        def cell(i: int, j: int) -> str:
-            return Printed(f"{rounded[i, j]:{width}.2f}".replace("nan", "NaN"), exact[i, j]) if i > j else ""
-
-        columns = [
-            Column(name, [cell(i, j) for i in range(1, len(names))], left=True) for j, name in enumerate(names[:-1])
-        ]
-        return [BLANK, Heading("Correlation of Coefficients:"), Table(names[1:], columns)]

@@ -14,6 +14,8 @@ from lmpy.fitting.fit import Fit
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from lmpy.plots.canvas import Target
+
 
 class HasInfluence:
     _fits: Sequence[Fit]
@@ -82,15 +84,16 @@ class HasInfluence:
         """
         return influence.influence_measures(self._fits[0])
 
-    def plot(self, which: int | Sequence[int] = (1, 2, 3, 5), id_n: int = 3) -> Figure:
+    def plot(self, which: int | Sequence[int] = (1, 2, 3, 5), id_n: int = 3, *, ax: Target = None) -> Figure:
         """R's diagnostic panels numbered in `which`, with the `id_n` most extreme rows labelled.
 
         1 residuals against fitted values, 2 normal Q-Q, 3 scale-location, 4 Cook's distance,
         5 residuals against leverage, 6 Cook's distance against leverage.
+        `ax` is your own axes or empty figure to draw on.
 
         >>> len(lm("mpg ~ wt", dataset("mtcars")).plot().axes)
         4
         """
         from lmpy.plots.residuals import diagnostic_plots
 
-        return diagnostic_plots(self._fits[0], which, id_n)
+        return diagnostic_plots(self._fits[0], which, id_n, ax)

@@ -1,0 +1,140 @@
+"""What the summaries of all kinds of fit share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from lmpy.arrays import ieee
+from lmpy.errors import warn
+from lmpy.fitting.digest import Digest
+from lmpy.fitting.fit import Fit
+from lmpy.inference.coefficients import coefficient_tests, labelled_square
+from lmpy.labelled import labelled_frame
+from lmpy.linalg.solve import column_norms, norm
+from lmpy.printing.names import make_unique
+from lmpy.printing.numbers import (
+    Printed,
+    count,
+    format_c,
+    format_number,
+    format_numbers,
+    format_p_values,
+    format_significant,
+    format_zapped,
+    round_half_even,
+)
+from lmpy.printing.parts import BLANK, Code, Column, Heading, Line, Part, Table, Vector
+from lmpy.printing.result import Result
+from lmpy.printing.tables import coefficient_table, table_digits
+from lmpy.validation import whole_number
+
+
+def summary_digits(digits: int | None) -> int | None:
+    return None if digits is None else whole_number("digits", digits, 1, 22)
+
+
+def deleted_rows(fit: Fit) -> list[str]:
+    """R's words for the rows that NA cost."""
+    missing = fit.counts.missing
+    return [count(missing), f" observation{'s' * (missing != 1)} deleted due to missingness"] if missing else []
+
+
+def deleted_lines(fit: Fit) -> list[Part]:
+    return [Line("  (", *deleted_rows(fit), ")")] if fit.counts.missing else []
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class FitSummary(Result):
+    _fit: Fit
+    _shows_correlation: bool = False
+    _digits: int | None = None
+    _signif_stars: bool | None = None
+
+    @property
+    def coefficients(self) -> pd.DataFrame:
+        """The estimate, standard error, statistic and p-value of each coefficient that is not aliased."""
+        tests = coefficient_tests(self._fit.estimates)
+        return labelled_frame(np.column_stack(list(tests.values())), self._fit.estimates.kept_names, list(tests))
+
+    def to_frame(self) -> pd.DataFrame:
+        """The coefficient table."""
+        return self.coefficients
+
+    @property
+    @ieee
+    def cov_unscaled(self) -> pd.DataFrame:
+        """The inverse of X'WX."""
+        inverse = self._fit.solution.inverse
+        return labelled_square(self._fit.estimates, inverse @ inverse.T)
+
+    @property
+    def correlation(self) -> pd.DataFrame:
+        """The correlations of the coefficients."""
+        inverse = self._fit.solution.inverse
+        unit = inverse / column_norms(inverse.T)[:, None] * (1 if self._fit.estimates.scale > 0 else np.nan)
+        return labelled_square(self._fit.estimates, unit @ unit.T)
+
+    @property
+    def aliased(self) -> pd.Series:
+        """Whether each coefficient is aliased."""
+        return pd.Series(self._fit.solution.aliased, self._fit.design.names, copy=True)
+
+    @property
+    def df(self) -> tuple[int, int, int]:
+        """The rank, the residual degrees of freedom, and the number of coefficients."""
+        return self._fit.rank, self._fit.df_residual, len(self._fit.design.names)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle keeps only what is shown."""
+        return vars(self) | {"_fit": self._fit.for_display(Digest(self._fit.spread))}
+
+    def _residual_part(self, digits: int) -> Part:
+        fit, spread = self._fit, self._fit.spread
+        if spread.rows is None:
+            quantiles = format_zapped(spread.values.tolist(), digits + 1, digits)
+            return Vector(["Min", "1Q", "Median", "3Q", "Max"], quantiles)
+        if fit.df_residual == 0:
+            return Line("ALL ", count(fit.rank), " residuals are 0: no residual degrees of freedom!")
+        return Vector(make_unique(spread.rows), format_numbers(spread.values, digits))
+
+    def _coefficient_parts(self, digits: int) -> list[Part]:
+        fit = self._fit
+        if not fit.design.names:
+            return [Line("No Coefficients")]
+        aliased = fit.solution.aliased.tolist()
+        note = [" (", count(sum(aliased)), " not defined because of singularities)"] if any(aliased) else []
+        columns = {
+            label: [
+                None if gone else value
+                for gone, value in zip(aliased, fit.solution.padded(values).tolist(), strict=True)
+            ]
+            for label, values in coefficient_tests(fit.estimates).items()
+        }
+        return [
+            Heading("Coefficients:", *note),
+            *coefficient_table(fit.design.names, columns, digits, self._signif_stars),
+        ]
+
+    def _scale_lines(self, digits: int) -> list[Part]:
+        sigma, df = format_significant(float(self._fit.sigma), digits), count(self._fit.df_residual)
+        return [Line("Residual standard error: ", sigma, " on ", df, " degrees of freedom"), *deleted_lines(self._fit)]
+
+    def _correlation_parts(self, decimals: int) -> list[Part]:
+        if not self._shows_correlation or self._fit.rank < 2:
+            return []
+        exact, names = self.correlation.to_numpy(), self._fit.estimates.kept_names
+        rounded = round_half_even(exact, decimals) + 0.0
+        width = 3 if np.isnan(rounded).all() else decimals + 2 + bool((rounded < 0).any())
+
+        def cell(i: int, j: int) -> str:
+            return Printed(f"{rounded[i, j]:{width}.{decimals}f}".replace("nan", "NaN"), exact[i, j]) if i > j else ""
+
+        columns = [
+            Column(name, [cell(i, j) for i in range(1, len(names))], left=True) for j, name in enumerate(names[:-1])
+        ]
+        return [BLANK, Heading("Correlation of Coefficients:"), Table(names[1:], columns)]
