@@ -51,7 +51,7 @@ class Distribution(ABC):
 
 def _log_ratio(y: Array, mu: Array) -> Array:
     """y log(y / mu), which is zero where y is."""
-    return y * np.log(np.maximum(y / mu, _TINY))
+    return y * np.log(np.where(y > 0, y / mu, 1))
 
 
 class Gaussian(Distribution):

@@ -196,7 +196,9 @@ def _path(scoring: Scoring, last: _LastPass, finds_start: bool) -> Path:
     except NoValidStart as error:
         start = flat_start(scoring)
         if not np.isfinite(scoring.step_at(start).sums[0]):
-            raise LmpyError(f"{error}, as `start`: a number for each of {listing(scoring.problem.design.names)}") from None
+            raise LmpyError(
+                f"{error}, as `start`: a number for each of {listing(scoring.problem.design.names)}"
+            ) from None
         if finds_start:
             return scoring.run(start=start, deviance_at=last.deviance_at)
         zeros = f" + [0] * {len(start) - 1}" if len(start) > 1 else ""
@@ -207,7 +209,9 @@ def flat_start(scoring: Scoring) -> Array:
     """The coefficients that give every row the mean response, if there is an intercept and no offset."""
     design, opening = scoring.problem.design, scoring.opening
     start = np.zeros(len(design.names))
-    start[: int(design.terms.intercept)] = scoring.law.link.of_mean(np.array(opening.weighted_response / opening.weight))
+    start[: int(design.terms.intercept)] = scoring.law.link.of_mean(
+        np.array(opening.weighted_response / opening.weight)
+    )
     return start
 
 

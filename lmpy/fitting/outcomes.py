@@ -108,7 +108,9 @@ def _with_outcomes(family: Family, rows: Rows) -> Rows:
     if given.ndim == 2 and given.shape[1] == 2:
         if (negative := (given < 0).any(axis=1)).any():
             row = frame.row_label(int(negative.argmax()))
-            raise LmpyError(f"{_IMPOSSIBLE[family.family]}: '{column_label(response)}' has a negative count in row {row}")
+            raise LmpyError(
+                f"{_IMPOSSIBLE[family.family]}: '{column_label(response)}' has a negative count in row {row}"
+            )
         trials = given[:, 0] + given[:, 1]
         y, weights = given[:, 0] / np.where(trials > 0, trials, 1), trials if weights is None else weights * trials
     else:

@@ -11,12 +11,13 @@ from lmpy.design.frame import Selection
 from lmpy.design.spec import names_used
 from lmpy.formula.deparse import deparse_lines
 from lmpy.formula.terms import Formula, Terms, expand
-from lmpy.formula.tree import Argument, Call, Node
+from lmpy.formula.tree import Argument, Call, Name, Node
 
 _ARGUMENT_ORDER = ("data", "subset", "weights", "na.action", "singular.ok", "contrasts", "offset", "tol")
 # R shows a function's own arguments in their order, and those that it only hands on in the order they were given.
 _OTHER_ORDERS = {
     "aov": ("data", "contrasts"),
+    "manova": ("data", "contrasts"),
     "glm": ("family", "data", "weights", "subset", "na.action", "start", "offset", "singular.ok", "contrasts"),
     "rlm": ("data", "weights", "psi", "maxit", "offset", "subset", "na.action", "contrasts"),
 }
@@ -35,6 +36,8 @@ class Request:
     has_data: bool = False
     #: How the call shows each argument that was given, under its R name.
     shown: Mapping[str, Node] = field(default_factory=dict)
+    #: The variable that held the fit, in aov(fit).
+    fit_name: str | None = None
 
     def terms(self) -> Terms:
         columns = (name for name in self.scope.labels if not is_reserved(name))
@@ -53,8 +56,12 @@ class Request:
         return replace(self, scope=Scope(NO_DATA, data_name=self.scope.data_name, cut_down=True))
 
     def call_lines(self, cutoff: int = 60) -> list[str]:
+        if self.fit_name:
+            return deparse_lines(Call(self.function, (Argument("formula", Name(self.fit_name)),)), cutoff)
         order = _OTHER_ORDERS.get(self.function, _ARGUMENT_ORDER)
         arguments = [
             Argument(name, self.shown[name]) for name in dict.fromkeys([*order, *self.shown]) if name in self.shown
         ]
-        return deparse_lines(Call(self.function, (Argument("formula", self.formula.node), *arguments)), cutoff)
+        # R shows the call of manova as it was typed.
+        formula = Argument(None if self.function == "manova" else "formula", self.formula.node)
+        return deparse_lines(Call(self.function, (formula, *arguments)), cutoff)

@@ -12,7 +12,7 @@ import numpy as np
 from lmpy.arrays import Array, ieee
 from lmpy.errors import LmpyError
 from lmpy.fitting.control import Control
-from lmpy.fitting.families import Family, Law, law_of
+from lmpy.fitting.families import Law, law_of
 from lmpy.fitting.outcomes import Outcomes
 from lmpy.fitting.problem import Problem, Step, Working
 from lmpy.linalg.block import Block
@@ -125,7 +125,9 @@ class Scoring:
 
     def _promises_to_settle(self, triangle: Array, here: Array, previous: Array | None, deviance: float) -> bool:
         """To second order, a step lowers the deviance by its squared length under the working weights."""
-        return previous is not None and self._settled(deviance - norm(triangle[:, :-1] @ (here - previous)) ** 2, deviance)
+        return previous is not None and self._settled(
+            deviance - norm(triangle[:, :-1] @ (here - previous)) ** 2, deviance
+        )
 
     def _within_range(self, here: Array, previous: Array | None, truncations: dict[str, None]) -> tuple[Array, Step]:
         """Halve the step until its deviance is finite and its means are in range."""
@@ -170,7 +172,7 @@ def _first_working(law: Law, start: Array | None, block: Block) -> Working:
     working = _working(law, eta, outcomes, block.weights)
     opening = Opening(
         deviance=working.sums[0] if np.isfinite(eta.sum()) else np.nan,
-        observations=np.count_nonzero(weights),
+        observations=int(np.count_nonzero(weights)),
         weight=weights.sum(),
         weighted_response=(weights * outcomes.y).sum(),
         exposure=(weights * np.exp(outcomes.offset)).sum() if law.link.name == "log" else np.nan,

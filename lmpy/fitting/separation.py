@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -32,9 +33,9 @@ def runaway_columns(scoring: Scoring, path: Path) -> Array:
         return np.empty(0, np.intp)
     # Under complete separation, the coefficients themselves are such a direction.
     direction = here
+    greater: Callable[[Array, Array], Array] = np.maximum
     for _ in range(_MOST_STEPS):
-        greater = np.maximum
-        toward, against = scoring.problem.rows.reduce(partial(_movements, law, ends, direction), greater)
+        toward, against = scoring.problem.repeated_rows.reduce(partial(_movements, law, ends, direction), greater)
         if against < _STILL * toward:
             sizes = np.abs(direction) * column_norms(scoring.first_step.triangle[:, :-1])
             return np.flatnonzero(sizes > _NAMED * sizes.max())

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from lmpy.arrays import Array, ieee
 from lmpy.errors import LmpyError, listing, suggestion
 from lmpy.fitting.estimates import Estimates
+from lmpy.fitting.generalised import GlmFit
 from lmpy.fitting.kinds import FittedModel, Trait, unwrap
 from lmpy.labelled import labelled_frame, labelled_series
 from lmpy.linalg.solve import column_norms
@@ -24,7 +25,10 @@ Covariance: TypeAlias = pd.DataFrame | ArrayLike | Callable[[Any], Any] | None
 
 def estimates_of(model: FittedModel, purpose: str, vcov: Covariance = None, df: float | None = None) -> Estimates:
     """A model's estimates, under the user's covariance matrix and degrees of freedom where they are given."""
-    estimates = unwrap(model, purpose, Trait.ESTIMATES).estimates
+    fit = unwrap(model, purpose, Trait.ESTIMATES)
+    estimates = fit.estimates
+    if df is None and isinstance(fit, GlmFit):
+        df = np.inf  # R's Wald tests and intervals are normal ones, though its summary may have t values.
     if vcov is not None:
         estimates = replace(estimates, supplied=_matched(estimates, covariance_matrix(model, vcov)))
     if df is not None:

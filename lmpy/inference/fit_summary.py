@@ -7,30 +7,25 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from lmpy.arrays import ieee
-from lmpy.errors import warn
 from lmpy.fitting.digest import Digest
 from lmpy.fitting.fit import Fit
 from lmpy.inference.coefficients import coefficient_tests, labelled_square
 from lmpy.labelled import labelled_frame
-from lmpy.linalg.solve import column_norms, norm
+from lmpy.linalg.solve import column_norms
 from lmpy.printing.names import make_unique
 from lmpy.printing.numbers import (
     Printed,
     count,
-    format_c,
-    format_number,
     format_numbers,
-    format_p_values,
     format_significant,
     format_zapped,
     round_half_even,
 )
-from lmpy.printing.parts import BLANK, Code, Column, Heading, Line, Part, Table, Vector
+from lmpy.printing.parts import BLANK, Column, Heading, Line, Part, Table, Vector
 from lmpy.printing.result import Result
-from lmpy.printing.tables import coefficient_table, table_digits
+from lmpy.printing.tables import coefficient_table
 from lmpy.validation import whole_number
 
 

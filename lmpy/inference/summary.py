@@ -11,27 +11,17 @@ from scipy import special
 
 from lmpy.arrays import ieee
 from lmpy.errors import warn
-from lmpy.fitting.digest import Digest
 from lmpy.fitting.fit import Fit
-from lmpy.inference.coefficients import coefficient_tests, labelled_square
 from lmpy.inference.fit_summary import FitSummary, summary_digits
+from lmpy.inference.fit_summary import deleted_rows as deleted_rows
 from lmpy.linalg.solve import norm
-from lmpy.printing.names import make_unique
 from lmpy.printing.numbers import (
-    Printed,
-    count,
     format_c,
     format_number,
-    format_numbers,
     format_p_values,
-    format_significant,
-    format_zapped,
-    round_half_even,
 )
-from lmpy.printing.parts import BLANK, Code, Column, Heading, Line, Part, Table, Vector
-from lmpy.printing.result import Result
-from lmpy.printing.tables import coefficient_table, table_digits
-from lmpy.validation import whole_number
+from lmpy.printing.parts import BLANK, Code, Heading, Line, Part
+from lmpy.printing.tables import table_digits
 
 
 def summarise(
@@ -138,5 +128,3 @@ class Summary(FitSummary):
             Line("Multiple R-squared:  ", r_squared, ",\tAdjusted R-squared:  ", adjusted, " "),
             Line("F-statistic: ", f, " on ", above, " and ", below, " DF,  p-value: ", p_value),
         ]
-
-

@@ -9,6 +9,7 @@ from typing import Any, Literal, Self, Unpack, cast
 import pandas as pd
 
 from lmpy.diagnostics import influence
+from lmpy.errors import LmpyError
 from lmpy.fitting.arguments import UpdateArguments
 from lmpy.fitting.control import READERS, Control, changed_control
 from lmpy.fitting.families import Family
@@ -24,7 +25,6 @@ from lmpy.models.estimates import HasEstimates
 from lmpy.models.influence import HasInfluence
 from lmpy.printing.parts import Part
 from lmpy.printing.result import Result
-from lmpy.errors import LmpyError
 
 
 class GlmUpdateArguments(UpdateArguments, total=False):
@@ -121,7 +121,7 @@ class GeneralisedModel(Model, HasDesign, HasEstimates, HasInfluence, Result):
         """The residuals of this `type`; "partial" has a column for each term.
 
         >>> round(glm("am ~ wt", dataset("mtcars"), family="binomial").resid("pearson").max().item(), 3)
-        3.097
+        3.198
         """
         return cases.resid(self._fit, type)
 
@@ -143,7 +143,7 @@ class GeneralisedModel(Model, HasDesign, HasEstimates, HasInfluence, Result):
 
         >>> fit = glm("am ~ wt", dataset("mtcars"), family="binomial")
         >>> fit.predict({"wt": [3]}, type="response", interval="confidence").round(3).to_dict("list")
-        {'fit': [0.492], 'lwr': [0.228], 'upr': [0.761]}
+        {'fit': [0.492], 'lwr': [0.228], 'upr': [0.76]}
         """
         if isinstance(interval, str) and interval and "prediction".startswith(interval):
             raise LmpyError('a prediction interval is not defined for a glm; use interval="confidence" for the mean')
