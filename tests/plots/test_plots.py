@@ -97,6 +97,8 @@ def test_labels_stay_text():
         fit.plot_fit("x", "_g"),
         fit.plot_fit("_g"),
         fit.plot_coefficients(),
+        fit.plot_terms(),
+        fit.plot_added("x"),
         tukey_hsd(one_way).plot(),
         prcomp(data[[bad, "x"]]).biplot(),
     ]

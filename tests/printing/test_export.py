@@ -42,6 +42,7 @@ def odd_results():
         model_tables(fit),
         diagnose(fit),
         regression_table({"<u>%": fit}),
+        regression_table([fit], conf_int=True, caption="".join(LEVELS), label="tab:odd_1"),
     ]
 
 
