@@ -22,29 +22,29 @@ def plot_coefficients(fit: Fit, estimates: Estimates, level: float, intercept: b
     table = table[~fit.solution.aliased & ((fit.design.assign > 0) | intercept)]
     if table.empty:
         raise LmpyError("the fit has no coefficients to plot; for its intercept, pass intercept=True")
-    figure, (axes,) = panels(1, 6, _height(len(table)), ax=ax)
-    _draw(axes, table)
+    figure, (axes,) = panels(1, 6, intervals_height(len(table)), ax=ax)
+    draw_intervals(axes, table)
     name_axes(axes, f"Coefficients for {fit.response_name}", f"Estimate and {100 * level:g}% confidence interval", "")
     return figure
 
 
 def plot_differences(tables: Mapping[str, pd.DataFrame], level: float, ax: Target = None) -> Figure:
-    figure, all_axes = panels(len(tables), 5, _height(max(map(len, tables.values()))), ax=ax)
+    figure, all_axes = panels(len(tables), 5, intervals_height(max(map(len, tables.values()))), ax=ax)
     for axes, (term, table) in zip(all_axes, tables.items(), strict=True):
-        _draw(axes, table)
+        draw_intervals(axes, table)
         name_axes(axes, f"{100 * level:g}% family-wise confidence level", f"Differences in mean levels of {term}", "")
     return figure
 
 
-def _height(lines: int) -> float:
+def intervals_height(lines: int) -> float:
     return min(60, 1.6 + 0.25 * lines)
 
 
-def _draw(axes: Axes, table: pd.DataFrame) -> None:
+def draw_intervals(axes: Axes, table: pd.DataFrame, null: float = 0) -> None:
     """From the first three columns: estimate, lower and upper limit."""
     estimate, lower, upper = table.to_numpy().T[:3]
     lines = np.arange(len(table))
-    axes.axvline(0, color="0.55", linestyle="--", linewidth=1)
+    axes.axvline(null, color="0.55", linestyle="--", linewidth=1)
     axes.hlines(lines, lower, upper, color="0.2", gid="intervals")
     axes.plot(estimate, lines, "o", color="0.2", markersize=5, gid="estimates")
     axes.set_yticks(lines, list(table.index), **PLAIN)
