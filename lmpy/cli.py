@@ -14,7 +14,9 @@ from typing import Any
 import pandas as pd
 
 from lmpy import __version__
-from lmpy.data.files import Dialect, read_table
+from lmpy.data.files.dialect import WHITESPACE, Dialect
+from lmpy.data.files.reading import Format, read_file
+from lmpy.data.files.screening import screened
 from lmpy.datasets import catalogue, dataset
 from lmpy.diagnostics.diagnose import diagnose
 from lmpy.errors import LmpyError, suggestion
@@ -27,7 +29,10 @@ from lmpy.models.constructors import lm
 from lmpy.printing.result import NumberTable, Result
 from lmpy.testing import assert_matches_r
 
-_TAKE_LABELS = frozenset({"factor", "as.factor", "ordered", "as.ordered", "C", "relevel", "interaction", "as.numeric"})
+_TAKE_LABELS = frozenset({
+    "factor", "as.factor", "ordered", "as.ordered", "C", "relevel", "interaction", "as.numeric", "as.Date",
+    "as.POSIXct", "as.character", "substring", "substr", "grepl", "nchar", "paste", "paste0",
+})  # fmt: skip
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -50,7 +55,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("lmpy", description="Fit a linear model, and print what R prints.")
     parser.add_argument("formula", metavar="FORMULA", help='an R formula, such as "mpg ~ wt + hp"')
-    parser.add_argument("data", metavar="DATA", help=f"a CSV or Parquet file, or one of: {', '.join(catalogue())}")
+    parser.add_argument(
+        "data", metavar="DATA", help=f"a data file, - for standard input, or one of: {', '.join(catalogue())}"
+    )
     parser.add_argument("--weights", metavar="CODE", help='R code, such as "1/disp"')
     parser.add_argument("--subset", metavar="CODE", help='R code, such as "cyl > 4"')
     parser.add_argument("--show", choices=["summary", "anova", "confint", "diagnose"], default="summary")
@@ -60,28 +67,27 @@ def _parser() -> argparse.ArgumentParser:
         "--check", metavar="R_OUTPUT", type=Path, help="compare with R's output: exit 0 on a match, 1 if not"
     )
     parser.add_argument("--version", action="version", version=f"lmpy {__version__}")
-    csv = parser.add_argument_group("CSV files")
-    csv.add_argument("--sep", type=_character, default=Dialect.sep, help="the separator: one character, or 'tab'")
-    csv.add_argument(
-        "--decimal", choices=[".", ","], metavar="MARK", default=Dialect.decimal, help="the decimal mark: . or ,"
+    files = parser.add_argument_group("data files: text, .rds, .RData, .xlsx, .dta, .sav or Parquet")
+    files.add_argument("--name", help="the sheet, or the object of an .RData file")
+    files.add_argument("--sep", type=_separator, help=f"the separator: one character, 'tab' or '{WHITESPACE}'")
+    files.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,")
+    files.add_argument("--no-header", dest="header", action="store_false", help="the columns are V1, V2, ...")
+    files.add_argument("--skip", metavar="N", type=int, default=0, help="how many lines stand above the header")
+    files.add_argument(
+        "--na", metavar="TEXT", action="append", help="what marks a missing value, if not NA; repeatable"
     )
-    csv.add_argument(
-        "--skip", metavar="N", type=int, default=Dialect.skip, help="how many lines stand above the header"
-    )
-    csv.add_argument("--encoding", default=Dialect.encoding, help="if not UTF-8: cp1252, utf-16, ...")
-    csv.add_argument("--blank", choices=["missing", "level"], help="what an empty cell in a text column is")
+    files.add_argument("--encoding", default=Dialect.encoding, help="if not UTF-8: cp1252, utf-16, ...")
+    files.add_argument("--blank", choices=["missing", "level"], help="what an empty cell in a text column is")
     return parser
 
 
-def _character(text: str) -> str:
-    text = "\t" if text in ("tab", "\\t") else text
-    if len(text) != 1 or not text.isascii():
-        raise argparse.ArgumentTypeError("give one ASCII character, or 'tab'")
-    return text
+def _separator(text: str) -> str:
+    return "\t" if text in ("tab", "\\t") else text
 
 
 def _run(given: argparse.Namespace) -> int:
-    name = given.data if given.data in catalogue() else quoted_name(Path(given.data).stem or "data")
+    stem = "data" if given.data == "-" else Path(given.data.removesuffix(".gz")).stem or "data"
+    name = given.data if given.data in catalogue() else quoted_name(given.name or stem)
     fit = lm(given.formula, _data(given), subset=given.subset, weights=given.weights, data_name=name)
     result = _result(fit, given.show)
     if given.plot:
@@ -108,13 +114,15 @@ def _result(fit: Any, show: str) -> Result:
 def _data(given: argparse.Namespace) -> pd.DataFrame:
     if given.data in catalogue():
         return dataset(given.data)
-    if not Path(given.data).exists():
+    if given.data != "-" and not Path(given.data).exists():
         raise LmpyError(f"there is no file or data set {given.data!r}{suggestion(given.data, catalogue())}")
     nodes = [parse_formula(given.formula).node, *(parse(code) for code in (given.weights, given.subset) if code)]
     names = {name for node in nodes for name in column_names(node)}
     bare = None if "." in names else {name for node in nodes for name in _taken_as_they_are(node)}
-    dialect = Dialect(given.sep, given.decimal, given.skip, given.encoding, given.blank)
-    return read_table(Path(given.data), dialect, names, bare)
+    na = tuple(given.na or Dialect.na)
+    dialect = Dialect(given.name, given.sep, given.decimal, given.header, given.skip, na, given.encoding)
+    frame, kind = read_file(given.data, dialect)
+    return screened(frame, names, bare, given.blank) if kind in (Format.TEXT, Format.SHEET) else frame
 
 
 def _taken_as_they_are(node: Node) -> list[str]:

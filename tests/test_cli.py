@@ -1,5 +1,6 @@
 """The command, and files as people save them."""
 
+import io
 import subprocess
 import sys
 
@@ -84,6 +85,8 @@ def test_none_and_null_are_levels(read):
         CLEAN.replace(",", " , ").replace("\n", " \n"),
         CLEAN.replace("\n", ",\n"),
         CLEAN.replace("NA", ""),
+        SEMICOLONS,
+        CLEAN.replace(",", "\t"),
         "".join(f'"{i or ""}",{line}\n' for i, line in enumerate(CLEAN.splitlines())),
     ],
 )
@@ -94,8 +97,9 @@ def test_files_that_need_no_option(read, content):
 @pytest.mark.parametrize(
     ("content", "options"),
     [
-        (SEMICOLONS, ["--sep", ";", "--decimal", ","]),
-        (CLEAN.replace(",", "\t"), ["--sep", "tab"]),
+        (CLEAN.replace(",", "\t").replace(".", ","), ["--decimal", ",", "--sep", "tab"]),
+        (CLEAN.replace(",", "  "), ["--sep", "whitespace"]),
+        (CLEAN.replace("NA,8", "9,n/a"), ["--na", "n/a", "--na", "?"]),
         ("My study\n" + CLEAN, ["--skip", "1"]),
         ("My study,,\n" + CLEAN, ["--skip", "1"]),
         (CLEAN.encode("cp1252"), ["--encoding", "cp1252"]),
@@ -110,10 +114,26 @@ def test_files_that_need_an_option_say_which(read, content, options):
 
 
 def test_a_column_of_few_decimal_commas_is_not_taken_as_a_factor(read):
-    content = "y;x\n" + "".join(f"{i};{i % 2},5\n" for i in range(20))
-    code, text = read(content, "--sep", ";", formula="y ~ x")
+    content = "y\tx\n" + "".join(f"{i}\t{i % 2},5\n" for i in range(20))
+    code, text = read(content, formula="y ~ x")
     assert code == 2 and "--decimal" in text and "'0,5'" in text
-    assert read(content, "--sep", ";", formula="y ~ factor(x)")[0] == 0
+    assert read(content, formula="y ~ factor(x)")[0] == 0
+
+
+def test_dates_with_points_get_advice_on_dates(read):
+    code, text = read("y,x\n1,02.01.2023\n2,03.01.2023\n4,04.01.2023\n", formula="y ~ x")
+    assert code == 2 and "as.Date" in text and "decimal" not in text
+
+
+def test_standard_input_without_a_header(run, read, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(SEMICOLONS.partition("\n")[2].encode())))
+    code, text = run("V1 ~ V2 + V3", "-", "--no-header", "--sep", ";", "--decimal", ",")
+    assert code == 0 and text.split("Residual standard")[1] == read(CLEAN)[1].split("Residual standard")[1]
+
+
+def test_an_object_of_an_rdata_file(run):
+    code, text = run("y ~ dose", DATA.parent / "files/several.RData", "--name", "trial")
+    assert code == 0 and "data = trial" in text and "dose.L" in text
 
 
 def test_names_as_read_csv_makes_them_and_repeated_names(read):

@@ -11,8 +11,12 @@ from lmpy.errors import LmpyError, listing, warn
 from lmpy.formula.deparse import label
 from lmpy.formula.tree import Name, Node
 
-NUMBER_AS_TYPED = re.compile(r"[-+−(<>~\s$€£¥₹]*[.,]?\d[\d.,'’\s]*(?:[eE][-+]?\d+)?[%)$€£¥\s]*")
-_NUMBER = re.compile(r"\s*[-+]?(?:(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?|inf|infinity|nan)\s*", re.IGNORECASE)
+NUMBER_AS_TYPED = re.compile(r"[-+−(<>~\s$€£¥₹]*+[.,]?\d[\d.,'’\s]*+(?:[eE][-+]?\d+)?[%)$€£¥\s]*")
+DATE_AS_TYPED = re.compile(
+    r"\s*[0-9]{1,2}\.[0-9]{1,2}\.[0-9]{2}(?:[0-9]{2})?\s*|\s*[0-9]{4}\.[0-9]{1,2}\.[0-9]{1,2}\s*"
+)
+DATE_ADVICE = 'Give their order, as in as.Date(x, "%d.%m.%Y"), or wrap the column in factor()'
+_NUMBER = re.compile(r"\s*[-+]?(?:(?:[0-9]++\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?|inf|infinity|nan)\s*", re.IGNORECASE)
 _MOST_NUMBER_LEVELS = 20
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {ord("。"): ord(".")}
 
@@ -33,6 +37,8 @@ def check_text(variable: Node, value: Value, counts: dict[str, int]) -> None:
         raise LmpyError(f"column '{variable.name}' mixes text, such as {odd!r}, with values of other types. {advice}")
     many = len(counts) > min(_MOST_NUMBER_LEVELS, rows / 2)
     if many and 2 * sum(count for text, count in counts.items() if NUMBER_AS_TYPED.fullmatch(text)) > rows:
+        if odd is not None and DATE_AS_TYPED.fullmatch(odd):
+            raise LmpyError(f"column '{variable.name}' holds dates as text, such as {odd!r}. {DATE_ADVICE}")
         found = "every cell is a number stored as text" if odd is None else f"the first that is no number is {odd!r}"
         raise LmpyError(f"column '{variable.name}' is text, but most of its cells look like numbers: {found}. {advice}")
     _warn_of_look_alikes(variable, counts)

@@ -1,3 +1,5 @@
 """Public names: frames."""
 
-__all__: list[str] = []
+from lmpy.data.files.reading import read_data
+
+__all__ = ["read_data"]

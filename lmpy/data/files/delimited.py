@@ -1,0 +1,125 @@
+"""Text as rows of cells: `read.csv`, `read.csv2`, `read.delim` and `read.table`."""
+
+from __future__ import annotations
+
+import codecs
+import csv
+import io
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+import pandas as pd
+
+from lmpy.data.files.cells import typed_columns
+from lmpy.data.files.dialect import WHITESPACE, Dialect, option
+from lmpy.data.files.grid import Row, table_of
+from lmpy.data.labels import NUMBER_AS_TYPED, is_number
+from lmpy.errors import LmpyError
+
+# Where two would serve, the earlier one: a comma may be a decimal mark.
+_SEPARATORS = "\t;,|"
+_QUOTED = re.compile(r'"[^"]*"')
+_WORD = re.compile(r""""((?:[^"\\]|\\.|"")*+)"|'([^']*)'(?![^ \t\r\n])|(#.*)|([^ \t\r\n#]+)""")
+_SNIFFED_LINES, _SNIFFED_WIDTH = 20, 2000
+
+
+def read_text(content: bytes, dialect: Dialect) -> pd.DataFrame:
+    lines = io.StringIO(_decoded(content, dialect.encoding), newline="").readlines()
+    del lines[: dialect.skip]
+    above, sep = dialect.skip, dialect.sep
+    if lines and (hint := re.fullmatch(r"sep=([^\w\s\"]|\t)\s*", lines[0])):  # Excel's
+        above, sep = above + 1, sep or hint[1]
+        del lines[0]
+    sep = sep or _separator(lines)
+    rows = _words(lines, above) if sep == WHITESPACE else _records(lines, sep, above)
+    table = table_of(rows, dialect, fills=sep != WHITESPACE)
+    if len(table.names) == 1 and dialect.sep is None and _is_spaced(lines[:_SNIFFED_LINES]):
+        raise LmpyError(f"its cells are set apart by spaces: give {option('sep', WHITESPACE)}")
+    return table.frame(typed_columns(table, dialect, either_mark=sep == ";"))
+
+
+def _decoded(content: bytes, encoding: str) -> str:
+    advice = f'Give its encoding, such as {option("encoding", "cp1252")} or "utf-16"'
+    try:
+        text = content.decode(codecs.lookup(encoding).name)
+    except LookupError:
+        raise LmpyError(f"there is no text encoding called {encoding!r}") from None
+    except UnicodeError as error:
+        if b"\0" not in content:
+            line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
+            raise LmpyError(f"line {line} is not {encoding} text. {advice}") from None
+        text = "\0"
+    if "\0" in text:
+        raise LmpyError(
+            f"it is not {encoding} text, nor an R, Excel, Stata, SPSS or Parquet file. If it is text: {advice}"
+        )
+    return text.removeprefix("\ufeff").removesuffix("\x1a")
+
+
+def _separator(lines: list[str]) -> str:
+    """The separator of the first line that has one; the sniffer chooses if that line has several."""
+    sample = [_QUOTED.sub("q", line) for line in islice(filter(str.strip, lines), _SNIFFED_LINES)]
+    found = next(filter(None, ([sep for sep in _SEPARATORS if sep in line.rstrip()] for line in sample)), [","])
+    if len(found) > 1:
+        sniffer = csv.Sniffer()
+        sniffer.preferred = found
+        # Only the separators matter, and its search for quotes takes cubic time.
+        marks = "\n".join(re.sub(r"[^\t;,|]", "", line)[:_SNIFFED_WIDTH] for line in sample)
+        try:
+            return sniffer.sniff(marks, "".join(found)).delimiter
+        except csv.Error:
+            return max(found, key=sample[0].count)
+    return found[0]
+
+
+def _is_spaced(lines: list[str]) -> bool:
+    rows = [_QUOTED.sub("q", line).split() for line in lines if line.strip()]
+    return min(map(len, rows), default=0) > 1 and any(map(is_number, rows[-1]))
+
+
+def _records(lines: list[str], sep: str, above: int) -> Iterator[Row]:
+    # A quote that is still open takes in the blank line at the end.
+    reader, done, width = csv.reader([*lines, "\n"], delimiter=sep, skipinitialspace=sep != " "), 0, 0
+    try:
+        for cells in reader:
+            start, done = done, reader.line_num
+            width = width or len(cells)
+            if done > start + 1 and (done > len(lines) or _are_rows(lines[start:done], sep, width)):
+                raise _stray_quote(above + start + 1)
+            yield above + start + 1, cells
+    except csv.Error:
+        if '"' in lines[done]:
+            raise _stray_quote(above + done + 1) from None
+        raise LmpyError(f"line {above + done + 1} has a cell of over {csv.field_size_limit():,} characters") from None
+
+
+def _are_rows(lines: list[str], sep: str, width: int) -> bool:
+    """Whether lines that quotes join into one row would each be a row without them."""
+    whole_cell = re.compile(rf'(?<![^{re.escape(sep)}]) *"[^"]*" *(?![^{re.escape(sep)}\r\n])')
+    first, *others = (whole_cell.sub("q", line).split(sep) for line in lines)
+
+    def has_numbers(cells: list[str]) -> bool:
+        return any(NUMBER_AS_TYPED.fullmatch(cell.strip(' "\r\n')) for cell in cells)
+
+    widths = (width, width + 1) if len(first) > width else (width,)  # The header may be one field short.
+    return len(first) >= width and any(
+        len(cells) in widths and (has_numbers(cells) or not has_numbers(first)) for cells in others
+    )
+
+
+def _stray_quote(line: int) -> LmpyError:
+    return LmpyError(
+        f'a stray quote in line {line} would swallow the rows after it. Remove it, or write the cell as "5"" disk"'
+    )
+
+
+def _words(lines: list[str], above: int) -> Iterator[Row]:
+    for number, line in enumerate(lines, above + 1):
+        if line.isascii() and not ('"' in line or "'" in line or "#" in line):
+            yield number, line.split()
+            continue
+        words = [word for word in _WORD.findall(line) if not word[2]]
+        if any(word[3].startswith('"') for word in words):
+            raise _stray_quote(number)
+        yield number, [re.sub(r'\\"|""', '"', double) or single or bare for double, single, _, bare in words]

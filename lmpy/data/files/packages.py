@@ -1,0 +1,124 @@
+"""The files of other packages: spreadsheets, Stata, SPSS and Parquet."""
+
+from __future__ import annotations
+
+import datetime
+import io
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lmpy.data.containers import as_table
+from lmpy.data.files.cells import text_column, typed
+from lmpy.data.files.dialect import Dialect, option
+from lmpy.data.files.grid import table_of
+from lmpy.errors import LmpyError, listing, suggestion
+from lmpy.printing.numbers import as_character
+
+
+def read_sheet(content: bytes, dialect: Dialect) -> pd.DataFrame:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+    except CalamineError:
+        raise LmpyError("it is no spreadsheet, or is damaged or has a password. Unpack a zip archive first") from None
+    names = book.sheet_names
+    if dialect.name is not None and dialect.name not in names:
+        raise LmpyError(f"it has no sheet {dialect.name!r}, only {listing(names)}{suggestion(dialect.name, names)}")
+    name = dialect.name or names[0]
+    rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+    try:
+        lines = ((number, list(map(_cell_text, row))) for number, row in enumerate(rows, 1) if number > dialect.skip)
+        grid = table_of(lines, dialect)
+    except LmpyError as error:
+        others = f". To read another of its sheets ({listing(names)}), give {option('name', names[-1])}"
+        raise LmpyError(f"in the sheet {name!r}, {error}{others if names[1:] else ''}") from None
+    blanks, columns = {"", *dialect.na}, []
+    for place, texts in zip(grid.places, grid.columns, strict=True):
+        cells = [
+            None if text in blanks else rows[line - 1][place] for line, text in zip(grid.lines, texts, strict=True)
+        ]
+        types = set(map(type, cells)) - {type(None)}
+        if types and types <= {datetime.date, datetime.datetime}:
+            columns.append(pd.to_datetime(cells, utc=True).array)
+        else:
+            columns.append(text_column(texts, blanks) if types == {str} else typed(texts, blanks))
+    return grid.frame(columns)
+
+
+def _cell_text(cell: Any) -> str:
+    if isinstance(cell, bool):
+        return str(cell).upper()
+    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+
+
+def read_stata(content: bytes, dialect: Dialect) -> pd.DataFrame:
+    import pyreadstat
+
+    return _labelled(*pyreadstat.read_dta(io.BytesIO(content), encoding=_override(dialect)))
+
+
+def read_spss(content: bytes, dialect: Dialect) -> pd.DataFrame:
+    import pyreadstat
+
+    return _labelled(*pyreadstat.read_sav(io.BytesIO(content), encoding=_override(dialect)))
+
+
+def _override(dialect: Dialect) -> str | None:
+    """These files name their own encoding."""
+    return None if dialect.encoding == Dialect.encoding else dialect.encoding
+
+
+def _labelled(frame: Any, about: Any) -> pd.DataFrame:
+    columns = {}
+    for name, column in frame.items():
+        kind = pd.api.types.infer_dtype(column)
+        if labels := about.variable_value_labels.get(name):
+            columns[name] = _factor(column, labels, kind == "string")
+        elif kind.startswith("datetime"):
+            columns[name] = pd.to_datetime(column, utc=True)
+        else:
+            columns[name] = column.astype("M8[s]") if kind == "date" else column
+    return pd.DataFrame(columns)
+
+
+def _factor(column: Any, labels: Mapping[Any, str], is_text: bool) -> Any:
+    """Value labels as levels, in the order of their codes. A code without a label stands for itself."""
+    # Stata can also label its missing values, which have letters for codes.
+    codes = sorted({*column.dropna(), *(code for code in labels if isinstance(code, str) == is_text and code == code)})
+    texts = [labels[code] if code in labels else code if is_text else as_character(float(code)) for code in codes]
+    positions, levels = pd.factorize(np.array(texts, object))
+    return pd.Categorical.from_codes(np.append(positions, -1)[pd.Index(codes).get_indexer(column)], levels.tolist())
+
+
+def read_parquet(source: bytes | Path) -> pd.DataFrame:
+    import pyarrow
+    import pyarrow.parquet
+
+    pyarrow.array(pd.array([], "period[D]"))  # This makes pandas tell Arrow of its periods and intervals.
+    table = pyarrow.parquet.ParquetFile(io.BytesIO(source)).read() if isinstance(source, bytes) else _folder(source)
+    table.validate(full=True)
+    frame = as_table(table).frame
+    return frame.rename_axis(None) if frame.index.name == "__null_dask_index__" else frame
+
+
+def _folder(folder: Path) -> Any:
+    import pyarrow.dataset
+
+    parts = [path.relative_to(folder) for path in folder.rglob("*") if path.suffix in (".parquet", ".pq", ".parq")]
+    parts = [path for path in parts if not any(each.startswith((".", "_")) for each in path.parts)]
+    if not (files := [str(folder.resolve() / path) for path in parts if (folder / path).is_file()]):
+        raise LmpyError("it is a folder without Parquet files")
+    # part.10 comes after part.9.
+    files.sort(key=lambda name: re.sub("[0-9]+", lambda digits: digits[0].zfill(20), name))
+    options = {"format": "parquet", "partitioning": "hive", "partition_base_dir": str(folder.resolve())}
+    found = pyarrow.dataset.dataset(files, **options)
+    # Arrow would take the first file's columns for those of all.
+    schemas = [found.schema, *(part.physical_schema for part in found.get_fragments())]
+    schema = pyarrow.unify_schemas(schemas, promote_options="permissive")
+    return pyarrow.dataset.dataset(files, schema, **options).to_table()
