@@ -14,13 +14,14 @@ from lmpy.anova_tables import sums
 from lmpy.arrays import ieee
 from lmpy.errors import LmpyError
 from lmpy.fitting.fit import Fit
-from lmpy.fitting.kinds import FittedModel, unwrap
+from lmpy.fitting.generalised import GlmFit, refit_glm
+from lmpy.fitting.kinds import FittedModel, Trait, unwrap
 from lmpy.fitting.least_squares import fit_problem
 from lmpy.fitting.problem import prepare
 from lmpy.formula.terms import Formula
 from lmpy.formula.tree import Number
 from lmpy.inference.coefficients import Covariance
-from lmpy.inference.likelihood import log_lik
+from lmpy.inference.likelihood import log_lik, parameters
 from lmpy.inference.results import AnovaTable, TestTable, formula_part
 from lmpy.printing.numbers import MaybeNumber
 from lmpy.printing.parts import BLANK, Heading, Part
@@ -55,13 +56,15 @@ def lrtest(*fits: FittedModel) -> TestTable:
     >>> round(lrtest(lm("mpg ~ wt", mtcars), lm("mpg ~ wt + hp", mtcars)).statistic, 3)
     11.377
     """
-    records = [unwrap(fit, "lrtest") for fit in fits]
+    records = [unwrap(fit, "lrtest", Trait.LIKELIHOOD) for fit in fits]
+    if any(isinstance(fit, GlmFit) and fit.law.quasi for fit in records):
+        raise LmpyError('lrtest needs a likelihood, and a quasi family has none; use anova(..., test="F")')
     if not records:
         raise LmpyError("lrtest takes one fit or more")
     if len(records) == 1:
         records.append(_intercept_only(records[0]))
     require_comparable(records, same_weights=False)
-    sizes, likelihoods = [fit.rank + 1 for fit in records], [log_lik(fit) for fit in records]
+    sizes, likelihoods = [parameters(fit) for fit in records], [log_lik(fit) for fit in records]
     df = [after - before for before, after in itertools.pairwise(sizes)]
     chisq = [2 * abs(after - before) for before, after in itertools.pairwise(likelihoods)]
     p = [float(special.chdtrc(abs(d), x)) if d else float(x == 0) for d, x in zip(df, chisq, strict=True)]
@@ -81,7 +84,10 @@ def _intercept_only(fit: Fit) -> Fit:
     fit.rows("lrtest of one fit")
     request = replace(fit.request, formula=Formula(fit.request.formula.response, Number(1)))
     variables = tuple(each for each in fit.terms.variables if each not in fit.terms.offsets)
-    return fit_problem(prepare(request, replace(request.terms(), variables=variables)))[0]
+    terms = replace(request.terms(), variables=variables)
+    return (
+        refit_glm(fit.control, request, terms) if isinstance(fit, GlmFit) else fit_problem(prepare(request, terms))[0]
+    )
 
 
 def models_heading(title: str, fits: Sequence[Fit]) -> tuple[list[Part], list[str]]:

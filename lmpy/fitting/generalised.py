@@ -27,6 +27,7 @@ from lmpy.fitting.separation import runaway_columns
 from lmpy.formula.deparse import deparse
 from lmpy.formula.terms import Terms
 from lmpy.linalg.solve import norm
+from lmpy.validation import non_negative
 
 
 class Stage(NamedTuple):
@@ -98,6 +99,15 @@ class GlmFit(Fit):
         return list(dict.fromkeys([label for label in found if label != INTERCEPT] or found))
 
 
+def at_dispersion(fit: GlmFit, dispersion: float | None) -> GlmFit:
+    """The fit with a dispersion that is taken as known."""
+    if dispersion is None:
+        return fit
+    if not non_negative("dispersion", dispersion):
+        raise LmpyError("'dispersion' must be positive")
+    return replace(fit, estimates=replace(fit.estimates, scale=dispersion**0.5, df=np.inf))
+
+
 def with_tolerance(control: Control, request: Request) -> Request:
     """Working weights can be tiny, so R aliases a column of a glm only when next to nothing of it is left."""
     return request if "tol" in request.shown else replace(request, tol=min(1e-7, control.epsilon / 1000))
@@ -105,7 +115,7 @@ def with_tolerance(control: Control, request: Request) -> Request:
 
 def refit_glm(control: Control, request: Request, terms: Terms | None = None) -> GlmFit:
     """For other terms or rows, where `start` may not apply."""
-    return fit_glm(replace(control, start=None), request, terms, finds_start=True)
+    return fit_glm(replace(control, start=None), request.showing({"start": None}), terms, finds_start=True)
 
 
 @ieee

@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lmpy.arrays import Array, ieee
+from lmpy.data.chunks import total
+from lmpy.design.rows import Rows
 from lmpy.errors import LmpyError
 from lmpy.fitting.control import Control
 from lmpy.fitting.families import Law, law_of
@@ -61,6 +63,8 @@ class NoValidStart(LmpyError):
 class Scoring:
     problem: Problem
     control: Control
+    #: Whether to halve a step that raises the deviance, which R does not.
+    descends: bool = False
 
     @cached_property
     def law(self) -> Law:
@@ -87,7 +91,7 @@ class Scoring:
         start: Array | None = None,
         deviance_at: Callable[[Array, Array | None], float] | None = None,
     ) -> Path:
-        """`deviance_at` is a pass without a triangle, for the step that promises to be the last."""
+        """A step that promises to be the last is judged by a pass without a triangle, which `deviance_at` may make."""
         control, truncations = self.control, dict[str, None]()
         step = self.first_step if start is None else self.step_at(start)
         here = np.array(control.start) if start is None and control.start is not None else start
@@ -97,9 +101,9 @@ class Scoring:
             previous, triangle, former = here, step.triangle, deviance
             solution, here = self.solved(triangle, submodel)
             ends = iteration == control.maxit or self._promises_to_settle(triangle, here, previous, former)
-            deviance = deviance_at(here, previous) if deviance_at and ends else np.nan
+            deviance = (deviance_at or self._deviance_at)(here, previous) if ends else np.nan
             if not (self._settled(deviance, former) or (iteration == control.maxit and np.isfinite(deviance))):
-                here, step = self._within_range(here, previous, truncations)
+                here, step = self._within_range(here, previous, former, truncations)
                 deviance = step.sums[0]
             if converged := self._settled(deviance, former):
                 break
@@ -119,6 +123,9 @@ class Scoring:
         coefficients[submodel.free] = solution.padded(solution.estimates, 0)
         return solution, coefficients
 
+    def _deviance_at(self, coefficients: Array, previous: Array | None) -> float:
+        return float(total(self.problem.repeated_rows, partial(_deviance_of, self.law, coefficients)))
+
     def _settled(self, deviance: float, former: float) -> bool:
         """The stopping rule of `?glm.control`."""
         return bool(abs(deviance - former) < self.control.epsilon * (abs(deviance) + 0.1))
@@ -129,11 +136,14 @@ class Scoring:
             deviance - norm(triangle[:, :-1] @ (here - previous)) ** 2, deviance
         )
 
-    def _within_range(self, here: Array, previous: Array | None, truncations: dict[str, None]) -> tuple[Array, Step]:
+    def _within_range(
+        self, here: Array, previous: Array | None, former: float, truncations: dict[str, None]
+    ) -> tuple[Array, Step]:
         """Halve the step until its deviance is finite and its means are in range."""
         for _ in range(2 * self.control.maxit + 1):
             step = self.step_at(here)
-            if np.isfinite(step.sums[0]):
+            rises = self.descends and step.sums[0] > former and not self._settled(step.sums[0], former)
+            if np.isfinite(step.sums[0]) and not rises:
                 return here, step
             if previous is None:
                 raise NoValidStart("no valid set of coefficients has been found: please supply starting values")
@@ -147,11 +157,30 @@ def first_predictor(law: Law, outcomes: Outcomes, weights: Array | None) -> Arra
     return law.link.of_mean(law.distribution.first_means(outcomes.y, counts))
 
 
-def _working(law: Law, eta: Array, outcomes: Outcomes, weights: Array | None) -> Working:
+def _deviance(law: Law, y: Array, mu: Array, weights: Array | None) -> float:
+    deviances = law.distribution.deviances(y, mu)
+    return float(deviances.sum() if weights is None else np.einsum("i,i->", deviances, weights))
+
+
+@ieee
+def _deviance_of(law: Law, coefficients: Array, rows: Rows) -> float:
+    deviance = 0.0
+    for block in rows.blocks():
+        eta = _predictor(coefficients, block)
+        mu = law.link.inverse(eta)
+        deviance += _deviance(law, block.targets[0], mu, block.weights) if law.allows(eta, mu) else np.nan
+    return deviance
+
+
+def _predictor(coefficients: Array, block: Block) -> Array:
+    eta = block.times(coefficients)
+    return eta + Outcomes(*block.targets).offset if block.responses > 1 else eta
+
+
+def working_at(law: Law, eta: Array, outcomes: Outcomes, weights: Array | None) -> Working:
     """Its sums are the deviance, NaN out of range, and whether that is because it cannot be computed at all."""
     y, mu, slope = outcomes.y, law.link.inverse(eta), law.link.slope(eta)
-    deviances = law.distribution.deviances(y, mu)
-    deviance = deviances.sum() if weights is None else np.einsum("i,i->", deviances, weights)
+    deviance = _deviance(law, y, mu, weights)
     information = slope * slope / law.distribution.variance(mu)
     response = (y - mu) / slope
     response += eta
@@ -162,14 +191,13 @@ def _working(law: Law, eta: Array, outcomes: Outcomes, weights: Array | None) ->
 
 
 def _later_working(law: Law, coefficients: Array, block: Block) -> Working:
-    outcomes, eta = Outcomes(*block.targets), block.times(coefficients)
-    return _working(law, eta + outcomes.offset if block.responses > 1 else eta, outcomes, block.weights)
+    return working_at(law, _predictor(coefficients, block), Outcomes(*block.targets), block.weights)
 
 
 def _first_working(law: Law, start: Array | None, block: Block) -> Working:
     outcomes, weights = Outcomes(*block.targets), np.ones(block.size) if block.weights is None else block.weights
-    eta = first_predictor(law, outcomes, block.weights) if start is None else block.times(start) + outcomes.offset
-    working = _working(law, eta, outcomes, block.weights)
+    eta = first_predictor(law, outcomes, block.weights) if start is None else _predictor(start, block)
+    working = working_at(law, eta, outcomes, block.weights)
     opening = Opening(
         deviance=working.sums[0] if np.isfinite(eta.sum()) else np.nan,
         observations=int(np.count_nonzero(weights)),

@@ -13,10 +13,11 @@ from scipy import special
 from lmpy.arrays import Array, ieee
 from lmpy.design.coding import INTERCEPT
 from lmpy.errors import LmpyError, listing, suggestion
+from lmpy.fitting.generalised import GlmFit
 from lmpy.fitting.kinds import FittedModel, Trait, unwrap
 from lmpy.formula.tree import Place, fault_at
 from lmpy.inference.coefficients import Covariance, estimates_of, positions_of, wald_statistic
-from lmpy.inference.results import TestTable, formula_part
+from lmpy.inference.results import Restriction, TestTable, formula_part
 from lmpy.linalg.solve import column_norms, departure_squares
 from lmpy.printing.numbers import as_character
 from lmpy.printing.parts import BLANK, Heading, Line, Part
@@ -28,23 +29,30 @@ _NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 
 @ieee
 def linear_hypothesis(
-    fit: FittedModel, hypothesis: Any, rhs: Any = None, *, vcov: Covariance = None, test: Literal["F", "Chisq"] = "F"
+    fit: FittedModel,
+    hypothesis: Any,
+    rhs: Any = None,
+    *,
+    vcov: Covariance = None,
+    test: Literal["F", "Chisq"] | None = None,
 ) -> TestTable:
     """Test linear restrictions on the coefficients of `fit` together.
 
     `hypothesis` is equations in the coefficients' names, or a matrix with a row for each restriction and `rhs`
-    (zero by default). `vcov` replaces the usual covariance matrix. `test` is "F" or "Chisq".
+    (zero by default). `vcov` replaces the usual covariance matrix. `test` is "F" or "Chisq"; by default
+    "Chisq" for a glm, and "F" for the others.
 
     >>> fit = lm("mpg ~ wt + hp", dataset("mtcars"))
     >>> round(linear_hypothesis(fit, ["wt = 0", "hp = 0"]).statistic, 3)
     69.211
     """
-    model, test = unwrap(fit, "linear_hypothesis", Trait.ESTIMATES), one_of("test", test, ("F", "Chisq"))
+    model = unwrap(fit, "linear_hypothesis", Trait.ESTIMATES)
+    test = one_of("test", test or ("Chisq" if isinstance(model, GlmFit) else "F"), ("F", "Chisq"))
     estimates = estimates_of(fit, "linear_hypothesis", vcov)
     if estimates.solution.aliased.any():
         aliased = listing(estimates.aliased_names)
         raise LmpyError(f"there are aliased coefficients in the model ({aliased}); drop their terms first")
-    if model.df_residual == 0:
+    if model.df_residual == 0 and (test == "F" or np.isnan(estimates.scale)):
         raise LmpyError("residual df = 0: there is no error variance to test against")
     names = model.design.names
     matrix, target = _restrictions(hypothesis, rhs, names)
@@ -65,16 +73,19 @@ def linear_hypothesis(
         columns["Df"] = [None, count]
     statistic = float(chisq / count if test == "F" else chisq)
     p_value = float(special.fdtrc(count, model.df_residual, statistic) if test == "F" else special.chdtrc(count, chisq))
-    columns |= {test: Statistics([None, statistic]), f"Pr(>{test})": PValues([None, p_value])}
+    columns |= {str(test): Statistics([None, statistic]), f"Pr(>{test})": PValues([None, p_value])}
+    equations = [_equation(row, value, names) for row, value in zip(matrix, target, strict=True)]
+    sides = [" ".join(each.rpartition(" = ")[0].split()) for each in equations]
+    each_one = zip(sides, target.tolist(), departure.tolist(), estimates.errors_of(matrix).tolist(), strict=True)
     heading: list[Part] = [
         *(BLANK, Heading("Linear hypothesis test:")),
-        *(Line(_equation(row, value, names)) for row, value in zip(matrix, target, strict=True)),
+        *map(Line, equations),
         *(BLANK, Line("Model 1: restricted model"), formula_part(model.terms.formula, "Model 2: "), BLANK),
         *([] if vcov is None else [Line("Note: Coefficient covariance matrix supplied."), BLANK]),
     ]
-    return TestTable(
-        heading, ["1", "2"], columns, statistic, (count, model.df_residual) if test == "F" else count, p_value
-    )
+    df = (count, model.df_residual) if test == "F" else count
+    restrictions = [Restriction(*each) for each in each_one]
+    return TestTable(heading, ["1", "2"], columns, statistic, df, p_value, _restrictions=restrictions)
 
 
 def _restrictions(hypothesis: Any, rhs: Any, names: list[str]) -> tuple[Array, Array]:

@@ -13,7 +13,7 @@ from lmpy.errors import LmpyError
 from lmpy.fitting.arguments import UpdateArguments
 from lmpy.fitting.control import READERS, Control, changed_control
 from lmpy.fitting.families import Family
-from lmpy.fitting.generalised import GlmFit, fit_glm
+from lmpy.fitting.generalised import GlmFit, at_dispersion, fit_glm
 from lmpy.fitting.kinds import GENERALISED
 from lmpy.fitting.request import Request
 from lmpy.inference import cases, likelihood
@@ -21,10 +21,13 @@ from lmpy.inference.fit_summary import summary_digits
 from lmpy.inference.glm_summary import GlmSummary, glm_parts
 from lmpy.inference.predict import predict
 from lmpy.models.base import HasDesign, Model
+from lmpy.models.deviance import HasDevianceTests
 from lmpy.models.estimates import HasEstimates
 from lmpy.models.influence import HasInfluence
+from lmpy.models.selection import HasSelection
 from lmpy.printing.parts import Part
 from lmpy.printing.result import Result
+from lmpy.selection.deviance import DevianceScorer
 
 
 class GlmUpdateArguments(UpdateArguments, total=False):
@@ -38,7 +41,7 @@ def build_glm(control: Control, request: Request) -> GeneralisedModel:
     return GeneralisedModel([fit_glm(control, request)], partial(build_glm, control))
 
 
-class GeneralisedModel(Model, HasDesign, HasEstimates, HasInfluence, Result):
+class GeneralisedModel(Model, HasDesign, HasDevianceTests, HasEstimates, HasInfluence, HasSelection, Result):
     """A fitted generalised linear model.
 
     >>> fit = glm("am ~ wt", dataset("mtcars"), family="binomial")
@@ -47,6 +50,7 @@ class GeneralisedModel(Model, HasDesign, HasEstimates, HasInfluence, Result):
     """
 
     _kind = GENERALISED
+    _scorer = DevianceScorer
 
     @property
     def _fit(self) -> GlmFit:
@@ -106,16 +110,22 @@ class GeneralisedModel(Model, HasDesign, HasEstimates, HasInfluence, Result):
         return cases.per_row(self._fit, "weights", lambda each: each.root_weights**2, padded=False)
 
     def summary(
-        self, correlation: bool = False, digits: int | None = None, signif_stars: bool | None = None
+        self,
+        correlation: bool = False,
+        digits: int | None = None,
+        signif_stars: bool | None = None,
+        *,
+        dispersion: float | None = None,
     ) -> GlmSummary:
         """The coefficient table, the dispersion and the deviances.
 
         It prints with `digits`, with or without `signif_stars`, and with the coefficients' `correlation` if asked.
+        A given `dispersion` is taken as known.
 
         >>> glm("am ~ wt", dataset("mtcars"), family="binomial").summary().coefficients["z value"].round(3).tolist()
         [2.67, -2.801]
         """
-        return GlmSummary(self._fit, correlation, summary_digits(digits), signif_stars)
+        return GlmSummary(at_dispersion(self._fit, dispersion), correlation, summary_digits(digits), signif_stars)
 
     def resid(self, type: Literal["deviance", "pearson", "working", "response", "partial"] = "deviance") -> Any:
         """The residuals of this `type`; "partial" has a column for each term.

@@ -23,9 +23,10 @@ class HasSelection:
     _search: Search | None
 
     def drop1(self, scope: Any = None, *, scale: float = 0, test: Test | None = "none", k: float = 2) -> AnovaTable:
-        """The fit without each term that no other contains, or each in `scope`. `test` is "F" or "Chisq".
+        """The fit without each term that no other contains, or each in `scope`.
 
-        `k` is the AIC's penalty for a parameter, and `scale` a known variance.
+        `test` is "F" or "Chisq"; a glm also has "LRT", which is "Chisq", and the score test "Rao". `k` is the AIC's
+        penalty for a parameter, and `scale` a known variance or dispersion.
 
         >>> lm("mpg ~ wt + hp", dataset("mtcars")).drop1().to_frame()["AIC"].round(2).tolist()
         [63.84, 88.43, 73.22]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from lmpy.data.chunks import total
@@ -67,6 +68,11 @@ class Scorer(ABC):
     def move_to(self, terms: Terms) -> None:
         self.require_same_rows(terms)
         self.terms = terms
+
+    def arrived(self) -> Fit:
+        """The present model as a fit."""
+        fit = self.fit
+        return fit if self.terms is fit.terms else fit.refit(replace(fit.request, formula=self.terms.formula))
 
     def require_same_rows(self, terms: Terms) -> None:
         """Refuse a model whose variables leave other rows complete."""

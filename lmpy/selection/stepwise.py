@@ -112,8 +112,8 @@ def step(
         former, criterion = criterion, arrive(_label(move))
         if criterion >= former + 1e-7:
             break
-    request = replace(fit.request, formula=scorer.terms.formula)
-    final = fit if scorer.terms is fit.terms else fit.refit(request)
+    final = scorer.arrived()
+    request = replace(final.request, formula=scorer.terms.formula)
     return replace(final, request=request, variance_model=fit.variance_model), search
 
 
