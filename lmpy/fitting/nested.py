@@ -1,0 +1,82 @@
+"""The smaller models within a glm's design, each fitted as R would fit it on its own."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from lmpy.arrays import Array, ieee
+from lmpy.errors import LmpyError, listing, warn
+from lmpy.fitting.families import Law
+from lmpy.fitting.generalised import GlmFit, flat_start
+from lmpy.fitting.outcomes import Outcomes, prepare_outcomes
+from lmpy.fitting.problem import Working
+from lmpy.fitting.scoring import NoValidStart, Path, Scoring, Submodel, first_predictor, working_at
+from lmpy.formula.terms import Terms
+from lmpy.linalg.block import Block
+from lmpy.linalg.solve import norm, regress
+
+
+def scoring_of(fit: GlmFit, purpose: str, terms: Terms | None = None) -> Scoring:
+    """The fit's rows, ready to be fitted again: under its own design, or under that of other `terms`."""
+    fit.rows(purpose)
+    problem, _ = prepare_outcomes(fit.family, fit.request, terms or fit.terms)
+    return Scoring(problem, replace(fit.control, start=None))
+
+
+class Submodels:
+    """Each is named by a mask of the design's columns. None is fitted twice."""
+
+    def __init__(self, scoring: Scoring) -> None:
+        self.scoring = scoring
+        self.assign = scoring.problem.design.assign
+        self._paths: dict[bytes, Path] = {}
+
+    def path(self, columns: Array) -> Path:
+        key = columns.tobytes()
+        if key not in self._paths:
+            self._paths[key] = self._fitted(columns)
+        return self._paths[key]
+
+    def _fitted(self, columns: Array) -> Path:
+        scoring, submodel = self.scoring, Submodel(np.flatnonzero(columns), np.zeros(len(columns)))
+        try:
+            path = scoring.run(submodel)
+        except NoValidStart:
+            try:
+                path = scoring.run(submodel, flat_start(scoring) * columns)
+            except NoValidStart:
+                message = f"no valid set of coefficients has been found for the model of {self._named(columns)}"
+                raise LmpyError(f"{message}; use a link that keeps the means in range") from None
+        if not path.converged:
+            warn(f"glm.fit: algorithm did not converge for the model of {self._named(columns)}; raise `maxit`")
+        return path
+
+    def _named(self, columns: Array) -> str:
+        labels = ["the intercept", *self.scoring.problem.design.terms.labels]
+        return listing(labels[term] for term in np.unique(self.assign[columns])) or "no terms"
+
+    @ieee
+    def score_statistic(self, smaller: Array, larger: Array) -> float:
+        """Rao's, unscaled: what the larger model explains of the smaller one's working residuals."""
+        path = self.path(smaller)
+        step = self.scoring.problem.step(partial(_residuals_at, self.scoring.law, path.coefficients, path.previous))
+        return self.explained(step.triangle, larger)
+
+    def explained(self, triangle: Array, columns: Array) -> float:
+        problem = self.scoring.problem
+        solution = regress(triangle, np.flatnonzero(columns), problem.request.tol, problem.survey.observations)
+        return float(norm(solution.effects[int(problem.design.terms.intercept) :, 0]) ** 2)
+
+
+def _residuals_at(law: Law, coefficients: Array, previous: Array | None, block: Block) -> Working:
+    """The working residuals of a fit, under the weights of its last step."""
+    outcomes = Outcomes(*block.targets)
+    eta = block.times(coefficients) + outcomes.offset
+    before = (
+        first_predictor(law, outcomes, block.weights) if previous is None else block.times(previous) + outcomes.offset
+    )
+    residuals = (outcomes.y - law.link.inverse(eta)) / law.link.slope(eta)
+    return working_at(law, before, outcomes, block.weights)._replace(response=residuals)
