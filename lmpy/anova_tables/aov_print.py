@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from lmpy.anova_tables.strata import Stratum
-from lmpy.arrays import ieee
+from lmpy.arrays import Array, ieee
 from lmpy.design.coding import INTERCEPT
 from lmpy.fitting.fit import Fit
-from lmpy.inference.summary import deleted_rows
+from lmpy.inference.fit_summary import deleted_rows
 from lmpy.printing.numbers import count, format_number, format_numbers, format_zapped
 from lmpy.printing.parts import BLANK, Code, Column, Heading, Line, Part, Table
 from lmpy.settings import current
@@ -46,10 +46,11 @@ def _description(responses: Sequence[Stratum], rows: Sequence[str], deleted: Seq
         [source for source in (*each.sources, each.residual) if source.df and source.label != INTERCEPT]
         for each in responses
     ]
-    squares = [source.squares for own in sources for source in own]
-    cells = format_zapped(squares, current().digits) if has_terms else [*map(format_number, squares)]
-    df = format_numbers(source.df for source in sources[0])
-    columns = [Column(source.label, [*cells[j :: len(df)], df[j]]) for j, source in enumerate(sources[0])]
+    squares = np.array([[source.squares for source in own] for own in sources])
+    shown = _zapped(squares) if has_terms else squares
+    cells = [format_numbers(row, exact=exact) for row, exact in zip(shown.tolist(), squares.tolist(), strict=True)]
+    cells.append(format_numbers(source.df for source in sources[0]))
+    columns = [Column(source.label, own) for source, own in zip(sources[0], zip(*cells, strict=True), strict=True)]
     parts: list[Part] = [BLANK, Heading("Terms:"), Table([*rows, "Deg. of Freedom"], columns), BLANK]
     if first.residual.df:
         errors = [piece for each in responses for piece in (" ", format_number(np.sqrt(each.variance)))]
@@ -62,3 +63,9 @@ def _description(responses: Sequence[Stratum], rows: Sequence[str], deleted: Seq
     balanced = np.triu(sizes, 1).sum() <= np.sqrt(np.finfo(float).eps) * sizes.trace()
     parts.append(Line("Estimated effects " + ("are balanced" if balanced else "may be unbalanced")))
     return [*parts, Line(*deleted)] if deleted else parts
+
+
+def _zapped(squares: Array) -> Array:
+    """R rounds all the responses' sums beside the largest, and then formats each row by itself."""
+    texts = format_zapped(squares.ravel().tolist(), current().digits, 17)
+    return np.array([float(text) for text in texts]).reshape(squares.shape)

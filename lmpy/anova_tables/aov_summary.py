@@ -15,6 +15,9 @@ from lmpy.printing.parts import BLANK, Heading, Line, Part
 from lmpy.printing.result import Result
 from lmpy.printing.tables import Numbers, anova_table, table_digits
 
+#: The columns of a linear model's `glance` that broom gives for an analysis of variance.
+GLANCE_COLUMNS = ["logLik", "AIC", "BIC", "deviance", "nobs", "r.squared"]
+
 
 @dataclass(frozen=True, eq=False)
 class Sources:
@@ -33,6 +36,9 @@ class Sources:
     def columns(self) -> Mapping[str, Numbers]:
         columns = f_tests(self.terms, self.residual)
         return columns if self.residual.df else {name: columns[name][:-1] for name in ("Df", "Sum Sq", "Mean Sq")}
+
+    def layout(self, digits: int) -> list[Part]:
+        return anova_table([label.ljust(self.width) for label in self.labels], self.columns, digits)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -83,5 +89,5 @@ class AovSummary(Result):
         parts: list[Part] = []
         for name, table in self._tables.items():
             parts += [BLANK, Heading(f"Error: {name}")] if name else []
-            parts += anova_table([label.ljust(table.width) for label in table.labels], table.columns, table_digits(3))
+            parts += table.layout(table_digits(3))
         return [*parts, Line(*self._note)] if self._note else parts

@@ -6,15 +6,35 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from lmpy.anova_tables.sums import sequential_effects
 from lmpy.arrays import Array
-from lmpy.design.coding import Design
+from lmpy.design.coding import INTERCEPT, Design
 from lmpy.errors import LmpyError
 from lmpy.formula.deparse import label
+from lmpy.inference.coefficients import positions_of
+from lmpy.linalg.solve import Solution
 
 Split = Mapping[str, Mapping[str, int | Sequence[int]]]
 
 
-def contrast_groups(design: Design, term: int, split: Split) -> list[tuple[str, Array]]:
+def split_effects(solution: Solution, design: Design, columns: Array, split: Split | None) -> list[tuple[str, Array]]:
+    """The effects of each term in a solution on these `columns`, each followed by those of its named groups."""
+    labels = design.terms.labels
+    terms = sequential_effects(solution, design.assign[columns], labels)
+    if not split:
+        return terms
+    if not (isinstance(split, Mapping) and all(isinstance(groups, Mapping) for groups in split.values())):
+        raise LmpyError("'split' must be a dict of dicts, such as {'dose': {'linear': 1, 'rest': [2, 3]}}")
+    positions_of(list(split), labels, "term")
+    rows = []
+    for term, effects in terms:
+        rows.append((term, effects))
+        for name, own in [] if term == INTERCEPT else _contrast_groups(design, labels.index(term), split):
+            rows.append((f"  {term}: {name}", solution.effects[np.isin(columns[solution.kept], own)]))
+    return rows
+
+
+def _contrast_groups(design: Design, term: int, split: Split) -> list[tuple[str, Array]]:
     """The named groups of a term's columns: its own, or those that the groups of its factors cross into."""
     columns, own = design.columns_of(term), design.terms.labels[term]
     if own in split:

@@ -9,8 +9,8 @@ import numpy as np
 
 from lmpy.anova_tables.aov_summary import AovSummary as AovSummary
 from lmpy.anova_tables.aov_summary import Sources
-from lmpy.anova_tables.splits import Split, contrast_groups
-from lmpy.anova_tables.sums import Source, residual_source, sequential
+from lmpy.anova_tables.splits import Split, split_effects
+from lmpy.anova_tables.sums import Source, residual_source, sequential, sources_of
 from lmpy.anova_tables.units import Layer, column_count, layers_of
 from lmpy.arrays import Array, ieee
 from lmpy.design.coding import INTERCEPT, Design
@@ -22,7 +22,6 @@ from lmpy.fitting.request import Request
 from lmpy.formula.terms import Formula, Terms, expand, is_call_to
 from lmpy.formula.tree import Call, Chain, Number, Parens, fault_at
 from lmpy.formula.update import with_terms
-from lmpy.inference.coefficients import positions_of
 from lmpy.linalg.solve import Solution, column_norms, regress
 from lmpy.linalg.triangle import triangulated
 
@@ -125,26 +124,11 @@ def projected(fit: Fit, units: Terms, purpose: str) -> Iterator[Layer]:
 
 
 def aov_summary(strata: Sequence[Stratum], note: Sequence[str], intercept: bool, split: Split | None) -> AovSummary:
-    if split:
-        positions_of(list(split), strata[0].design.terms.labels, "term")
     tables = {}
     for stratum in strata:
         if stratum.name != INTERCEPT:
-            sources = _split_sources(stratum, split) if split else stratum.sources
+            sources = sources_of(split_effects(stratum.solution, stratum.design, stratum.columns, split))
             width = max((len(source.label) for source in sources), default=0)
             shown = [source for source in sources if intercept or source.label != INTERCEPT]
             tables[stratum.name] = Sources(shown, stratum.residual, width)
     return AovSummary(tables, note)
-
-
-def _split_sources(stratum: Stratum, split: Split) -> list[Source]:
-    """The sources, each followed by the named groups of its contrasts."""
-    sources = []
-    for source in stratum.sources:
-        sources.append(source)
-        if source.label != INTERCEPT:
-            term = stratum.design.terms.labels.index(source.label)
-            for name, columns in contrast_groups(stratum.design, term, split):
-                effects = stratum.solution.effects[np.isin(stratum.kept, columns), 0]
-                sources.append(Source(f"  {source.label}: {name}", len(effects), float(np.square(effects).sum())))
-    return sources

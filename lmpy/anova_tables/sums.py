@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from scipy import special
 
 from lmpy.arrays import Array, ieee
-from lmpy.design.coding import INTERCEPT
+from lmpy.design.coding import INTERCEPT, Design
 from lmpy.errors import LmpyError, listing, warn
 from lmpy.fitting.fit import Fit
 from lmpy.formula.deparse import column_label
@@ -18,7 +19,11 @@ from lmpy.linalg.solve import Solution, departure_squares, norm, regress
 from lmpy.printing.numbers import MaybeNumber
 from lmpy.printing.parts import BLANK, Heading, Line, Part
 from lmpy.printing.tables import PValues, Statistics
+from lmpy.validation import one_of
 
+Numeral = Literal["I", "II", "III"]
+
+_NUMERALS: dict[int | str, Numeral] = {1: "I", 2: "II", 3: "III", "I": "I", "II": "II", "III": "III"}
 #: broom's names for the columns of `f_tests`.
 TIDY_NAMES = {"Df": "df", "Sum Sq": "sumsq", "Mean Sq": "meansq", "F value": "statistic", "Pr(>F)": "p.value"}
 
@@ -31,18 +36,36 @@ class Source(NamedTuple):
     squares: float
 
 
+def numeral_of(type: int | str) -> Numeral:
+    return _NUMERALS[one_of("type", type, list(_NUMERALS))]
+
+
+def sequential_effects(solution: Solution, assign: Array, labels: Sequence[str]) -> list[tuple[str, Array]]:
+    """What each term adds to those before it, a row for each df; the intercept too. A wholly aliased term has none."""
+    names, effects, first = [INTERCEPT, *labels], [], 0
+    for term, count in Counter(assign[solution.kept].tolist()).items():
+        effects.append((names[term], solution.effects[first : first + count]))
+        first += count
+    return effects
+
+
 def sequential(solution: Solution, assign: Array, labels: Sequence[str]) -> list[Source]:
-    """What each term adds to those before it; the intercept too. A wholly aliased term has no row."""
-    owners, names = assign[solution.kept], [INTERCEPT, *labels]
-    terms, firsts, counts = np.unique(owners, return_index=True, return_counts=True)
-    return [
-        Source(names[term], int(count), float(norm(solution.effects[first : first + count, 0]) ** 2))
-        for term, first, count in zip(terms, firsts, counts, strict=True)
-    ]
+    return sources_of(sequential_effects(solution, assign, labels))
+
+
+def sources_of(terms: Iterable[tuple[str, Array]]) -> list[Source]:
+    """From the effects of one response."""
+    return [Source(label, len(effects), float(norm(effects[:, 0]) ** 2)) for label, effects in terms]
 
 
 def residual_source(fit: Fit) -> Source:
     return Source("Residuals", fit.df_residual, float(fit.rss))
+
+
+def f_test(mean: Any, df: Any, error_mean: Any, error_df: int) -> tuple[Any, Any]:
+    """F and its p-value, for one mean square or an array of them."""
+    f = mean / error_mean
+    return f, special.fdtrc(df, error_df, f)
 
 
 @ieee
@@ -50,17 +73,16 @@ def f_tests(sources: Sequence[Source], residual: Source) -> dict[str, list[Maybe
     """The columns of a table of the sources and the residuals."""
     rows = [*sources, residual]
     means = [np.float64(row.squares) / row.df if row.df else np.nan for row in rows]
-    f = [mean / means[-1] if row.df else None for row, mean in zip(sources, means, strict=False)]
-    p = [
-        value if value is None else special.fdtrc(row.df, residual.df, value)
-        for row, value in zip(sources, f, strict=True)
+    tests = [
+        f_test(mean, row.df, means[-1], residual.df) if row.df else (None, None)
+        for row, mean in zip(sources, means, strict=False)
     ]
     return {
         "Df": [row.df for row in rows],
         "Sum Sq": [row.squares if row.df or row is residual else None for row in rows],
         "Mean Sq": [*means],
-        "F value": Statistics([*f, None]),
-        "Pr(>F)": PValues([*p, None]),
+        "F value": Statistics([*(f for f, _ in tests), None]),
+        "Pr(>F)": PValues([*(p for _, p in tests), None]),
     }
 
 
@@ -92,35 +114,49 @@ def without_columns(solution: Solution, triangle: Array, columns: Array, tol: fl
     return len(columns), departure_squares(solution, selector, solution.estimates[columns])
 
 
-@ieee
-def type_2(fit: Fit) -> AnovaTable:
-    """Each term after all the others that do not contain it."""
-    terms, assign, tol = fit.terms, fit.design.assign, fit.request.tol
-    if not terms.terms and terms.intercept:
-        warn("the model contains only an intercept: Type III test substituted")
-        return type_3(fit)
-    members, sources = [frozenset(term) for term in terms.terms], []
-    for i, label in enumerate(terms.labels):
-        containing = [j + 1 for j, other in enumerate(members) if members[i] < other]
-        others = np.flatnonzero(~np.isin(assign, containing))
-        solution = regress(fit.triangle, others, tol, fit.n) if containing else fit.solution
-        triangle = fit.triangle[:, np.append(others, -1)]
-        sources.append(
-            Source(label, *without_columns(solution, triangle, np.flatnonzero(assign[others] == i + 1), tol))
+class Adjustment(NamedTuple):
+    """A term's own design columns, and the others that it is tested after."""
+
+    label: str
+    own: Array
+    others: Array
+
+
+def adjustments(design: Design, solution: Solution, numeral: Numeral) -> list[Adjustment]:
+    """Type II tests each term after all that do not contain it, and type III after all the others."""
+    terms, assign = design.terms, design.assign
+    if numeral == "III":
+        check_type_3(design, solution)
+        return [
+            Adjustment(label, own, np.flatnonzero(assign != term))
+            for term, label in enumerate([INTERCEPT, *terms.labels])
+            if len(own := np.flatnonzero(assign == term))
+        ]
+    members = [frozenset(term) for term in terms.terms]
+    return [
+        Adjustment(
+            label,
+            design.columns_of(i),
+            np.flatnonzero(np.array([True, *(not members[i] <= other for other in members)])[assign]),
         )
-    return _car_table("II", fit, sources)
+        for i, label in enumerate(terms.labels)
+    ]
 
 
-@ieee
-def type_3(fit: Fit) -> AnovaTable:
-    """Each term after all the others."""
-    design = fit.design
-    if fit.solution.aliased.any():
-        aliased = listing(fit.estimates.aliased_names)
+def numeral_for(design: Design, wanted: Numeral) -> Numeral:
+    if wanted == "II" and not design.terms.terms and design.terms.intercept:
+        warn("the model contains only an intercept: Type III test substituted")
+        return "III"
+    return wanted
+
+
+def check_type_3(design: Design, solution: Solution) -> None:
+    if solution.aliased.any():
+        aliased = listing(design.names[j] for j in np.flatnonzero(solution.aliased))
         raise LmpyError(f"there are aliased coefficients in the model ({aliased}), so type 3 is undefined; use type=2")
     from_baseline = {
         column_label(variable): None
-        for term, crossing in zip(fit.terms.terms, design.crossings, strict=True)
+        for term, crossing in zip(design.terms.terms, design.crossings, strict=True)
         for variable, contrasted in crossing
         if len(term) > 1 and contrasted and not np.allclose(design.factors[variable].matrix.sum(axis=0), 0)
     }
@@ -129,15 +165,31 @@ def type_3(fit: Fit) -> AnovaTable:
             f"type 3 main effects depend on the baseline of {listing(from_baseline)}, whose contrasts do not sum to "
             "zero; fit with options(contrasts=('contr.sum', 'contr.poly')), or use type=2"
         )
-    sources = [
-        Source(label, *without_columns(fit.solution, fit.triangle, columns, fit.request.tol))
-        for term, label in enumerate([INTERCEPT, *fit.terms.labels])
-        if len(columns := np.flatnonzero(design.assign == term))
-    ]
-    return _car_table("III", fit, sources)
 
 
-def _car_table(numeral: str, fit: Fit, sources: list[Source]) -> AnovaTable:
+@ieee
+def adjusted(fit: Fit, numeral: Numeral) -> list[Source]:
+    sources, tol = [], fit.request.tol
+    for label, own, others in adjustments(fit.design, fit.solution, numeral):
+        solution, triangle = fit.solution, fit.triangle
+        if len(own) + len(others) < len(fit.design.names):
+            columns = np.sort(np.concatenate([own, others]))
+            solution, triangle = regress(triangle, columns, tol, fit.n), triangle[:, np.append(columns, -1)]
+            own = np.searchsorted(columns, own)
+        sources.append(Source(label, *without_columns(solution, triangle, own, tol)))
+    return sources
+
+
+def type_2(fit: Fit) -> AnovaTable:
+    return _car_table(fit, numeral_for(fit.design, "II"))
+
+
+def type_3(fit: Fit) -> AnovaTable:
+    return _car_table(fit, "III")
+
+
+def _car_table(fit: Fit, numeral: Numeral) -> AnovaTable:
+    sources = adjusted(fit, numeral)
     if fit.df_residual == 0:
         raise LmpyError("residual df = 0: there is no error variance to test against")
     if fit.residual_norm == 0:

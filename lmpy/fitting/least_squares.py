@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -18,16 +19,20 @@ from lmpy.fitting.estimates import Estimates
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.problem import Problem, prepare
 from lmpy.fitting.request import Request
+from lmpy.fitting.responses import ResponseFits, Responses
 from lmpy.formula.deparse import deparse
 from lmpy.formula.tree import Node
 from lmpy.linalg import refine
 from lmpy.linalg.pairs import Pair
 from lmpy.linalg.refine import Slope
-from lmpy.linalg.solve import Solution, norm
-from lmpy.linalg.triangle import triangulated
+from lmpy.linalg.solve import Solution, column_norms, norm, solve_triangle
+from lmpy.linalg.triangle import MOST_JOINT_RESPONSES, triangulated
+
+# Up to this condition the triangle alone gives about ten digits, which saves a pass for each of many responses.
+_WORTH_MANY_PASSES = 1e5
 
 
-def fit_model(request: Request) -> list[Fit]:
+def fit_model(request: Request) -> Sequence[Fit]:
     """A fit for each column of the response."""
     return fit_problem(prepare(request))
 
@@ -37,22 +42,46 @@ def fit_single(request: Request) -> Fit:
 
 
 @ieee
-def fit_problem(problem: Problem) -> list[Fit]:
-    triangle, columns = problem.triangle(), len(problem.design.names)
+def fit_problem(problem: Problem) -> Sequence[Fit]:
+    triangle = problem.triangle()
     joint = problem.solve(triangle)
     names = _response_names(problem.design.terms.variables[0], problem.frames.template)
     if len(names) == 1:
         return [_fit_response(problem, triangle, joint, 0, names[0])]
-    return [
-        _fit_response(
-            problem.with_rows(partial(Rows.for_response, column=j)),
-            triangulated(triangle[:, [*range(columns), columns + j]]),
-            replace(joint, effects=joint.effects[:, [j]], remainder=joint.remainder[:, [j]]),
-            j,
-            name,
+    return _fit_responses(problem, triangle, joint, names)
+
+
+def _fit_responses(problem: Problem, triangle: Array, joint: Solution, names: list[str]) -> ResponseFits:
+    """All responses at once. Only those that the triangle leaves short of digits are refined, one by one."""
+    fit_column = partial(_fit_column, triangle, joint, names)
+    values = solve_triangle(joint.triangle, joint.effects)
+    residual_norms = column_norms(joint.remainder)
+    explained_norms = column_norms(joint.effects[int(problem.design.terms.intercept) :])
+    condition = joint.condition if len(names) <= MOST_JOINT_RESPONSES or joint.condition > _WORTH_MANY_PASSES else 1
+    delicate = refine.is_delicate(np.array(condition), column_norms(joint.effects), residual_norms)
+    is_constant = (explained_norms == 0) & (residual_norms == 0)
+    made = {j: fit_column(problem, j) for j in np.flatnonzero(delicate & ~is_constant).tolist()}
+    for j, fit in made.items():
+        values[:, j], residual_norms[j], explained_norms[j] = (
+            fit.estimates.values,
+            fit.residual_norm,
+            fit.explained_norm,
         )
-        for j, name in enumerate(names)
-    ]
+    counts, tol = problem.survey.counts, problem.request.tol
+    responses = Responses(names, problem.design, counts, tol, joint, values, residual_norms, explained_norms)
+    return ResponseFits(problem, responses, fit_column, made, list(made))
+
+
+@ieee
+def _fit_column(triangle: Array, joint: Solution, names: list[str], problem: Problem, column: int) -> Fit:
+    width = len(problem.design.names)
+    return _fit_response(
+        problem.with_rows(partial(Rows.for_response, column=column)),
+        triangulated(triangle[:, [*range(width), width + column]]),
+        replace(joint, effects=joint.effects[:, [column]], remainder=joint.remainder[:, [column]]),
+        column,
+        names[column],
+    )
 
 
 class _Answer(NamedTuple):

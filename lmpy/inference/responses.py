@@ -1,51 +1,29 @@
-"""What a matrix response adds to the fits of its columns."""
+"""`summary` of a matrix response."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from lmpy.arrays import ieee
 from lmpy.fitting.fit import Fit
-from lmpy.formula.deparse import deparse
-from lmpy.formula.terms import Formula, is_call_to
-from lmpy.formula.tree import Name, children
+from lmpy.fitting.responses import Responses
+from lmpy.formula.terms import Formula
+from lmpy.formula.tree import Name
+from lmpy.inference.coefficients import coefficient_tests, positions_of
+from lmpy.inference.joint import response_labels, stacked_index, tidy
+from lmpy.inference.summary import Summary, summarise
+from lmpy.linalg.solve import column_norms
 from lmpy.printing.parts import BLANK, Heading, Part
 from lmpy.printing.result import Result
 
 
-def response_labels(fits: Sequence[Fit]) -> list[str]:
-    """Each column's name; without names, its expression in `cbind`, or Y1, Y2 and so on."""
-    names, response = [fit.response_name for fit in fits], fits[0].terms.variables[0]
-    named = any(names) and fits[0].design.names
-    if not named and is_call_to("cbind", response) and len(children(response)) == len(fits):
-        return [deparse(node) for node in children(response)]
-    return [name or f"Y{j + 1}" for j, name in enumerate(names)]
-
-
-def as_single_responses(fits: Sequence[Fit]) -> list[Fit]:
-    """Each column's fit, with the call that R shows for it."""
-    return [
-        replace(fit, request=replace(fit.request, formula=Formula(Name(label), fit.request.formula.right)))
-        for label, fit in zip(response_labels(fits), fits, strict=True)
-    ]
-
-
-def stacked_names(fits: Sequence[Fit]) -> list[str]:
-    return [f"{fit.response_name}:{name}" for fit in fits for name in fit.design.names]
-
-
-@ieee
-def joint_covariance(fits: Sequence[Fit]) -> pd.DataFrame:
-    solution = fits[0].solution
-    residuals = np.column_stack([fit.cases("vcov of a matrix response").weighted_residuals for fit in fits])
-    unscaled = solution.padded(solution.padded(solution.inverse @ solution.inverse.T).T)
-    matrix = np.kron(residuals.T @ residuals / fits[0].df_residual, unscaled)
-    return pd.DataFrame(matrix, stacked_names(fits), stacked_names(fits))
+def position_of(response: str | int, labels: Sequence[str]) -> int:
+    return positions_of(response, labels, "response")[0] if isinstance(response, str) else range(len(labels))[response]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -57,25 +35,60 @@ class Summaries(Result):
     0.7528
     """
 
-    _labels: Sequence[str]
-    _summaries: Sequence[Any]
-    _indent: str = ""
+    _responses: Responses
+    _summary_of: Callable[[int], Summary]
 
-    def __getitem__(self, response: str | int) -> Any:
-        if isinstance(response, str):
-            return dict(zip(self._labels, self._summaries, strict=True))[response]
-        return self._summaries[response]
+    def __getitem__(self, response: str | int) -> Summary:
+        return self._summary_of(position_of(response, response_labels(self._responses)))
 
     def __len__(self) -> int:
-        return len(self._summaries)
+        return len(self._responses.names)
 
     def to_frame(self) -> pd.DataFrame:
-        """The tables stacked, with the response as the index's first level."""
-        return pd.concat([summary.to_frame() for summary in self._summaries], keys=self._labels)
+        """The tables stacked, with the response as the index's first level.
+
+        >>> lm("cbind(mpg, qsec) ~ wt", dataset("mtcars")).summary().to_frame().shape
+        (4, 4)
+        """
+        estimates = self._responses.estimates
+        columns = {name: values.ravel() for name, values in coefficient_tests(estimates).items()}
+        return pd.DataFrame(columns, stacked_index(response_labels(self._responses), self._kept_names))
+
+    def tidy(self, conf_int: bool = False, conf_level: float = 0.95) -> pd.DataFrame:
+        """broom's row for each response and coefficient. `conf_int` adds intervals at `conf_level`.
+
+        >>> lm("cbind(mpg, qsec) ~ wt", dataset("mtcars")).summary().tidy()["response"].tolist()
+        ['mpg', 'mpg', 'qsec', 'qsec']
+        """
+        return tidy(self._responses, conf_int, conf_level, None)
+
+    @property
+    def _kept_names(self) -> list[str]:
+        return [self._responses.design.names[j] for j in self._responses.solution.kept]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle keeps only what is shown."""
+        return vars(self) | {"_summary_of": [self._summary_of(j) for j in range(len(self))].__getitem__}
 
     def _layout(self) -> list[Part]:
         return [
             part
-            for label, summary in zip(self._labels, self._summaries, strict=True)
-            for part in (Heading(f"{self._indent}Response {label} :"), *summary._layout(), BLANK)
+            for j, label in enumerate(response_labels(self._responses))
+            for part in (Heading(f"Response {label} :"), *self._summary_of(j)._layout(), BLANK)
         ]
+
+
+def summarise_each(fits: Sequence[Fit], correlation: bool, digits: int | None, signif_stars: bool | None) -> Summaries:
+    responses = Responses.of(fits)
+    # The closest fit is summarised at once, so that its warning and any refusal come from this call.
+    sizes = column_norms(responses.solution.effects)
+    closest = np.argmin(np.divide(responses.residual_norms, sizes, out=np.ones(len(sizes)), where=sizes > 0))
+    template = summarise(fits[int(closest)], correlation, digits, signif_stars)
+    return Summaries(responses, partial(_summary_of, template, fits, response_labels(responses)))
+
+
+def _summary_of(template: Summary, fits: Sequence[Fit], labels: Sequence[str], column: int) -> Summary:
+    """With the call that R shows for that column."""
+    fit = fits[column]
+    request = replace(fit.request, formula=Formula(Name(labels[column]), fit.request.formula.right))
+    return replace(template, _fit=replace(fit, request=request))

@@ -3,28 +3,36 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Unpack, cast
+from dataclasses import dataclass, replace
+from typing import Any, Unpack, cast, overload
 
 import numpy as np
 import pandas as pd
 
 from lmpy.anova_tables.aov_print import aov_layout, strata_layout
-from lmpy.anova_tables.aov_summary import AovSummary
+from lmpy.anova_tables.aov_summary import GLANCE_COLUMNS, AovSummary
+from lmpy.anova_tables.sphericity import Sphericity, sphericity
 from lmpy.anova_tables.splits import Split
-from lmpy.anova_tables.strata import Stratum, aov_summary, error_term, fit_strata
+from lmpy.anova_tables.strata import Stratum, aov_summary, error_term, error_terms, fit_strata
+from lmpy.data.callsite import name_of
+from lmpy.design.coding import INTERCEPT
 from lmpy.errors import LmpyError
 from lmpy.fitting.arguments import FitArguments, new_request
 from lmpy.fitting.fit import Fit
-from lmpy.fitting.kinds import STRATA
+from lmpy.fitting.kinds import RESPONSES, STRATA, FittedModel, Trait, kind_of, unwrap
 from lmpy.fitting.least_squares import fit_model
 from lmpy.fitting.request import Request
+from lmpy.fitting.responses import ResponseFits
 from lmpy.formula.terms import Formula, parse_formula
+from lmpy.formula.tree import Call
 from lmpy.inference import coefficients
 from lmpy.inference.coefficients import Covariance
-from lmpy.inference.summary import Summary, deleted_rows, summarise
+from lmpy.inference.fit_summary import deleted_rows
+from lmpy.inference.summary import Summary, summarise
 from lmpy.models.base import Model
 from lmpy.models.linear import LinearModel
+from lmpy.models.manova import MultivariateAovModel
+from lmpy.models.multivariate import MultivariateModel
 from lmpy.printing.parts import Part
 from lmpy.printing.result import Result
 
@@ -40,18 +48,39 @@ class AovModel(LinearModel):
         return aov_layout(self._fits)
 
     def to_frame(self) -> pd.DataFrame:
-        """The analysis of variance table."""
+        """The analysis of variance table.
+
+        >>> aov("weight ~ group", dataset("PlantGrowth")).to_frame().shape
+        (2, 5)
+        """
         return self.summary().to_frame()
 
     def summary(self, intercept: bool = False, split: Split | None = None) -> AovSummary:  # type: ignore[override]
-        """The analysis of variance table. `split` names groups of a term's contrasts, counted from 1; a
-        factor's groups split its interactions too.
+        """The analysis of variance table, with a row for the `intercept` if asked.
+
+        `split` names groups of a term's contrasts, counted from 1; a factor's groups split its interactions too.
 
         >>> fit = aov("breaks ~ tension", dataset("warpbreaks"), contrasts={"tension": "contr.poly"})
         >>> list(fit.summary(split={"tension": {"linear": 1}}).to_frame().index)
         ['tension', 'tension: linear', 'Residuals']
         """
         return aov_summary([Stratum.of(self._fit)], deleted_rows(self._fit), intercept, split)
+
+    def tidy(self, intercept: bool = False) -> pd.DataFrame:  # type: ignore[override]
+        """broom's row for each term, and for the `intercept` if asked. `summary_lm().tidy()` has the coefficients.
+
+        >>> aov("weight ~ group", dataset("PlantGrowth")).tidy()["p.value"].round(4).tolist()
+        [0.0159, nan]
+        """
+        return self.summary(intercept).tidy()
+
+    def glance(self) -> pd.DataFrame:
+        """broom's one row for an analysis of variance.
+
+        >>> list(aov("weight ~ group", dataset("PlantGrowth")).glance())
+        ['logLik', 'AIC', 'BIC', 'deviance', 'nobs', 'r.squared']
+        """
+        return super().glance()[GLANCE_COLUMNS]
 
     def summary_lm(self) -> Summary:
         """R's `summary.lm`: the coefficient table.
@@ -70,7 +99,7 @@ class AovModel(LinearModel):
         return coefficients.coef(self._fit.estimates, complete)
 
     def vcov(self, complete: bool = False) -> pd.DataFrame:
-        """The covariance matrix of `coef()`.
+        """The covariance matrix of `coef()`; with the aliased ones only if `complete`.
 
         >>> aov("mpg ~ wt + I(2 * wt)", dataset("mtcars")).vcov().shape
         (2, 2)
@@ -85,7 +114,7 @@ class AovModel(LinearModel):
         *,
         df: float | None = None,
     ) -> pd.DataFrame:
-        """Confidence intervals for `coef()`.
+        """Confidence intervals for `coef()`, with `parm`, `level`, `vcov` and `df` as for `lm`.
 
         >>> aov("mpg ~ wt + I(2 * wt)", dataset("mtcars")).confint().shape
         (2, 2)
@@ -115,15 +144,60 @@ class StrataModel(Model, Result):
         return self._pooled.request.terms().formula
 
     def summary(self, split: Split | None = None) -> AovSummary:
-        """The analysis of variance table of each stratum."""
+        """The analysis of variance table of each stratum. `split` names groups of a term's contrasts, counted from 1.
+
+        >>> aov("breaks ~ tension + Error(wool)", dataset("warpbreaks")).summary().to_frame()["Df"].tolist()
+        [1.0, 2.0, 50.0]
+        """
         return aov_summary(self._strata, (), False, split)
 
+    def sphericity(self) -> Sphericity:
+        """Mauchly's test of each within-subject term, and its p-value after Greenhouse-Geisser and Huynh-Feldt.
+
+        Every subject must have been measured equally often under every condition.
+
+        >>> scores = {"id": list("abcd") * 3, "time": list("xxxxyyyyzzzz"), "y": [3, 5, 4, 6, 5, 6, 7, 7, 6, 12, 7, 9]}
+        >>> aov("y ~ time + Error(id/time)", scores).sphericity().to_frame().loc["time", "GG eps"].round(3).item()
+        0.606
+        """
+        terms = self._pooled.request.terms()
+        return sphericity(self._pooled, error_terms(terms, cast(Call, error_term(terms))), self._strata)
+
     def to_frame(self) -> pd.DataFrame:
-        """The summary's tables."""
+        """The summary's tables.
+
+        >>> aov("breaks ~ tension + Error(wool)", dataset("warpbreaks")).to_frame().shape
+        (3, 5)
+        """
         return self.summary().to_frame()
 
+    def tidy(self) -> pd.DataFrame:
+        """broom's row for each stratum and term.
+
+        >>> aov("breaks ~ tension + Error(wool)", dataset("warpbreaks")).tidy()["stratum"].tolist()
+        ['wool', 'Within', 'Within']
+        """
+        return self.summary().tidy()
+
+    def glance(self) -> pd.DataFrame:
+        """A row for the error of each stratum. The strata have no likelihood in common.
+
+        >>> list(aov("breaks ~ tension + Error(wool)", dataset("warpbreaks")).glance())
+        ['stratum', 'sigma', 'deviance', 'df.residual', 'nobs']
+        """
+        rows = [
+            (stratum.name, np.sqrt(stratum.variance), stratum.residual.squares, stratum.residual.df, self.nobs())
+            for stratum in self._strata
+            if stratum.name != INTERCEPT
+        ]
+        return pd.DataFrame(rows, columns=["stratum", "sigma", "deviance", "df.residual", "nobs"])
+
     def coef(self) -> pd.Series:
-        """The coefficients, with their stratum as the index's first level."""
+        """The coefficients, with their stratum as the index's first level.
+
+        >>> aov("breaks ~ tension + Error(wool)", dataset("warpbreaks")).coef()["Within"].round(2).to_dict()
+        {'tensionM': -10.0, 'tensionH': -14.72}
+        """
         names = self._pooled.design.names
         labels = [(stratum.name, names[j]) for stratum in self._strata for j in stratum.kept]
         values = np.concatenate([stratum.solution.estimates for stratum in self._strata])
@@ -133,15 +207,39 @@ class StrataModel(Model, Result):
         return strata_layout(self._pooled, self._strata)
 
 
-def aov(formula: str, data: Any = None, **arguments: Unpack[FitArguments]) -> AovModel:
-    """Fit the analysis of variance of `formula` on `data`, with any `arguments` of `lm`.
+@overload
+def aov(formula: str, data: Any = None, **arguments: Unpack[FitArguments]) -> AovModel: ...
+@overload
+def aov(formula: LinearModel) -> AovModel: ...
+@overload
+def aov(formula: MultivariateModel) -> MultivariateAovModel: ...
+def aov(formula: str | FittedModel, data: Any = None, **arguments: Unpack[FitArguments]) -> Model:
+    """Fit the analysis of variance of `formula` on `data`, with any `arguments` of `lm`; or view an `lm` fit as one.
 
-    An `Error()` term gives a `StrataModel`.
+    An `Error()` term gives a `StrataModel`, and a `cbind()` response a `MultivariateAovModel`.
 
     >>> aov("breaks ~ wool * tension", dataset("warpbreaks")).summary().to_frame()["Df"].tolist()
     [1.0, 2.0, 2.0, 48.0]
+    >>> aov(lm("weight ~ group", dataset("PlantGrowth"))).tidy()["df"].tolist()
+    [2.0, 27.0]
     """
-    return cast(AovModel, build_aov(new_request("aov", parse_formula(formula), data=data, **arguments)))
+    if isinstance(formula, str) or kind_of(formula) is None:
+        return build_aov(new_request("aov", parse_formula(formula), data=data, **arguments))
+    if data is not None or arguments:
+        raise LmpyError("aov of a fit takes no other arguments; update the fit first")
+    return _of_fit(formula)
+
+
+def _of_fit(model: FittedModel) -> Model:
+    fit = unwrap(model, "aov", Trait(0) if kind_of(model) == RESPONSES else Trait.LEAST_SQUARES)
+    request = replace(fit.request, function="aov", fit_name=name_of(model, "") or None)
+    if isinstance(fits := model._fits, ResponseFits):
+        return _of_fits(replace(fits, problem=replace(fits.problem, request=request), made={}))
+    return _of_fits([replace(each, request=request) for each in fits])
+
+
+def _of_fits(fits: Sequence[Fit]) -> Model:
+    return AovModel(fits, build_aov) if len(fits) == 1 else MultivariateAovModel(fits, build_aov)
 
 
 def build_aov(request: Request) -> Model:
@@ -149,7 +247,4 @@ def build_aov(request: Request) -> Model:
     if (error := error_term(terms)) is not None:
         fit, strata = fit_strata(request, terms, error)
         return StrataModel([fit], build_aov, _strata=strata)
-    fits = fit_model(request)
-    if len(fits) > 1:
-        raise LmpyError("aov takes one response at a time; lm fits several")
-    return AovModel(fits, build_aov)
+    return _of_fits(fit_model(request))

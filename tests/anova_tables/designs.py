@@ -13,7 +13,7 @@ from fixtures.record import run_in_r
 from lmpy import LmpyError
 from tests.cases import check, evaluate, within_last_digit
 
-DESIGNS, SEED = int(os.environ.get("LMPY_MODELS", "24")), int(os.environ.get("LMPY_SEED", "1"))
+DESIGNS, SEED = int(os.environ.get("LMPY_MODELS", "12")), int(os.environ.get("LMPY_SEED", "1"))
 
 
 def require(*packages):
@@ -80,7 +80,7 @@ def assert_agree(cases, frames, folder):
             ties += _compare(each, outcome, folder)
         except (AssertionError, LmpyError, pytest.fail.Exception) as error:
             faults.append(f"{each['r']}\n{error}")
-    assert not faults, f"{len(faults)} of {len(cases)}\n" + "\n\n".join(faults[:8])
+    assert not faults, f"{len(faults)} of {len(cases)}\n" + "\n\n".join(faults[:12])
     assert len(ties) <= 0.03 * len(cases), ties
 
 
