@@ -8,12 +8,13 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from lmpy import __version__
+from lmpy import __version__, glm, lm
 from lmpy.data.files.dialect import WHITESPACE, Dialect
 from lmpy.data.files.reading import Format, read_file
 from lmpy.data.files.screening import screened
@@ -25,7 +26,6 @@ from lmpy.formula.deparse import quoted_name
 from lmpy.formula.parser import parse
 from lmpy.formula.terms import parse_formula
 from lmpy.formula.tree import Call, Name, Node, children
-from lmpy.models.constructors import lm
 from lmpy.printing.result import NumberTable, Result
 from lmpy.testing import assert_matches_r
 
@@ -58,6 +58,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "data", metavar="DATA", help=f"a data file, - for standard input, or one of: {', '.join(catalogue())}"
     )
+    parser.add_argument("--family", metavar="CODE", help='fit a glm: binomial, poisson, Gamma(link = "log"), ...')
     parser.add_argument("--weights", metavar="CODE", help='R code, such as "1/disp"')
     parser.add_argument("--subset", metavar="CODE", help='R code, such as "cyl > 4"')
     parser.add_argument("--show", choices=["summary", "anova", "confint", "diagnose"], default="summary")
@@ -88,7 +89,8 @@ def _separator(text: str) -> str:
 def _run(given: argparse.Namespace) -> int:
     stem = "data" if given.data == "-" else Path(given.data.removesuffix(".gz")).stem or "data"
     name = given.data if given.data in catalogue() else quoted_name(given.name or stem)
-    fit = lm(given.formula, _data(given), subset=given.subset, weights=given.weights, data_name=name)
+    model = lm if given.family is None else partial(glm, family=given.family)
+    fit = model(given.formula, _data(given), subset=given.subset, weights=given.weights, data_name=name)
     result = _result(fit, given.show)
     if given.plot:
         _save_plot(fit, given.plot)
@@ -120,7 +122,7 @@ def _data(given: argparse.Namespace) -> pd.DataFrame:
     names = {name for node in nodes for name in column_names(node)}
     bare = None if "." in names else {name for node in nodes for name in _taken_as_they_are(node)}
     na = tuple(given.na or Dialect.na)
-    dialect = Dialect(given.name, given.sep, given.decimal, given.header, given.skip, na, given.encoding)
+    dialect = Dialect(given.name, given.sep, given.decimal, given.header, given.skip, na, given.encoding, False)
     frame, kind = read_file(given.data, dialect)
     return screened(frame, names, bare, given.blank) if kind in (Format.TEXT, Format.SHEET) else frame
 

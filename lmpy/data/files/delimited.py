@@ -13,6 +13,7 @@ import pandas as pd
 
 from lmpy.data.files.cells import typed_columns
 from lmpy.data.files.dialect import WHITESPACE, Dialect, option
+from lmpy.data.files.doubts import checked_frame
 from lmpy.data.files.grid import Row, table_of
 from lmpy.data.labels import NUMBER_AS_TYPED, is_number
 from lmpy.errors import LmpyError
@@ -36,7 +37,7 @@ def read_text(content: bytes, dialect: Dialect) -> pd.DataFrame:
     table = table_of(rows, dialect, fills=sep != WHITESPACE)
     if len(table.names) == 1 and dialect.sep is None and _is_spaced(lines[:_SNIFFED_LINES]):
         raise LmpyError(f"its cells are set apart by spaces: give {option('sep', WHITESPACE)}")
-    return table.frame(typed_columns(table, dialect, either_mark=sep == ";"))
+    return checked_frame(table, typed_columns(table, dialect, either_mark=sep == ";"), dialect)
 
 
 def _decoded(content: bytes, encoding: str) -> str:
@@ -52,7 +53,7 @@ def _decoded(content: bytes, encoding: str) -> str:
         text = "\0"
     if "\0" in text:
         raise LmpyError(
-            f"it is not {encoding} text, nor an R, Excel, Stata, SPSS or Parquet file. If it is text: {advice}"
+            f"it is not {encoding} text, nor an R, Excel, Stata, SPSS or Parquet file. {advice}, if it is text"
         )
     return text.removeprefix("\ufeff").removesuffix("\x1a")
 

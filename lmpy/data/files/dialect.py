@@ -20,6 +20,8 @@ class Dialect:
     skip: int = 0
     na: tuple[str, ...] = ("NA",)
     encoding: str = "utf-8"
+    #: The command does not: it knows which columns the model uses, and refuses those.
+    warns_of_text: bool = True
 
     def __post_init__(self) -> None:
         one_of("decimal", self.decimal, (None, ".", ","))

@@ -35,9 +35,6 @@ class Grid:
     #: Where each column stands in the file, from 0.
     places: list[int]
 
-    def frame(self, columns: Sequence[Any]) -> pd.DataFrame:
-        return frame_of(self.names, columns, row_index(self.row_names, len(self.lines)))
-
 
 def frame_of(names: Sequence[str], columns: Sequence[Any], index: pd.Index) -> pd.DataFrame:
     """A frame whose names may repeat."""

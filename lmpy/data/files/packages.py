@@ -15,6 +15,7 @@ import pandas as pd
 from lmpy.data.containers import as_table
 from lmpy.data.files.cells import text_column, typed
 from lmpy.data.files.dialect import Dialect, option
+from lmpy.data.files.doubts import checked_frame
 from lmpy.data.files.grid import table_of
 from lmpy.errors import LmpyError, listing, suggestion
 from lmpy.printing.numbers import as_character
@@ -48,7 +49,7 @@ def read_sheet(content: bytes, dialect: Dialect) -> pd.DataFrame:
             columns.append(pd.to_datetime(cells, utc=True).array)
         else:
             columns.append(text_column(texts, blanks) if types == {str} else typed(texts, blanks))
-    return grid.frame(columns)
+    return checked_frame(grid, columns, dialect)
 
 
 def _cell_text(cell: Any) -> str:

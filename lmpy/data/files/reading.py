@@ -21,7 +21,7 @@ from lmpy.data.files.dialect import Dialect
 from lmpy.data.files.grid import r_names
 from lmpy.data.files.packages import read_parquet, read_sheet, read_spss, read_stata
 from lmpy.data.files.r_objects import read_r
-from lmpy.errors import LmpyError, listing
+from lmpy.errors import LmpyError, LmpyWarning, listing
 
 Source = str | os.PathLike[str] | IO[bytes]
 
@@ -119,7 +119,7 @@ def read_file(source: Source, dialect: Dialect) -> tuple[pd.DataFrame, Format]:
         raise LmpyError(f"cannot read {shown}: {error}") from None
     except ImportError as error:
         raise LmpyError(f'reading {shown} needs {error.name}: pip install "lmpy[files]"') from None
-    except (KeyboardInterrupt, SystemExit):
+    except (KeyboardInterrupt, SystemExit, LmpyWarning):
         raise
     except BaseException as error:  # Each library has its own, and a panic in Rust is no Exception.
         reason = getattr(error, "strerror", None) or str(error)[:200] or type(error).__name__
@@ -152,18 +152,20 @@ def _format(content: bytes, file_name: str) -> Format:
 
 
 def _refuse_other_options(dialect: Dialect, kind: Format) -> None:
-    given = [name for name, value in vars(dialect).items() if value != getattr(Dialect, name)]
-    if unused := [f"'{name}'" for name in given if name not in _OPTIONS[kind]]:
+    given = [name for name in ("name", *_OPTIONS[Format.TEXT]) if getattr(dialect, name) != getattr(Dialect, name)]
+    if unused := [f"'{name}'" for name in sorted(given) if name not in _OPTIONS[kind]]:
         raise LmpyError(f"it is {kind.value}, to which {listing(unused)} cannot apply")
 
 
 def _read(kind: Format, content: bytes, dialect: Dialect, room: int) -> pd.DataFrame:
     if kind is Format.TEXT:
         return read_text(content, dialect)
-    with warnings.catch_warnings():
+    if kind is Format.SHEET:
+        return read_sheet(content, dialect)
+    with warnings.catch_warnings():  # The libraries' own
         warnings.simplefilter("ignore")
         if kind is Format.R:
             return read_r(content, dialect, room)
         if kind is Format.PARQUET:
             return read_parquet(content)
-        return {Format.SHEET: read_sheet, Format.STATA: read_stata, Format.SPSS: read_spss}[kind](content, dialect)
+        return (read_stata if kind is Format.STATA else read_spss)(content, dialect)

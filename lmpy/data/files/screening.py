@@ -51,8 +51,10 @@ def _refuse_numbers(name: str, cells: pd.Series) -> None:
     row = cells.tolist().index(odd) + 1
     if DATE_AS_TYPED.fullmatch(odd):
         raise LmpyError(f"column '{name}' holds dates as text, such as {odd!r} in data row {row}. {DATE_ADVICE}")
-    if NUMBER_AS_TYPED.fullmatch(odd):
-        advice = "Give the decimal mark with --decimal, and leave out units and thousands separators"
+    if is_number(odd.replace(",", ".")):
+        advice = "Give the decimal mark with --decimal, or leave out thousands separators"
+    elif any(map(str.isdigit, odd)) and not odd.startswith("#"):
+        advice = "Write plain numbers, such as -1200.5, without units or thousands separators"
     else:
         advice = f"If that means a missing value, give --na {odd!r}; else mend the cell"
     raise LmpyError(
