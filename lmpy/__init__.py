@@ -32,6 +32,7 @@ from lmpy.models.constructors import fwls, lm
 from lmpy.models.groups import GroupModels, lm_list
 from lmpy.models.guesses import no_name
 from lmpy.models.linear import LinearModel
+from lmpy.models.loading import load
 from lmpy.models.matrix import model_matrix
 from lmpy.models.multivariate import MultivariateModel
 from lmpy.models.pcr import ComponentRegression, pcr
@@ -81,6 +82,7 @@ __all__ = [
     "linear_hypothesis",
     "lm",
     "lm_list",
+    "load",
     "lrtest",
     "model_matrix",
     "model_tables",

@@ -128,4 +128,4 @@ class Fit:
     def __getstate__(self) -> dict[str, Any]:
         """A pickle keeps only the columns that the model uses."""
         state = {each.name: getattr(self, each.name) for each in fields(self)}
-        return state | {"request": self.request.cut_to(self.terms)}
+        return state | {"request": self.request.cut_to(self.terms, self.spec.learned)}

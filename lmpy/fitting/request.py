@@ -9,6 +9,7 @@ from lmpy.data.contrasts import Contrast
 from lmpy.data.scope import NO_DATA, Scope, is_reserved
 from lmpy.design.frame import Selection
 from lmpy.design.spec import names_used
+from lmpy.expressions.learned import Learned
 from lmpy.formula.deparse import deparse_lines
 from lmpy.formula.terms import Formula, Terms, expand
 from lmpy.formula.tree import Argument, Call, Name, Node
@@ -43,10 +44,11 @@ class Request:
         columns = (name for name in self.scope.labels if not is_reserved(name))
         return expand(self.formula, columns if self.has_data else None)
 
-    def cut_to(self, terms: Terms) -> Request:
+    def cut_to(self, terms: Terms, learned: Learned) -> Request:
         """The request with only the columns that these terms and its own arguments name."""
         nodes = [*terms.variables, self.selection.subset, self.selection.weights, self.selection.offset]
-        return replace(self, scope=self.scope.cut_to(names_used(filter(None, nodes))))
+        names = [*names_used(filter(None, nodes)), *learned.columns, *learned.members]
+        return replace(self, scope=self.scope.cut_to(names, learned.frames))
 
     def showing(self, arguments: Mapping[str, Node | None]) -> Request:
         """The request with these arguments in its call, or without those that are None."""

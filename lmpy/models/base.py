@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, Unpack, cast
@@ -12,12 +13,15 @@ from lmpy.diagnostics.influence import measure
 from lmpy.errors import LmpyError
 from lmpy.fitting.arguments import UpdateArguments, changed_request
 from lmpy.fitting.fit import Fit
-from lmpy.fitting.kinds import Kind
+from lmpy.fitting.kinds import STRATA, Kind
 from lmpy.fitting.request import Request
 from lmpy.formula.terms import Formula, parse_formula
 from lmpy.formula.update import updated
 from lmpy.inference import cases
 from lmpy.models.guesses import no_attribute
+from lmpy.reports.saving.document import write_document
+from lmpy.reports.saving.fits import SavedFit, SavedModel
+from lmpy.reports.saving.plain import own_fields, to_plain
 from lmpy.selection.stepwise import Search
 
 
@@ -72,6 +76,20 @@ class Model:
         116
         """
         return self._fits[0].n
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to a JSON file at `path`, without its rows, for `load` to read.
+
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     lm("mpg ~ wt", dataset("mtcars")).save(f"{folder}/fit.json")
+        """
+        if self._kind is STRATA:
+            raise LmpyError(STRATA.refusal("save"))
+        write_document(path, to_plain(self._saved()))
+
+    def _saved(self) -> SavedModel:
+        return SavedModel(type(self).__name__, list(map(SavedFit.of, self._fits)), own_fields(self, Model))
 
     def __copy__(self) -> Self:
         return self

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, Unpack, cast
+from typing import Any, Never, Unpack, cast
 
 from lmpy.errors import LmpyError
-from lmpy.fitting.arguments import NaAction, UnweightedArguments, new_request
+from lmpy.fitting.arguments import DEFAULTS, NaAction, UnweightedArguments, new_request
 from lmpy.fitting.kinds import unwrap
 from lmpy.fitting.least_squares import fit_model
 from lmpy.fitting.request import Request
 from lmpy.fitting.weights import fit_weighted
 from lmpy.formula.terms import parse_formula
 from lmpy.models.base import Model
+from lmpy.models.guesses import unused_argument
 from lmpy.models.linear import LinearModel
 from lmpy.models.multivariate import MultivariateModel
 
@@ -30,6 +31,7 @@ def lm(
     tol: float = 1e-7,
     env: Mapping[str, Any] | None = None,
     data_name: str | None = None,
+    **unused: Never,
 ) -> LinearModel:
     """Fit the linear model of this `formula`, as R's `lm` does. A `cbind()` response gives a `MultivariateModel`.
 
@@ -42,6 +44,8 @@ def lm(
     >>> lm("mpg ~ wt + factor(cyl)", dataset("mtcars")).coef().round(3).to_dict()
     {'(Intercept)': 33.991, 'wt': -3.206, 'factor(cyl)6': -4.256, 'factor(cyl)8': -6.071}
     """
+    if unused:
+        raise unused_argument(next(iter(unused)), DEFAULTS)
     request = new_request(
         "lm",
         parse_formula(formula),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self, Unpack, cast
 
 import numpy as np
@@ -14,6 +14,7 @@ from scipy import special
 from lmpy.arrays import ieee
 from lmpy.errors import LmpyError, suggestion
 from lmpy.fitting.arguments import FitArguments, UpdateArguments, changed_request, new_request
+from lmpy.fitting.cases import needs_rows
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.grouping import Grouping, for_any_group, split_formula
 from lmpy.fitting.groups import GroupTable, fit_groups, fit_one
@@ -32,6 +33,10 @@ from lmpy.printing.numbers import count, format_number
 from lmpy.printing.parts import BLANK, Code, Heading, Line, Part
 from lmpy.printing.result import Result
 from lmpy.printing.tables import matrix_table
+from lmpy.reports.saving.fits import SavedFit, SavedModel
+from lmpy.reports.saving.groups import SavedGroups
+from lmpy.reports.saving.plain import from_plain, own_fields
+from lmpy.reports.saving.specs import SavedFormula, SavedRequest
 from lmpy.validation import probability
 
 
@@ -63,6 +68,29 @@ def build_groups(request: Request) -> GroupModels:
         _table=table,
         _fit_at=_Refit(grouping, numbers),
     )
+
+
+def restored_groups(saved: SavedModel, env: Mapping[str, Any]) -> GroupModels:
+    own = from_plain(saved.own, SavedGroups)
+    fitted = np.flatnonzero(np.isfinite(own.table.statistics[:, 0])).tolist()
+    fits = {position: fit.restored(env) for position, fit in zip(fitted, saved.fits, strict=True)}
+    return GroupModels(
+        (),
+        build_groups,
+        _request=own.request.restored(fits[fitted[0]].request.scope.env),
+        _model=own.model.restored(),
+        _intercept=own.intercept,
+        _keys=pd.Index(own.keys, name=own.key_name),
+        _labels=own.labels,
+        _table=own.table,
+        _fit_at=partial(_loaded_fit, fits),
+    )
+
+
+def _loaded_fit(fits: Mapping[int, Fit], position: int) -> Fit:
+    if position not in fits:
+        raise LmpyError("this group could not be fitted")
+    return fits[position]
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,6 +165,8 @@ class GroupModels(Model, Result):
         >>> lm_list("mpg ~ wt | cyl", dataset("mtcars")).update(". ~ . + hp").formula
         'mpg ~ wt + hp | cyl'
         """
+        if arguments.get("data") is None and not isinstance(self._fit_at, _Refit):
+            raise needs_rows("update without `data`")
         new = self._request.formula
         if formula is not None:
             change, group = parse_formula(formula, needs_response=False), self._group
@@ -232,6 +262,14 @@ class GroupModels(Model, Result):
             Line("Degrees of freedom: ", count(self.nobs()), " total; ", count(df), " residual"),
             Line("Residual standard error: ", format_number(pooled)),
         ]
+
+    def _saved(self) -> SavedModel:
+        request, model = SavedRequest.of(self._request), SavedFormula.of(self._model)
+        own = SavedGroups(
+            request, model, self._intercept, self._keys.name, self._keys.tolist(), self._labels, self._table
+        )
+        fits = [SavedFit.of(fit._fit) for _, fit in self.items()]
+        return SavedModel(type(self).__name__, fits, own_fields(own))
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle keeps only the columns that the models use."""

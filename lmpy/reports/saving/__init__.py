@@ -1,0 +1,1 @@
+"""Fits as JSON files: a spec and its estimates, and no rows."""
