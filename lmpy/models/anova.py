@@ -6,23 +6,27 @@ from typing import Any, Literal, TypedDict, Unpack
 
 from lmpy.anova_tables.compare import SumsType
 from lmpy.errors import LmpyError, suggestion
-from lmpy.fitting.kinds import FittedModel, Trait, unwrap
+from lmpy.fitting.kinds import GENERALISED, FittedModel, Trait, unwrap
 from lmpy.inference.coefficients import Covariance
 from lmpy.inference.results import AnovaTable
 
 
 class AnovaOptions(TypedDict, total=False):
     type: SumsType
-    test: Literal["F", "Chisq", "LRT", "LR", "Wald", "Rao", "Cp", "Pillai", "Wilks", "Hotelling-Lawley", "Roy"] | None
+    test: (
+        Literal["F", "Chisq", "LRT", "LR", "Wald", "Rao", "Cp", "Pillai", "Wilks", "Hotelling-Lawley", "Roy", False]
+        | None
+    )
     vcov: Covariance
+    dispersion: float | None
 
 
 def anova(*fits: FittedModel, **options: Unpack[AnovaOptions]) -> AnovaTable:
-    """The analysis of variance or deviance of one fit, or the comparison of nested `fits`. It has three `options`.
+    """The analysis of variance or deviance of one fit, or the comparison of nested `fits`. It has four `options`.
 
     For one fit, `type=1` gives R's sequential tests, and 2 and 3 those of car's `Anova`, which can take a robust
     `vcov`. `test` has R's default and choices for the kind of model: for nested linear models "F", "Chisq", "Cp"
-    or None.
+    or None. A glm also takes a known `dispersion`.
 
     >>> mtcars = dataset("mtcars")
     >>> table = anova(lm("mpg ~ wt", mtcars), lm("mpg ~ wt + hp", mtcars))
@@ -35,6 +39,8 @@ def anova(*fits: FittedModel, **options: Unpack[AnovaOptions]) -> AnovaTable:
         raise LmpyError(f"unused argument '{name}'{suggestion(name, AnovaOptions.__optional_keys__)}")
     for fit in fits:
         unwrap(fit, "anova", Trait(0))
+    if "dispersion" in options and fits[0]._kind is not GENERALISED:
+        raise LmpyError("anova takes a `dispersion` for a glm only")
     first: Any = fits[0]
     table: AnovaTable = first.anova(*fits[1:], **options)
     return table
