@@ -10,7 +10,11 @@ seconds <- function(call) {
   print(eval(call, globalenv()))
   as.numeric(Sys.time() - start, units = "secs")
 }
-call <- str2lang(sprintf("%s(lm(%s, data = frame))", given[3], given[2]))
+calls <- c(
+  summary = "summary(lm(%s, data = frame))", step = "step(lm(%s, data = frame))",
+  logistic = "summary(glm(%s, binomial, frame))", groups = "head(coef(summary(nlme::lmList(%s, frame, pool = FALSE))))"
+)
+call <- str2lang(sprintf(calls[[given[3]]], given[2]))
 
 sink(nullfile())
 seconds(quote(summary(lm(y ~ x1, data = head(frame, 30)))))

@@ -19,6 +19,10 @@ from workloads import with_text
 
 def fitter(tool: str, formula: str, task: str, frame: pd.DataFrame) -> Callable[[], Any]:
     """A function that fits and returns the summary. Each tool gets the data in its own kind of frame."""
+    if task == "logistic":
+        return logistic_fitter(tool, formula, frame)
+    if task == "groups":
+        return group_fitter(tool, formula, frame)
     if tool == "lmpy":
         from lmpy import lm
 
@@ -39,6 +43,43 @@ def fitter(tool: str, formula: str, task: str, frame: pd.DataFrame) -> Callable[
     return lambda: hea_lm(formula, native).summary()
 
 
+def logistic_fitter(tool: str, formula: str, frame: pd.DataFrame) -> Callable[[], Any]:
+    if tool == "lmpy":
+        from lmpy import glm
+
+        return lambda: glm(formula, frame, family="binomial").summary()
+    if tool == "statsmodels":
+        from statsmodels.api import families
+        from statsmodels.formula.api import glm as statsmodels_glm
+
+        return lambda: statsmodels_glm(formula, frame, family=families.Binomial()).fit().summary()
+    if tool == "pyfixest":
+        from pyfixest import feglm
+
+        return lambda: feglm(formula, frame, family="logit").summary()
+    from glum import GeneralizedLinearRegressor
+
+    def with_glum() -> Any:
+        model = GeneralizedLinearRegressor(family="binomial", alpha=0, formula=formula, drop_first=True, robust=False)
+        return model.fit(frame, store_covariance_matrix=True).coef_table()
+
+    return with_glum
+
+
+def group_fitter(tool: str, formula: str, frame: pd.DataFrame) -> Callable[[], Any]:
+    """From the frame to every group's estimates, standard errors and tests."""
+    if tool == "lmpy":
+        from lmpy import lm_list
+
+        return lambda: lm_list(formula, frame).tidy()
+    import polars
+    from polars_ols import compute_least_squares_from_formula
+
+    model, group = formula.split(" | ")
+    native, statistics = polars.from_pandas(frame), compute_least_squares_from_formula(model, mode="statistics")
+    return lambda: native.group_by(group).agg(statistics)
+
+
 def resident(field: str) -> int:
     return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
@@ -52,7 +93,9 @@ def seconds(fit: Callable[[], Any]) -> float:
 
 def main(tool: str, folder: str, formula: str, task: str) -> None:
     frame = with_text(pd.DataFrame({path.name: np.fromfile(path) for path in sorted(Path(folder).iterdir())}))
-    seconds(fitter(tool, "y ~ x1", task, frame.head(30)))  # Imports and compilation are not counted.
+    # Imports and compilation are not counted.
+    few = frame.head(60).assign(g1="one")
+    seconds(fitter(tool, "y ~ x1 | g1" if task == "groups" else "y ~ x1", task, few))
     fit = fitter(tool, formula, task, frame)
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
     before, times = resident("VmRSS"), [seconds(fit)]

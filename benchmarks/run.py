@@ -17,9 +17,12 @@ import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+from scipy import linalg
 from tabulate import tabulate
-from workloads import PEER_WORKLOADS, ROW_COUNTS, STEP, Workload
+from workloads import GROUPS, LOGISTIC, MANY_LEVELS, PEER_WORKLOADS, ROW_COUNTS, STEP, Workload, duration, general_frame
 
 HERE = Path(__file__).parent
 TOOLS = ("lmpy", "R", "statsmodels", "pyfixest", "hea")
@@ -64,16 +67,18 @@ def compare(workloads: list[Workload], tools: tuple[str, ...]) -> None:
 def cell(result: dict[str, float] | None) -> str:
     if result is None:
         return "no result"
-    seconds = result["seconds"]
-    duration = f"{1000 * seconds:.2f} ms" if seconds < 0.01 else f"{seconds:.3g} s"
-    return f"{duration}, +{result['bytes'] / 1e6:,.0f} MB"
+    return f"{duration(result['seconds'])}, +{result['bytes'] / 1e6:,.0f} MB"
+
+
+def elapsed(command: list[Any]) -> float:
+    start = time.perf_counter()
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    return time.perf_counter() - start
 
 
 def imports() -> None:
     def seconds(modules: str) -> float:
-        start = time.perf_counter()
-        subprocess.run([sys.executable, "-c", f"import {modules}"], check=True)
-        return time.perf_counter() - start
+        return elapsed([sys.executable, "-c", f"import {modules}"])
 
     # As pip does on installing it.
     subprocess.run([sys.executable, "-m", "compileall", "-q", HERE.parent / "lmpy"], check=True)
@@ -84,16 +89,48 @@ def imports() -> None:
     print(f"import lmpy: {ours:.3f} s; its libraries alone: {floor:.3f} s; ratio {ratio:.2f}\n", flush=True)
 
 
-def cluster() -> None:
-    subprocess.run([sys.executable, str(HERE / "cluster.py")], check=True)
+def many_levels() -> None:
+    compare([MANY_LEVELS], ("lmpy",))
+    square, times = np.random.default_rng(0).normal(size=(2013, 2013)), []
+    for _ in range(5):
+        start = time.perf_counter()
+        linalg.lapack.dtrtri(linalg.qr(square, mode="r")[0])
+        times.append(time.perf_counter() - start)
+    print(f"one QR and inverse of a square matrix of that width: {duration(statistics.median(times))}\n", flush=True)
+
+
+def command() -> None:
+    """From the shell's prompt to the summary of a CSV file."""
+    formula, lines = "y ~ x1 + x2 + g1", []
+    for rows in (60, 300_000):
+        with tempfile.TemporaryDirectory() as folder:
+            general_frame(rows).to_csv(path := Path(folder, "d.csv"), index=False)
+            in_r = ["Rscript", "-e", f"summary(lm({formula}, read.csv(commandArgs(TRUE))))", path]
+            commands = ([sys.executable, "-m", "lmpy", formula, path], in_r)
+            ours, theirs = (statistics.median(elapsed(each) for _ in range(3)) for each in commands)
+        lines.append([f"the command, {rows:,} rows", duration(ours), duration(theirs), f"{theirs / ours:.1f}"])
+    print(
+        tabulate(lines, ["Work", "lmpy", "Rscript", "R / lmpy"], "github", disable_numparse=True),
+        end="\n\n",
+        flush=True,
+    )
+
+
+def script(name: str) -> None:
+    subprocess.run([sys.executable, str(HERE / name)], check=True)
 
 
 SECTIONS: dict[str, Callable[[], None]] = {
     "peers": lambda: compare(PEER_WORKLOADS, TOOLS),
     "rows": lambda: compare(ROW_COUNTS, ("lmpy",)),
     "step": lambda: compare([STEP], ("lmpy", "R")),
+    "levels": many_levels,
+    "logistic": lambda: compare(LOGISTIC, ("lmpy", "R", "statsmodels", "glum", "pyfixest")),
+    "groups": lambda: compare([GROUPS], ("lmpy", "R", "polars-ols")),
+    "calls": lambda: script("calls.py"),
+    "command": command,
     "import": imports,
-    "cluster": cluster,
+    "cluster": lambda: script("cluster.py"),
 }
 
 
@@ -105,7 +142,9 @@ def main() -> None:
         parser.error(f"no section {unknown.pop()}")
     installed = {each.name.lower(): each.version for each in importlib.metadata.distributions()}
     versions = [
-        f"{name} {installed[name]}" for name in (*TOOLS, "numpy", "scipy", "pandas", "dask") if name in installed
+        f"{name} {installed[name]}"
+        for name in (*TOOLS, "glum", "polars-ols", "numpy", "scipy", "pandas", "dask")
+        if name in installed
     ]
     print(f"{os.cpu_count()} cores; Python {sys.version.split()[0]}; {', '.join(versions)}\n", flush=True)
     for section in sections:

@@ -25,6 +25,17 @@ def with_text(frame: pd.DataFrame) -> pd.DataFrame:
     )
 
 
+def general_frame(rows: int) -> pd.DataFrame:
+    """Besides y and x1 to x5: text g1, a categorical g2, a weight w, a count k, a flag b and a share u."""
+    frame, rng = with_text(simulate(rows, 5, (3, 4), seed=rows)), np.random.default_rng(rows + 1)
+    frame = frame.assign(g2=frame["g2"].astype("category"), w=rng.uniform(1, 3, rows), u=rng.uniform(size=rows))
+    return frame.assign(k=rng.poisson(4, rows), b=(frame["x1"] + rng.logistic(size=rows) > 0).astype(int))
+
+
+def duration(seconds: float) -> str:
+    return f"{1000 * seconds:.3g} ms" if seconds < 0.1 else f"{seconds:.3g} s"
+
+
 @dataclass(frozen=True)
 class Workload:
     name: str
@@ -41,7 +52,10 @@ class Workload:
 
     def write(self, folder: Path) -> None:
         """A file of doubles for each column, which R and Python read alike."""
-        for name, column in simulate(self.rows, self.numbers, self.levels).items():
+        frame = simulate(self.rows, self.numbers, self.levels)
+        if self.task == "logistic":
+            frame["y"] = frame["y"] / frame["y"].std() + np.random.default_rng(1).logistic(size=self.rows) > 0
+        for name, column in frame.items():
             column.to_numpy(float).tofile(folder / str(name))
 
 
@@ -59,4 +73,11 @@ ROW_COUNTS = [
     Workload("500k rows, 3 numbers, 200 levels", 500_000, 3, (200,)),
     Workload("5M rows, 3 numbers, 200 levels", 5_000_000, 3, (200,)),
 ]
+MANY_LEVELS = Workload("100k rows, 2,000 + 10 levels", 100_000, 1, (2000, 10))
+LOGISTIC = [
+    Workload("200 rows × 4", 200, 4, task="logistic"),
+    Workload("1M rows × 20", 1_000_000, 20, task="logistic"),
+    Workload("200k rows, 3 numbers, 100 levels", 200_000, 3, (100,), task="logistic"),
+]
+GROUPS = Workload("10,000 groups of 20 rows", 200_000, 2, (10_000,), "x1 + x2 | g1", task="groups")
 STEP = Workload("step, 100k rows × 30", 100_000, 30, task="step")
