@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -12,8 +14,9 @@ from scipy import special
 
 from lmpy.anova_tables.compare import models_heading, require_comparable
 from lmpy.arrays import Array, ieee
+from lmpy.data.chunks import InMemory
 from lmpy.design.rows import Rows
-from lmpy.errors import LmpyError, listing, warn
+from lmpy.errors import LmpyError, LmpyWarning, listing, warn
 from lmpy.fitting.generalised import GlmFit, Refits, Stage
 from lmpy.fitting.nested import Submodels, scoring_of
 from lmpy.fitting.problem import Working
@@ -25,17 +28,25 @@ from lmpy.printing.tables import Differences, Numbers, PValues, Statistics
 from lmpy.validation import one_of
 
 _TITLE = "Analysis of Deviance Table"
+# Rows times columns, times the number of terms or coefficients to refit for: each is a few seconds' work.
+_MOST_STAGED, _MOST_PROFILED = 5e8, 5e7
 
 
 def with_refits(fit: GlmFit) -> GlmFit:
-    """The fit with what `anova` and `confint` would go back to its rows for, so that it can be parted from them."""
+    """The fit with what `anova` and `confint` would go back to its rows for, so that it can be parted from them.
+
+    Either is left out if it would take long.
+    """
     if not fit.has_rows:
         return fit
-    try:
-        stages = _stages(fit, Submodels(scoring_of(fit, "anova")))
-    except LmpyError:
-        stages = None  # A smaller model cannot be fitted, so the fit has no such table with its rows either.
-    return replace(fit, refits=Refits(stages, profile_limits(fit, fit.solution.kept.tolist(), SAVED_LEVEL)))
+    entries, stages, limits = fit.counts.rows * fit.rank, None, None
+    # What the refits warn of was said by the fit, or shows as NaN in the limits.
+    with warnings.catch_warnings(action="ignore", category=LmpyWarning), contextlib.suppress(LmpyError):
+        if entries * fit.rank <= _MOST_PROFILED and (isinstance(fit.pieces, InMemory) or fit.rank <= 10):
+            limits = profile_limits(fit, fit.solution.kept.tolist(), SAVED_LEVEL)
+        if entries * len(fit.terms.terms) <= _MOST_STAGED:
+            stages = _stages(fit, Submodels(scoring_of(fit, "anova")))
+    return replace(fit, refits=Refits(stages, limits))
 
 
 def _stages(fit: GlmFit, models: Submodels) -> tuple[Stage, ...]:

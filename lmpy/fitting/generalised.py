@@ -10,15 +10,15 @@ import numpy as np
 
 from lmpy.arrays import Array, ieee
 from lmpy.data.chunks import Chunks, total
-from lmpy.design.coding import INTERCEPT, Design, laid_out
-from lmpy.design.rows import Rows
+from lmpy.design.coding import INTERCEPT
 from lmpy.errors import LmpyError, listing, warn
 from lmpy.fitting.control import Control
-from lmpy.fitting.distributions import Poisson, Totals
+from lmpy.fitting.distributions import Totals
 from lmpy.fitting.estimates import Estimates
 from lmpy.fitting.families import Family, Law, law_of
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.generalised_cases import Closing, GlmCases, closing_sums
+from lmpy.fitting.null_model import fitted_null_deviance, flat_start, needs_null_fit, null_predictor
 from lmpy.fitting.outcomes import prepare_outcomes
 from lmpy.fitting.problem import Problem
 from lmpy.fitting.request import Request
@@ -134,7 +134,7 @@ def fit_glm(control: Control, request: Request, terms: Terms | None = None, find
     df = counts.observations - solution.rank
     scale = np.sqrt(closing.working_squares / (df or np.nan)) if law.estimates_dispersion else 1
     log_lik = law.distribution.log_lik(Totals(counts.rows, scoring.opening.weight, path.deviance, closing.row_terms))
-    null_deviance = _null_deviance(scoring) if np.isnan(last.null) else closing.null_deviance
+    iterated = needs_null_fit(problem) and (np.isnan(last.null) or not path.converged)
     fit = GlmFit(
         request=problem.request,
         spec=problem.spec,
@@ -157,7 +157,7 @@ def fit_glm(control: Control, request: Request, terms: Terms | None = None, find
         refit=partial(refit_glm, control),
         control=control,
         deviance=path.deviance,
-        null_deviance=null_deviance,
+        null_deviance=fitted_null_deviance(scoring, path) if iterated else closing.null_deviance,
         log_lik=-np.inf if closing.fractional and not law.is_binomial else log_lik,
         pearson_squares=closing.pearson_squares,
         iterations=path.iterations if names else 0,
@@ -185,7 +185,7 @@ class _LastPass:
 
     def __init__(self, scoring: Scoring) -> None:
         self._scoring = scoring
-        self.null = _null_predictor(scoring)
+        self.null = null_predictor(scoring)
         self._latest: tuple[Array, Chunks[GlmCases], Closing] | None = None
 
     def at(self, coefficients: Array, previous: Array | None) -> tuple[Chunks[GlmCases], Closing]:
@@ -215,50 +215,6 @@ def _path(scoring: Scoring, last: _LastPass, finds_start: bool) -> Path:
         raise LmpyError(f"{error}, such as start=[{start[0]:.3g}]{zeros}") from None
 
 
-def flat_start(scoring: Scoring) -> Array:
-    """The coefficients that give every row the mean response, if there is an intercept and no offset."""
-    design, opening = scoring.problem.design, scoring.opening
-    start = np.zeros(len(design.names))
-    start[: int(design.terms.intercept)] = scoring.law.link.of_mean(
-        np.array(opening.weighted_response / opening.weight)
-    )
-    return start
-
-
-def _null_predictor(scoring: Scoring) -> float:
-    """The null model's intercept where it has a closed form, and NaN where it has none."""
-    problem, law, opening = scoring.problem, scoring.law, scoring.opening
-    if not problem.design.terms.intercept:
-        return 0
-    if not (problem.design.terms.offsets or problem.request.selection.offset):
-        return float(flat_start(scoring)[0])
-    if isinstance(law.distribution, Poisson) and law.link.name == "log":
-        return float(np.log(opening.weighted_response / np.float64(opening.exposure)))
-    return np.nan
-
-
-def _null_deviance(scoring: Scoring) -> float:
-    """Of the intercept beside an offset."""
-    problem = scoring.problem
-    design = laid_out(replace(problem.design.terms, terms=()), {}, {})
-    narrow: Problem = replace(problem, design=design).with_rows(partial(_with_design, design))
-    null = Scoring(narrow, replace(scoring.control, start=None))
-    for start in (None, flat_start(null), np.array((scoring.control.start or (0.0,))[:1])):
-        try:
-            path = null.run(start=start)
-        except LmpyError:
-            continue
-        if not path.converged:
-            warn("fitting to calculate the null deviance did not converge -- increase 'maxit'?")
-        return path.deviance
-    warn("no valid set of coefficients has been found for the intercept and offset alone, so there is no null deviance")
-    return np.nan
-
-
-def _with_design(design: Design, rows: Rows) -> Rows:
-    return replace(rows, design=design)
-
-
 def _warn_of_trouble(fit: GlmFit, problem: Problem, path: Path, closing: Closing) -> None:
     law, name = fit.law, fit.response_name
     if closing.fractional and law.is_binomial:
@@ -278,6 +234,11 @@ def _warn_of_trouble(fit: GlmFit, problem: Problem, path: Path, closing: Closing
     if closing.at_bound and not law.estimates_dispersion:
         what = "probabilities numerically 0 or 1" if law.is_binomial else "rates numerically 0"
         warn(f"glm.fit: fitted {what} occurred")
+    if fit.converged and fit.terms.intercept and fit.deviance > 1.001 * fit.null_deviance + 1e-6:
+        warn(
+            "the iterations diverged: the deviance is above the null deviance, so these are not the best estimates. "
+            "Give another `start`, such as the coefficients of a smaller model"
+        )
     if fit.separated:
         terms = listing(f"'{label}'" for label in fit.separated_terms)
         warn(

@@ -88,13 +88,19 @@ class Scoring:
     def run(
         self,
         submodel: Submodel | None = None,
-        start: Array | None = None,
+        start: Array | Step | None = None,
         deviance_at: Callable[[Array, Array | None], float] | None = None,
     ) -> Path:
-        """A step that promises to be the last is judged by a pass without a triangle, which `deviance_at` may make."""
+        """`start` is coefficients, or a first step.
+
+        A step that promises to be the last is judged by a pass without a triangle, which `deviance_at` may make.
+        """
         control, truncations = self.control, dict[str, None]()
-        step = self.first_step if start is None else self.step_at(start)
-        here = np.array(control.start) if start is None and control.start is not None else start
+        here: Array | None
+        if isinstance(start, np.ndarray):
+            here, step = start, self.step_at(start)
+        else:
+            here, step = None if control.start is None else np.array(control.start), start or self.first_step
         if not np.isfinite(deviance := step.sums[0]):
             raise NoValidStart("cannot find valid starting values: please specify some")
         for iteration in range(1, control.maxit + 1):

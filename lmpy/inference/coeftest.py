@@ -6,13 +6,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
+from lmpy.arrays import Array
 from lmpy.fitting.kinds import FittedModel, Trait, unwrap
 from lmpy.inference.coefficients import Covariance, coefficient_tests, covariance_matrix, estimates_of
 from lmpy.labelled import labelled_frame
 from lmpy.printing.parts import BLANK, Heading, Part
 from lmpy.printing.result import Result
 from lmpy.printing.tables import coefficient_table, table_digits
+from lmpy.validation import probability
 
 
 def coeftest(fit: FittedModel, vcov: Covariance = None, *, df: float | None = None) -> CoefficientTests:
@@ -31,7 +34,7 @@ def coeftest(fit: FittedModel, vcov: Covariance = None, *, df: float | None = No
     numbers, names = np.column_stack(list(tests.values())), estimates.kept_names
     if matrix is None or len(matrix) > len(names):
         numbers, names = estimates.solution.padded(numbers), estimates.names
-    return CoefficientTests(labelled_frame(numbers, names, list(tests)), estimates.df)
+    return CoefficientTests(numbers, names, list(tests), estimates.df)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -42,7 +45,9 @@ class CoefficientTests(Result):
     ['Estimate', 'Std. Error', 't value', 'Pr(>|t|)']
     """
 
-    _table: pd.DataFrame
+    _numbers: Array
+    _names: list[str]
+    _labels: list[str]
     parameter: float
 
     @property
@@ -57,13 +62,26 @@ class CoefficientTests(Result):
 
     def to_frame(self) -> pd.DataFrame:
         """The table at full precision."""
-        return self._table.copy()
+        return labelled_frame(self._numbers.copy(), self._names, self._labels)
+
+    def tidy(self, conf_int: bool = False, conf_level: float = 0.95) -> pd.DataFrame:
+        """broom's row for each coefficient. `conf_int` adds intervals at `conf_level`, under the same covariance.
+
+        >>> list(coeftest(lm("mpg ~ wt", dataset("mtcars"))).tidy())
+        ['term', 'estimate', 'std.error', 'statistic', 'p.value']
+        """
+        estimates, errors, statistics, p_values = self._numbers.T
+        columns = {"estimate": estimates, "std.error": errors, "statistic": statistics, "p.value": p_values}
+        if conf_int:
+            reach = -special.stdtrit(self.parameter, (1 - probability("conf_level", conf_level)) / 2) * errors
+            columns |= {"conf.low": estimates - reach, "conf.high": estimates + reach}
+        return pd.DataFrame({"term": self._names, **columns})
 
     def _layout(self) -> list[Part]:
-        aliased = self._table["Estimate"].isna().to_numpy()
+        aliased = np.isnan(self._numbers[:, 0]).tolist()
         columns = {
             label: [None if gone else value for gone, value in zip(aliased, values, strict=True)]
-            for label, values in self._table.items()
+            for label, values in zip(self._labels, self._numbers.T.tolist(), strict=True)
         }
-        title = Heading(f"{self._table.columns[2][0]} test of coefficients:")
-        return [BLANK, title, BLANK, *coefficient_table(list(self._table.index), columns, table_digits(2)), BLANK]
+        title = Heading(f"{self._labels[2][0]} test of coefficients:")
+        return [BLANK, title, BLANK, *coefficient_table(self._names, columns, table_digits(2)), BLANK]

@@ -7,6 +7,7 @@ import numpy as np
 from lmpy.arrays import ieee
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.generalised import GlmFit
+from lmpy.inference.goodness import Goodness
 from lmpy.validation import non_negative
 
 
@@ -14,9 +15,11 @@ from lmpy.validation import non_negative
 def log_lik(fit: Fit, reml: bool = False) -> float:
     if isinstance(fit, GlmFit):
         return fit.log_lik
-    n = np.float64(fit.df_residual if reml else fit.n)
+    if not reml:
+        return float(Goodness.of(fit).log_lik)
+    n = np.float64(fit.df_residual)
     value = (fit.counts.log_weight_sum - n * (np.log(2 * np.pi / n) + 1 + 2 * np.log(fit.residual_norm))) / 2
-    return float(value - reml * np.log(np.abs(fit.solution.triangle.diagonal())).sum())
+    return float(value - np.log(np.abs(fit.solution.triangle.diagonal())).sum())
 
 
 def parameters(fit: Fit) -> int:

@@ -35,6 +35,11 @@ def profile_confint(fit: GlmFit, parm: str | Sequence[str] | None = None, level:
         limits = profile_limits(fit, wanted, level)
     elif level == SAVED_LEVEL and fit.refits.profile is not None:
         limits = fit.solution.padded(fit.refits.profile)[wanted]
+    elif fit.refits.profile is None:
+        raise LmpyError(
+            "profile limits need the rows of the fit, which are not saved with it, and it was too large to profile "
+            'when it was saved; use method="wald", or fit it again to its data'
+        )
     else:
         raise LmpyError(
             f"profile limits at level {level:g} need the rows of the fit, which are not saved with it; use "

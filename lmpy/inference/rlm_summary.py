@@ -20,7 +20,7 @@ _COLUMNS = ("Value", "Std. Error", "t value")
 def rlm_parts(fit: RlmFit) -> list[Part]:
     iterations = count(fit.iterations)
     return [
-        *(Heading("Call:"), Code(fit.request.call_lines(70))),
+        *(Heading("Call:"), Code(fit.request.call_lines())),
         Line("Converged in ", iterations, " iterations")
         if fit.converged
         else Line("Ran ", iterations, " iterations without convergence"),
@@ -63,7 +63,7 @@ class RlmSummary(FitSummary):
         columns = zip(_COLUMNS, split_columns(cells, 3), strict=True)
         quantiles = Vector(["Min", "1Q", "Median", "3Q", "Max"], format_numbers(fit.spread.values, digits))
         return [
-            *(BLANK, Code(fit.request.call_lines(70), "Call: ")),
+            *(BLANK, Code(fit.request.call_lines(), "Call: ")),
             Heading("Residuals:"),
             quantiles if fit.spread.rows is None else self._residual_part(digits),
             *(BLANK, Heading("Coefficients:")),
