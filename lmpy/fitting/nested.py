@@ -10,7 +10,8 @@ import numpy as np
 from lmpy.arrays import Array, ieee
 from lmpy.errors import LmpyError, listing, warn
 from lmpy.fitting.families import Law
-from lmpy.fitting.generalised import GlmFit, flat_start
+from lmpy.fitting.generalised import GlmFit
+from lmpy.fitting.null_model import flat_start
 from lmpy.fitting.outcomes import Outcomes, prepare_outcomes
 from lmpy.fitting.problem import Working
 from lmpy.fitting.scoring import NoValidStart, Path, Scoring, Submodel, first_predictor, working_at

@@ -13,7 +13,6 @@ from lmpy.arrays import ieee
 from lmpy.errors import warn
 from lmpy.fitting.fit import Fit
 from lmpy.inference.fit_summary import FitSummary, summary_digits
-from lmpy.inference.fit_summary import deleted_rows as deleted_rows
 from lmpy.linalg.solve import norm
 from lmpy.printing.numbers import (
     format_c,

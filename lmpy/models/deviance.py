@@ -9,6 +9,7 @@ import pandas as pd
 
 from lmpy.anova_tables import deviance
 from lmpy.anova_tables.compare import SumsType
+from lmpy.anova_tables.sums import check_type_3
 from lmpy.errors import LmpyError
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.generalised import GlmFit, at_dispersion
@@ -56,6 +57,8 @@ class HasDevianceTests:
             raise LmpyError("for Wald tests of a glm, use linear_hypothesis")
         if not fit.terms.terms:
             raise LmpyError("the model contains only an intercept, so it has no term to test")
+        if numeral == "III":
+            check_type_3(fit.design, fit.solution)
         return deviance.by_term(fit, numeral, chosen)
 
     def confint(
