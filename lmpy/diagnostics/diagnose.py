@@ -2,122 +2,54 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from lmpy.arrays import ieee
-from lmpy.diagnostics.collinearity import generalised_vif
-from lmpy.diagnostics.influence import Influence
-from lmpy.diagnostics.residual_tests import SHAPIRO_MOST_ROWS, Whitened, bgtest, bptest, resettest, shapiro_test
-from lmpy.errors import LmpyError, listing
-from lmpy.fitting.kinds import FittedModel, unwrap
-from lmpy.inference.results import HypothesisTest, formula_part
+from lmpy.data.callsite import name_of
+from lmpy.diagnostics.findings import Finding, Subject
+from lmpy.diagnostics.linear_checks import LINEAR_CHECKS
+from lmpy.errors import LmpyError
+from lmpy.fitting.kinds import LINEAR, FittedModel, Trait, unwrap
+from lmpy.inference.results import formula_part
 from lmpy.printing.numbers import format_number, format_p_values
 from lmpy.printing.parts import BLANK, Column, Heading, Line, Part, Table, Wrapped
 from lmpy.printing.result import Result
 from lmpy.validation import probability
 
-_HIGH_VIF = 10
-
-
-class Finding(NamedTuple):
-    test: str
-    statistic: float
-    p_value: float
-    #: Whether it is flagged whatever its p-value.
-    alarming: bool = False
-    detail: str = ""
-
-
-class Check(NamedTuple):
-    name: str
-    run: Callable[[FittedModel], Finding]
-    fault: str
-    remedy: str
-
-
-def _from(name: str, test: HypothesisTest) -> Finding:
-    return Finding(name, test.statistic, test.p_value)
-
-
-def _normality(fit: FittedModel) -> Finding:
-    if unwrap(fit, "diagnose").n <= SHAPIRO_MOST_ROWS:
-        return _from("Shapiro-Wilk", shapiro_test(fit))
-    from scipy.stats import jarque_bera
-
-    statistic, p_value = jarque_bera(Whitened.of(fit, "diagnose").residuals)
-    return Finding("Jarque-Bera", float(statistic), float(p_value))
-
-
-def _collinearity(model: FittedModel) -> Finding:
-    fit = unwrap(model, "diagnose")
-    if fit.solution.aliased.any():
-        aliased = listing(fit.estimates.aliased_names)
-        return Finding("largest VIF", np.inf, np.nan, True, f"Aliased: {aliased}.")
-    if len(fit.terms.terms) < 2 or not fit.terms.intercept:
-        raise LmpyError("VIFs need an intercept and two terms")
-    # On this scale a factor's inflation compares with a single column's.
-    inflation = generalised_vif(fit).iloc[:, 2] ** 2
-    high = inflation.index[inflation > _HIGH_VIF]
-    return Finding(
-        "largest VIF", float(inflation.max()), np.nan, len(high) > 0, f"VIF over {_HIGH_VIF}: {listing(high)}."
-    )
-
-
-def _influence(model: FittedModel) -> Finding:
-    white = Whitened.of(model, "diagnose")
-    fit, influence = white.fit, Influence(white.fit, white.cases)
-    if fit.df_residual < 2 or fit.rank == 0:
-        raise LmpyError("too few residual degrees of freedom")
-    distances, outlying = np.nan_to_num(influence.cooks_distance), np.nan_to_num(np.abs(influence.studentized))
-    p_value = min(1.0, 2 * fit.n * float(special.stdtr(fit.df_residual - 1, -outlying.max())))
-    far, worst = (influence.cases.frame.row_label(int(each.argmax())) for each in (distances, outlying))
-    detail = f"Row {far} has the largest Cook's distance, and row {worst} the largest studentized residual."
-    return Finding("largest Cook's D", float(distances.max()), p_value, bool(distances.max() > 1), detail)
-
-
-_CHECKS = [
-    Check("Normality", _normality, "not normal", "fit.plot(which=2)"),
-    Check("Equal variance", lambda fit: _from("Breusch-Pagan", bptest(fit)), "unequal", "coeftest(fit, vcov_hc)"),
-    Check(
-        "Autocorrelation", lambda fit: _from("Breusch-Godfrey", bgtest(fit)), "correlated", "coeftest(fit, newey_west)"
-    ),
-    Check("Linearity", lambda fit: _from("RESET", resettest(fit)), "curved", 'fit.update("~ . + I(x^2)")'),
-    Check("Collinearity", _collinearity, "collinear", "vif(fit), pcr(...)"),
-    Check("Influential rows", _influence, "found", "fit.influence_measures()"),
-]
+_CHECKS = {LINEAR: LINEAR_CHECKS}
 
 
 @ieee
 def diagnose(fit: FittedModel, alpha: float = 0.05) -> Diagnosis:
-    """Check normality, equal variance, autocorrelation, linearity, collinearity and influential rows.
+    """Check the `fit` for normality, equal variance, autocorrelation, linearity, collinearity and influential rows.
 
-    A test is flagged when its p-value is below `alpha`. One that does not apply to the fit is marked so.
+    A test is flagged when its p-value is below `alpha`, and then comes with a call to try. One that does not apply to
+    the fit is marked so.
 
     >>> checks = diagnose(lm("mpg ~ wt + hp", dataset("mtcars"))).to_frame()
     >>> list(checks.index[checks["flagged"]])
     ['Normality', 'Linearity']
     """
-    model, alpha = unwrap(fit, "diagnose"), probability("alpha", alpha)
+    model = unwrap(fit, "diagnose", Trait.LIKELIHOOD)
+    if fit._kind not in _CHECKS:
+        raise LmpyError(fit._kind.refusal("diagnose"))
     model.cases("diagnose")
-    rows = {}
-    for check in _CHECKS:
+    subject, rows = Subject(fit, name_of(fit, "fit"), probability("alpha", alpha)), {}
+    for check in _CHECKS[fit._kind]:
         try:
-            found = check.run(fit)
-            flagged = found.alarming or found.p_value < alpha
+            found = check.run(subject)
+            flagged = bool(found.alarming or found.p_value < subject.alpha)
             reading, detail = (check.fault, found.detail) if flagged else ("no sign", "")
         except LmpyError as reason:
-            found, flagged = Finding("", np.nan, np.nan), False
+            found, flagged = Finding("", np.nan, np.nan, ""), False
             reading, detail = "not checked", f"{check.name} was not checked: {reason}."
-        rows[check.name] = (*found[:3], flagged, reading, check.remedy, detail)
+        rows[check.name] = (found.test, found.statistic, found.p_value, flagged, reading, found.remedy, detail)
     columns = ["test", "statistic", "p.value", "flagged", "reading", "remedy", "detail"]
     return Diagnosis(
-        pd.DataFrame.from_dict(rows, orient="index", columns=columns), alpha, formula_part(model.terms.formula)
+        pd.DataFrame.from_dict(rows, orient="index", columns=columns), subject.alpha, formula_part(model.terms.formula)
     )
 
 
@@ -134,8 +66,20 @@ class Diagnosis(Result):
     _formula: Part
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each check: test, statistic, p.value, flagged, reading, remedy and detail."""
+        """A row for each check: test, statistic, p.value, flagged, reading, remedy and detail.
+
+        >>> diagnose(lm("mpg ~ wt + hp", dataset("mtcars"))).to_frame().loc["Linearity", "remedy"]
+        'fit.update("~ . + I(wt^2)")'
+        """
         return self._table.copy()
+
+    def tidy(self) -> pd.DataFrame:
+        """The same, with the checks' names as a column.
+
+        >>> diagnose(lm("mpg ~ wt + hp", dataset("mtcars"))).tidy()["check"][0]
+        'Normality'
+        """
+        return self._table.rename_axis("check").reset_index()
 
     def _layout(self) -> list[Part]:
         table = self._table

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 from scipy import special
+from scipy.linalg import lapack
 
 from lmpy.arrays import Array
 from lmpy.errors import LmpyError
 
 _MOST_ROWS_EXACT = 5000
+_STEP = 0.15
 
 
 def durbin_watson_tails(statistic: float, basis: Array, exact: bool) -> tuple[float, float]:
@@ -17,15 +19,20 @@ def durbin_watson_tails(statistic: float, basis: Array, exact: bool) -> tuple[fl
     if exact:
         if n > _MOST_ROWS_EXACT:
             raise LmpyError(f"the exact p-value is limited to {_MOST_ROWS_EXACT:,} rows; leave `exact` out")
-        differences = np.diff(np.linalg.qr(basis, mode="complete")[0][:, k:], axis=0)
-        weights = np.linalg.eigvalsh(differences.T @ differences) - statistic
+        # The eigenvalues of D M D', for differences D and the residuals' projection M = I - QQ'.
+        differences = basis[1:] - basis[:-1]
+        products = -(differences @ differences.T)
+        products.flat[::n] += 2
+        products.flat[n - 1 :: n] -= 1
+        weights = np.append(0, lapack.dsyev(products, compute_v=False, lower=True)[0])[k:] - statistic
         smaller = _chance_negative(weights if weights.sum() > 0 else -weights)
         return (smaller, 1 - smaller) if weights.sum() > 0 else (1 - smaller, smaller)
     # Durbin and Watson's mean and variance, from the traces of the differencing matrix A and of MA.
-    differences = np.diff(basis, axis=0)
-    inner, applied = differences.T @ differences, np.diff(differences, axis=0, prepend=0, append=0)
+    differences = basis[1:] - basis[:-1]
+    inner = differences.T @ differences
+    applied = 2 * (inner.trace() - np.einsum("ij,ij->", differences[1:], differences[:-1]))
     first = 2 * (n - 1) - inner.trace()
-    second = 2 * (3 * n - 4) - 2 * np.square(applied).sum() + np.square(inner).sum()
+    second = 2 * (3 * n - 4) - 2 * applied + np.square(inner).sum()
     mean = first / (n - k)
     z = (statistic - mean) / np.sqrt(2 * (second - first * mean) / ((n - k) * (n - k + 2)))
     return float(special.ndtr(z)), float(special.ndtr(-z))
@@ -36,19 +43,31 @@ def _chance_negative(weights: Array) -> float:
 
     The path goes through the saddle point, so that tiny probabilities keep their digits.
     """
-    from scipy import integrate, optimize
-
     if weights.min() > -1e-14:
         return 0.0
+    saddle, width = _saddle(weights)
+    rates = np.append(2 * weights / (1 + 2 * saddle * weights), [1 / saddle] * 2) * width
+    peak, area = -np.log1p(2 * saddle * weights).sum() / 2 - np.log(saddle), -0.5
+    # The trapezoid rule in asinh of the height, under which the integrand dies away exponentially.
+    for start in range(0, 400, 40):
+        steps = np.arange(start, start + 40) * _STEP
+        heights = np.sinh(steps)[:, None] * rates
+        sizes = np.exp(np.log1p(heights * heights).sum(axis=1) / -4) * np.cosh(steps)
+        area += sizes @ np.cos(np.arctan(heights).sum(axis=1) / 2)
+        if sizes[-1] < 1e-14:
+            break
+    return float(np.exp(peak) * width * _STEP * area / np.pi)
 
-    def log_integrand(s: complex) -> complex:
-        return complex(-np.log(1 + 2 * s * weights + 0j).sum() / 2 - np.log(s))
 
-    pole = -0.5 / weights.min()
-    saddle = optimize.minimize_scalar(lambda s: log_integrand(s).real, bounds=(0, pole), method="bounded").x
-    peak = log_integrand(saddle).real
-    width = (2 * np.square(weights / (1 + 2 * saddle * weights)).sum() + saddle**-2) ** -0.5
-    area = integrate.quad(
-        lambda t: np.exp(log_integrand(saddle + 1j * width * t) - peak).real, 0, np.inf, full_output=True
-    )[0]
-    return float(np.exp(peak) * width * area / np.pi)
+def _saddle(weights: Array) -> tuple[float, float]:
+    """Near where the integrand is least along the real line, and the width of its peak across it there."""
+    low, high = 0.0, -0.5 / float(weights.min())
+    place = high / 2
+    for _ in range(100):
+        ratios = weights / (1 + 2 * place * weights)
+        slope, bend = -float(ratios.sum()) - 1 / place, 2 * float(ratios @ ratios) + place**-2
+        if slope * slope < 0.001 * bend:
+            break
+        low, high = (low, place) if slope > 0 else (place, high)
+        place = newton if low < (newton := place - slope / bend) < high else (low + high) / 2
+    return place, bend**-0.5

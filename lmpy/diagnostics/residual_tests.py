@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
 from scipy import special
@@ -13,15 +15,18 @@ from lmpy.arrays import Array, ieee
 from lmpy.data.binding import with_data
 from lmpy.data.callsite import name_of
 from lmpy.data.columns import to_value
+from lmpy.design.rows import Rows
 from lmpy.diagnostics.durbin_watson import durbin_watson_tails
+from lmpy.diagnostics.shapiro_wilk import shapiro_wilk
 from lmpy.errors import LmpyError
 from lmpy.fitting.cases import Cases
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.kinds import FittedModel, kind_of, unwrap
 from lmpy.fitting.side_models import side_matrix
-from lmpy.inference.leverage import orthonormal_rows
 from lmpy.inference.results import HypothesisTest
-from lmpy.linalg.solve import Solution, column_norms, norm, regress
+from lmpy.inference.scores import basis_of
+from lmpy.linalg.solve import Solution, column_norms, norm, regress, solve
+from lmpy.linalg.triangle import reduce_blocks, triangulated
 from lmpy.printing.parts import CallerName
 from lmpy.validation import one_of, whole_number
 
@@ -44,24 +49,46 @@ class Whitened:
             raise LmpyError(f"{purpose} has no residuals to test: the fit is exact")
         return Whitened(fit, cases)
 
-    @property
+    @cached_property
     def residuals(self) -> Array:
         """With a sum of squares of one, which no test here depends on."""
-        scaled: Array = self.cases.weighted_residuals[self.cases.counted] / self.fit.residual_norm
+        scaled: Array = self.counted(self.cases.weighted_residuals) / self.fit.residual_norm
         return scaled
 
-    @property
-    def regressors(self) -> Array:
-        """The design's kept columns, not weighted."""
-        return self.cases.rows.matrix()[:, self.fit.solution.kept][self.cases.counted]
+    def counted(self, values: Array) -> Array:
+        return values if self.fit.n == len(values) else values[self.cases.counted]
 
-    def weighted(self, columns: Array) -> Array:
-        weighted: Array = columns * self.cases.root_weights[self.cases.counted, None]
-        return weighted
+    def on_all_rows(self, lines: Array) -> Array:
+        """Lines with a value for each row of positive weight, with zero for the others."""
+        if lines.shape[1] == len(self.cases.frame):
+            return lines
+        full = np.zeros((len(lines), len(self.cases.frame)))
+        full[:, self.cases.counted] = lines
+        return full
 
-    def gain_from(self, extra: Array) -> tuple[float, int, int]:
+    def unweighted(self, lines: Array) -> Array:
+        """The values that weighting would turn into these."""
+        weights = self.cases.rows.weights
+        return lines if weights is None else lines / np.sqrt(weights[self.cases.counted])
+
+    def triangle(self, lines: Array, weighted: bool = True) -> Array:
+        """Of the design's kept columns and the lines."""
+        rows, columns = self.cases.rows, len(self.fit.design.names)
+        weights = rows.weights if weighted or rows.weights is None else self.cases.counted.astype(float)
+        blocks = Rows(rows.frame, rows.design, self.on_all_rows(lines), weights).blocks()
+        triangle = reduce_blocks(blocks, columns + len(lines))
+        if self.fit.rank < columns:
+            triangle = triangulated(np.delete(triangle, np.flatnonzero(self.fit.solution.aliased), axis=1))
+        return triangle
+
+    def regression(self, lines: Array, weighted: bool = True) -> Solution:
+        """Of the last line on the design and the other lines."""
+        triangle = self.triangle(lines, weighted)
+        return solve(triangle, triangle.shape[1] - 1, 1e-7, self.fit.n)
+
+    def gain_from(self, extra: Sequence[Array]) -> tuple[float, int, int]:
         """The share of the residuals that more columns explain, with its two degrees of freedom."""
-        solution = _regression(np.column_stack([self.weighted(self.regressors), extra]), self.residuals)
+        solution = self.regression(np.array([*extra, self.unweighted(self.residuals)]))
         added, left = solution.rank - self.fit.rank, self.fit.n - solution.rank
         if added < 1 or left < 1:
             raise LmpyError(
@@ -74,10 +101,6 @@ def _name(fit: FittedModel) -> str:
     return CallerName(name_of(fit, "fit"))
 
 
-def _regression(columns: Array, response: Array) -> Solution:
-    return regress(np.column_stack([columns, response]), np.arange(columns.shape[1]), 1e-7)
-
-
 def _f_test(method: str, name: str, statistic: str, share: float, added: int, left: int) -> HypothesisTest:
     f = float(share / added / (np.float64(max(0, 1 - share)) / left))
     return HypothesisTest(method, name, statistic, f, {"df1": added, "df2": left}, float(special.fdtrc(added, left, f)))
@@ -87,9 +110,10 @@ def _f_test(method: str, name: str, statistic: str, share: float, added: int, le
 def bptest(
     fit: FittedModel, varformula: str | None = None, *, studentize: bool = True, data: Any = None
 ) -> HypothesisTest:
-    """lmtest's Breusch-Pagan test that the variance does not depend on the regressors, or on `varformula`.
+    """lmtest's Breusch-Pagan test that the variance in `fit` does not depend on the regressors, or on `varformula`.
 
     A `varformula` with their squares and products gives White's test. It is evaluated in the fit's data, or `data`.
+    `studentize=False` gives the first form of the test, which assumes normal errors.
 
     >>> fit = lm("mpg ~ wt + hp", dataset("mtcars"))
     >>> round(bptest(fit).p_value, 4)
@@ -98,35 +122,39 @@ def bptest(
     5
     """
     white = Whitened.of(fit, "bptest")
+    excess = white.fit.n * white.residuals**2 - 1
+    # The test needs a constant among its regressors, even where the model has none.
     if varformula is None:
-        columns = white.regressors
+        lines = excess[None] if white.fit.terms.intercept else np.array([np.ones(len(excess)), excess])
+        solution = white.regression(lines, weighted=False)
     else:
         request = white.fit.request
         scope = request.scope if data is None else with_data(request.scope, data, "data")
-        columns = side_matrix(white.fit, replace(request, scope=scope), varformula)[white.cases.counted]
-    # The test needs a constant among its regressors, even where the model has none.
-    excess = white.fit.n * white.residuals**2 - 1
-    solution = _regression(np.column_stack([np.ones(len(columns)), columns]), excess)
+        columns = white.counted(side_matrix(white.fit, replace(request, scope=scope), varformula))
+        solution = regress(
+            np.column_stack([np.ones(len(excess)), columns, excess]), np.arange(columns.shape[1] + 1), 1e-7
+        )
     if (df := solution.rank - 1) < 1:
         raise LmpyError("the auxiliary variance regression requires at least an intercept and a regressor")
     explained = norm(solution.effects[:, 0]) ** 2
-    statistic = float(explained / np.mean(excess**2) if studentize else explained / 2)
-    method = "studentized " * bool(studentize) + "Breusch-Pagan test"
+    statistic = float(explained * len(excess) / (excess @ excess) if studentize else explained / 2)
+    method = "studentized Breusch-Pagan test" if studentize else "Breusch-Pagan test"
     return HypothesisTest(method, _name(fit), "BP", statistic, {"df": df}, float(special.chdtrc(df, statistic)))
 
 
 @ieee
-def bgtest(fit: FittedModel, order: int = 1, *, type: str = "Chisq") -> HypothesisTest:
-    """lmtest's Breusch-Godfrey test for serial correlation, in row order, up to `order` lags. `type` may be "F".
+def bgtest(fit: FittedModel, order: int = 1, *, type: Literal["Chisq", "F"] = "Chisq") -> HypothesisTest:
+    """lmtest's Breusch-Godfrey test of `fit` for serial correlation, in row order, up to `order` lags.
+
+    `type` is "Chisq" or "F".
 
     >>> round(bgtest(lm("mpg ~ wt + hp", dataset("mtcars")), order=2).p_value, 4)
     0.1709
     """
     white, name = Whitened.of(fit, "bgtest"), _name(fit)
     lags, residuals = whole_number("order", order, 1, white.fit.df_residual), white.residuals
-    share, df, left = white.gain_from(
-        np.column_stack([np.append(np.zeros(k), residuals[:-k]) for k in range(1, lags + 1)])
-    )
+    padded = np.concatenate([np.zeros(lags), residuals])
+    share, df, left = white.gain_from([white.unweighted(padded[lags - k : -k]) for k in range(1, lags + 1)])
     method = f"Breusch-Godfrey test for serial correlation of order up to {lags}"
     if one_of("type", type, ("Chisq", "F")) == "F":
         return _f_test(method, name, "LM test", share, df, left)
@@ -135,32 +163,47 @@ def bgtest(fit: FittedModel, order: int = 1, *, type: str = "Chisq") -> Hypothes
 
 
 @ieee
-def resettest(fit: FittedModel, power: int | Sequence[int] = (2, 3), *, type: str = "fitted") -> HypothesisTest:
-    """lmtest's RESET: do powers of the "fitted" values, or of each numeric "regressor", improve the fit?
+def resettest(
+    fit: FittedModel, power: int | Sequence[int] = (2, 3), *, type: Literal["fitted", "regressor"] = "fitted"
+) -> HypothesisTest:
+    """lmtest's RESET: would each `power` of the "fitted" values improve the `fit`?
+
+    `type="regressor"` takes the powers of each numeric regressor instead.
 
     >>> round(resettest(lm("mpg ~ wt + hp", dataset("mtcars"))).p_value, 6)
     0.003041
     """
     white = Whitened.of(fit, "resettest")
     powers = sorted({whole_number("power", each, 2, 20) for each in np.atleast_1d(power).tolist()})
-    design = white.fit.design
+    design, cases = white.fit.design, white.cases
     if of_fitted := one_of("type", type, ("fitted", "regressor")) == "fitted":
-        offset = white.cases.offset
-        bases = (white.cases.fitted - (0 if offset is None else offset))[white.cases.counted, None]
+        offset = cases.offset
+        bases = white.counted(cases.fitted if offset is None else cases.fitted - offset)[:, None]
     else:
-        bases = white.regressors[:, (~design.has_factor & (design.assign > 0))[white.fit.solution.kept]]
-    if design.terms.intercept and (of_fitted or powers == list(range(2, len(powers) + 2))):
-        # lmtest centres the fitted values. For consecutive powers it only keeps them from looking aliased.
-        centred = bases - bases.mean(axis=0)
-        bases = np.where(column_norms(centred) > 1e-12 * column_norms(bases), centred, 1)
-    bases = bases / np.abs(bases).max(axis=0, initial=np.finfo(float).tiny)
-    gain = white.gain_from(white.weighted(np.hstack([bases**each for each in powers])))
+        bases = white.counted(
+            cases.rows.matrix()[:, ~design.has_factor & (design.assign > 0) & ~white.fit.solution.aliased]
+        )
+    # lmtest centres the fitted values. For consecutive powers it only keeps them from looking aliased.
+    centres = design.terms.intercept and (of_fitted or powers == list(range(2, len(powers) + 2)))
+    gain = white.gain_from(powers_of(bases, powers, centres))
     return _f_test("RESET test", _name(fit), "RESET", *gain)
 
 
+def powers_of(columns: Array, powers: Sequence[int], centres: bool) -> list[Array]:
+    if centres:
+        centred = columns - columns.sum(axis=0) / len(columns)
+        columns = np.where(column_norms(centred) > 1e-12 * column_norms(columns), centred, 1)
+    lines = (columns / np.abs(columns).max(axis=0, initial=np.finfo(float).tiny)).T
+    # Products, because numpy's general power is many times slower.
+    raised = list(itertools.accumulate([lines] * max(powers), np.multiply))
+    return [line for each in powers for line in raised[each - 1]]
+
+
 @ieee
-def dwtest(fit: FittedModel, *, alternative: str = "greater", exact: bool | None = None) -> HypothesisTest:
-    """lmtest's Durbin-Watson test, in row order. The p-value is exact below 100 rows, and else from its moments.
+def dwtest(
+    fit: FittedModel, *, alternative: Literal["greater", "two.sided", "less"] = "greater", exact: bool | None = None
+) -> HypothesisTest:
+    """lmtest's Durbin-Watson test of `fit`, in row order. The p-value is `exact` below 100 rows, else from moments.
 
     `alternative` is "greater" (positive autocorrelation), "less" or "two.sided".
 
@@ -171,8 +214,8 @@ def dwtest(fit: FittedModel, *, alternative: str = "greater", exact: bool | None
     white = Whitened.of(fit, "dwtest")
     if white.fit.df_residual < 2:
         raise LmpyError("the Durbin-Watson test needs at least 2 residual degrees of freedom")
-    statistic, cases = float(np.square(np.diff(white.residuals)).sum()), white.cases
-    basis = orthonormal_rows(white.fit.solution, cases.rows.matrix(), cases.root_weights)[cases.counted]
+    statistic = float(norm(white.residuals[1:] - white.residuals[:-1]) ** 2)
+    basis = basis_of(white.fit.solution, white.cases, np.ones(1))
     below, above = durbin_watson_tails(statistic, basis, white.fit.n < _EXACT_BELOW if exact is None else exact)
     p_value = {"greater": below, "less": above, "two.sided": 2 * min(below, above)}[alternative]
     relation = {"greater": "greater than", "less": "less than", "two.sided": "not"}[alternative]
@@ -181,17 +224,15 @@ def dwtest(fit: FittedModel, *, alternative: str = "greater", exact: bool | None
 
 
 def shapiro_test(x: Any) -> HypothesisTest:
-    """R's `shapiro.test` of normality, on a fit's residuals or on 3 to 5,000 numbers.
+    """R's `shapiro.test` of normality, on `x`: a fit's residuals, or 3 to 5,000 numbers.
 
     >>> round(shapiro_test(lm("mpg ~ wt + hp", dataset("mtcars"))).p_value, 5)
     0.03427
     """
-    from scipy.stats import shapiro
-
     if kind_of(x):
         white = Whitened.of(x, "shapiro_test")
         values, weighted = white.residuals, white.cases.frame.weights is not None
-        name = CallerName(f"{'weighted.' * weighted}residuals({_name(x)})")
+        name = CallerName(f"{'weighted.' if weighted else ''}residuals({_name(x)})")
     else:
         values, name = to_value(x, "x").flat.numbers, CallerName(name_of(x, "x"))
         values = values[~np.isnan(values)]
@@ -199,7 +240,8 @@ def shapiro_test(x: Any) -> HypothesisTest:
         raise LmpyError(
             f"sample size must be between 3 and 5000, not {len(values):,}; diagnose(fit) handles larger fits"
         )
-    if not 0 < np.ptp(values) < np.inf:
+    values = np.sort(values)
+    if not 0 < (spread := float(values[-1]) - float(values[0])) < np.inf:
         raise LmpyError("all 'x' values are identical, or one is infinite")
-    statistic, p_value = shapiro((values - np.median(values)) / np.ptp(values))
-    return HypothesisTest("Shapiro-Wilk normality test", name, "W", float(statistic), {}, float(p_value))
+    statistic, p_value = shapiro_wilk((values - values[len(values) // 2]) / spread)
+    return HypothesisTest("Shapiro-Wilk normality test", name, "W", statistic, {}, p_value)

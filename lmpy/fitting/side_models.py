@@ -1,13 +1,20 @@
-"""Other variables on the rows that a fit used: variance formulas and cluster labels."""
+"""Other variables on the rows that a fit used: variance formulas and the labels of clusters and folds."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
 
 from lmpy.arrays import Array
+from lmpy.data.binding import with_array
 from lmpy.data.chunks import InMemory
+from lmpy.data.columns import to_value
 from lmpy.data.scope import Scope
+from lmpy.data.values import Value
 from lmpy.design.frame import Frame, Frames
 from lmpy.design.rows import Rows
 from lmpy.errors import LmpyError
@@ -32,7 +39,7 @@ def side_terms(request: Request, text: str) -> tuple[Request, Terms]:
 def side_frame(fit: Fit, scope: Scope, variables: Iterable[Node], purpose: str) -> Frames:
     """The fit's frame with more variables, none of which may be NA in its rows."""
     frame, evaluator = fit.cases(purpose).frame, Evaluator(scope)
-    if not scope.data.index.equals(fit.request.scope.data.index):
+    if scope.table is not fit.request.scope.table and not scope.index.equals(fit.request.scope.index):
         raise LmpyError("'data' must have the rows that the fit was given")
     values = {variable: evaluator.value(variable) for variable in variables if variable not in frame.values}
     widened: Frame = replace(frame, values=frame.values | values)
@@ -52,3 +59,35 @@ def side_matrix(fit: Fit, request: Request, text: str) -> Array:
     request, terms = side_terms(request, text)
     frames = side_frame(fit, request.scope, terms.variables, "a variance formula")
     return Rows.of(prepare(request, terms, frames).design, frames.template).matrix()
+
+
+class RowLabels(NamedTuple):
+    #: For the rows that the fit uses; and for all rows of its data, if they were given.
+    used: Value
+    everywhere: Value | None
+
+
+def row_labels(fit: Fit, given: Any, argument: str, purpose: str) -> list[RowLabels]:
+    """Each variable of a formula, or each column of labels for the data's rows or for those that the fit uses."""
+    scope, own = fit.request.scope, fit.cases(purpose).frame
+    if isinstance(given, str):
+        request, terms = side_terms(fit.request, given if "~" in given else f"~ {given}")
+        scope, variables = request.scope, terms.variables
+    elif isinstance(given, pd.DataFrame) or getattr(given, "ndim", 1) == 2:
+        columns = [column for _, column in given.items()] if isinstance(given, pd.DataFrame) else np.asarray(given).T
+        return [labels for column in columns for labels in row_labels(fit, column, argument, purpose)]
+    elif len(own) != scope.size and _is_for_used_rows(own, given):
+        if (labels := to_value(given, argument)).missing.any():
+            raise LmpyError(f"cannot handle NAs in '{argument}'")
+        return [RowLabels(labels, None)]
+    else:
+        scope, node = with_array(scope, argument, given)
+        variables = (node,)
+    frame = side_frame(fit, scope, variables, purpose).template
+    return [RowLabels(frame[variable], frame.values[variable]) for variable in variables]
+
+
+def _is_for_used_rows(frame: Frame, labels: Any) -> bool:
+    if isinstance(labels, pd.Series):
+        return labels.index.equals(frame.index)
+    return hasattr(labels, "__len__") and len(labels) == len(frame)

@@ -1,24 +1,27 @@
-"""Smaller models on exactly the rows of a fit."""
+"""Other models on exactly the rows of a fit."""
 
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any, cast
 
 import numpy as np
 
 from lmpy.data.scope import reserved_name
 from lmpy.design.spec import names_used
 from lmpy.expressions.evaluate import Evaluator
+from lmpy.fitting.arguments import DEFAULTS, changed_request, new_request
 from lmpy.fitting.fit import Fit
+from lmpy.fitting.kinds import FittedModel, kind_of, unwrap
 from lmpy.fitting.request import Request
 from lmpy.formula.deparse import column_label
-from lmpy.formula.terms import Formula, expand
+from lmpy.formula.terms import Formula, expand, parse_formula
 from lmpy.formula.tree import Name, Node, Parens, call, joined
 
 
 def on_same_rows(fit: Fit, formula: Formula) -> Request:
     """The fit's request with another formula. Rows stay out that only the dropped variables' NAs kept out."""
-    request, variables = fit.request, expand(formula).variables
+    request, variables = replace(fit.request, fit_name=None), expand(formula).variables
     labels = set(map(column_label, variables))
     contrasts = {name: each for name, each in request.contrasts.items() if name in labels}
     shown = {name: node for name, node in request.shown.items() if name != "contrasts" or contrasts}
@@ -39,3 +42,18 @@ def on_same_rows(fit: Fit, formula: Formula) -> Request:
     is_code = reserved_name("subset") not in names_used([subset])
     shown = {**shown, "subset": subset if is_code else Name("complete_rows")}
     return replace(request, selection=replace(request.selection, subset=subset), shown=shown)
+
+
+def request_for(function: str, formula: str | FittedModel, **arguments: Any) -> Request:
+    """From a formula, or from a least-squares fit with its data and arguments; those given take their place."""
+    if not kind_of(formula):
+        return new_request(function, parse_formula(formula), **arguments)
+    fit = unwrap(cast(FittedModel, formula), f"{function.replace('.', '_')} of a fit")
+    changed = {name: value for name, value in arguments.items() if not _is_default(name, value)}
+    if "data" not in changed:
+        fit.rows(f"{function.replace('.', '_')} of a fit")
+    return changed_request(replace(fit.request, function=function, fit_name=None), fit.terms.formula, changed)
+
+
+def _is_default(name: str, value: Any) -> bool:
+    return value is None or (np.isscalar(value) and value == DEFAULTS[name])

@@ -9,6 +9,7 @@ import pandas as pd
 
 from lmpy.anova_tables import compare
 from lmpy.anova_tables.compare import SumsType
+from lmpy.anova_tables.wald import wald_anova
 from lmpy.fitting.kinds import LINEAR, FittedModel
 from lmpy.inference import cases, likelihood
 from lmpy.inference.coefficients import Covariance
@@ -196,4 +197,6 @@ class LinearModel(Model, HasDesign, HasEstimates, HasInfluence, HasSelection, Re
         >>> list(lm("mpg ~ wt + hp", dataset("mtcars")).anova().to_frame().index)
         ['wt', 'hp', 'Residuals']
         """
-        return compare.anova([self, *others], type, test, vcov)
+        if vcov is not None:
+            return wald_anova(self, others, type, test, vcov)
+        return compare.anova([self, *others], type, test, None)

@@ -16,11 +16,11 @@ from lmpy.components.ridge import RidgePenalties, generalised_cv, suggested_pena
 from lmpy.components.shrinkage import Directions
 from lmpy.design.coding import Design
 from lmpy.errors import LmpyError
-from lmpy.fitting.arguments import NaAction, new_request
-from lmpy.fitting.kinds import RIDGE
+from lmpy.fitting.arguments import NaAction
+from lmpy.fitting.kinds import RIDGE, FittedModel
 from lmpy.fitting.least_squares import fit_model
 from lmpy.fitting.request import Request
-from lmpy.formula.terms import parse_formula
+from lmpy.fitting.submodels import request_for
 from lmpy.inference.paths import finite_numbers, predict_path
 from lmpy.labelled import labelled_series, text_index
 from lmpy.models.base import Model
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 
 def lm_ridge(
-    formula: str,
+    formula: str | FittedModel,
     data: Any = None,
     *,
     lambdas: ArrayLike = 0,
@@ -48,13 +48,14 @@ def lm_ridge(
     """MASS's `lm.ridge`: the ridge regression of `formula` under each penalty in `lambdas`.
 
     The penalty is on the slopes of predictors that are centred, and scaled to a mean square of one. `data`,
-    `subset`, `na_action`, `contrasts`, `offset` and `env` are as for `lm`.
+    `subset`, `na_action`, `contrasts`, `offset` and `env` are as for `lm`. A linear model in the formula's place
+    brings its own.
 
     >>> lm_ridge("mpg ~ .", dataset("mtcars"), lambdas=range(31)).best
     15.0
     """
     arguments = {"subset": subset, "na_action": na_action, "contrasts": contrasts, "offset": offset, "env": env}
-    return build_ridge(_penalties(lambdas), new_request("lm.ridge", parse_formula(formula), data=data, **arguments))
+    return build_ridge(_penalties(lambdas), request_for("lm.ridge", formula, data=data, **arguments))
 
 
 def _penalties(lambdas: ArrayLike) -> Array:
