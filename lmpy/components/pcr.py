@@ -22,6 +22,7 @@ from lmpy.fitting.request import Request
 from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import Formula
 from lmpy.formula.tree import Name, joined
+from lmpy.inference.summary import deleted_rows
 from lmpy.labelled import labelled_frame, text_index
 from lmpy.linalg.solve import norm
 from lmpy.printing.numbers import count, format_numbers
@@ -72,7 +73,7 @@ def explained_variance(fit: Fit, directions: Directions, most: int) -> Explained
     total = np.hypot(norm(effects), directions.residual_norm)
     percent = 100 * np.square([lengths / norm(lengths), effects / total]).cumsum(axis=1)[:, :most]
     table = labelled_frame(percent, ["X", fit.response_name], [f"{j + 1} comps" for j in range(most)])
-    return ExplainedVariance(table, fit.n, len(directions.scales))
+    return ExplainedVariance(table, fit.n, len(directions.scales), deleted_rows(fit))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -86,6 +87,7 @@ class ExplainedVariance(Result):
     _table: pd.DataFrame
     _rows: int
     _predictors: int
+    _deleted: list[str]
 
     def to_frame(self) -> pd.DataFrame:
         """A row for the predictors (X) and one for the response, and a column for each number of components.
@@ -122,4 +124,5 @@ class ExplainedVariance(Result):
             Line("Number of components considered: ", count(len(columns))),
             Heading("TRAINING: % variance explained"),
             Table(list(self._table.index), columns, gap=2),
+            *([Line("(", *self._deleted, ")")] if self._deleted else []),
         ]
