@@ -22,7 +22,7 @@ from lmpy.fitting.request import Request
 from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import Formula
 from lmpy.formula.tree import Name, joined
-from lmpy.inference.summary import deleted_rows
+from lmpy.inference.fit_summary import deleted_rows
 from lmpy.labelled import labelled_frame, text_index
 from lmpy.linalg.solve import norm
 from lmpy.printing.numbers import count, format_numbers
