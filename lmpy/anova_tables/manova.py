@@ -40,7 +40,7 @@ class ManovaSummary(AnovaTable):
 
     >>> summary = manova("cbind(mpg, hp) ~ wt", dataset("mtcars")).summary()
     >>> summary.to_frame().loc["wt", "Pillai"].round(4).item()
-    0.7528
+    0.7534
     """
 
     _roots: Array

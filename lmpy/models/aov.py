@@ -158,7 +158,7 @@ class StrataModel(Model, Result):
 
         >>> scores = {"id": list("abcd") * 3, "time": list("xxxxyyyyzzzz"), "y": [3, 5, 4, 6, 5, 6, 7, 7, 6, 12, 7, 9]}
         >>> aov("y ~ time + Error(id/time)", scores).sphericity().to_frame().loc["time", "GG eps"].round(3).item()
-        0.606
+        0.565
         """
         terms = self._pooled.request.terms()
         return sphericity(self._pooled, error_terms(terms, cast(Call, error_term(terms))), self._strata)

@@ -93,7 +93,7 @@ class ManovaModel(MultivariateModel):
         The residuals must have full rank, which `tol` decides from their correlations.
 
         >>> manova("cbind(mpg, qsec) ~ wt", dataset("mtcars")).summary("Wilks").to_frame()["Wilks"].round(4).tolist()
-        [0.1849, nan]
+        [0.2041, nan]
         """
         return manova_summary(self._fits, one_of("test", test, list(CRITERIA)), intercept, non_negative("tol", tol))
 

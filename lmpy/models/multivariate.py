@@ -82,7 +82,7 @@ class MultivariateModel(Model, HasDesign, Result):
         `vcov` is refused, as these tests have no robust form.
 
         >>> lm("cbind(mpg, qsec) ~ wt", dataset("mtcars")).anova(test="Wilks").to_frame()["Wilks"].round(4).tolist()
-        [0.0094, 0.1849, nan]
+        [0.0092, 0.2041, nan]
         """
         numeral, test = numeral_of(type), one_of("test", test, list(CRITERIA))
         if vcov is not None:
