@@ -40,6 +40,8 @@ class Predictor:
     role: Role
     #: Its levels in order, or its mean.
     values: Value
+    #: The range of a numeric column, which sets the step of its trends.
+    span: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,14 +110,10 @@ def _raw_partition(spec: Spec, selection: Selection, scope: Scope) -> RawRows:
 
 
 def _raw(spec: Spec, evaluator: Evaluator, frame: Frame) -> RawRows:
-    terms, columns = spec.design.terms, {}
+    terms = spec.design.terms
     predictors = {*terms.predictors, *terms.offsets}
-    for name in columns_behind(spec, [variable for variable in terms.variables if variable in predictors]):
-        value = frame.values[Name(name)] if Name(name) in frame.values else evaluator.value(Name(name))
-        if len(value) != len(frame.all_labels):
-            raise LmpyError(f"the model does not have one row for each value of '{name}'; make its terms columns")
-        value = value.flat if value.width == 1 else value
-        columns[name] = value if frame.used is None else value.take(frame.used)
+    names = columns_behind(spec, [variable for variable in terms.variables if variable in predictors])
+    columns = columns_in_use(evaluator, frame, names)
     if spec.offset is not None:
         columns[OFFSET_ARGUMENT] = frame[spec.offset].flat
     weights, response = frame.weights, frame[terms.variables[0]]
@@ -124,12 +122,26 @@ def _raw(spec: Spec, evaluator: Evaluator, frame: Frame) -> RawRows:
     return RawRows(columns, weights)
 
 
+def columns_in_use(evaluator: Evaluator, frame: Frame, names: Sequence[str]) -> dict[str, Value]:
+    """Columns of the data as they were given, on the frame's rows in use."""
+    columns = {}
+    for name in names:
+        value = frame.values[Name(name)] if Name(name) in frame.values else evaluator.value(Name(name))
+        if len(value) != len(frame.all_labels):
+            raise LmpyError(f"the model does not have one row for each value of '{name}'; make its terms columns")
+        value = value.flat if value.width == 1 else value
+        columns[name] = value if frame.used is None else value.take(frame.used)
+    return columns
+
+
 class _Look(NamedTuple):
     like: Value
     #: The labels or numbers that occur; None if there are too many to keep.
     distinct: frozenset[str | float] | None
     sums: Array
     rows: int
+    low: float
+    high: float
 
 
 def _look(most_values: Mapping[str, int], rows: RawRows) -> dict[str, _Look]:
@@ -138,13 +150,14 @@ def _look(most_values: Mapping[str, int], rows: RawRows) -> dict[str, _Look]:
         missing = value.missing_rows
         data = value.data[~missing] if missing.any() else value.data
         distinct, sums = None, np.zeros(1)
+        low, high = (float(data.min()), float(data.max())) if data.size else (np.inf, -np.inf)
         if value.is_coded:
             distinct = frozenset(value.levels[code] for code in np.flatnonzero(np.bincount(data)).tolist())
         else:
             sums, most = data.sum(axis=0, keepdims=True, dtype=np.longdouble), most_values.get(name, 2)
             if data.ndim == 1 and len(pd.unique(data[:_FIRST_ROWS])) <= most and len(seen := pd.unique(data)) <= most:
                 distinct = frozenset(seen.tolist())
-        looks[name] = _Look(replace(value, data=value.data[:0].copy()), distinct, sums, len(data))
+        looks[name] = _Look(replace(value, data=value.data[:0].copy()), distinct, sums, len(data), low, high)
     return looks
 
 
@@ -155,20 +168,21 @@ def _merged_looks(
         distinct = None if a.distinct is None or b.distinct is None else a.distinct | b.distinct
         if distinct is not None and not a.like.is_coded and len(distinct) > most_values.get(name, 2):
             distinct = None
-        return _Look(a.like if a.rows else b.like, distinct, a.sums + b.sums, a.rows + b.rows)
+        like = a.like if a.rows else b.like
+        return _Look(like, distinct, a.sums + b.sums, a.rows + b.rows, min(a.low, b.low), max(a.high, b.high))
 
     return {name: merged(name, look, second[name]) for name, look in first.items()}
 
 
 def _predictor(look: _Look, in_factor: bool) -> Predictor:
-    like = look.like
+    like, span = look.like, look.high - look.low
     if look.distinct is None:
         mean = (look.sums / look.rows).astype(float)
         kind = "numeric" if like.kind == "integer" else like.kind
-        return Predictor("binned" if in_factor else "covariate", replace(like, kind=kind, data=mean))
+        return Predictor("binned" if in_factor else "covariate", replace(like, kind=kind, data=mean), span)
     if not like.is_coded:
         role: Role = "factor" if in_factor or like.kind == "logical" else "indicator"
-        return Predictor(role, replace(like, data=np.array(sorted(look.distinct))))
+        return Predictor(role, replace(like, data=np.array(sorted(look.distinct))), span)
     labels = {str(label) for label in look.distinct}
     levels = [level for level in like.levels if level in labels] if like.kind == "factor" else collated(labels)
     return Predictor("factor", replace(like, data=np.arange(len(levels)), levels=tuple(levels), contrast=None))
@@ -190,15 +204,26 @@ def _count(levels: Mapping[str, Value], groups: Sequence[tuple[str, ...]], rows:
 
 def tallied(names: tuple[str, ...], numbers: Sequence[Array], weights: Array | None) -> CellCounts:
     """Add up the weights of the rows that agree in all these level numbers. Rows with a -1 count nowhere."""
-    keys = np.zeros(len(numbers[0]), np.int64)
-    for own in numbers:
-        keys = pd.factorize(keys * (own.max(initial=0) + 2) + own + 1)[0]
-    rows = np.empty(keys.max(initial=-1) + 1, np.intp)
-    rows[keys] = np.arange(len(keys))
+    keys, rows = cell_keys(numbers)
     cells = np.column_stack([own[rows] for own in numbers])
-    order = np.lexsort(cells.T)
-    order = order[(cells[order] >= 0).all(axis=1)]
-    return CellCounts(names, cells[order], np.bincount(keys, weights).astype(float)[order])
+    whole = (cells >= 0).all(axis=1)
+    return CellCounts(names, cells[whole], np.bincount(keys, weights).astype(float)[whole])
+
+
+def cell_keys(numbers: Sequence[Array]) -> tuple[Array, Array]:
+    """Number the combinations that occur, the first column changing fastest. Gives each row's, and a row of each."""
+    keys, count = np.zeros(len(numbers[0]), np.int64), 1
+    for own in numbers:
+        if count > len(keys):
+            distinct, keys = np.unique(keys, return_inverse=True)
+            count = len(distinct)
+        keys, count = keys + count * (own.astype(np.int64) + 1), count * (int(own.max(initial=0)) + 2)
+    if count > MOST_CELLS + len(keys):
+        _, rows, keys = np.unique(keys, return_index=True, return_inverse=True)
+        return keys, rows
+    rows = np.full(count, -1)
+    rows[keys] = np.arange(len(keys))
+    return (np.cumsum(rows >= 0) - 1)[keys], rows[rows >= 0]
 
 
 def _merged_counts(first: tuple[CellCounts, ...], second: tuple[CellCounts, ...]) -> tuple[CellCounts, ...]:

@@ -2,54 +2,61 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Literal, get_args
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import special
 
 from lmpy.arrays import Array
 from lmpy.data.columns import to_value
 from lmpy.errors import LmpyError
 from lmpy.validation import one_of, whole_number
 
-METHODS = ("holm", "hochberg", "hommel", "bonferroni", "BH", "BY", "fdr", "none")
+AdjustMethod = Literal["holm", "hochberg", "hommel", "bonferroni", "BH", "BY", "fdr", "none"]
+METHODS: tuple[AdjustMethod, ...] = get_args(AdjustMethod)
 
 
-def p_adjust(p: Any, method: str = "holm", n: int | None = None) -> pd.Series:
-    """R's `p.adjust`. `method` is holm, hochberg, hommel, bonferroni, BH (or fdr), BY or none.
+def p_adjust(p: ArrayLike, method: AdjustMethod = "holm", n: int | None = None) -> pd.Series:
+    """R's `p.adjust` of the p-values `p`. `method` is holm, hochberg, hommel, bonferroni, BH (or fdr), BY or none.
 
     `n` is the number of comparisons, if more were made than are given. NA stays NA and is not counted.
 
     >>> p_adjust([0.01, 0.04, 0.03], "holm").round(2).tolist()
     [0.03, 0.06, 0.06]
     """
-    method = one_of("method", method, METHODS)
-    values = to_value(p, "p").flat.numbers.copy()
-    if ((values < 0) | (values > 1)).any():
+    method = method if isinstance(method, str) and method in METHODS else one_of("method", method, METHODS)
+    if isinstance(p, list) and all(type(each) is float for each in p):
+        p = np.array(p)
+    is_plain = isinstance(p, np.ndarray) and type(p) is np.ndarray and p.dtype == float
+    values = np.ravel(p, "F") if is_plain else to_value(p, "p").flat.numbers
+    if np.fmin.reduce(values, initial=0) < 0 or np.fmax.reduce(values, initial=1) > 1:
         raise LmpyError("'p' must hold p-values, between 0 and 1")
-    known = np.flatnonzero(~np.isnan(values))
-    comparisons = len(known) if n is None else whole_number("n", n, len(known))
-    if len(known):
-        ascending = known[np.argsort(values[known], kind="stable")]
-        values[ascending] = np.minimum(1, _adjusted(values[ascending], method, comparisons))
-    return pd.Series(values, p.index if isinstance(p, pd.Series) else None)
+    return pd.Series(adjusted(values, method, n), p.index if isinstance(p, pd.Series) else None, copy=False)
 
 
-def _adjusted(p: Array, method: str, n: int) -> Array:
+def adjusted(p: Array, method: AdjustMethod, n: int | None = None) -> Array:
+    known = len(p) - int(np.count_nonzero(np.isnan(p)))
+    n = known if n is None else whole_number("n", n, known)
+    if method in ("none", "bonferroni"):
+        return np.minimum(1, p if method == "none" else n * p)
+    ascending, result = p.argsort()[:known], p.copy()
+    result[ascending] = np.minimum(1, _stepwise(p[ascending], method, n))
+    return result
+
+
+def _stepwise(p: Array, method: AdjustMethod, n: int) -> Array:
     """For p-values in ascending order."""
-    rank = np.arange(1, len(p) + 1)
-    if method == "none":
-        return p
-    if method == "bonferroni":
-        return n * p
-    if method == "holm":
-        return np.maximum.accumulate((n + 1 - rank) * p)
     if method == "hommel":
         return _hommel(np.append(p, np.ones(n - len(p))))[: len(p)]
-    factor = (
-        n + 1 - rank if method == "hochberg" else n / rank * (np.sum(1 / np.arange(1, n + 1)) if method == "BY" else 1)
-    )
-    return np.minimum.accumulate((factor * p)[::-1])[::-1]
+    remaining = np.arange(n, n - len(p), -1.0)
+    if method == "holm":
+        return np.maximum.accumulate(remaining * p)
+    multiplier = remaining if method == "hochberg" else n / (n + 1 - remaining)
+    if method == "BY":
+        multiplier *= special.digamma(n + 1) + np.euler_gamma  # The harmonic number.
+    return np.minimum.accumulate((multiplier * p)[::-1])[::-1]
 
 
 def _hommel(p: Array) -> Array:

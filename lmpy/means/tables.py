@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -51,10 +52,13 @@ def factor_terms(fit: Fit, wanted: str | Sequence[str] | None) -> list[int]:
     numeric = [i for i in chosen if not set(terms[i]) <= set(fit.design.factors)]
     if len(numeric) == len(chosen):
         raise LmpyError("no factors in the fitted model's chosen terms; wrap a numeric code in factor()")
-    if numeric:
-        warn(f"non-factors ignored: {listing(labels[i] for i in numeric)}")
     estimable = set(fit.design.assign[fit.solution.kept] - 1)
     return [i for i in chosen if i not in numeric and i in estimable]
+
+
+def covariate_terms(fit: Fit) -> list[str]:
+    terms = zip(fit.terms.labels, fit.terms.terms, strict=True)
+    return [label for label, term in terms if not set(term) <= fit.design.factors.keys()]
 
 
 @ieee
@@ -73,11 +77,14 @@ def cell_averages(fit: Fit, number: int, means: bool, purpose: str) -> Cells:
 
 
 def model_tables(
-    fit: FittedModel, type: str = "effects", se: bool = False, cterms: str | Sequence[str] | None = None
+    fit: FittedModel,
+    type: Literal["effects", "means"] = "effects",
+    se: bool = False,
+    cterms: str | Sequence[str] | None = None,
 ) -> ModelTables:
-    """R's `model.tables`: the "effects" or "means" of each factor term, or of those in `cterms`.
+    """R's `model.tables`: a table for each factor term of `fit`, or for those in `cterms`.
 
-    `se` adds standard errors, which a balanced design has.
+    `type` chooses effects or means. `se` adds standard errors, which a balanced design has.
 
     >>> tables = model_tables(aov("weight ~ group", dataset("PlantGrowth")), "means")
     >>> tables.tables["group"].round(3).tolist()
@@ -93,6 +100,8 @@ def model_tables(
             raise LmpyError("design is unbalanced so cannot proceed: a term is estimated in more than one stratum")
         variances = {label: residual.squares / (residual.df or np.nan) for label, residual in homes}
     cells = {model.terms.labels[i]: cell_averages(model, i, means, "model_tables") for i in factor_terms(model, cterms)}
+    if cterms is None and (covariates := covariate_terms(model)):
+        warn(f"non-factors ignored: {listing(covariates)}. For means that are adjusted for them, use emmeans()")
     errors = None
     if se and not all(each.balanced for each in cells.values()):
         warn("Design is unbalanced, so there is no one standard error for a table")
@@ -100,7 +109,10 @@ def model_tables(
         warn("SEs for type 'means' are not yet implemented with Error() strata")
     elif se:
         errors = pd.Series(
-            {label: np.sqrt((1 + means) * variances[label] / each.counts.flat[0]) for label, each in cells.items()}
+            {
+                label: np.sqrt((2 if means else 1) * variances[label] / each.counts.flat[0])
+                for label, each in cells.items()
+            }
         )
     solution = model.solution
     grand_mean = float(solution.effects[0, 0] / solution.triangle[0, 0]) if means and model.terms.intercept else None
@@ -140,6 +152,14 @@ class ModelTables(Result):
             for label, cells in self._cells.items()
         }
         return pd.concat(frames)
+
+    def tidy(self) -> pd.DataFrame:
+        """A row for each term and cell, under broom's names.
+
+        >>> list(model_tables(aov("weight ~ group", dataset("PlantGrowth"))).tidy())
+        ['term', 'level', 'estimate', 'n']
+        """
+        return self.to_frame().reset_index().set_axis(["term", "level", "estimate", "n"], axis=1)
 
     def _layout(self) -> list[Part]:
         digits = 4  # Whatever options(digits) says, as in R.

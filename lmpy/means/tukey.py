@@ -5,16 +5,18 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from lmpy.arrays import Array, ieee
-from lmpy.errors import LmpyError
+from lmpy.errors import LmpyError, listing, warn
 from lmpy.fitting.kinds import FittedModel, unwrap
 from lmpy.formula.deparse import quoted_name
-from lmpy.means.tables import Cells, cell_averages, factor_terms
+from lmpy.labelled import labelled_frame
+from lmpy.means.largest_t import error_in_r, studentized_range, tukey_reach
+from lmpy.means.tables import Cells, cell_averages, covariate_terms, factor_terms
 from lmpy.printing.numbers import format_number, format_numbers, format_rounded, with_leeway, with_na
 from lmpy.printing.parts import BLANK, Code, Column, Heading, Line, Part, Table
 from lmpy.printing.result import Result
@@ -24,16 +26,20 @@ from lmpy.validation import probability
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_INTERPOLATION_NODES = 120
+    from lmpy.plots.canvas import Target
+
+_COLUMNS = ("diff", "lwr", "upr", "p adj")
+_MOST_MEANS = 2000
 
 
 @ieee
 def tukey_hsd(
     fit: FittedModel, which: str | Sequence[str] | None = None, *, ordered: bool = False, conf_level: float = 0.95
 ) -> TukeyDifferences:
-    """R's `TukeyHSD`: every difference between the means of each factor term, or of those in `which`.
+    """R's `TukeyHSD`: every difference between the means of each factor term of `fit`, or of those in `which`.
 
-    With `ordered`, levels are sorted by mean so that all differences are positive.
+    With `ordered`, levels are sorted by mean so that all differences are positive. `conf_level` holds for all the
+    intervals of a term at once. The means are not adjusted for covariates; those of `emmeans` are.
 
     >>> differences = tukey_hsd(aov("weight ~ group", dataset("PlantGrowth")))
     >>> differences["group"]["p adj"].round(4).tolist()
@@ -42,47 +48,41 @@ def tukey_hsd(
     model, level = unwrap(fit, "tukey_hsd"), probability("conf_level", conf_level)
     if model.df_residual < 2:
         raise LmpyError("Tukey's intervals need at least 2 residual degrees of freedom")
+    terms = factor_terms(model, which)
+    if covariates := covariate_terms(model):
+        warn(
+            f"non-factors ignored: {listing(covariates)}. These differences are unadjusted for them; "
+            'for adjusted ones, use emmeans(fit, "~ group").pairs()'
+        )
     tables = {
         model.terms.labels[term]: _differences(
             cell_averages(model, term, True, "tukey_hsd"), model.sigma, model.df_residual, level, ordered
         )
-        for term in factor_terms(model, which)
+        for term in terms
     }
     return TukeyDifferences(tables, level, ordered, model.request.call_lines(500), model.df_residual)
 
 
-def _error_in_r(df: int, pairs: int) -> float:
-    """How far R's studentized range was measured to be from scipy's exact one: in p, and relatively in quantiles."""
-    return 1e-3 if df < 5 else 1e-4 if df < 10 or df > 25_000 else 5e-7 if pairs > 20 else 5e-8
-
-
-def _differences(cells: Cells, sigma: float, df: int, level: float, ordered: bool) -> pd.DataFrame:
-    from scipy.stats import studentized_range
-
-    names = np.array([":".join(each[::-1]) for each in itertools.product(*cells.levels[::-1])], object)
+def _differences(cells: Cells, sigma: float, df: int, level: float, ordered: bool) -> Differences:
+    names = [":".join(each[::-1]) for each in itertools.product(*cells.levels[::-1])]
     means, counts = cells.values.ravel("F"), cells.counts.ravel("F")
+    if len(means) > _MOST_MEANS:
+        raise LmpyError(f"'{':'.join(cells.factors)}' has {len(means):,} means, and the limit is {_MOST_MEANS:,}")
     order = np.argsort(means, kind="stable") if ordered else np.arange(len(means))
     first, second = (order[each] for each in np.triu_indices(len(means), 1))
-    difference, error = means[second] - means[first], sigma * np.sqrt((1 / counts[first] + 1 / counts[second]) / 2)
-    reach = studentized_range.ppf(level, len(means), df) * error
-    p = _upper_tail(np.abs(difference) / error, len(means), df)
-    table = {"diff": difference, "lwr": difference - reach, "upr": difference + reach, "p adj": p}
-    return pd.DataFrame(table, names[second] + "-" + names[first])
+    difference, error = means[second] - means[first], sigma * np.sqrt(1 / counts[first] + 1 / counts[second])
+    reach = tukey_reach(len(means), level, df) * error
+    p = studentized_range(len(means)).tail(np.abs(difference) / error, df)
+    labels = [f"{names[j]}-{names[i]}" for i, j in zip(first.tolist(), second.tolist(), strict=True)]
+    return Differences(labels, np.column_stack([difference, difference - reach, difference + reach, p]))
 
 
-def _upper_tail(ranges: Array, groups: int, df: int) -> Array:
-    """scipy integrates afresh for each value, so many values are read off a polynomial through a few."""
-    from scipy.stats import studentized_range
+class Differences(NamedTuple):
+    labels: list[str]
+    numbers: Array
 
-    finite, p = np.isfinite(ranges), np.where(ranges == np.inf, 0, np.nan)
-    if finite.sum() <= _INTERPOLATION_NODES:
-        p[finite] = studentized_range.sf(ranges[finite], groups, df)
-        return p
-    tail = np.polynomial.Chebyshev.interpolate(
-        lambda share: studentized_range.sf(5 * share / (1 - share), groups, df), _INTERPOLATION_NODES, domain=(0, 1)
-    )
-    p[finite] = tail(ranges[finite] / (5 + ranges[finite])).clip(0, 1)
-    return p
+    def frame(self) -> pd.DataFrame:
+        return labelled_frame(self.numbers.copy(), self.labels, _COLUMNS)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -93,44 +93,60 @@ class TukeyDifferences(Result):
     [-0.371, 0.494, 0.865]
     """
 
-    _tables: dict[str, pd.DataFrame]
+    _tables: dict[str, Differences]
     conf_level: float
     _ordered: bool
     _call: list[str]
     _df: int
 
     def __getitem__(self, term: str) -> pd.DataFrame:
-        return self._tables[term].copy()
+        return self._tables[term].frame()
 
     def to_frame(self) -> pd.DataFrame:
         """All the differences, with the term as the index's first level."""
-        return pd.concat(self._tables)
+        return pd.concat(self._frames())
 
-    def plot(self) -> Figure:
-        """The intervals, a panel for each term.
+    def _frames(self) -> dict[str, pd.DataFrame]:
+        return {term: table.frame() for term, table in self._tables.items()}
+
+    def tidy(self) -> pd.DataFrame:
+        """broom's table, with a row for each difference.
+
+        >>> tukey_hsd(aov("weight ~ group", dataset("PlantGrowth"))).tidy()["contrast"].tolist()
+        ['trt1-ctrl', 'trt2-ctrl', 'trt2-trt1']
+        """
+        labels = {
+            "term": [term for term, table in self._tables.items() for _ in table.labels],
+            "contrast": [label for table in self._tables.values() for label in table.labels],
+        }
+        numbers = np.vstack([np.empty((0, 4)), *(table.numbers for table in self._tables.values())]).T
+        columns = dict(zip(("estimate", "conf.low", "conf.high", "adj.p.value"), numbers, strict=True))
+        return pd.DataFrame({**labels, "null.value": 0.0, **columns})
+
+    def plot(self, *, ax: Target = None) -> Figure:
+        """The intervals, a panel for each term. `ax` is your own axes or empty figure to draw on.
 
         >>> figure = tukey_hsd(aov("weight ~ group", dataset("PlantGrowth"))).plot()
         """
         from lmpy.plots.intervals import plot_differences
 
-        return plot_differences(self._tables, self.conf_level)
+        return plot_differences(self._frames(), self.conf_level, ax)
 
     def _layout(self) -> list[Part]:
         parts: list[Part] = [
             Heading("  Tukey multiple comparisons of means"),
             Line("    ", format_number(100 * self.conf_level), "% family-wise confidence level"),
-            *[Line("    factor levels have been ordered")] * self._ordered,
+            *([Line("    factor levels have been ordered")] if self._ordered else []),
             *(BLANK, Code(self._call, "Fit: "), BLANK),
         ]
-        for term, frame in self._tables.items():
-            cells = [format_numbers(with_na(frame[label])) for label in ("diff", "lwr", "upr")]
-            cells.append(format_rounded(with_na(frame["p adj"]), current().digits))
-            error = _error_in_r(self._df, len(frame))
-            margins = [error * (frame["upr"] - frame["diff"]).to_numpy()] * 2 + [error]
-            columns = map(
-                Column,
-                frame.columns,
-                [cells[0], *(with_leeway(*each) for each in zip(cells[1:], [0] * 3, margins, strict=True))],
-            )
-            parts += [Heading(f"${quoted_name(term)}"), Table(list(frame.index), list(columns)), BLANK]
+        for term, table in self._tables.items():
+            difference, lower, upper, p = (with_na(column) for column in table.numbers.T.tolist())
+            error = error_in_r(self._df, len(table.labels))
+            margins = error * (table.numbers[:, 2] - table.numbers[:, 0])
+            cells = [
+                format_numbers(difference),
+                *(with_leeway(format_numbers(limits), 0, margins) for limits in (lower, upper)),
+                with_leeway(format_rounded(p, current().digits), 0, error),
+            ]
+            parts += [Heading(f"${quoted_name(term)}"), Table(table.labels, list(map(Column, _COLUMNS, cells))), BLANK]
         return parts

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,128 +15,146 @@ from matplotlib.patches import Patch
 from lmpy.arrays import Array, ieee
 from lmpy.data.values import Value
 from lmpy.errors import LmpyError, listing
-from lmpy.expressions.evaluate import Evaluator, column_names
+from lmpy.expressions.evaluate import Evaluator
 from lmpy.expressions.functions.factors import sorted_factor
 from lmpy.fitting.fit import Fit
-from lmpy.formula.tree import Name
+from lmpy.fitting.generalised import GlmFit
+from lmpy.fitting.predictors import columns_behind, columns_in_use
+from lmpy.fitting.robust import RlmFit
 from lmpy.inference.coefficients import positions_of
+from lmpy.inference.grid import Grid
 from lmpy.inference.predict import predict
-from lmpy.plots.canvas import ACCENT, PLAIN, legend, name_axes, panels, points
+from lmpy.plots.canvas import ACCENT, PLAIN, Target, legend, name_axes, panels, points
 from lmpy.validation import probability
 
 _GRID_POINTS = 200
 _MOST_LEVELS = 20
+_OPACITIES = {"confidence": 0.3, "prediction": 0.1}
+
+
+@dataclass(frozen=True, eq=False)
+class _Scale:
+    """An x axis of numbers or times."""
+
+    column: Value
+
+    def places(self, rows: Array, dodge: float) -> Any:
+        return self.column.take(rows).to_python()
+
+    def sweep(self, rows: Array, dodge: float) -> tuple[Value, Any]:
+        """The values to predict at, and their places."""
+        numbers = self.column.numbers[rows]
+        values = replace(self.column, data=np.linspace(numbers.min(), numbers.max(), _GRID_POINTS))
+        return values, values.to_python()
+
+    def band(self, axes: Axes, at: Any, lower: Any, upper: Any, **style: Any) -> None:
+        axes.fill_between(at, lower, upper, linewidth=0, **style)
+
+    def curve(self, axes: Axes, at: Any, means: Any, **style: Any) -> Any:
+        return axes.plot(at, means, **style)[0]
+
+
+@dataclass(frozen=True, eq=False)
+class _Levels(_Scale):
+    """An x axis with a place for each level, where groups stand side by side."""
+
+    factor: Value
+
+    def places(self, rows: Array, dodge: float) -> Any:
+        return self.factor.data[rows] + dodge
+
+    def sweep(self, rows: Array, dodge: float) -> tuple[Value, Any]:
+        codes, firsts = np.unique(self.factor.data[rows], return_index=True)
+        return self.column.take(rows[firsts]), codes + dodge
+
+    def band(self, axes: Axes, at: Any, lower: Any, upper: Any, **style: Any) -> None:
+        axes.vlines(at, lower, upper, linewidth=12, **style)
+
+    def curve(self, axes: Axes, at: Any, means: Any, **style: Any) -> Any:
+        used = np.unique(self.factor.data[~self.factor.missing])
+        axes.set_xticks(used, [self.factor.levels[code] for code in used], **PLAIN)
+        return axes.plot(at, means, linestyle="none", marker="_", markersize=18, markeredgewidth=2, **style)[0]
 
 
 @ieee
-def plot_fit(fit: Fit, x: str | None, by: str | None, level: float) -> Figure:
-    cases, columns = fit.cases("plot_fit"), _predictor_columns(fit)
+def plot_fit(fit: Fit, x: str | None, by: str | None, level: float, ax: Target = None) -> Figure:
+    percent, cases = f"{100 * probability('level', level):g}%", fit.cases("plot_fit")
+    columns = _columns(fit)
+    x = _x_column(columns, x, by)
+    axis, groups, bands = _axis(fit, x, columns[x]), _groups(columns, x, by), _bands(fit)
+    held = {name: _typical(value) for name, value in columns.items() if name not in (x, by)}
+    figure, (axes,) = panels(1, 7.4, 4.4, ax=ax)
+    handles = []
+    for number, rows in enumerate(groups.values()):
+        colour, dodge = f"C{number}" if by else ACCENT, 0.5 * (number - (len(groups) - 1) / 2) / len(groups)
+        points(axes, axis.places(rows, dodge), cases.response[rows], colour if by else "0.35")
+        values, at = axis.sweep(rows, dodge)
+        newdata = Grid.crossing({**held, x: values} | ({by: columns[by].take(rows[:1])} if by else {}), [x]).newdata()
+        for band in bands:
+            table = predict(fit, newdata, interval=band, level=level, type="response")
+            axis.band(axes, at, table["lwr"], table["upr"], color=colour, alpha=_OPACITIES[band], gid=band)
+        handles.append(axis.curve(axes, at, table["fit"], color=colour, gid="fit"))
+    handles += [Patch(color="0.3" if by else ACCENT, alpha=_OPACITIES[band], linewidth=0) for band in bands]
+    legend(axes, handles, [*groups, *(f"{percent} {band}" for band in bands)])
+    name_axes(axes, _title(held), x, fit.response_name)
+    return figure
+
+
+def _columns(fit: Fit) -> dict[str, Value]:
+    names = columns_behind(fit.spec, fit.spec.inputs)
+    columns = columns_in_use(Evaluator(fit.request.scope), fit.cases("plot_fit").frame, names)
+    if any(value.width > 1 for value in columns.values()):
+        raise LmpyError("plot_fit needs a model of single columns, with one value for each row of the data")
+    return columns
+
+
+def _x_column(columns: Mapping[str, Value], x: str | None, by: str | None) -> str:
     if x is None and len(others := [name for name in columns if name != by]) == 1:
         x = others[0]
     if x is None or x == by:
         raise LmpyError(f"name the column for the x axis; the model's are: {listing(columns, 10) or 'none'}")
     positions_of([x] if by is None else [x, by], list(columns), "predictor column")
-    groups = np.zeros(len(cases.frame), int) if by is None else _levels(columns[by]).data
-    distinct = np.unique(groups[groups >= 0])
-    if len(distinct) > _MOST_LEVELS:
-        raise LmpyError(f"'{by}' has {len(distinct):,} values; `by` draws {_MOST_LEVELS} curves at most")
-    discrete = columns[x].is_categorical or _is_made_a_factor(fit, x, columns[x])
-    places = _levels(columns[x]).data if discrete else columns[x].to_python()
-    figure, (axes,) = panels(1, 7.4, 4.4)
-    handles, labels = [], []
-    for number, group in enumerate(distinct):
-        rows = np.flatnonzero((groups == group) & ~columns[x].missing)
-        colour = ACCENT if by is None else f"C{number}"
-        grid = _grid(columns[x], rows, places if discrete else None)
-        held = {
-            name: value.take(np.full(len(grid), rows[0] if name == by else _typical_row(value)))
-            for name, value in columns.items()
-        }
-        newdata = pd.DataFrame({name: value.to_python() for name, value in (held | {x: grid}).items()})
-        dodge = 0.5 * (number - (len(distinct) - 1) / 2) / len(distinct)
-        points(
-            axes,
-            places[rows] + dodge if discrete else places[rows],
-            cases.response[rows],
-            "0.35" if by is None else colour,
-        )
-        at = np.unique(places[rows]) + dodge if discrete else grid.to_python()
-        handles.append(_draw_curve(axes, fit, newdata, at, level, colour, discrete))
-        labels.append("fit" if by is None else f"{by} = {_levels(columns[by]).levels[group]}")
-    percent = f"{100 * probability('level', level):g}%"
-    bands = _bands(fit)
-    handles += [Patch(color=ACCENT if by is None else "0.3", alpha=alpha, linewidth=0) for _, alpha in bands]
-    legend(axes, handles, labels + [f"{percent} {name}" for name, _ in bands])
-    if discrete:
-        axes.set_xticks(
-            np.unique(places[places >= 0]),
-            [_levels(columns[x]).levels[i] for i in np.unique(places[places >= 0])],
-            **PLAIN,
-        )
-    fixed = [
-        f"{name} = {value.take(np.array([_typical_row(value)])).strings()[0]}"
-        for name, value in columns.items()
-        if name not in (x, by)
-    ]
-    name_axes(axes, f"at {listing(fixed, 4)}" if fixed else "", x, fit.response_name)
-    return figure
+    return x
 
 
-def _predictor_columns(fit: Fit) -> dict[str, Value]:
-    """The data's own columns behind the terms and offsets, on the rows in use."""
-    frame, evaluator = fit.cases("plot_fit").frame, Evaluator(fit.request.scope)
-    nodes = [
-        *fit.terms.predictors,
-        *fit.terms.offsets,
-        *filter(None, [frame.selection.offset]),
-    ]
-    names = [name for node in nodes for name in column_names(node) if name in fit.spec.learned.columns]
-    columns = {name: evaluator.value(Name(name)) for name in names}
-    if len(frame.all_labels) != len(fit.request.scope.data) or any(value.width > 1 for value in columns.values()):
-        raise LmpyError("plot_fit needs a model of single columns, with one value for each row of the data")
-    return {name: value.flat if frame.used is None else value.flat.take(frame.used) for name, value in columns.items()}
+def _axis(fit: Fit, name: str, column: Value) -> _Scale:
+    """Numbers count as levels under `factor(x)` or the like, where only their own values can be predicted."""
+    factors = [factor for node, factor in fit.design.factors.items() if name in columns_behind(fit.spec, [node])]
+    is_made_a_factor = any(len(pd.unique(column.data)) <= max(_MOST_LEVELS, len(each.levels)) for each in factors)
+    return _Levels(column, _as_factor(column)) if column.is_categorical or is_made_a_factor else _Scale(column)
 
 
-def _levels(value: Value) -> Value:
+def _as_factor(value: Value) -> Value:
     return value if value.kind == "factor" else sorted_factor(value)
 
 
-def _is_made_a_factor(fit: Fit, name: str, value: Value) -> bool:
-    """Whether a numeric column enters as `factor(x)` or the like, so that only its own values can be predicted."""
-    in_factor = [factor for variable, factor in fit.design.factors.items() if name in column_names(variable)]
-    return any(len(pd.unique(value.data)) <= max(_MOST_LEVELS, len(factor.levels)) for factor in in_factor)
+def _groups(columns: Mapping[str, Value], x: str, by: str | None) -> dict[str, Array]:
+    """The rows of each curve, under its name in the legend."""
+    known = ~columns[x].missing
+    if by is None:
+        return {"fit": np.flatnonzero(known)}
+    factor = _as_factor(columns[by])
+    codes = np.unique(factor.data[known & ~factor.missing])
+    if len(codes) > _MOST_LEVELS:
+        raise LmpyError(f"'{by}' has {len(codes):,} values; `by` draws {_MOST_LEVELS} curves at most")
+    return {f"{by} = {factor.levels[code]}": np.flatnonzero(known & (factor.data == code)) for code in codes}
 
 
-def _typical_row(value: Value) -> int:
-    """A row with the commonest level or the lower median: a value that occurs, so any term can take it."""
-    known = np.flatnonzero(~value.missing)
-    data = value.data[known]
-    if value.is_categorical:
-        return int(known[(data == np.bincount(data.astype(int)).argmax()).argmax()])
-    return int(known[np.argpartition(data, (len(data) - 1) // 2)[(len(data) - 1) // 2]])
+def _typical(value: Value) -> Value:
+    """The commonest level or the lower median: a value that occurs, so any term can take it."""
+    data = value.data[~value.missing]
+    middle = (len(data) - 1) // 2
+    typical = np.bincount(data.astype(int)).argmax() if value.is_categorical else np.partition(data, middle)[middle]
+    return value.take(np.flatnonzero(value.data == typical)[:1])
 
 
-def _grid(value: Value, rows: Array, codes: Array | None) -> Value:
-    if codes is not None:
-        return value.take(rows[np.unique(codes[rows], return_index=True)[1]])
-    return replace(value, data=np.linspace(value.numbers[rows].min(), value.numbers[rows].max(), _GRID_POINTS))
-
-
-def _bands(fit: Fit) -> list[tuple[str, float]]:
-    """Each band and its opacity. A prediction band needs the variance of new rows, which given weights leave open."""
+def _bands(fit: Fit) -> list[str]:
+    """A prediction band needs normal errors and the variance of new rows, which given weights leave open."""
     model = fit.variance_model
-    estimated = model is not None and set(_predictor_columns(model)) <= set(_predictor_columns(fit))
-    return [("confidence", 0.3)] + [("prediction", 0.1)] * (estimated or fit.request.selection.weights is None)
+    estimated = model is not None and set(model.spec.input_columns) <= set(fit.spec.input_columns)
+    predicts_rows = not isinstance(fit, GlmFit | RlmFit) and (estimated or fit.request.selection.weights is None)
+    return ["confidence", "prediction"] if predicts_rows else ["confidence"]
 
 
-def _draw_curve(axes: Axes, fit: Fit, newdata: pd.DataFrame, at: Any, level: float, colour: str, discrete: bool) -> Any:
-    for interval, alpha in _bands(fit):
-        table = predict(fit, newdata, interval=interval, level=level)
-        if discrete:
-            axes.vlines(at, table["lwr"], table["upr"], color=colour, alpha=alpha, linewidth=12, gid=interval)
-        else:
-            axes.fill_between(at, table["lwr"], table["upr"], color=colour, alpha=alpha, linewidth=0, gid=interval)
-    style: dict[str, Any] = (
-        {"linestyle": "none", "marker": "_", "markersize": 18, "markeredgewidth": 2} if discrete else {}
-    )
-    return axes.plot(at, table["fit"], color=colour, gid="fit", **style)[0]
+def _title(held: Mapping[str, Value]) -> str:
+    return f"at {listing([f'{name} = {value.strings()[0]}' for name, value in held.items()], 4)}" if held else ""

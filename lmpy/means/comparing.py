@@ -1,0 +1,118 @@
+"""Contrasts among the rows of a report, and the letters that sum up their pairwise tests."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from lmpy.arrays import Array
+from lmpy.data.values import Value
+from lmpy.errors import LmpyError
+from lmpy.inference.grid import Grid
+from lmpy.means.averaging import MOST_NUMBERS
+from lmpy.means.contrasts import Method, Reference, contrast_family, family_name, mean_labels
+from lmpy.means.letters import letter_groups, spelled
+from lmpy.means.multiplicity import Adjustment, adjustment
+from lmpy.means.reference import known_column
+from lmpy.means.report import Report
+from lmpy.printing.numbers import as_character
+
+BIAS_NOTE = "Warning: EMMs are biased unless design is perfectly balanced"
+
+
+def regrouped(report: Report, by: str | Sequence[str] | None) -> Report:
+    if by is None:
+        return report
+    names = by if isinstance(by, list | tuple) else [by]
+    chosen = tuple(dict.fromkeys(known_column(name, report.grid.levels, "these results") for name in names))
+    if set(chosen) == set(report.by):
+        return replace(report, by=chosen)
+    adjust = adjustment(report.adjust, False)
+    return replace(report, by=chosen, pairwise=False, adjust=adjust)
+
+
+def compared_columns(report: Report) -> list[str]:
+    return [name for name in report.grid.levels if name not in report.by]
+
+
+def contrasted(report: Report, method: Method, ref: Reference, reverse: bool, adjust: Adjustment | None) -> Report:
+    names, groups = compared_columns(report), report.grid.groups(report.by)
+    pairwise = family_name(method) in ("pairwise", "revpairwise")
+    count = sum(len(rows) * (len(rows) - 1) // 2 if pairwise else len(rows) for rows in groups)
+    if count * max(report.numbers.width, *map(len, groups)) > MOST_NUMBERS:
+        raise LmpyError(
+            f"{count:,} contrasts are too many to hold; compare within families, or choose levels with `at`"
+        )
+    labels, prefix = mean_labels(report.grid, names), names[0] if names else ""
+    families = [contrast_family(method, [labels[row] for row in rows], ref, reverse, prefix) for rows in groups]
+    if not any(family.names for family in families):
+        raise LmpyError("there is nothing to compare: each family has only one mean")
+    weights = [family.weights for family in families]
+    sum_to_zero = all((np.abs(own.sum(axis=1)) <= 1e-6 * np.abs(own).sum(axis=1)).all() for own in weights)
+    report = _on_contrast_scale(report, sum_to_zero)
+    titles = [name.replace(" - ", " / ") if report.undone else name for family in families for name in family.names]
+    usual = next(family.adjust for family in families if family.names)
+    return replace(
+        report,
+        grid=_contrast_grid(report, np.repeat([rows[0] for rows in groups], list(map(len, weights))), titles),
+        numbers=report.numbers.combined(groups, weights),
+        heading="estimate",
+        intervals=False,
+        tests=True,
+        null=0,
+        adjust=adjustment(usual if adjust is None else adjust, pairwise),
+        pairwise=pairwise,
+        means_compared=max(map(len, groups)),
+    )
+
+
+def _on_contrast_scale(report: Report, sum_to_zero: bool) -> Report:
+    scale, notes = report.scale, tuple(note for note in report.notes if note != BIAS_NOTE)
+    if scale is None:
+        return replace(report, notes=notes)
+    if scale.of_contrasts and sum_to_zero:
+        ratios = scale.of_contrasts
+        return replace(report, notes=notes, scale=replace(ratios, of_contrasts=ratios))
+    note = (
+        f"Note: contrasts are still on the {scale.contrast_name} scale. Consider using\n"
+        "      regrid() if you want contrasts of back-transformed estimates."
+    )
+    return replace(report, notes=(*notes, note), scale=None)
+
+
+def _contrast_grid(report: Report, rows: Array, titles: list[str]) -> Grid:
+    kept, name = report.grid.take(rows).only(report.by), "contrast"
+    while name in report.by:
+        name += "1"
+    places = {title: place for place, title in enumerate(dict.fromkeys(titles))}
+    levels = Value("factor", np.arange(len(places)), tuple(places))
+    return Grid(
+        {name: levels, **kept.levels}, {name: np.array([places[each] for each in titles]), **kept.numbers}, len(rows)
+    )
+
+
+def lettered(
+    report: Report, alpha: float, adjust: Adjustment | None, sort: bool
+) -> tuple[Report, list[str], list[str]]:
+    """The report in the order of its letters, each row's letters, and the notes on how they were found."""
+    groups, estimates = report.grid.groups(report.by), next(iter(report.columns.values()))
+    order = np.concatenate([rows[np.argsort(estimates[rows], kind="stable")] if sort else rows for rows in groups])
+    report = replace(report, grid=report.grid.take(order), numbers=report.numbers.take(order))
+    pairs = contrasted(report, "pairwise", None, False, adjust)
+    differ, start, letters = pairs.columns["p.value"] < alpha, 0, []
+    for rows in report.grid.groups(report.by):
+        first, second = np.triu_indices(len(rows), 1)
+        alike = np.outer(*[report.numbers.estimable[rows]] * 2)
+        apart = differ[start : (start := start + len(first))]
+        alike[first[apart], second[apart]] = alike[second[apart], first[apart]] = False
+        letters += spelled(letter_groups(alike))
+    notes = [
+        *pairs.test_notes(),
+        f"significance level used: alpha = {as_character(alpha)}",
+        "NOTE: If two or more means share the same grouping symbol,\n"
+        "      then we cannot show them to be different.\n"
+        "      But we also did not show them to be the same.",
+    ]
+    return report, letters, notes

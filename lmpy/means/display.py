@@ -1,0 +1,89 @@
+"""How emmeans prints a table: as many digits as its standard errors call for, and a block for each family."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from lmpy.arrays import Array, ieee
+from lmpy.data.values import Value
+from lmpy.inference.grid import Grid
+from lmpy.printing.numbers import Printed, format_numbers, format_zapped, round_half_even, signif, with_leeway, with_na
+from lmpy.printing.parts import BLANK, Column, Heading, Part, Table
+from lmpy.printing.text import display_width
+from lmpy.settings import current
+
+_LEAST_DIGITS = 3
+
+
+def table_parts(
+    grid: Grid, by: Sequence[str], numbers: Mapping[str, Array], margins: Mapping[str, Array], letters: Sequence[str]
+) -> list[Part]:
+    """`numbers` starts with the estimates, their errors and their df; `margins` say how roughly R computes some."""
+    estimates, errors = list(numbers.values())[:2]
+    errors = np.array([signif(error, 3) if math.isfinite(error) else error for error in errors.tolist()])
+    digits, missing = _digits(estimates, errors), np.isnan(estimates)
+    labels = {name: _label_column(name, grid.column(name), digits) for name in grid.levels}
+    columns = [column for name, column in labels.items() if name not in by]
+    for place, (name, values) in enumerate(numbers.items()):
+        if name == "p.value":
+            cells = [
+                Printed("NA" if math.isnan(p) else "<0.0001" if p < 1e-4 else f"{p:.4f}", p) for p in values.tolist()
+            ]
+        elif name in ("t.ratio", "z.ratio"):
+            cells = _statistics(values, missing)
+        else:
+            shown = format_zapped(
+                with_na(errors if place == 1 else values.round(2) if place == 2 else values), current().digits, digits
+            )
+            cells = [Printed(cell, value, cell.noise) for cell, value in zip(shown, values.tolist(), strict=True)]
+        if place == 0:
+            cells = [Printed("nonEst") if absent else cell for cell, absent in zip(cells, missing, strict=True)]
+        if name in margins:
+            cells = with_leeway(cells, [cell.noise for cell in cells], margins[name])
+        columns.append(Column(name, cells))
+    if letters:
+        columns.append(Column(".group", [f" {each}" for each in letters], left=True))
+    columns = [_evened(column) for column in columns]
+    parts: list[Part] = []
+    for rows in grid.groups(by):
+        if by:
+            parts.append(Heading(", ".join(f"{name} = {labels[name].cells[rows[0]]}" for name in by) + ":"))
+        own = [Column(column.label, [column.cells[row] for row in rows.tolist()], column.left) for column in columns]
+        parts += [Table([""] * len(rows), own), BLANK]
+    return parts
+
+
+@ieee
+def _digits(estimates: Array, errors: Array) -> int:
+    """Enough to tell apart the ends of each estimate plus or minus two errors, unless those all but agree."""
+    ratios = (np.abs(estimates) + 2 * errors) / (4 * errors)
+    return max(_LEAST_DIGITS, int(np.log10(ratios[ratios < 2e8].max(initial=1)) + 2.01))
+
+
+def _label_column(name: str, value: Value, digits: int) -> Column:
+    if value.kind in ("numeric", "integer"):
+        return Column(name, format_zapped(value.numbers.tolist(), current().digits, digits))
+    labels = [str(label) for label in value.strings()]
+    if value.kind == "logical":
+        labels = [label.rjust(max(map(len, labels))) for label in labels]
+    return Column(name, labels, left=True)
+
+
+def _statistics(values: Array, missing: Array) -> list[Printed]:
+    """Three decimals, of which the largest may leave some zero."""
+    largest = np.abs(values[~np.isnan(values)]).max(initial=0) or 1
+    decimals = math.floor(max(0, current().digits - math.log10(largest) + 0.5))
+    rounded = round_half_even(round_half_even(values, decimals), 3)
+    return [
+        Printed(f"{shown + 0.0:.3f}", value) if math.isfinite(value) else format_numbers([None if absent else value])[0]
+        for value, shown, absent in zip(values.tolist(), rounded.tolist(), missing.tolist(), strict=True)
+    ]
+
+
+def _evened(column: Column) -> Column:
+    """The heading, padded so that the column has one width in all families."""
+    fill = " " * (max(map(display_width, column.cells)) - display_width(column.label))
+    return Column(column.label + fill if column.left else fill + column.label, column.cells, column.left)

@@ -1,0 +1,90 @@
+"""The numbers of `response ~ group`, split into their groups."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from lmpy.anova_tables.sums import Source, f_tests
+from lmpy.arrays import Array
+from lmpy.design.frame import build_frame
+from lmpy.design.survey import check_types, survey
+from lmpy.errors import LmpyError
+from lmpy.expressions.evaluate import Evaluator
+from lmpy.expressions.functions.factors import sorted_factor
+from lmpy.fitting.arguments import new_request
+from lmpy.fitting.predictors import cell_keys
+from lmpy.formula.deparse import column_label, deparse
+from lmpy.formula.terms import Terms, parse_formula
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    terms: Terms
+    labels: list[str]
+    values: Array
+    #: Each value's group.
+    members: Array
+    dropped_rows: bool
+
+    @cached_property
+    def sizes(self) -> Array:
+        return np.bincount(self.members)
+
+    @cached_property
+    def means(self) -> Array:
+        rough = np.bincount(self.members, self.values) / self.sizes
+        return np.asarray(rough + np.bincount(self.members, self.values - rough[self.members]) / self.sizes)
+
+    @cached_property
+    def squares(self) -> Array:
+        return np.bincount(self.members, np.square(self.values - self.means[self.members]))
+
+    def samples(self) -> list[Array]:
+        """Each group's values, in the order of the rows."""
+        order = np.argsort(self.members.astype(np.min_scalar_type(len(self.labels))), kind="stable")
+        ordered, ends = self.values[order], np.cumsum(self.sizes).tolist()
+        return [ordered[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+
+    def variances(self) -> Array:
+        if self.sizes.min() < 2:
+            lone = self.labels[self.sizes.argmin()]
+            raise LmpyError(
+                f"not enough observations: there must be at least 2 observations in each group, and {lone!r} has 1"
+            )
+        variances: Array = self.squares / (self.sizes - 1)
+        return variances
+
+    def name(self, joint: str) -> str:
+        return f"{column_label(self.terms.variables[0])} {joint} {deparse(self.terms.formula.right)}"
+
+    def f_test(self) -> dict[str, list[Any]]:
+        between = self.sizes @ (self.means - self.sizes @ self.means / len(self.values)) ** 2
+        count = len(self.labels)
+        return f_tests([Source("", count - 1, between)], Source("", len(self.values) - count, self.squares.sum()))
+
+
+def read_groups(purpose: str, formula: str, data: Any, subset: Any, least: int = 2) -> Groups:
+    """Several variables on the right are crossed, and numbers count as labels."""
+    request = new_request(purpose, parse_formula(formula), data=data, subset=subset)
+    if request.scope.partitions is not None:
+        raise LmpyError(f"{purpose} needs the data in memory; pass data.compute()")
+    terms = request.terms()
+    frame = build_frame(Evaluator(request.scope), terms.variables, request.selection)
+    check_types(terms, frame)
+    response, *groupings = (frame[variable] for variable in terms.variables)
+    if (least > 1 and not groupings) or any(each.width > 1 for each in (response, *groupings)):
+        raise LmpyError("'formula' should be of the form response ~ group")
+    values = response.flat.numbers
+    if not np.isfinite(values.sum()):
+        survey(terms, frame)  # It names the infinite row.
+    factors = [each if each.kind == "factor" else sorted_factor(each.flat) for each in groupings]
+    members, rows = cell_keys([each.data for each in factors] or [np.zeros(len(values), np.intp)])
+    if len(rows) < least:
+        cause = "all observations are in the same group" if len(rows) else "no row is complete"
+        raise LmpyError(f"not enough groups: {cause}")
+    labels = [".".join(each.levels[each.data[row]] for each in factors) for row in rows.tolist()]
+    return Groups(terms, labels, values, members, frame.missing_count > 0)

@@ -1,0 +1,150 @@
+"""The scale that a model is linear on, and the way back from it to the response."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from lmpy.arrays import Array, ieee
+from lmpy.expressions.learned import Scaling
+from lmpy.fitting.fit import Fit
+from lmpy.fitting.generalised import GlmFit
+from lmpy.fitting.links import IDENTITY
+from lmpy.formula.deparse import deparse
+from lmpy.formula.tree import Argument, Call, Chain, Name, Node, Number, Parens, walk
+from lmpy.printing.numbers import as_character, signif
+
+
+class Step(NamedTuple):
+    """One function to undo, with its derivative, on the interval where it has an inverse."""
+
+    inverse: Callable[[Array], Array]
+    slope: Callable[[Array], Array]
+    low: float = -np.inf
+    high: float = np.inf
+
+
+def _line(slope: float, intercept: float = 0) -> Step:
+    return Step(partial(np.polyval, [slope, intercept]), partial(np.polyval, [slope]))
+
+
+def _power(exponent: float, factor: float, x: Array) -> Array:
+    return np.asarray(factor * x**exponent)
+
+
+def _power_step(exponent: float, low: float = 0) -> Step:
+    return Step(partial(_power, exponent, 1), partial(_power, exponent - 1, exponent), low)
+
+
+_EXP = Step(np.exp, np.exp)
+_LOG_BASES = {"log": np.e, "log10": 10, "log2": 2}
+_STEPS: dict[str, tuple[Step, ...]] = {
+    "identity": (),
+    "log": (_EXP,),
+    "log1p": (Step(np.expm1, np.exp),),
+    "exp": (Step(np.log, np.reciprocal, 0),),
+    "sqrt": (_power_step(2),),
+    "inverse": (_power_step(-1),),
+    "1/mu^2": (_power_step(-0.5),),
+    "asin.sqrt": (Step(np.sin, np.cos, 0, np.pi / 2), _power_step(2)),
+}
+
+
+@dataclass(frozen=True)
+class Scale:
+    #: What the notes call it: before it is undone, after, and for contrasts that stay on it.
+    name: str
+    undone_name: str
+    contrast_name: str
+    #: None if lmpy does not know the way back.
+    steps: tuple[Step, ...] | None
+    #: The heading of estimates on the response scale.
+    heading: str = "response"
+    #: The scale of a contrast whose weights add to zero, if that can be undone too.
+    of_contrasts: Scale | None = None
+
+    @ieee
+    def undo(self, values: Array) -> tuple[Array, Array]:
+        """The values on the response scale, and the slope of that map."""
+        slopes = np.ones(values.shape)
+        for step in self.steps or ():
+            values = np.clip(values, step.low, step.high)
+            values, slopes = step.inverse(values), slopes * step.slope(values)
+        return values, slopes
+
+
+def _named(name: str, steps: tuple[Step, ...] | None, of_contrasts: Scale | None = None) -> Scale:
+    return Scale(name, name, name, steps, of_contrasts=of_contrasts)
+
+
+def _ratios(name: str, log_base: float = 1, heading: str = "ratio") -> Scale:
+    return Scale(name, name, name, (_line(log_base), _EXP), heading)
+
+
+def scale_of(fit: Fit, means: Array) -> Scale | None:
+    link, inner = _of_link(fit, means), _of_response(fit, fit.terms.variables[0])
+    if link is None or inner is None or link.steps is None:
+        return link or inner
+    if inner.steps is None or not inner.steps:
+        return link
+    both = f"{inner.name}[{link.name}]"
+    of_contrasts = _ratios(both, 2) if (inner.name, link.name) == ("sqrt", "log") else None
+    return replace(link, undone_name=both, steps=link.steps + inner.steps, of_contrasts=of_contrasts)
+
+
+def _of_link(fit: Fit, means: Array) -> Scale | None:
+    link = fit.estimates.link
+    if link.name == IDENTITY.name:
+        return None
+    steps = _STEPS.get(link.name, (Step(link.inverse, link.slope),))
+    if link.name == "inverse" and (means < 0).any():
+        steps = (_power_step(-1, -np.inf),)
+    of_contrasts = {"log": _ratios("log"), "logit": _ratios("log odds ratio", heading="odds.ratio")}.get(link.name)
+    family = fit.family.family if isinstance(fit, GlmFit) else ""
+    heading = {"binomial": "prob", "poisson": "rate"}.get(family.removeprefix("quasi"), "response")
+    return replace(_named(link.name, steps, of_contrasts), heading=heading)
+
+
+def _of_response(fit: Fit, node: Node) -> Scale | None:
+    match node:
+        case Parens(inner):
+            return _of_response(fit, inner)
+        case Chain(("*",), (Number(factor), Call() as call)) if (own := _of_call(fit, call)) and own.steps and factor:
+            return _named(f"{as_character(factor)}*{own.name}", (_line(1 / factor), *own.steps))
+        case Call():
+            return _of_call(fit, node)
+    transformed = any(isinstance(each, Call) and _of_call(fit, each) for each in walk(node))
+    return _named(deparse(node), None) if transformed else None
+
+
+def _of_call(fit: Fit, call: Call) -> Scale | None:
+    name, (first, *others) = call.function, call.arguments or [Argument(None, call)]
+    if name in ("cbind", "$", "[", "[[", "Q"):
+        return None
+    if name in fit.spec.constants:
+        return _named(name, None)
+    match name, first.value, others:
+        case "asin", Call("sqrt"), []:
+            return replace(_named("asin(sqrt(mu))", _STEPS["asin.sqrt"]), contrast_name="asin.sqrt")
+        case "log", _, [Argument(None | "base", Number(base))] if first.name in (None, "x"):
+            return _shifted(name, first.value, base)
+        case "scale", _, _ if isinstance(state := fit.spec.learned.states.get(call), Scaling):
+            centre, spread = float(state.centres[0]), float(state.spreads[0])
+            label = f"scale({as_character(signif(centre, 3))}, {as_character(signif(spread, 3))})"
+            return _named(label, (_line(spread, centre),))
+        case "I" | "log" | "log10" | "log2" | "log1p" | "exp" | "sqrt", _, []:
+            return _shifted("identity" if name == "I" else name, first.value, _LOG_BASES.get(name))
+    return _named(name, None)
+
+
+def _shifted(name: str, argument: Node, base: float | None) -> Scale:
+    """The function of a column, or of a column plus a constant. Any other argument counts as the response itself."""
+    steps = _STEPS[name] if base is None else (_line(np.log(base)), _EXP)
+    match argument:
+        case Chain(("+",), (Name(), Number(shift)) | (Number(shift), Name())):
+            return _named(f"{name}(mu + {as_character(round(shift, 3))})", (*steps, _line(1, -shift)))
+    return _named(name, steps, None if base is None else _ratios(name, np.log(base)))
