@@ -137,6 +137,8 @@ class HypothesisTest(Result):
     _parameters: Mapping[str, float]
     p_value: float
     alternative: str | None = None
+    #: How this result departs from R's on purpose, if it does.
+    _departure: str | None = field(default=None, kw_only=True)
 
     @property
     def parameter(self) -> float | tuple[float, ...] | None:

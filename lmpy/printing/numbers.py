@@ -21,7 +21,7 @@ class Printed(str):
     __slots__ = ("margin", "noise", "value")
 
     value: float
-    #: The size below which it is only rounding noise, beside the numbers it was printed with.
+    #: The size below which it is known to be only rounding noise.
     noise: float
     #: How far R's own value may be from it, where R computes it roughly.
     margin: float
@@ -69,10 +69,7 @@ def format_numbers(
         texts = [_word(number) or format(number, spec) for number in numbers]
         width = max(map(len, texts))
         texts = [text.rjust(width) for text in texts]
-    noise = 1e-12 * max(map(abs, finite), default=0)
-    return [
-        Printed(text, source, noise) for text, source in zip(texts, numbers if exact is None else exact, strict=True)
-    ]
+    return [Printed(*cell) for cell in zip(texts, numbers if exact is None else exact, strict=True)]
 
 
 def format_number(value: MaybeNumber, digits: int | None = None) -> Printed:
