@@ -38,7 +38,7 @@ def rprint(x: object, *, digits: int | None = None) -> None:
     >>> rprint(fit.confint(), digits=4)
                    2.5 %    97.5 %
     (Intercept) 30.53357 39.387534
-    wt          -5.73174 -0.969909
+    wt          -5.73173 -0.969916
     disp        -0.03652  0.001072
     """
     with contextlib.nullcontext() if digits is None else options(digits=digits):
