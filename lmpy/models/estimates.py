@@ -120,7 +120,7 @@ class HasEstimates:
         """
         from lmpy.plots.intervals import plot_coefficients
 
-        return plot_coefficients(self._fit, estimates_of(self, "plot_coefficients", vcov), level, intercept, ax)
+        return plot_coefficients(self._fit, self.confint(level=level, vcov=vcov), level, intercept, ax)
 
     def plot_terms(
         self,

@@ -10,14 +10,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from lmpy.errors import LmpyError
-from lmpy.fitting.estimates import Estimates
 from lmpy.fitting.fit import Fit
-from lmpy.inference.coefficients import confint
 from lmpy.plots.canvas import PLAIN, Target, name_axes, panels
 
 
-def plot_coefficients(fit: Fit, estimates: Estimates, level: float, intercept: bool, ax: Target = None) -> Figure:
-    table = confint(estimates, level=level)
+def plot_coefficients(fit: Fit, table: pd.DataFrame, level: float, intercept: bool, ax: Target = None) -> Figure:
+    """`table` has the limits of every coefficient."""
     table.insert(0, "estimate", fit.coefficients)
     table = table[~fit.solution.aliased & ((fit.design.assign > 0) | intercept)]
     if table.empty:

@@ -15,7 +15,7 @@ _MOST_GROUPS = 20_000
 
 
 @ieee
-def lowess(x: Array, y: Array) -> tuple[Array, Array]:
+def lowess(x: Array, y: Array, robust: bool = True) -> tuple[Array, Array]:
     """The smooth as a line: it is fitted at points about 1% of the range apart, and is straight between them."""
     order = np.argsort(x, kind="stable")
     x, y = x[order], y[order]
@@ -25,7 +25,7 @@ def lowess(x: Array, y: Array) -> tuple[Array, Array]:
     targets = anchors - x[len(x) // 2]
     radii = [_radius(centred, target) for target in targets]
     robustness = np.ones(len(x))
-    for _ in range(_ROBUSTNESS_STEPS + 1):
+    for _ in range(_ROBUSTNESS_STEPS + 1 if robust else 1):
         moments = np.array(
             [np.add.reduceat(robustness * each, firsts) for each in (1, centred, centred**2, y, centred * y)]
         )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -15,8 +15,11 @@ from scipy import special
 
 from lmpy.arrays import Array, ieee
 from lmpy.diagnostics.influence import Influence
+from lmpy.diagnostics.robust_influence import RobustInfluence
 from lmpy.errors import LmpyError, listing, warn
 from lmpy.fitting.fit import Fit
+from lmpy.fitting.generalised import GlmFit
+from lmpy.fitting.robust import RlmFit
 from lmpy.formula.deparse import column_label
 from lmpy.plots.canvas import ACCENT, PLAIN, Target, caption, name_axes, panels, points
 from lmpy.plots.labels import Label, place_labels, row_labels
@@ -26,7 +29,17 @@ from lmpy.validation import whole_number
 _GUIDE: dict[str, Any] = {"color": "0.55", "linestyle": ":", "linewidth": 1}
 _CONTOUR: dict[str, Any] = {"color": "0.55", "linestyle": "--", "linewidth": 1, "gid": "contour"}
 _MOST_BARS = 4000
-_STANDARDIZED = "Standardized residuals"
+
+
+class _Names(NamedTuple):
+    fitted: str
+    residuals: str
+    standardized: str
+    quantiles: str
+
+
+_LINEAR = _Names("Fitted values", "Residuals", "Standardized residuals", "Standardized residuals")
+_GENERALISED = _Names("Predicted values", "Pearson Residuals", "Std. Pearson resid.", "|Std. Deviance resid.|")
 
 
 @dataclass(frozen=True)
@@ -38,17 +51,27 @@ class _Rows:
     fitted: Array
     residuals: Array
     standardized: Array
+    #: What the Q-Q plot sorts: for a glm, the sizes of the standardized deviance residuals.
+    sample: Array
     hat: Array
     cook: Array
     labelled: int
     #: Each panel's labels, which wait until the figure is laid out.
     to_place: list[tuple[Axes, list[Label]]] = field(default_factory=list)
 
+    @property
+    def is_glm(self) -> bool:
+        return isinstance(self.fit, GlmFit)
+
+    @property
+    def names(self) -> _Names:
+        return _GENERALISED if self.is_glm else _LINEAR
+
     def draw(self, axes: Axes, x: Array, y: Array, extremity: Array, smooth: bool = True) -> None:
         known = np.isfinite(x) & np.isfinite(y)
         points(axes, x[known], y[known])
         if smooth and known.any():
-            axes.plot(*lowess(x[known], y[known]), color=ACCENT, linewidth=1.2, gid="smooth")
+            axes.plot(*lowess(x[known], y[known], robust=not self.is_glm), color=ACCENT, linewidth=1.2, gid="smooth")
         self.label(axes, x, y, extremity)
 
     def label(self, axes: Axes, x: Array, y: Array, extremity: Array) -> None:
@@ -61,7 +84,11 @@ def diagnostic_plots(fit: Fit, which: int | Sequence[int], id_n: int, ax: Target
     numbers = sorted({whole_number("which", each, 1, 6) for each in np.atleast_1d(which).tolist()})
     if not numbers:
         raise LmpyError("'which' must name at least one of the panels 1 to 6")
-    influence = Influence.of(fit, "plot")
+    if isinstance(fit, RlmFit) and {4, 6} & set(numbers):
+        raise LmpyError(
+            "Cook's distance is not defined for an rlm; draw panels 1, 2, 3 and 5, or see robustness_weights"
+        )
+    influence = (RobustInfluence if isinstance(fit, RlmFit) else Influence)(fit, fit.cases("plot"))
     cases, kept = influence.cases, influence.cases.counted
     if numbers != [1]:
         if not np.isfinite(influence.cooks_distance[kept]).any():
@@ -71,9 +98,10 @@ def diagnostic_plots(fit: Fit, which: int | Sequence[int], id_n: int, ax: Target
     rows = _Rows(
         fit,
         cases.frame.index[kept],
-        cases.fitted[kept],
-        cases.residuals[kept],
-        influence.standardized[kept],
+        cases.linear_predictor[kept],
+        (cases.pearson_residuals if isinstance(fit, GlmFit) else cases.residuals)[kept],
+        influence.standardized_pearson[kept],
+        (np.abs(influence.standardized) if isinstance(fit, GlmFit) else influence.standardized)[kept],
         influence.hat[kept],
         influence.cooks_distance[kept],
         whole_number("id_n", id_n, 0),
@@ -92,27 +120,30 @@ def diagnostic_plots(fit: Fit, which: int | Sequence[int], id_n: int, ax: Target
 def _against_fitted(axes: Axes, rows: _Rows) -> None:
     rows.draw(axes, rows.fitted, rows.residuals, np.abs(rows.residuals))
     axes.axhline(0, **_GUIDE)
-    name_axes(axes, "Residuals vs Fitted", "Fitted values", "Residuals")
+    name_axes(axes, "Residuals vs Fitted", rows.names.fitted, rows.names.residuals)
 
 
 def _normal_quantiles(axes: Axes, rows: _Rows) -> None:
-    values = rows.standardized
+    def quantile(share: Any) -> Any:
+        """Of the normal or, for a glm, of the half-normal."""
+        return special.ndtri((1 + share) / 2 if rows.is_glm else share)
+
+    values = rows.sample
     count = int(np.isfinite(values).sum())
     inset, expected = 3 / 8 if count <= 10 else 1 / 2, np.full(len(values), np.nan)
-    expected[np.argsort(values, kind="stable")[:count]] = special.ndtri(
-        (np.arange(count) + 1 - inset) / (count + 1 - 2 * inset)
-    )
+    shares = (np.arange(count) + 1 - inset) / (count + 1 - 2 * inset)
+    expected[np.argsort(values, kind="stable")[:count]] = quantile(shares)
     rows.draw(axes, expected, values, np.abs(values), smooth=False)
     low, high = np.nanquantile(values, [0.25, 0.75])
-    axes.axline((special.ndtri(0.25), low), (special.ndtri(0.75), high), gid="quartiles", **_GUIDE)
-    name_axes(axes, "Q-Q Residuals", "Theoretical Quantiles", _STANDARDIZED)
+    axes.axline((quantile(0.25), low), (quantile(0.75), high), gid="quartiles", **_GUIDE)
+    name_axes(axes, "Q-Q Residuals", "Theoretical Quantiles", rows.names.quantiles)
 
 
 def _scale_location(axes: Axes, rows: _Rows) -> None:
     sizes = np.abs(rows.standardized)
     rows.draw(axes, rows.fitted, np.sqrt(sizes), sizes)
     axes.set_ylim(bottom=0)
-    name_axes(axes, "Scale-Location", "Fitted values", f"√|{_STANDARDIZED}|")
+    name_axes(axes, "Scale-Location", rows.names.fitted, f"√|{rows.names.standardized}|")
 
 
 def _cooks_distance(axes: Axes, rows: _Rows) -> None:
@@ -141,7 +172,7 @@ def _against_leverage(axes: Axes, rows: _Rows) -> None:
             if bottom < curve[-1] < top:
                 axes.text(right, curve[-1], f" {level:g}", color="0.45", fontsize="x-small", va="center")
     axes.text(0.02, 0.02, "- - Cook's distance", color="0.45", fontsize="small", transform=axes.transAxes)
-    name_axes(axes, "Residuals vs Leverage", "Leverage", _STANDARDIZED)
+    name_axes(axes, "Residuals vs Leverage", "Leverage", rows.names.standardized)
 
 
 def _against_levels(axes: Axes, rows: _Rows) -> None:
@@ -162,7 +193,7 @@ def _against_levels(axes: Axes, rows: _Rows) -> None:
         axes,
         "Constant Leverage: Residuals vs Factor Levels",
         f"Factor Level Combinations, by {column_label(variable)}",
-        _STANDARDIZED,
+        rows.names.standardized,
     )
 
 

@@ -14,7 +14,7 @@ from lmpy.data.chunks import InMemory
 from lmpy.errors import LmpyError, listing, warn
 from lmpy.fitting.cases import Cases
 from lmpy.fitting.fit import Fit
-from lmpy.fitting.links import IDENTITY
+from lmpy.fitting.generalised import GlmFit
 from lmpy.fitting.predictors import RawRows, columns_behind, raw_rows
 from lmpy.formula.deparse import column_label
 from lmpy.formula.tree import Name, Node
@@ -120,17 +120,18 @@ def plot_added(fit: Fit, terms: str | Sequence[str] | None, id_n: int, ax: Targe
     _require_few(len(columns), "coefficients")
     figure, all_axes = panels(len(columns), ax=ax)
     kept, index, to_place = cases.counted, cases.frame.index[cases.counted], []
-    response = fit.response_name if fit.estimates.link.name == IDENTITY.name else f"{fit.response_name} (link scale)"
+    # A glm's working weights differ so much that its rows are drawn scaled by their roots.
+    roots, note = (cases.root_weights[kept], " (weighted)") if isinstance(fit, GlmFit) else (1, "")
     for axes, j in zip(all_axes, columns, strict=True):
         # Column j of the inverse of X'WX, scaled to 1 there, takes from x[j] what the others explain of it.
         unit = solution.inverse[j] / solution.unit_errors[j]
-        x = cases.rows.times(solution.padded(solution.inverse @ unit / solution.unit_errors[j], 0))[kept]
-        slope, residuals = fit.estimates.values[j], cases.residuals[kept]
+        x = roots * cases.rows.times(solution.padded(solution.inverse @ unit / solution.unit_errors[j], 0))[kept]
+        slope, residuals = fit.estimates.values[j], roots * cases.residuals[kept]
         y, ends = slope * x + residuals, np.array([x.min(), x.max()])
         points(axes, x, y)
         axes.plot(ends, slope * ends, color=ACCENT, gid="fit")
         axes.margins(0.05, 0.12)
-        name_axes(axes, "", f"{fit.estimates.kept_names[j]} | others", f"{response} | others")
+        name_axes(axes, "", f"{fit.estimates.kept_names[j]} | others{note}", f"{fit.response_name} | others{note}")
         extreme = [row_labels(index, x, y, np.abs(each), labelled) for each in (residuals, x - x.mean())]
         to_place.append((axes, list(dict.fromkeys(extreme[0] + extreme[1]))))
     place_labels(to_place)

@@ -7,90 +7,123 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lmpy.arrays import Array, ieee
 from lmpy.data.scope import as_frame
 from lmpy.diagnostics.influence import Influence
+from lmpy.diagnostics.robust_influence import RobustInfluence
 from lmpy.errors import LmpyError
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.fitting.fit import Fit
+from lmpy.fitting.generalised import GlmFit
+from lmpy.fitting.robust import RlmFit
 from lmpy.formula.tree import names_in
 from lmpy.inference import likelihood
 from lmpy.inference.adjust import p_adjust as adjust
 from lmpy.inference.cases import model_frame
 from lmpy.inference.coefficients import coefficient_tests, confint
+from lmpy.inference.goodness import Goodness
 from lmpy.inference.predict import predict
 from lmpy.inference.summary import summarise
+from lmpy.labelled import text_index
 from lmpy.validation import one_of
 
 _PREDICTIONS = {"fit": ".fitted", "lwr": ".lower", "upr": ".upper", "se.fit": ".se.fit"}
 
 
-def tidy(fit: Fit, conf_int: bool, conf_level: float, p_adjust: str | None) -> pd.DataFrame:
-    tests = zip(
-        ("estimate", "std.error", "statistic", "p.value"), coefficient_tests(fit.estimates).values(), strict=True
-    )
-    table = pd.DataFrame({"term": fit.design.names} | {name: fit.solution.padded(values) for name, values in tests})
+def tidy(fit: Fit, conf_int: bool, conf_level: float, p_adjust: str | None, exponentiate: bool = False) -> pd.DataFrame:
+    """With Wald intervals."""
+    return coefficient_rows(fit, confint(fit.estimates, level=conf_level) if conf_int else None, p_adjust, exponentiate)
+
+
+@ieee
+def coefficient_rows(fit: Fit, limits: pd.DataFrame | None, p_adjust: str | None, exponentiate: bool) -> pd.DataFrame:
+    names, tests = ("estimate", "std.error", "statistic", "p.value"), coefficient_tests(fit.estimates).values()
+    columns = dict(zip(names, map(fit.solution.padded, tests), strict=True))
+    if isinstance(fit, RlmFit):
+        del columns["p.value"]
     if p_adjust is not None:
-        table["adj.p.value"] = adjust(table["p.value"], p_adjust)
-    if conf_int:
-        table["conf.low"], table["conf.high"] = confint(fit.estimates, level=conf_level).to_numpy().T
-    return table
+        columns["adj.p.value"] = np.asarray(adjust(columns["p.value"], p_adjust))
+    if limits is not None:
+        columns["conf.low"], columns["conf.high"] = limits.to_numpy().T
+    if exponentiate:
+        columns |= {name: np.exp(columns[name]) for name in ("estimate", "conf.low", "conf.high") if name in columns}
+    return pd.DataFrame({"term": fit.design.names} | columns)
 
 
 def glance(fit: Fit) -> pd.DataFrame:
-    return pd.DataFrame([model_statistics(fit)])
-
-
-def model_statistics(fit: Fit) -> dict[str, float]:
-    summary = summarise(fit)
-    statistic, df, _ = (np.nan,) * 3 if summary.fstatistic is None else summary.fstatistic
-    return {
-        "r.squared": summary.r_squared,
-        "adj.r.squared": summary.adj_r_squared,
-        "sigma": summary.sigma,
-        "statistic": statistic,
-        "p.value": summary.f_p_value,
-        "df": df,
-        "logLik": likelihood.log_lik(fit),
-        "AIC": likelihood.aic(fit),
-        "BIC": likelihood.bic(fit),
-        "deviance": summary.rss,
-        "df.residual": fit.df_residual,
-        "nobs": fit.n,
-    }
+    if not isinstance(fit, GlmFit | RlmFit):
+        summarise(fit)  # For its warning of a perfect fit.
+        return Goodness.of(fit).glance()
+    criteria = {"logLik": likelihood.log_lik(fit), "AIC": likelihood.aic(fit), "BIC": likelihood.bic(fit)}
+    if isinstance(fit, RlmFit):
+        row = {"sigma": fit.scale, "converged": fit.converged, **criteria, "deviance": fit.rss}
+    else:
+        null = {"null.deviance": fit.null_deviance, "df.null": fit.df_null}
+        row = {**null, **criteria, "deviance": fit.deviance, "df.residual": fit.df_residual}
+    return pd.DataFrame([row | {"nobs": fit.n}])
 
 
 def augment(fit: Fit, data: Any, newdata: Any, se_fit: bool, interval: str, conf_level: float) -> pd.DataFrame:
+    """Of a least-squares fit."""
     interval = one_of("interval", interval, ("none", "confidence", "prediction"))
-    frame = None if newdata is None else as_frame(newdata, "newdata")
-    influence = Influence.of(fit, "augment") if frame is None else None
-    predicted = predict(fit, frame, se_fit=se_fit, interval=interval, level=conf_level)
-    added = (predicted.to_frame("fit") if predicted.ndim == 1 else predicted).rename(columns=_PREDICTIONS)
-    if influence is None:
-        scope, response = fit.spec.scope(frame), fit.terms.variables[0]
-        if all(scope.column_name(name) for name in names_in(response) if name in fit.spec.learned.columns):
-            added[".resid"] = (
-                Evaluator(scope, fit.spec.learned).value(response).flat.numbers - added[".fitted"].to_numpy()
-            )
-        return _beside(scope.data, added)
-    cases = influence.cases
-    measures = {".hat": influence.hat, ".sigma": influence.sigma, ".cooksd": influence.cooks_distance}
-    # broom's values for rows of weight zero.
-    measures = {name: np.where(cases.counted, values, 0) for name, values in measures.items()}
-    measures = {
-        ".resid": cases.residuals,
-        **measures,
-        ".std.resid": np.where(cases.counted, influence.standardized, np.nan),
-    }
-    added[list(measures)] = cases.labelled(np.column_stack(list(measures.values())), list(measures)).to_numpy()
-    added[".hat"] = added[".hat"].fillna(0)
-    padded = len(added) > len(cases.frame)
+    frame = rows_to_augment(fit, newdata)
+    return augmented(fit, predict(fit, frame, se_fit=se_fit, interval=interval, level=conf_level), data, frame)
+
+
+def rows_to_augment(fit: Fit, newdata: Any) -> pd.DataFrame | None:
+    """`newdata` in memory; or None, if the fit's own rows are."""
+    if newdata is None:
+        fit.cases("augment")
+        return None
+    return as_frame(newdata, "newdata")
+
+
+def augmented(fit: Fit, predicted: Any, data: Any, newdata: pd.DataFrame | None, pearson: bool = False) -> pd.DataFrame:
+    """The rows that were `predicted`, with what broom adds. A glm's residuals are deviance or `pearson` ones."""
+    names = [".fitted"] if predicted.ndim == 1 else [_PREDICTIONS[name] for name in predicted.columns]
+    values = np.column_stack([predicted.to_numpy()])
+    if newdata is not None:
+        scope, response = fit.spec.scope(newdata), fit.terms.variables[0]
+        known = all(scope.column_name(name) for name in names_in(response) if name in fit.spec.learned.columns)
+        if known and not isinstance(fit, GlmFit):
+            residuals = Evaluator(scope, fit.spec.learned).value(response).flat.numbers - values[:, 0]
+            values, names = np.column_stack([values, residuals]), [*names, ".resid"]
+        return _beside(scope.data, values, names)
+    cases, measures = fit.cases("augment"), _measures(fit, pearson)
+    own, names = np.column_stack(list(measures.values())), [*names, *measures]
+    padded = len(values) > len(own)
     if data is None:
-        return _beside(model_frame(fit), added[cases.frame.complete] if padded else added)
+        return _beside(model_frame(fit), np.hstack([values[cases.frame.complete] if padded else values, own]), names)
     frame, rows = as_frame(data), cases.frame.chosen if padded else cases.frame.used
     if not frame.index.equals(cases.frame.all_labels):
         raise LmpyError("'data' must have the rows that the fit was given; for other rows use `newdata`")
-    return _beside(frame if rows is None else frame.iloc[rows], added)
+    if padded:
+        own = cases.labelled(own, list(measures)).fillna({".hat": 0}).to_numpy()
+    return _beside(frame if rows is None else frame.iloc[rows], np.hstack([values, own]), names)
 
 
-def _beside(frame: pd.DataFrame, added: pd.DataFrame) -> pd.DataFrame:
-    return frame.assign(**{name: column.to_numpy() for name, column in added.items()})
+def _measures(fit: Fit, pearson: bool) -> dict[str, Array]:
+    cases = fit.cases("augment")
+    influence = RobustInfluence(fit, cases) if isinstance(fit, RlmFit) else Influence(fit, cases)
+    residuals = cases.residuals
+    if isinstance(fit, GlmFit):
+        residuals = cases.pearson_residuals if pearson else cases.deviance_residuals
+    # broom's values for rows of weight zero.
+    measures = {
+        ".resid": residuals,
+        ".hat": np.where(cases.counted, influence.hat, 0),
+        ".sigma": np.where(cases.counted, influence.sigma, 0),
+        ".cooksd": np.where(cases.counted, influence.cooks_distance, 0),
+        ".std.resid": np.where(
+            cases.counted, influence.standardized_pearson if pearson else influence.standardized, np.nan
+        ),
+    }
+    if isinstance(fit, RlmFit):  # R has neither measure for an rlm.
+        measures |= dict.fromkeys((".cooksd", ".std.resid"), np.full(len(residuals), np.nan))
+    return measures
+
+
+def _beside(frame: pd.DataFrame, values: Array, names: list[str]) -> pd.DataFrame:
+    if stale := [name for name in names if name in frame.columns]:
+        frame = frame.drop(columns=stale)
+    return pd.concat([frame, pd.DataFrame(values, frame.index, text_index(names), copy=False)], axis=1)

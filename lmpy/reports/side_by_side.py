@@ -19,7 +19,7 @@ from lmpy.fitting.kinds import FittedModel, Trait, unwrap
 from lmpy.inference.coefficients import Covariance, coefficient_tests, estimates_of, wald_statistic
 from lmpy.printing.names import make_unique
 from lmpy.printing.parts import Caption
-from lmpy.reports.broom import model_statistics
+from lmpy.reports.broom import glance
 from lmpy.reports.paper import Coefficient, ModelColumn, RegressionTable
 from lmpy.validation import one_of, probability, whole_number
 
@@ -82,11 +82,12 @@ def regression_table(
     shown = [name for name in (known.terms if keep is None else known.named("keep", keep)) if name not in hidden]
     spelled = _spellings(_mapping("rename", rename), [*known.terms, *(fit.response_name for fit in records)])
     level = probability("conf_level", conf_level) if conf_int or exponentiate else None
-    values = [model_statistics(fit) for fit in records]
+    values = list(map(_overall, fits.values(), records))
     chosen = _chosen_statistics(statistics, values)
     columns = {}
     for (title, model), fit, given, own in zip(fits.items(), records, covariances, values, strict=True):
-        estimates = estimates_of(model, "regression_table", given)
+        # The tests are those of the fit's summary or, under another covariance, of coeftest.
+        estimates = fit.estimates if given is None else estimates_of(model, "regression_table", given)
         coefficients = _coefficients(model, estimates, level, exponentiate)
         columns[str(title)] = ModelColumn(
             response=spelled[fit.response_name],
@@ -170,6 +171,14 @@ def _coefficients(model: Any, estimates: Estimates, level: float | None, exponen
     rows = np.column_stack([values, errors, statistics, p_values, low, high]).tolist()
     names = make_unique(estimates.names)
     return {names[j]: Coefficient(*row) for j, row in zip(kept, rows, strict=True)}
+
+
+def _overall(model: FittedModel, fit: Fit) -> dict[str, float]:
+    row = glance(fit)
+    values = dict(zip(row.columns.tolist(), row.to_numpy(float)[0], strict=True)) | {"df.residual": fit.df_residual}
+    if Trait.LIKELIHOOD in model._kind.traits:
+        return values
+    return {name: values[name] for name in ("nobs", "sigma", "df.residual")}
 
 
 def _chosen_statistics(wanted: Sequence[Statistic] | None, values: Sequence[Mapping[str, float]]) -> list[str]:

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from matplotlib import pyplot
 
-from lmpy import LmpyError, LmpyWarning, dataset, lm, prcomp
+from lmpy import LmpyError, LmpyWarning, dataset, glm, lm, prcomp
 
 
 def label_boxes(axes):
@@ -82,3 +82,9 @@ def test_plot_terms_says_that_it_leaves_interactions_out(mtcars):
         assert len(fit.plot_terms().axes) == 2
     with pytest.raises(LmpyError, match="plot_fit"):
         fit.plot_terms("wt:hp")
+
+
+def test_a_glms_added_variable_slope_is_its_coefficient(mtcars):
+    fit = glm("carb ~ wt + hp", mtcars, family="poisson")
+    x, y = fit.plot_added("hp", id_n=0).axes[0].lines[0].get_data()
+    assert x @ y / (x @ x) == pytest.approx(fit.coef()["hp"], rel=1e-4)

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from lmpy import LmpyError, lm, regression_table
+from lmpy import LmpyError, glm, lm, regression_table, rlm
 
 
 @pytest.fixture
@@ -81,3 +81,13 @@ def test_a_caption_stays_text_in_every_format(fits):
 def test_refusals(fits, arguments, message):
     with pytest.raises(LmpyError, match=message):
         regression_table(fits, **arguments)
+
+
+def test_each_kind_of_fit_shows_only_its_own_statistics(mtcars):
+    fits = [rlm("mpg ~ wt + hp", mtcars), glm("am ~ wt", mtcars, family="binomial")]
+    assert words(regression_table(fits, keep=[]))[2:6] == [
+        ["n", "32", "32"],
+        ["Residual", "std.", "error", "2.006"],
+        ["Log-likelihood", "-9.588"],
+        ["AIC", "23.176"],
+    ]
