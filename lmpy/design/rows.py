@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields, replace
@@ -13,21 +12,18 @@ import numpy as np
 
 from lmpy.arrays import Array
 from lmpy.design.arrangement import Arrangement
+from lmpy.design.blocks import BlockMaker
 from lmpy.design.coding import Design
 from lmpy.design.frame import Frame
 from lmpy.design.survey import response_matrix
-from lmpy.design.variables import Part
 from lmpy.errors import LmpyError, listing
 from lmpy.formula.deparse import column_label
 from lmpy.formula.tree import Node
-from lmpy.linalg.block import Block, dense_rows
+from lmpy.linalg.block import Block
 from lmpy.linalg.triangle import MOST_JOINT_RESPONSES
 
-# Rows are sorted into cells within windows of this many numbers, which bounds memory and keeps the sort in cache.
-_WINDOW_ENTRIES = 1 << 20
 # Blocks up to this many numbers in all are kept: always, and for a fit that passes over them again and again.
 _KEPT_ENTRIES, _REPEATED_ENTRIES = 50_000, 4_000_000
-_NO_CELLS = np.empty(0, np.intp), np.empty((0, 0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,21 +50,20 @@ class Rows:
         return self if self._entries <= self.kept_entries else replace(self, kept_entries=_REPEATED_ENTRIES)
 
     def blocks(self) -> Iterable[Block]:
-        return self._kept_blocks if self._entries <= self.kept_entries else self._make_blocks()
+        """For reducing the rows: each cell's rows stand together."""
+        return self._kept_blocks if self._entries <= self.kept_entries else self._maker().for_reducing()
+
+    def blocks_to_multiply(self) -> Iterable[Block]:
+        """For a value in each row, which needs no sorting."""
+        return self._kept_blocks if self._entries <= self.kept_entries else self._maker().for_multiplying()
 
     def blocks_of_groups(self, groups: Array) -> Iterator[tuple[Array, Block]]:
         """Blocks that are multiplied out and whose cells are groups, with those groups' numbers."""
-        levels = {variable: self.levels(variable) for variable in self.design.factors}
-        arrangement, step = self.design.arrangement(0), dense_rows(len(self.design.names) + 1)
-        order = np.argsort(groups.astype(np.min_scalar_type(groups.max(initial=0))), kind="stable")
-        for start in range(0, len(order), step):
-            positions = order[start : start + step]
-            starts = np.flatnonzero(np.diff(groups[positions], prepend=-1))
-            yield groups[positions[starts]], self._block(arrangement, positions, levels, starts, _NO_CELLS[1])
+        return self._maker(self.design.arrangement(0)).by_group(groups)
 
     def dense(self) -> Iterator[tuple[Array | slice, Array]]:
         """Rows of the design matrix, a few at a time and in no set order, with their positions."""
-        for block in self.blocks():
+        for block in self.blocks_to_multiply():
             for rows, matrix in block.dense():
                 if isinstance(block.positions, slice):
                     start = block.positions.start + rows.start
@@ -85,7 +80,7 @@ class Rows:
 
     def times(self, coefficients: Array) -> Array:
         product = np.empty(len(self.frame))
-        for block in self.blocks():
+        for block in self.blocks_to_multiply():
             product[block.positions] = block.times(coefficients)
         return product
 
@@ -109,11 +104,6 @@ class Rows:
         # Cells would triangulate the responses against each other.
         return self.design.arrangement(len(self.frame) if len(self.responses) <= MOST_JOINT_RESPONSES else 0)
 
-    @property
-    def _window_entries(self) -> int:
-        """A window must fill its cells, or a wide triangle takes in the same ones again and again."""
-        return max(_WINDOW_ENTRIES, len(self.design.names) ** 2)
-
     @cached_property
     def _entries(self) -> int:
         arrangement, size = self._arrangement, len(self.frame)
@@ -122,90 +112,11 @@ class Rows:
 
     @cached_property
     def _kept_blocks(self) -> list[Block]:
-        blocks = list(self._make_blocks())
+        blocks = list(self._maker().for_reducing())
         for block in blocks:
             block.data.flags.writeable = False
         return blocks
 
-    def _make_blocks(self) -> Iterator[Block]:
-        arrangement, size = self._arrangement, len(self.frame)
+    def _maker(self, arrangement: Arrangement | None = None) -> BlockMaker:
         levels = {variable: self.levels(variable) for variable in self.design.factors}
-        height = max(1, arrangement.products + len(self.responses))
-        step = dense_rows(height)
-        if not arrangement.cell_factors:
-            for start in range(0, size, step):
-                yield self._block(arrangement, slice(start, min(size, start + step)), levels, *_NO_CELLS)
-            return
-        window = max(step, self._window_entries // height)
-        for start in range(0, size, window):
-            yield from self._blocks_of_cells(slice(start, start + window), levels, 2 * step)
-
-    def _blocks_of_cells(self, window: slice, levels: dict[Node, Array], most_rows: int) -> Iterator[Block]:
-        arrangement = self._arrangement
-        order, bounds = self._sorted_into_cells({each: levels[each][window] for each in arrangement.cell_factors})
-        order += window.start
-        most_cells = self._window_entries // len(self.design.names)
-        for first in range(0, len(bounds) - 1, most_cells):
-            edges = bounds[first : first + most_cells + 1]
-            coding = arrangement.cell_codes(
-                {each: levels[each][order[edges[:-1]]] for each in arrangement.cell_factors}
-            )
-            for start in range(edges[0], edges[-1], most_rows):
-                stop = min(edges[-1], start + most_rows)
-                cells = slice(np.searchsorted(edges, start, side="right") - 1, np.searchsorted(edges, stop))
-                yield self._block(
-                    arrangement, order[start:stop], levels, np.maximum(edges[cells] - start, 0), coding[cells]
-                )
-
-    def _sorted_into_cells(self, levels: dict[Node, Array]) -> tuple[Array, Array]:
-        """The rows' order, and where in it each cell starts and the last ends."""
-        cells: Array = np.zeros(1, np.int64)
-        count = 1
-        for variable, codes in levels.items():
-            if count > 2**32:
-                distinct, cells = np.unique(cells, return_inverse=True)
-                count = len(distinct)
-            level_count = len(self.design.factors[variable].levels)
-            cells, count = cells * level_count + codes, count * level_count
-        cells = cells.astype(np.min_scalar_type(count))
-        order = np.argsort(cells, kind="stable")
-        cells = cells[order]
-        return order, np.flatnonzero(np.concatenate([[True], cells[1:] != cells[:-1], [True]]))
-
-    def _block(
-        self,
-        arrangement: Arrangement,
-        positions: Array | slice,
-        levels: dict[Node, Array],
-        starts: Array,
-        coding: Array,
-    ) -> Block:
-        frame = self.frame
-        rows = positions if frame.used is None else frame.used[positions]
-        responses = _columns_at(self.responses, positions)
-        data = np.empty((arrangement.products + len(responses), responses.shape[1]))
-        data[arrangement.products :] = responses
-
-        def columns(part: Part) -> Array:
-            if part.variable in levels:
-                return arrangement.codings.matrix(part).T.take(levels[part.variable][positions], axis=1)
-            numbers = frame.values[part.variable].data
-            return numbers[rows][None] if numbers.ndim == 1 else _columns_at(numbers.T, rows)
-
-        for piece, place in arrangement.pieces.items():
-            if len(piece) < 2:
-                data[place] = columns(piece[0]) if piece else 1
-            else:
-                data[place] = functools.reduce(_crossed, map(columns, piece))
-        weights = None if self.weights is None else self.weights[positions]
-        return Block(data, len(responses), weights, positions, arrangement.source, arrangement.varying, starts, coding)
-
-
-def _columns_at(array: Array, positions: Array | slice) -> Array:
-    if isinstance(positions, slice):
-        return array[:, positions]
-    return array.take(positions, axis=1) if array.flags.c_contiguous else array.T[positions].T
-
-
-def _crossed(faster: Array, slower: Array) -> Array:
-    return np.multiply(slower[:, None], faster[None], dtype=float).reshape(-1, faster.shape[1])
+        return BlockMaker(arrangement or self._arrangement, self.frame, levels, self.responses, self.weights)

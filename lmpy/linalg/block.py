@@ -38,6 +38,8 @@ class Block:
     #: The first row of each cell, and each cell's codes. There are none without factors.
     starts: Array
     coding: Array
+    #: Each row's cell, in place of `starts`, where the rows are not sorted. Such a block cannot be reduced.
+    cells: Array | None = None
 
     @property
     def size(self) -> int:
@@ -77,7 +79,7 @@ class Block:
 
     def spread(self, by_cell: Array) -> Array:
         """Repeat each cell's value, along the last axis, for the rows of that cell."""
-        return np.repeat(by_cell, self.counts, axis=-1)
+        return np.repeat(by_cell, self.counts, axis=-1) if self.cells is None else by_cell.take(self.cells, axis=-1)
 
     def by_cell(self, by_row: Array) -> Array:
         """Add up the rows of each cell, along the last axis."""
@@ -95,7 +97,7 @@ class Block:
     def dense(self) -> Iterator[tuple[slice, Array]]:
         """The design multiplied out, a few rows at a time, with each slice of rows."""
         step = dense_rows(len(self.source))
-        cells = self.spread(np.arange(len(self.starts))) if self.varying else self.starts
+        cells = self.spread(np.arange(len(self.coding))) if self.varying else self.starts
         for start in range(0, self.size, step):
             rows = slice(start, start + step)
             columns = (

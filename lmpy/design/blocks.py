@@ -1,0 +1,153 @@
+"""Cut a model frame's rows into blocks: in their own order, sorted into cells, or sorted into groups."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from lmpy.arrays import Array
+from lmpy.design.arrangement import Arrangement
+from lmpy.design.frame import Frame
+from lmpy.design.survey import as_rows
+from lmpy.design.variables import Part
+from lmpy.formula.tree import Node
+from lmpy.linalg.block import Block, dense_rows
+
+# Rows are sorted into cells within windows of this many numbers, which bounds memory and keeps the sort in cache.
+_WINDOW_ENTRIES = 1 << 20
+_NO_STARTS, _NO_CODING = np.empty(0, np.intp), np.empty((0, 0))
+
+
+class _Source(NamedTuple):
+    """A variable's columns, as the rows of an array: over all the data's rows, or over a factor's levels."""
+
+    columns: Array
+    #: For a factor, the level of each row in use.
+    levels: Array | None
+
+    def at(self, positions: Array | slice, rows: Array | slice) -> Array:
+        return _taken(self.columns, rows if self.levels is None else self.levels[positions])
+
+
+class BlockMaker:
+    def __init__(
+        self,
+        arrangement: Arrangement,
+        frame: Frame,
+        levels: Mapping[Node, Array],
+        responses: Array,
+        weights: Array | None,
+    ) -> None:
+        self._arrangement, self._frame, self._responses, self._weights = arrangement, frame, responses, weights
+        self._cell_levels = {variable: levels[variable] for variable in arrangement.cell_factors}
+        self._size, self._height = len(frame), arrangement.products + len(responses)
+
+        def source(part: Part) -> _Source:
+            if part.variable in levels:
+                return _Source(arrangement.codings.matrix(part).T, levels[part.variable])
+            return _Source(as_rows(frame.values[part.variable].data), None)
+
+        self._pieces = [(place, list(map(source, piece))) for piece, place in arrangement.pieces.items()]
+
+    def for_reducing(self) -> Iterator[Block]:
+        """Each cell's rows stand together."""
+        if not self._cell_levels:
+            yield from (self._block(positions) for positions in self._runs(dense_rows(self._height)))
+            return
+        for window in self._runs(max(dense_rows(self._height), self._window_entries // max(1, self._height))):
+            yield from self._sorted_blocks(window)
+
+    def for_multiplying(self) -> Iterator[Block]:
+        """The rows keep their order, which is quicker, if the codes of all possible cells fit in one table."""
+        counts = [len(self._arrangement.codings.factors[variable].levels) for variable in self._cell_levels]
+        if not counts or math.prod(counts) > min(self._size, self._most_cells):
+            yield from self.for_reducing()
+            return
+        every_cell = np.indices(counts).reshape(len(counts), -1)
+        coding = self._arrangement.cell_codes(dict(zip(self._cell_levels, every_cell, strict=True)))
+        for positions in self._runs(max(dense_rows(self._height), coding.size // 4)):
+            yield self._block(positions, coding=coding, cells=self._cells(positions).astype(np.intp))
+
+    def by_group(self, groups: Array) -> Iterator[tuple[Array, Block]]:
+        """Blocks whose cells are groups, with those groups' numbers."""
+        order = np.argsort(groups.astype(np.min_scalar_type(groups.max(initial=0))), kind="stable")
+        for run in self._runs(dense_rows(self._height)):
+            starts = np.flatnonzero(np.diff(groups[order[run]], prepend=-1))
+            yield groups[order[run][starts]], self._block(order[run], starts)
+
+    @property
+    def _window_entries(self) -> int:
+        """A window must fill its cells, or a wide triangle takes in the same ones again and again."""
+        return max(_WINDOW_ENTRIES, len(self._arrangement.source) ** 2)
+
+    @property
+    def _most_cells(self) -> int:
+        return self._window_entries // len(self._arrangement.source)
+
+    def _runs(self, length: int) -> Iterator[slice]:
+        return (slice(start, min(self._size, start + length)) for start in range(0, self._size, length))
+
+    def _cells(self, positions: slice) -> Array:
+        """A number for each row's cell. The last factor changes fastest."""
+        cells: Array = np.zeros(1, np.int64)
+        count = 1
+        for variable, levels in self._cell_levels.items():
+            if count > 2**32:
+                distinct, cells = np.unique(cells, return_inverse=True)
+                count = len(distinct)
+            level_count = len(self._arrangement.codings.factors[variable].levels)
+            cells, count = cells * level_count + levels[positions], count * level_count
+        return cells.astype(np.min_scalar_type(count))
+
+    def _sorted_blocks(self, window: slice) -> Iterator[Block]:
+        cells, most_rows = self._cells(window), 2 * dense_rows(self._height)
+        order = np.argsort(cells, kind="stable")
+        cells = cells[order]
+        bounds = np.flatnonzero(np.concatenate([[True], cells[1:] != cells[:-1], [True]]))
+        order += window.start
+        for first in range(0, len(bounds) - 1, self._most_cells):
+            edges = bounds[first : first + self._most_cells + 1]
+            firsts = order[edges[:-1]]
+            coding = self._arrangement.cell_codes({each: levels[firsts] for each, levels in self._cell_levels.items()})
+            for start in range(edges[0], edges[-1], most_rows):
+                stop = min(edges[-1], start + most_rows)
+                own = slice(np.searchsorted(edges, start, side="right") - 1, np.searchsorted(edges, stop))
+                yield self._block(order[start:stop], np.maximum(edges[own] - start, 0), coding[own])
+
+    def _block(
+        self,
+        positions: Array | slice,
+        starts: Array = _NO_STARTS,
+        coding: Array = _NO_CODING,
+        cells: Array | None = None,
+    ) -> Block:
+        arrangement, used = self._arrangement, self._frame.used
+        rows = positions if used is None else used[positions]
+        responses = _taken(self._responses, positions)
+        data = np.empty((self._height, responses.shape[1]))
+        data[arrangement.products :] = responses
+        for place, sources in self._pieces:
+            if len(sources) < 2:
+                data[place] = sources[0].at(positions, rows) if sources else 1
+            else:
+                data[place] = functools.reduce(_crossed, (source.at(positions, rows) for source in sources))
+        weights = None if self._weights is None else self._weights[positions]
+        source, varying = arrangement.source, arrangement.varying
+        return Block(data, len(responses), weights, positions, source, varying, starts, coding, cells)
+
+
+def _taken(array: Array, columns: Array | slice) -> Array:
+    if isinstance(columns, slice):
+        return array[:, columns]
+    if len(array) == 1:
+        return array[0][columns][None]
+    # `take` would first copy the whole of a strided array.
+    return array.take(columns, axis=1) if array.flags.c_contiguous or array.size < 10_000 else array.T[columns].T
+
+
+def _crossed(faster: Array, slower: Array) -> Array:
+    return np.multiply(slower[:, None], faster[None], dtype=float).reshape(-1, faster.shape[1])
