@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+from collections.abc import Callable
 from dataclasses import replace
 from decimal import Decimal
 from numbers import Integral, Real
@@ -12,14 +13,17 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from lmpy.data.values import SECONDS_A_DAY, Value, coded, logical
+from lmpy.data.foreign import as_column
+from lmpy.data.stored_contrasts import stored_contrast
+from lmpy.data.values import SECONDS_A_DAY, SECONDS_IN, Kind, Value, coded, integers, logical
 from lmpy.data.zones import zone_name
 from lmpy.errors import LmpyError, listing
 
 _FAMILIES = {
     "numeric": "numeric", "integer": "numeric", "logical": "logical",
-    "character": "factor", "factor": "factor", "Date": "date", "POSIXct": "date",
+    "character": "factor", "factor": "factor", "Date": "date", "POSIXct": "date", "difftime": "numeric",
 }  # fmt: skip
+_KINDS: dict[str, Kind] = {"b": "logical", "i": "integer", "u": "integer", "f": "numeric"}
 
 
 def to_value(given: Any, name: str) -> Value:
@@ -27,9 +31,11 @@ def to_value(given: Any, name: str) -> Value:
     if isinstance(given, Value):
         return given
     if isinstance(given, pd.Series):
-        return _from_series(given, name)
+        return _from_column(given, name)
+    if type(given) is np.ndarray and given.ndim == 1 and given.dtype.kind in "biufO":
+        return _from_column(given, name)
     if isinstance(given, pd.DataFrame):
-        columns = [_from_series(column, str(label)).numbers for label, column in given.items()]
+        columns = [_from_column(column, str(label)).numbers for label, column in given.items()]
         data = np.column_stack(columns) if columns else np.empty((len(given), 0))
         named = not isinstance(given.columns, pd.RangeIndex)
         return Value("numeric", data, columns=tuple(map(str, given.columns)) if named else None)
@@ -43,8 +49,8 @@ def to_value(given: Any, name: str) -> Value:
     if len(shape) == 2:
         return to_value(pd.DataFrame(given), name)
     if hasattr(given, "to_pandas"):
-        return _from_series(given.to_pandas(), name)
-    return _from_series(pd.Series(given if shape else given.reshape(1), copy=False), name)
+        return to_value(as_column(given), name)
+    return _from_column(pd.Series(given if shape else given.reshape(1), copy=False), name)
 
 
 def conformed(value: Value, like: Value, name: str, strict: bool = True) -> Value:
@@ -67,70 +73,87 @@ def conformed(value: Value, like: Value, name: str, strict: bool = True) -> Valu
         return replace(value.as_text(), mixed=value.mixed)
     if like.kind == "factor":
         levels = tuple(dict.fromkeys([*like.levels, *value.levels]))
-        return Value("factor", value.recoded(levels), levels, like.ordered)
+        unseen = levels[len(like.levels) :]
+        return Value("factor", value.recoded(levels), levels, like.ordered, like.contrast, unseen=unseen)
+    if like.is_time and (value.zone is None) != (like.zone is None) and not value.missing.all():
+        fitted = f"in the time zone {like.zone}" if like.zone else "without a time zone"
+        given = f"in {value.zone}" if value.zone else "without one"
+        raise LmpyError(
+            f"variable '{name}' was fitted with times {fitted}, but times {given} were supplied; "
+            f"use .dt.tz_localize({like.zone!r})"
+        )
+    if value.unit and like.unit:
+        value = value.with_data(value.data * (SECONDS_IN[value.unit] / SECONDS_IN[like.unit]))
     if like.is_time and value.kind != like.kind:
         value = replace(value, data=value.data / SECONDS_A_DAY if like.kind == "Date" else value.data * SECONDS_A_DAY)
-    return replace(value, kind=like.kind)
+    return replace(value, kind=like.kind, zone=like.zone, unit=like.unit)
 
 
 def prototype(value: Value) -> Value:
     """What to remember of a column: its type, with none of its rows."""
-    return replace(value, data=value.data[:0].copy(), levels=value.levels if value.kind == "factor" else ())
+    empty = value.with_data(np.empty((0, *value.data.shape[1:]), np.intp if value.is_coded else float))
+    return Value("character", empty.data, mixed=value.mixed) if value.kind == "character" else empty
 
 
-def common_prototype(first: Value | None, second: Value | None) -> Value | None:
-    """The type that two parts of one column have together. None stands for a part with no values."""
+def common_prototype(
+    first: Value | None, second: Value | None, level_order: Callable[[str], Any] = str
+) -> Value | None:
+    """The type that two parts of one column have together. None stands for a part with no values.
+
+    `level_order` is how pandas would sort the labels: `float` if the categories are numbers.
+    """
     if first is None or second is None:
         return second if first is None else first
     if _FAMILIES[first.kind] != _FAMILIES[second.kind] or first.mixed or second.mixed:
         return Value("character", np.empty(0, int), mixed=True)
     if first.kind == "factor":
-        return replace(first, levels=_common_levels(first.levels, second.levels))
+        return replace(first, levels=_common_levels(first.levels, second.levels, level_order))
     return second if first.kind in ("integer", "Date") else first
 
 
-def _common_levels(first: tuple[str, ...], second: tuple[str, ...]) -> tuple[str, ...]:
+def _common_levels(first: tuple[str, ...], second: tuple[str, ...], key: Callable[[str], Any]) -> tuple[str, ...]:
     union = tuple(dict.fromkeys([*first, *second]))
-    for known in (first, second):
-        if len(known) == len(union) and first == second:
-            return known
+    if first == second:
+        return first
     # pandas sorts the categories that it infers, so parts that are each sorted belong to a sorted whole.
-    for key in (float, str):
-        try:
-            if all(list(part) == sorted(part, key=key) for part in (first, second)):
-                return tuple(sorted(union, key=key))
-        except ValueError:
-            continue
+    if all(list(part) == sorted(part, key=key) for part in (first, second)):
+        return tuple(sorted(union, key=key))
     return second if len(second) == len(union) > len(first) else union
 
 
-def _from_series(series: Any, name: str) -> Value:
+def _from_column(series: Any, name: str) -> Value:
     dtype = series.dtype
-    if isinstance(dtype, np.dtype) and (dtype.kind in "iu" or dtype == np.float64):
-        return Value("numeric" if dtype.kind == "f" else "integer", series.to_numpy())
+    if isinstance(dtype, np.dtype) and dtype.kind in "biufO":
+        array = series if type(series) is np.ndarray else series.values
+        if dtype.kind == "O":
+            return _from_objects(array, name)
+        return Value(_KINDS[dtype.kind], array if dtype.kind in "iu" else array.astype(float, copy=False))
     if isinstance(dtype, pd.CategoricalDtype):
         labels = _category_labels(dtype.categories, name)
-        return coded("factor", series.array.codes.astype(np.intp), labels, bool(dtype.ordered))
+        factor = coded("factor", series.array.codes.astype(np.intp), labels, bool(dtype.ordered))
+        return factor if (contrast := stored_contrast(dtype)) is None else replace(factor, contrast=contrast)
     if isinstance(dtype, pd.SparseDtype):
-        return _from_series(series.sparse.to_dense(), name)
+        return _from_column(series.sparse.to_dense(), name)
     if isinstance(dtype, pd.IntervalDtype | pd.PeriodDtype):
-        return _from_series(series.astype("category"), name)
+        return _from_column(series.astype("category"), name)
     if isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "index_type"):
-        return _from_series(series.array.__arrow_array__().to_pandas(), name)
-    if dtype.kind in "iu" and not series.hasnans:
-        return Value("integer", series.to_numpy(getattr(dtype, "numpy_dtype", dtype)))
-    if dtype.kind in "biuf":
-        numbers = series.to_numpy(float, na_value=np.nan)
-        return Value("logical" if dtype.kind == "b" else "numeric" if dtype.kind == "f" else "integer", numbers)
+        return _from_column(series.array.__arrow_array__().to_pandas(), name)
+    if dtype.kind in "iu":
+        known = Value("integer", series.to_numpy(dtype.numpy_dtype, na_value=0))
+        return known.take(np.where(series.isna(), -1, np.arange(len(known)))) if series.hasnans else known
+    if dtype.kind in "bf":
+        return Value(_KINDS[dtype.kind], series.to_numpy(float, na_value=np.nan))
     if dtype.kind == "M":
         return _from_timestamps(pd.DatetimeIndex(series))
-    return _from_objects(series, name)
+    return _from_objects(series.to_numpy(object) if dtype.kind == "c" else series.array, name)
 
 
 def _category_labels(categories: Any, name: str) -> list[str | None]:
     if isinstance(categories, pd.IntervalIndex | pd.PeriodIndex | pd.TimedeltaIndex | pd.MultiIndex):
         return [str(category) for category in categories]
-    return _from_series(pd.Series(categories), name).strings()
+    if categories.inferred_type == "string":
+        return [*map(str.__str__, categories.tolist())]
+    return _from_column(pd.Series(categories), name).strings()
 
 
 def _from_timestamps(stamps: Any) -> Value:
@@ -142,23 +165,29 @@ def _from_timestamps(stamps: Any) -> Value:
     return Value("POSIXct", seconds, zone=None if stamps.tz is None else zone_name(stamps.tz))
 
 
-def _from_objects(series: Any, name: str) -> Value:
+def _from_objects(array: Any, name: str) -> Value:
     """Text, or Python objects, whose type shows only in the values."""
     try:
-        codes, distinct = series.factorize()
+        codes, distinct = pd.factorize(array) if isinstance(array, np.ndarray) else array.factorize()
     except (TypeError, NotImplementedError):
         raise LmpyError(f"invalid type (list) for variable '{name}': each cell must hold one value") from None
     cells = distinct.tolist()
     kinds = {_cell_kind(cell_type, name) for cell_type in set(map(type, cells))}
-    if not kinds and series.dtype == object:
-        return logical(np.full(len(series), np.nan))
+    if not kinds and array.dtype == object:
+        return logical(np.full(len(array), np.nan))
     if kinds <= {"character"}:
         return Value("character", codes, tuple(map(str.__str__, cells)))
     if kinds == {"date"}:
         zones = {getattr(cell, "tzinfo", None) is None for cell in cells}
         if len(zones) > 1:
             raise LmpyError(f"variable '{name}' mixes times with and without a time zone")
-        return _from_timestamps(pd.to_datetime(cells, utc=zones == {False})).take(codes)
+        stamps = pd.to_datetime(cells, utc=zones == {False})
+        shared = {getattr(cell, "tzinfo", None) for cell in cells}
+        if zones == {False} and len(shared) == 1:
+            stamps = stamps.tz_convert(shared.pop())
+        return _from_timestamps(stamps).take(codes)
+    if kinds == {"integer"}:
+        return integers([int(cell) for cell in cells]).take(codes)
     if kinds.isdisjoint({"character", "date"}):
         kind = "logical" if kinds == {"logical"} else "numeric" if "numeric" in kinds else "integer"
         return Value(kind, np.array(cells, float)).take(codes)  # type: ignore[arg-type]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -38,22 +39,20 @@ class Contrast:
 
     def _named(self, levels: Sequence[str]) -> tuple[Array, Sequence[str] | None]:
         count = len(levels)
-        suffixes = None
+        suffixes, base = None, 1
         if self.name in ("contr.treatment", "contr.SAS"):
             base = count if self.name == "contr.SAS" else self.base
             if base > count:
                 raise LmpyError(f"baseline group number out of range: there are {count} levels")
-            scheme, suffixes = patsy.Treatment(base - 1), [*levels[: base - 1], *levels[base:]]
+            suffixes = [*levels[: base - 1], *levels[base:]]
         elif self.name == "contr.poly":
             if count > _MOST_POLY_LEVELS:
                 raise LmpyError(
                     f"orthogonal polynomials cannot be represented accurately enough for {count - 1} degrees of "
                     "freedom; make the factor unordered"
                 )
-            scheme, suffixes = patsy.Poly(), [".L", ".Q", ".C", *(f"^{degree}" for degree in range(4, count))]
-        else:
-            scheme = patsy.Sum() if self.name == "contr.sum" else patsy.Helmert()
-        return scheme.code_without_intercept(list(range(count))).matrix, suffixes
+            suffixes = [".L", ".Q", ".C", *(f"^{degree}" for degree in range(4, count))]
+        return (_small_matrix if count <= _MOST_POLY_LEVELS else _named_matrix)(self.name, count, base), suffixes
 
     def _given(self, matrix: Array, levels: Sequence[str], wanted: int) -> tuple[Array, Sequence[str] | None]:
         if len(matrix) != len(levels):
@@ -70,6 +69,36 @@ class Contrast:
             raise LmpyError("singular contrast matrix")
         complement = np.linalg.qr(with_ones, mode="complete")[0][:, given + 1 :]
         return np.column_stack([matrix, complement]), self.suffixes and (*self.suffixes, *[""] * (wanted - given))
+
+
+def _named_matrix(name: str, count: int, base: int) -> Array:
+    if name == "contr.poly":
+        matrix = polynomial_contrasts(np.arange(count, dtype=float))
+    else:
+        scheme = {"contr.sum": patsy.Sum(), "contr.helmert": patsy.Helmert()}.get(name, patsy.Treatment(base - 1))
+        matrix = scheme.code_without_intercept(list(range(count))).matrix
+    matrix.setflags(write=False)
+    return matrix
+
+
+_small_matrix = functools.lru_cache(maxsize=64)(_named_matrix)
+
+
+def polynomial_contrasts(scores: Array) -> Array:
+    """Orthonormal polynomials in the scores, without the constant.
+
+    R and patsy orthogonalise the powers, which loses every digit at a few dozen levels. Here each polynomial is the one
+    before times the score, cleared twice of all the earlier ones.
+    """
+    centred = scores - scores.mean()
+    centred /= np.abs(centred).max()
+    basis = np.full((len(scores), len(scores)), 1 / np.sqrt(len(scores)))
+    for degree in range(1, len(scores)):
+        column, earlier = centred * basis[:, degree - 1], basis[:, :degree]
+        for _ in range(2):
+            column -= earlier @ (column @ earlier)
+        basis[:, degree] = column / np.linalg.norm(column)
+    return basis[:, 1:]
 
 
 def contrast_from(factor: str, given: Any) -> Contrast:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -12,18 +12,26 @@ import pandas as pd
 from lmpy.arrays import Array
 from lmpy.data.contrasts import Contrast
 from lmpy.data.zones import zone_named
-from lmpy.errors import LmpyError, warn
+from lmpy.errors import LmpyError, listing
 from lmpy.printing.numbers import as_character
 
 Kind = Literal["numeric", "integer", "logical", "character", "factor", "Date", "POSIXct", "difftime"]
 Unit = Literal["secs", "mins", "hours", "days", "weeks"]
 
 SECONDS_A_DAY = 86_400
+SECONDS_IN: dict[Unit, int] = {"secs": 1, "mins": 60, "hours": 3600, "days": SECONDS_A_DAY, "weeks": 7 * SECONDS_A_DAY}
+#: The label of the level that `addNA` makes, which the text "NA" is not. It does not outlive an expression.
+NA_LEVEL = "NA\0"
+#: Floats hold every integer up to this.
+EXACT_INTEGERS = 2**53
 
 
 @dataclass(frozen=True, eq=False)
 class Value:
-    """A vector or matrix. Text and factors are codes into `levels`, with -1 for NA; elsewhere NA is NaN."""
+    """A vector or matrix. Text and factors are codes into `levels`, with -1 for NA; elsewhere NA is NaN.
+
+    Integers too long for a float stay exact inside an expression: in an integer array, or beside NA as objects.
+    """
 
     kind: Kind
     data: Array
@@ -53,6 +61,10 @@ class Value:
         return self.kind in ("character", "factor")
 
     @property
+    def is_number(self) -> bool:
+        return self.kind in ("numeric", "integer")
+
+    @property
     def is_time(self) -> bool:
         return self.kind in ("Date", "POSIXct")
 
@@ -75,7 +87,13 @@ class Value:
 
     @property
     def missing(self) -> Array:
-        return self.data < 0 if self.is_coded else np.isnan(self.data)
+        return self.data < 0 if self.is_coded else self.data != self.data
+
+    @property
+    def has_long_integers(self) -> bool:
+        if self.is_coded or self.data.dtype.kind == "f" or not self.data.size:
+            return False
+        return self.data.dtype == object or max(int(self.data.max()), -int(self.data.min())) > EXACT_INTEGERS
 
     @property
     def missing_rows(self) -> Array:
@@ -85,14 +103,28 @@ class Value:
     @property
     def flat(self) -> Value:
         """A matrix as one vector, column after column."""
-        return self if self.data.ndim == 1 else replace(self, data=self.data.ravel("F"), columns=None)
+        return self if self.data.ndim == 1 else self._with(data=self.data.ravel("F"), columns=None)
 
     def take(self, positions: Array | slice) -> Value:
         """The elements or rows at `positions`, with NA for a negative one."""
-        if isinstance(positions, slice) or not (positions < 0).any():
-            return replace(self, data=self.data[positions])
+        if isinstance(positions, slice) or positions.min(initial=0) == 0:
+            return self.with_data(self.data[positions])
+        data = self.data.astype(object) if self.has_long_integers else self.data
         blank = np.full((1, *self.data.shape[1:]), -1 if self.is_coded else np.nan)
-        return replace(self, data=np.concatenate([self.data, blank])[np.maximum(positions, -1)])
+        return self.with_data(np.concatenate([data, blank])[np.maximum(positions, -1)])
+
+    def with_data(self, data: Array) -> Value:
+        """Other elements of the same type."""
+        return self._with(data=data, names=None)
+
+    def with_per_row(self, per_row: bool) -> Value:
+        return self if per_row == self.per_row else self._with(per_row=per_row)
+
+    def _with(self, **changes: Any) -> Value:
+        """`dataclasses.replace`, in a fifth of its time."""
+        changed = object.__new__(Value)
+        changed.__dict__.update(self.__dict__, **changes)
+        return changed
 
     def with_numbers(self, data: Array, kind: Kind = "numeric") -> Value:
         """Other numbers in the same shape."""
@@ -100,10 +132,13 @@ class Value:
 
     def as_text(self) -> Value:
         """R's `as.character`. The levels of a former number stand in numeric order."""
+        if self.kind == "factor" and NA_LEVEL in self.levels:
+            labels = [None if level == NA_LEVEL else level for level in self.levels]
+            return coded("character", self.data, labels).with_per_row(self.per_row)
         if self.is_coded:
             return Value("character", self.data, self.levels, per_row=self.per_row)
         codes, distinct = pd.factorize(self.flat.data, sort=True)
-        return replace(coded("character", codes, self._labels(distinct)), per_row=self.per_row)
+        return coded("character", codes, self._labels(distinct)).with_per_row(self.per_row)
 
     def recoded(self, levels: Sequence[str]) -> Array:
         """Codes into other levels, matched by label; -1 where there is no match."""
@@ -117,15 +152,27 @@ class Value:
         text = self.as_text()
         return [text.levels[code] if code >= 0 else None for code in text.data.tolist()]
 
+    def plain(self) -> Value:
+        """The value as a model takes it: with a label for the level of NA, and in an array of numbers."""
+        if self.kind == "factor" and NA_LEVEL in self.levels:
+            label = "NA"
+            while label in self.levels:
+                label = f"<{label}>"
+            return self._with(levels=tuple(label if level == NA_LEVEL else level for level in self.levels))
+        return self._with(data=self.numbers) if self.data.dtype.kind == "O" else self
+
     def to_python(self) -> Any:
         """A copy as numpy or pandas would hold it."""
         if self.kind == "factor":
-            return pd.Categorical.from_codes(self.data.copy(), pd.Index(self.levels, dtype=object), self.ordered)
+            levels = pd.Index(self.plain().levels, dtype=object)
+            return pd.Categorical.from_codes(self.data.copy(), levels, self.ordered)
         if self.kind == "character":
             return np.array([*self.levels, None], object)[self.data]
         if self.kind == "logical" and self.data.ndim == 1:
             return pd.array(self.data, "Float64").astype("boolean") if self.missing.any() else self.data.astype(bool)
-        return self._timestamps(self.data) if self.is_time else self.numbers.copy()
+        if self.kind == "integer" and self.has_long_integers:
+            return self.data.copy()
+        return self._timestamps(self.numbers) if self.is_time else self.numbers.copy()
 
     def _timestamps(self, data: Array) -> Any:
         try:
@@ -147,12 +194,12 @@ class Value:
         return map(as_character, distinct.tolist())
 
     def single(self, argument: str) -> Value:
-        if self.data.size != 1 or self.missing.any():
+        if self.data.size != 1 or self.missing.item():
             raise LmpyError(f"invalid '{argument}' argument: it must be one value, and not NA")
         return self.flat
 
     def number(self, argument: str) -> float:
-        return float(self.single(argument).numbers[0])
+        return float(self.single(argument).numbers.item())
 
     def whole(self, argument: str, least: int = 0) -> int:
         number = self.number(argument)
@@ -161,14 +208,21 @@ class Value:
         return int(number)
 
     def flag(self, argument: str) -> bool:
-        return self.number(argument) != 0
+        return self is TRUE or (self is not FALSE and self.number(argument) != 0)
 
     def string(self, argument: str) -> str:
         return str(self.single(argument).strings()[0])
 
 
 def numeric(data: Any, kind: Kind = "numeric") -> Value:
-    return Value(kind, np.atleast_1d(np.asarray(data, float)))
+    numbers = np.asarray(data, float)
+    return Value(kind, numbers if numbers.ndim else numbers.reshape(1))
+
+
+def integers(numbers: Sequence[int] | Array, kind: Kind = "integer") -> Value:
+    """Python's integers, exactly."""
+    data = np.array(numbers, object)
+    return Value(kind, data if max(map(abs, numbers), default=0) > EXACT_INTEGERS else data.astype(float))
 
 
 def logical(data: Any) -> Value:
@@ -189,45 +243,14 @@ def text(strings: Sequence[str | None]) -> Value:
     return coded("character", np.arange(len(strings)), strings)
 
 
-TRUE, FALSE = logical(1), logical(0)
-
-
-def recycled(*values: Value) -> list[Value]:
-    """R's recycling: values that numpy can combine element by element. A matrix among them sets the shape."""
-    shapes = {value.data.shape for value in values if value.data.ndim == 2}
-    if len(shapes) > 1:
-        raise LmpyError("non-conformable arrays")
-    sizes = [value.data.size for value in values]
-    shape = shapes.pop() if shapes else (max(sizes) if min(sizes) else 0,)
-    size = int(np.prod(shape))
-    if len(shape) == 2 and size and (max(sizes) > size or not min(sizes)):
-        raise LmpyError("non-conformable arrays")
-    if size and any(size % each for each in sizes):
-        warn("longer object length is not a multiple of shorter object length")
-
-    def stretched(data: Array) -> Array:
-        return np.broadcast_to(data, shape) if data.size == 1 else np.resize(data, size).reshape(shape, order="F")
-
-    columns = next((value.columns for value in values if value.columns), None)
-    return [
-        value if value.data.shape == shape else replace(value, data=stretched(value.data), columns=columns)
-        for value in values
-    ]
-
-
-def unified(values: Sequence[Value]) -> list[Value]:
-    """The values as one kind, as R's `c` coerces them. A factor among other kinds counts as its codes."""
-    kinds = {value.kind for value in values}
-    if kinds != {"factor"}:
-        values = [factor_codes(value) if value.kind == "factor" else value for value in values]
-    if "character" in kinds or kinds == {"factor"}:
-        texts = [value.as_text() for value in values]
-        levels = tuple(dict.fromkeys(level for each in texts for level in each.levels))
-        return [Value("factor" if kinds == {"factor"} else "character", each.recoded(levels), levels) for each in texts]
-    kind = values[0].kind if len(kinds) == 1 else "integer" if kinds <= {"integer", "logical", "factor"} else "numeric"
-    return [replace(value, kind=kind, data=value.numbers) for value in values]
+TRUE, FALSE, NA = logical(1), logical(0), logical(np.nan)
 
 
 def factor_codes(value: Value) -> Value:
     """A factor's level numbers, from 1."""
+    if value.unseen:
+        first = len(value.levels) - len(value.unseen)
+        if new := [value.levels[code] for code in np.unique(value.data[value.data >= first])]:
+            known = listing(value.levels[:first])
+            raise LmpyError(f"factor has new level {listing(new)}, with no place among the fit's levels {known}")
     return Value("integer", np.where(value.missing, np.nan, value.data + 1.0))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -17,10 +17,13 @@ from lmpy.errors import LmpyError
 from lmpy.expressions.evaluate import Evaluator, column_names
 from lmpy.expressions.functions.indexing import positions
 from lmpy.expressions.learned import Learned
-from lmpy.formula.deparse import column_label
-from lmpy.formula.tree import Node, fault_at
+from lmpy.formula.deparse import column_label, deparse
+from lmpy.formula.tree import Call, Name, Node, Parens, Unary, children, fault_at
 
 NA_ACTIONS = ("omit", "exclude", "fail")
+_KEEPING_NUMBERS = (
+    "c", "[", "[[", "$", "I", "sort", "rev", "unique", "head", "tail", "rep", "as.integer", "as.numeric", "as.vector",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -89,11 +92,12 @@ class Frames:
     learned: Learned
 
 
-def model_frames(
-    scope: Scope, variables: Iterable[Node], selection: Selection, before_large: Callable[[], None] | None = None
-) -> Frames:
-    variables = tuple(variables)
-    evaluator = Evaluator(scope, before_large=before_large)
+def model_frames(scope: Scope, variables: Iterable[Node], selection: Selection) -> Frames:
+    return evaluated_frames(Evaluator(scope), variables, selection)
+
+
+def evaluated_frames(evaluator: Evaluator, variables: Iterable[Node], selection: Selection) -> Frames:
+    scope, variables = evaluator.scope, tuple(variables)
     template = build_frame(evaluator, variables, selection)
     learned = evaluator.learned
     if scope.partitions is None:
@@ -109,18 +113,29 @@ def _repeated_frame(learned: Learned, variables: Iterable[Node], selection: Sele
 
 @ieee
 def build_frame(evaluator: Evaluator, variables: Iterable[Node], selection: Selection) -> Frame:
-    scope = evaluator.scope
+    return frame_of(
+        evaluator, {node: evaluator.value(node) for node in announced(evaluator, variables, selection)}, selection
+    )
+
+
+def announced(evaluator: Evaluator, variables: Iterable[Node], selection: Selection) -> list[Node]:
+    """The frame's variables. The data is told of their columns, so that a lazy frame runs its query once."""
     nodes = [*variables, *filter(None, [selection.weights, selection.offset])]
-    values = {node: evaluator.value(node) for node in nodes}
+    evaluator.scope.load(name for node in filter(None, [*nodes, selection.subset]) for name in column_names(node))
+    return nodes
+
+
+def frame_of(evaluator: Evaluator, values: dict[Node, Value], selection: Selection) -> Frame:
+    scope = evaluator.scope
     if evaluator.repeats or scope.partitions is not None:
         _require_rows(values, "newdata" if evaluator.repeats else "the Dask frame")
-    size = len(scope.data) if evaluator.repeats or not nodes else len(values[nodes[0]])
+    size = scope.size if evaluator.repeats or not values else len(next(iter(values.values())))
     for node, value in values.items():
         if len(value) != size:
             name = "(weights)" if node is selection.weights else "(offset)" if node is selection.offset else ""
             message = f"variable lengths differ (found for '{name or column_label(node)}'): {len(value)}, not {size}"
             raise fault_at(node.place, message)
-    labels = scope.data.index if size == len(scope.data) else pd.RangeIndex(size)
+    labels = scope.index if size == scope.size else pd.RangeIndex(size)
     chosen, undecided, beyond = _chosen_rows(evaluator, selection.subset, labels)
     incomplete = undecided
     for node, value in values.items():
@@ -141,7 +156,8 @@ def build_frame(evaluator: Evaluator, variables: Iterable[Node], selection: Sele
 def _require_rows(values: dict[Node, Value], source: str) -> None:
     for node, value in values.items():
         if not value.per_row:
-            raise fault_at(node.place, f"'{column_label(node)}' must be computed from the columns of {source}")
+            message = f"'{column_label(node)}' must be computed from the columns of {source}"
+            raise fault_at(node.place, f"{message}. Make it a column of the data, and fit again")
 
 
 def _chosen_rows(evaluator: Evaluator, subset: Node | None, labels: pd.Index) -> tuple[Array | None, Array | None, int]:
@@ -154,14 +170,46 @@ def _chosen_rows(evaluator: Evaluator, subset: Node | None, labels: pd.Index) ->
     if value.kind == "logical" and len(value) == len(labels):
         chosen = np.flatnonzero(value.data != 0)
         return chosen, _missing_rows(value, chosen), 0
+    if value.kind not in ("logical", "character"):
+        _check_positions(evaluator, subset, value, len(labels))
     found = positions(value, len(labels), lambda: row_names(labels))
     return found[found >= 0], None, int((found < 0).sum())
 
 
+def _check_positions(evaluator: Evaluator, subset: Node, value: Value, size: int) -> None:
+    """Refuse numbers that R would read as row numbers from 1, and that were probably meant otherwise."""
+    code, scope = deparse(subset), evaluator.scope
+    from_python = [name for name in _passed_on(subset) if name in scope.env or scope.column_name(name) is not None]
+    if value.kind == "factor":
+        raise fault_at(subset.place, f"`subset` is a factor, whose codes R reads as row numbers; write {code} == '...'")
+    if len(value) == size > 1 and np.isin(value.numbers[~value.missing], (0, 1)).all():
+        advice = f"write {code if isinstance(subset, Name | Call) else f'({code})'} == 1"
+        raise fault_at(subset.place, f"`subset` holds 0 and 1, which R reads as row numbers; {advice}")
+    if from_python:
+        name = from_python[0]
+        raise fault_at(
+            subset.place,
+            f"`subset` takes row numbers from '{name}', and Python counts from 0 where R counts from 1. Choose the "
+            f"rows in Python, as with data.loc[{name}], data.iloc[{name}] or data.drop({name}), or pass a mask. "
+            f"For positions from 0, ({name} + 1) gives R's",
+        )
+
+
+def _passed_on(node: Node) -> Iterator[str]:
+    """The names whose numbers reach the result as they are, or with a minus."""
+    if isinstance(node, Name):
+        yield node.name
+    elif isinstance(node, Parens | Unary):
+        yield from _passed_on(children(node)[0])
+    elif isinstance(node, Call) and node.function in _KEEPING_NUMBERS:
+        for argument in node.arguments if node.function == "c" else node.arguments[:1]:
+            yield from _passed_on(argument.value)
+
+
 def _missing_rows(value: Value, chosen: Array | None) -> Array | None:
     """Which of the chosen rows are NA, or None if none is."""
-    smallest = value.data.min(initial=0)  # NaN if any is: quicker than a mask.
-    if not (smallest < 0 if value.is_coded else np.isnan(smallest)):
+    smallest = np.minimum.reduce(value.data, axis=None, initial=0)  # NaN if any is: quicker than a mask.
+    if not (smallest < 0 if value.is_coded else smallest != smallest):
         return None
     missing = value.missing_rows if chosen is None else value.missing_rows[chosen]
     return missing if missing.any() else None

@@ -1,63 +1,51 @@
-"""Count a design's columns without computing its bases, which may be too large to hold."""
+"""Count a design's columns before its bases are computed, as they may be too large to hold."""
 
 from __future__ import annotations
 
-from dataclasses import replace
-from functools import partial
-
 import numpy as np
 
+from lmpy.arrays import ieee
 from lmpy.data.scope import Scope
 from lmpy.data.values import Value, numeric
 from lmpy.design.coding import check_width, code_terms
-from lmpy.design.frame import Frames, Selection, build_frame, model_frames
+from lmpy.design.frame import Frames, Selection, announced, evaluated_frames, frame_of
+from lmpy.expressions.deferred import Basis
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.formula.terms import Terms
 from lmpy.formula.tree import Node
 
-
-class _Sized(Exception):
-    """Leaves a function once it has said how wide its basis will be."""
-
-    def __init__(self, stand_in: Value) -> None:
-        self.stand_in = stand_in
+# A basis is large from this many columns or cells.
+_LARGE_WIDTH, _LARGE_SIZE = 100, 10_000_000
 
 
-class _Sizer(Evaluator):
-    """Gives one column with the same NAs in place of each basis that is a variable by itself."""
-
-    def __init__(self, scope: Scope, variables: list[Node]) -> None:
-        super().__init__(scope)
-        self.widths: dict[Node, int] = {}
-        self._variables = set(variables)
-        self._variable: Node | None = None
-
-    def value(self, node: Node) -> Value:
-        self._variable = node if node in self._variables else None
-        try:
-            return super().value(node)
-        except _Sized as sized:
-            return sized.stand_in
-
-    def expect_basis(self, node: Node, x: Value, columns: int) -> None:
-        if node is self._variable:
-            self.widths[node] = columns
-            raise _Sized(replace(numeric(np.where(x.missing_rows, np.nan, 0)), per_row=x.per_row))
+@ieee
+def sized_frames(scope: Scope, terms: Terms, selection: Selection) -> Frames:
+    """The model frames. Too wide a design is refused before a large basis is computed."""
+    evaluator = Evaluator(scope)
+    drafts = {node: evaluator.draft(node) for node in announced(evaluator, terms.variables, selection)}
+    if any(isinstance(draft, Basis) and _is_large(draft) for draft in drafts.values()):
+        _check_width(evaluator, terms, selection, drafts)
+    return evaluated_frames(evaluator, terms.variables, selection)
 
 
-def check_width_ahead(scope: Scope, terms: Terms, selection: Selection) -> None:
-    """Refuse a design with more columns than the limit. Of a Dask frame's factors, it counts only two levels."""
-    sizer = _Sizer(scope, terms.predictors)
-    frame = build_frame(sizer, terms.variables, selection)
+def _is_large(basis: Basis) -> bool:
+    return basis.width >= _LARGE_WIDTH or len(basis) * basis.width >= _LARGE_SIZE
+
+
+def _check_width(evaluator: Evaluator, terms: Terms, selection: Selection, drafts: dict[Node, Value | Basis]) -> None:
+    """Of a Dask frame's factors, this counts only two levels."""
+    frame = frame_of(evaluator, {node: _stand_in(draft) for node, draft in drafts.items()}, selection)
     level_counts = {
         variable: max(2, len(np.unique(frame[variable].data)))
         for variable in terms.predictors
         if frame.values[variable].is_categorical
     }
-    widths = {variable: value.width for variable, value in frame.values.items()} | sizer.widths
+    widths = {variable: draft.width for variable, draft in drafts.items()}
     check_width(terms, code_terms(terms, level_counts), widths, level_counts)
 
 
-def sized_frames(scope: Scope, terms: Terms, selection: Selection) -> Frames:
-    """The model frames. Too wide a design is refused before a large basis is computed."""
-    return model_frames(scope, terms.variables, selection, partial(check_width_ahead, scope, terms, selection))
+def _stand_in(draft: Value | Basis) -> Value:
+    """For a basis, one column with the same NAs."""
+    if isinstance(draft, Value):
+        return draft
+    return numeric(np.where(draft.source.missing_rows, np.nan, 0)).with_per_row(draft.source.per_row)

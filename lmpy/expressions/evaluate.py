@@ -1,24 +1,33 @@
-"""Evaluate R expressions on data. Only the table of functions and the user's `env` can be reached."""
+"""Evaluate R expressions on data. Only the table of functions and the user's `env` can be reached.
+
+A row of new data must come out the same whichever rows come with it. So at the fit, every call on rows is found to be
+one of four things: row by row, given what it remembers; a single value, which is kept; a shift along the rows, which
+is the one exception to the rule; or entangled, which new data is refused.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
-import pandas as pd
 
-from lmpy.arrays import ieee
-from lmpy.data.chunks import Chunks, InMemory
-from lmpy.data.columns import common_prototype, conformed, prototype, to_value
-from lmpy.data.scope import Scope, aligned
-from lmpy.data.values import Value, logical, numeric, text
-from lmpy.errors import FormulaError, LmpyError, suggestion
+from lmpy.arrays import Array, ieee
+from lmpy.data.chunks import Chunks
+from lmpy.data.scope import Scope
+from lmpy.data.values import EXACT_INTEGERS, FALSE, NA, TRUE, Value, numeric, text
+from lmpy.errors import FormulaError, LmpyError
+from lmpy.expressions.deferred import Basis, Sheet
 from lmpy.expressions.functions import FUNCTIONS, Function, Invocation
+from lmpy.expressions.hints import unknown_function
 from lmpy.expressions.learned import Learned, State, SummaryValue
+from lmpy.expressions.names import Names
+from lmpy.expressions.python_functions import python_function
 from lmpy.formula.deparse import deparse
 from lmpy.formula.tree import (
+    Argument,
     Call,
     Chain,
     Constant,
@@ -31,28 +40,25 @@ from lmpy.formula.tree import (
     Unary,
     call,
     fault_at,
+    names_in,
     walk,
 )
 
 S = TypeVar("S", bound=State)
 
-
 _CONSTANTS: dict[str, Value | None] = {
-    "TRUE": logical(1), "FALSE": logical(0), "NULL": None, "NA": logical(np.nan), "NaN": numeric(np.nan),
+    "TRUE": TRUE, "FALSE": FALSE, "NULL": None, "NA": NA, "NaN": numeric(np.nan),
     "Inf": numeric(np.inf), "NA_integer_": numeric(np.nan, "integer"), "NA_real_": numeric(np.nan),
     "NA_character_": text([None]),
 }  # fmt: skip
-_VARIABLES = {
-    "T": logical(1), "F": logical(0), "pi": numeric(np.pi), "np.pi": numeric(np.pi),
-    "letters": text(list("abcdefghijklmnopqrstuvwxyz")), "LETTERS": text(list("ABCDEFGHIJKLMNOPQRSTUVWXYZ")),
-}  # fmt: skip
 _PACKAGES = ("base::", "stats::", "splines::", "utils::")
-# A basis is large from this many columns or cells.
-_LARGE_WIDTH, _LARGE_SIZE = 100, 10_000_000
+_PICKS = ("[", "[[", "head", "tail", "rep")
 
 
 def column_names(node: Node) -> list[str]:
     """Every name in the expression that could mean a column."""
+    if type(node) is Name:
+        return [node.name]
     named = (each for each in walk(node) if isinstance(each, Name | String))
     return [each.name if isinstance(each, Name) else each.value for each in named]
 
@@ -60,218 +66,214 @@ def column_names(node: Node) -> list[str]:
 class Evaluator:
     """Evaluates in a scope. Given what an earlier one `learned`, it repeats that evaluation on other rows."""
 
-    def __init__(
-        self, scope: Scope, learned: Learned | None = None, before_large: Callable[[], None] | None = None
-    ) -> None:
+    def __init__(self, scope: Scope, learned: Learned | None = None) -> None:
         self.scope = scope
-        #: Called once, before the first large basis is computed.
-        self._before_large = before_large
         self.repeats = learned is not None
         self.learned = Learned() if learned is None else learned.joined(Learned())
-        self._read: dict[tuple[str, bool], Value] = {}
+        self._names = Names(scope, self.learned, self.repeats)
+        self._drafts: dict[Node, Value | Basis] = {}
 
     @ieee
     def value(self, node: Node) -> Value:
         """The expression's value, which must be a vector or a matrix."""
-        result = self._evaluate(node)
-        if isinstance(node, Name) and isinstance(result, pd.DataFrame) and result is not self.scope.data:
-            # A frame is Python's matrix with column names.
-            self.learned.frames.discard(node.name)
-            return self._column(node.name, lambda: result, True)
-        if not isinstance(result, Value):
-            kind = "NULL" if result is None else "list"
-            raise fault_at(node.place, f"invalid type ({kind}) for variable '{deparse(node)}'")
+        result = self.draft(node)
+        if isinstance(result, Basis):
+            try:
+                result = self._drafts[node] = _computed(result)
+            except LmpyError as error:
+                raise _placed(node, error) from error.__cause__
         return result
 
+    def draft(self, node: Node) -> Value | Basis:
+        """The same, but if it is a basis, that is left to be computed."""
+        if (known := self._drafts.get(node)) is not None:
+            return known
+        try:
+            result = self._names.as_variable(node.name) if type(node) is Name else self._deferred(node)
+            if type(result) is Sheet and not result.is_whole:
+                result = result.matrix()
+        except LmpyError as error:
+            raise _placed(node, error) from error.__cause__
+        if not isinstance(result, Value | Basis):
+            kind = "NULL" if result is None else "list"
+            raise fault_at(node.place, f"invalid type ({kind}) for variable '{deparse(node)}'")
+        drafted = self._drafts[node] = result.plain() if isinstance(result, Value) else result
+        return drafted
+
     def remember(self, node: Node, kind: type[S], learn: Callable[[], S]) -> S:
-        if node not in self.learned.states:
-            self.learned.states[node] = learn()
-        state = self.learned.states[node]
+        state = self.learned.states.get(node)
+        if state is None:
+            state = self.learned.states[node] = learn()
         if not isinstance(state, kind):
             raise LmpyError(f"what the fit remembers of {deparse(node)} is damaged")
         return state
 
-    def expect_basis(self, node: Node, x: Value, columns: int) -> None:
-        if self._before_large is not None and (columns >= _LARGE_WIDTH or len(x) * columns >= _LARGE_SIZE):
-            self._before_large()
-            self._before_large = None
+    def on_partitions(self, nodes: Sequence[Node]) -> Chunks[list[Value]]:
+        pieces = self.scope.pieces([name for node in nodes for name in column_names(node)])
+        return pieces.map(functools.partial(_on_partition, self.learned.joined(Learned()), nodes))
 
-    def whole(self, node: Node, value: Value) -> Chunks[Value]:
-        if self.scope.partitions is None or not value.per_row:
-            return InMemory(value)
-        learned = self.learned.joined(Learned())
-        return self.scope.pieces(column_names(node)).map(lambda scope: Evaluator(scope, learned).value(node))
-
-    def _evaluate(self, node: Node, strict: bool = True) -> Any:
-        try:
-            match node:
-                case Name():
-                    return self._lookup(node.name, strict)
-                case Number():
-                    return numeric(node.value, "integer" if node.integer else "numeric")
-                case String():
-                    return text([node.value])
-                case Constant():
-                    return _CONSTANTS[node.word]
-                case Parens():
-                    return self._evaluate(node.inner, strict)
-                case Unary():
-                    return self._call(call(node.operator, node.operand))
-                case Chain():
-                    return self._chain(node)
-                case Call():
-                    return self._call(node)
-            return None
-        except FormulaError as error:
-            if "\n" in str(error) or node.place is None:
-                raise
-            raise fault_at(node.place, str(error)) from None
-        except LmpyError as error:
-            raise fault_at(node.place, str(error)) from error.__cause__
-
-    def _lookup(self, name: str, strict: bool) -> Any:
-        scope = self.scope
-        column = scope.column_name(name)
-        if self.repeats:
-            if name in self.learned.columns:
-                if column is None:
-                    raise LmpyError(f"object '{name}' not found in newdata{suggestion(name, scope.labels)}")
-                return self._column(name, lambda: scope.column(column), strict)
-            if name in self.learned.frames:
-                if len(self.learned.frames) > 1:
-                    raise LmpyError("newdata cannot stand for several data frames; fit to one, passed as `data`")
-                return scope.data
-        elif column is not None:
-            return self._column(name, lambda: scope.column(column), strict)
-        if name in scope.env and not callable(scope.env[name]):
-            return self._from_env(name, scope.env[name])
-        if name == scope.data_name:
-            self.learned.frames.add(name)
-            return scope.data
-        if name in _VARIABLES:
-            return _VARIABLES[name]
-        raise LmpyError(f"object '{name}' not found{self._hint(name)}")
-
-    def _hint(self, name: str) -> str:
-        if self.scope.cut_down:
-            return ". A pickled or saved fit keeps no other columns: give the data again, as in update(..., data=...)"
-        if name in self.scope.data.index.names:
-            return ". It is the data's index: make it a column with reset_index()"
-        if name in ("True", "False", "None"):
-            return f". R writes {'NULL' if name == 'None' else name.upper()}"
-        return suggestion(name, [*self.scope.labels, *map(str, self.scope.env)]) or (
-            ". It is no column of the data; give other values to the fit with env={...}"
-        )
-
-    def _from_env(self, name: str, given: Any) -> Any:
-        index = self.scope.data.index
-        has_rows = not self.repeats and self.scope.partitions is None
-        if isinstance(given, pd.DataFrame):
-            if has_rows and len(given) == len(index):
-                self.learned.frames.add(name)
-                return aligned(given, index, name)
-            return given
-        if isinstance(given, pd.Series) and has_rows:
-            given = aligned(given, index, name)
-        value = to_value(given, name)
-        return self._column(name, lambda: given, True) if has_rows and len(value) == len(index) > 1 else value
-
-    def _column(self, name: str, fetch: Callable[[], Any], strict: bool) -> Value:
-        """A column's values. Its type is fixed when it is first read, from all its rows."""
-        if (name, strict) not in self._read:
-            given, known = fetch(), self.learned.columns
-            value = to_value(given, name)
-            if name not in known and self.scope.partitions is not None and given.dtype.kind in "OM":
-                known[name] = self._partitioned_type(name, value, given.dtype)
-            if name in known:
-                value = conformed(value, known[name], name, strict)
-            else:
-                known[name] = prototype(value)
-            self._read[name, strict] = replace(value, per_row=True)
-        return self._read[name, strict]
-
-    def _partitioned_type(self, name: str, declared: Value, dtype: Any) -> Value:
-        def found(scope: Scope) -> Value | None:
-            value = Evaluator(scope).value(Name(name))
-            return None if value.kind != "factor" and value.missing.all() else prototype(value)
-
-        if isinstance(dtype, pd.StringDtype):
-            return declared
-        common = self.scope.pieces([name]).reduce(found, common_prototype)
-        return declared if common is None else common
-
-    def frame_column(self, frame: pd.DataFrame, name: str) -> Value:
-        """`frame$name`."""
-        scope = self.scope if frame is self.scope.data else Scope(frame)
-        column = scope.column_name(name)
-        is_new = self.repeats and frame is self.scope.data
-        if column is None:
-            where = "newdata" if is_new else "the data frame"
-            raise LmpyError(f"object '{name}' not found in {where}{suggestion(name, scope.labels)}")
-        if is_new and name not in self.learned.columns and name not in self.learned.members:
-            raise LmpyError(f"newdata has '{name}' where the fit's data had another column")
-        if frame is self.scope.data:
-            return self._column(name, lambda: scope.column(column), True)
-        value = to_value(scope.column(column), name)
-        if self.repeats or not frame.index.equals(self.scope.data.index):
-            return value
-        self.learned.members.add(name)
-        return replace(value, per_row=True)
-
-    def _chain(self, chain: Chain) -> Any:
-        steps = list(zip(chain.operators, chain.operands[1:], strict=True))
-        from_right = chain.operators[0] == "^"
-        if from_right:
-            steps = [("^", operand) for operand in reversed(chain.operands[:-1])]
-        result = self._evaluate(chain.operands[-1 if from_right else 0])
-        for symbol, operand in steps:
-            values = [self._evaluate(operand), result] if from_right else [result, self._evaluate(operand)]
-            result = self._function(symbol).apply(Invocation(self, call(symbol, Empty(), Empty())), values)
+    def applied(self, function: Node, arguments: Sequence[tuple[str | None, Value]]) -> Value:
+        """The function that an argument such as `FUN` names, on some values. Nothing is remembered of it."""
+        if not isinstance(function, Name | String):
+            raise LmpyError("'FUN' must be the name of a function")
+        found = self._function(function.name if isinstance(function, Name) else function.value)
+        node = Call(found.name, tuple(Argument(name, Empty()) for name, _ in arguments))
+        if found.quoted:
+            raise LmpyError(f"'{found.name}' cannot serve as 'FUN'")
+        invocation = Invocation(Evaluator(self.scope), node, found.name)
+        result = _computed(found.apply(invocation, found.targets(node.argument_names), [each for _, each in arguments]))
+        if not isinstance(result, Value):
+            raise LmpyError(f"'{found.name}' gives no vector, so it cannot serve as 'FUN'")
         return result
 
-    def _call(self, node: Call) -> Any:
+    def _evaluate(self, node: Node, strict: bool = True, shifting: bool = False) -> Any:
+        """If `shifting`, the node says where a shift begins or ends, so it counts and picks from the new rows."""
+        try:
+            return _computed(self._deferred(node, strict, shifting))
+        except LmpyError as error:
+            raise _placed(node, error) from error.__cause__
+
+    def _deferred(self, node: Node, strict: bool = True, shifting: bool = False) -> Any:
+        match node:
+            case Name():
+                return self._names.find(node.name, strict)
+            case Call():
+                return self._call(node, shifting)
+            case Number():
+                return Value("integer" if node.integer else "numeric", _exactly(node.value))
+            case Chain():
+                return self._chain(node, shifting)
+            case String():
+                return text([node.value])
+            case Constant():
+                return _CONSTANTS[node.word]
+            case Parens():
+                return self._evaluate(node.inner, strict, shifting)
+            case Unary():
+                return self._call(node.step, shifting)
+        return None
+
+    def _chain(self, chain: Chain, shifting: bool) -> Any:
+        from_right = chain.operators[0] == "^"
+        result = self._evaluate(chain.operands[-1 if from_right else 0], shifting=shifting)
+        for step in chain.steps:
+            operand = self._evaluate(step.arguments[0 if from_right else 1].value, shifting=shifting)
+            function = self._function(step.function)
+            invocation = Invocation(self, step, function.name)
+            if self.repeats and step in self.learned.entangled:
+                raise _entangled(chain)
+            values = [operand, result] if from_right else [result, operand]
+            result = function.apply(invocation, function.targets((None, None)), values)
+            if invocation.entangled:
+                self._note_entangled(step, chain)
+        return result
+
+    def _call(self, node: Call, shifting: bool) -> Any:
         if node.function == "Q" and "Q" not in self.scope.env:
             match node.arguments:
                 case ((None, String(name)),):
-                    return self._lookup(name, True)
+                    return self._names.find(name)
             raise LmpyError('Q takes the name of one column, in quotes: Q("a b")')
         function = self._function(node.function)
-        if isinstance(known := self.learned.states.get(node), SummaryValue):
-            return known.value
-        values = [
-            argument if function.quotes(node, i) else self._evaluate(argument, strict=not function.by_label)
-            for i, (_, argument) in enumerate(node.arguments)
-        ]
-        result = function.apply(Invocation(self, node), values)
-        return self.remember(node, SummaryValue, lambda: SummaryValue(result)).value if function.summary else result
+        kept = self.learned.states.get(node)
+        if type(kept) is SummaryValue and not (shifting and (function.counts or not function.summary)):
+            return kept.value
+        if self.repeats and node in self.learned.entangled:
+            raise _entangled(node)
+        targets = function.targets(node.argument_names)
+        values: list[Any] = []
+        for target, (_, argument) in zip(targets, node.arguments, strict=True):
+            if target == function.quoted:
+                values.append(argument)
+            elif function.shifts:
+                is_edge = self.repeats and _is_edge(node, argument, target in function.shifts, values)
+                values.append(self._evaluate(argument, shifting=shifting or is_edge))
+            elif function.is_setting(target) and not function.raw:
+                values.append(self._setting(argument, shifting))
+            else:
+                values.append(self._evaluate(argument, not function.by_label, shifting))
+        invocation = Invocation(self, node, function.name)
+        result = function.apply(invocation, targets, values)
+        if invocation.entangled:
+            self._note_entangled(node, node)
+        elif function.summary:
+            return self._kept(node, result)
+        if self.repeats or type(result) is not Value:
+            return result
+        is_single = result.per_row and result.data.size == 1 and self.scope.size > 1
+        # `c(x[1], x[2])` pads no shift, so it must not be picked from new rows.
+        is_picked = not result.per_row and any(_pads(node, each.value) for each in node.arguments)
+        return self._kept(node, result) if is_single or is_picked else result
+
+    def _setting(self, node: Node, shifting: bool) -> Any:
+        """An argument such as `levels = unique(g)`, which keeps the value that it had at the fit."""
+        if self.repeats and type(kept := self.learned.states.get(call("setting", node))) is SummaryValue:
+            return kept.value
+        value = self._evaluate(node, shifting=shifting)
+        if type(value) is Value and value.per_row and len(value) < self.scope.size and not self.repeats:
+            return self._kept(call("setting", node), value)
+        return value
+
+    def _kept(self, node: Node, value: Value | None) -> Value | None:
+        if value is not None:
+            exact = np.array(value.data.tolist()) if value.data.dtype.kind == "O" else value.data
+            # A view would keep all its rows alive.
+            value = replace(value, data=value.numbers if exact.dtype.kind == "O" else exact.copy(), per_row=False)
+            if value.kind == "character":
+                value = replace(text(value.strings()), names=value.names)
+        if not self.repeats:
+            self.learned.states[node] = SummaryValue(value)
+        return value
+
+    def _note_entangled(self, node: Call, written: Node) -> None:
+        if self.repeats:
+            raise _entangled(written)
+        self.learned.entangled.add(node)
 
     def _function(self, name: str) -> Function:
-        if callable(self.scope.env.get(name)):
-            return _python_function(name, self.scope.env[name])
-        bare = name.split("::")[-1] if name.startswith(_PACKAGES) else name
-        if bare in FUNCTIONS:
-            return FUNCTIONS[bare]
-        if name == "Error":
-            raise LmpyError('could not find function "Error": only aov() takes Error() strata')
-        known = [*FUNCTIONS, *(key for key, value in self.scope.env.items() if callable(value))]
-        hint = suggestion(name, known) or ". Pass a Python function of that name with env={...}"
-        raise LmpyError(f'could not find function "{name}"{hint}')
+        if callable(own := self.scope.env.get(name)):
+            return python_function(name, own)
+        found = FUNCTIONS.get(name.partition("::")[2] if name.startswith(_PACKAGES) else name)
+        if found is None:
+            raise unknown_function(name, self.scope)
+        return found
 
 
-def _python_function(name: str, function: Callable[..., Any]) -> Function:
-    def run(invocation: Invocation, *values: Value) -> Value:
-        given = [value.to_python() if value.per_row or len(value) != 1 else _scalar(value) for value in values]
-        named = list(zip(invocation.dot_names, given, strict=True))
-        try:
-            result = function(*(each for key, each in named if not key), **{key: each for key, each in named if key})
-        except Exception as error:
-            raise LmpyError(f"the Python function '{name}' raised {type(error).__name__}: {error}") from error
-        return to_value(result, f"{name}()")
-
-    # Only a ufunc is known to treat each row by itself.
-    return Function(name, run, rows=("...",) if isinstance(function, np.ufunc) and not function.signature else ())
+def _is_edge(shift: Call, argument: Node, is_shifted: bool, earlier: list[Any]) -> bool:
+    """Whether the argument places or pads a shift, as `-length(x)` and `x[1]` do in `c(x[1], x[-length(x)])`."""
+    if is_shifted:
+        return _pads(shift, argument)
+    return any(isinstance(each, Value | Sheet) and each.per_row for each in earlier)
 
 
-def _scalar(value: Value) -> Any:
-    scalar = value.to_python()[0]
-    return int(scalar) if isinstance(scalar, float) and scalar.is_integer() and abs(scalar) < 2**53 else scalar
+def _pads(node: Call, argument: Node) -> bool:
+    is_pick = type(argument) is Call and argument.function in _PICKS and bool(names_in(argument))
+    return is_pick and node.function in ("c", "base::c") and len(node.arguments) > 1
+
+
+def _exactly(number: float) -> Array:
+    return np.array([number], object if abs(number) > EXACT_INTEGERS and isinstance(number, int) else float)
+
+
+def _computed(result: Any) -> Any:
+    return result.compute().with_per_row(result.source.per_row) if type(result) is Basis else result
+
+
+@ieee
+def _on_partition(learned: Learned, nodes: Sequence[Node], scope: Scope) -> list[Value]:
+    evaluator = Evaluator(scope, learned)
+    return [evaluator._evaluate(node) for node in nodes]
+
+
+def _entangled(node: Node) -> LmpyError:
+    return LmpyError(
+        f"{deparse(node)} gives a row a value that depends on the other rows, so it cannot be computed for new data. "
+        "Make it a column of the data, and fit again"
+    )
+
+
+def _placed(node: Node, error: LmpyError) -> LmpyError:
+    """The error with a caret under the innermost expression that it came from."""
+    if isinstance(error, FormulaError) and ("\n" in str(error) or node.place is None):
+        return error
+    return fault_at(node.place, str(error))

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 
 from lmpy.formula.tokens import CONSTANTS, KEYWORDS, NAME
 from lmpy.formula.tree import Argument, Call, Chain, Constant, Name, Node, Number, Parens, String, Unary
 from lmpy.printing.numbers import as_character
 from lmpy.printing.text import escaped
+from lmpy.settings import current
 
 _TIGHT = frozenset({"/", "^", ":", "%%", "%/%"})
 _NEVER = 10**12
@@ -20,7 +22,7 @@ def deparse_lines(node: Node, cutoff: int = 60) -> list[str]:
 
 def deparse(node: Node) -> str:
     """The code on one line."""
-    return deparse_lines(node, _NEVER)[0]
+    return _on_one_line(node, True, current().scipen)
 
 
 def source_code(node: Node) -> str:
@@ -32,7 +34,12 @@ def source_code(node: Node) -> str:
 
 def label(node: Node) -> str:
     """The name of a variable in terms and coefficients."""
-    return _Writer(_NEVER, marks_integers=False).finished(node)[0]
+    return _on_one_line(node, False, current().scipen)
+
+
+@functools.lru_cache(maxsize=1024)
+def _on_one_line(node: Node, marks_integers: bool, scipen: int) -> str:
+    return _Writer(_NEVER, marks_integers).finished(node)[0]
 
 
 def column_label(node: Node) -> str:

@@ -20,6 +20,7 @@ from lmpy.formula.tree import (
     Node,
     Number,
     Parens,
+    Place,
     String,
     Unary,
     fault_at,
@@ -33,6 +34,11 @@ DOT = Name(".")
 _FORMULA_OPERATORS = frozenset({"+", "-", "*", "/", ":", "^", "%in%"})
 _PRODUCTS_PER_TERM = 200
 _BRACKET_DEPTHS = {"(": 1, "[": 1, "[[": 2, ")": -1, "]": -1}
+_BAR_BETWEEN_TERMS = (
+    "'|' between terms is a grouped, mixed-model, instrument or fixed-effects formula. For one fit a group use "
+    "lm_list(). lmpy fits none of the others: see statsmodels (mixedlm) for mixed models, linearmodels (IV2SLS) for "
+    "instruments, and pyfixest for absorbed fixed effects. For a logical 'or' write I(a | b)"
+)
 
 #: The variables that a term multiplies, in their order of first appearance in the formula.
 Term = tuple[Node, ...]
@@ -46,6 +52,10 @@ class Formula:
     @property
     def node(self) -> Node:
         return Unary("~", self.right) if self.response is None else Chain(("~",), (self.response, self.right))
+
+    @cached_property
+    def has_dot(self) -> bool:
+        return DOT in walk(self.right)
 
     def __str__(self) -> str:
         return deparse(self.node)
@@ -86,6 +96,11 @@ def parse_formula(text: object, *, needs_response: bool = True) -> Formula:
     if not isinstance(text, str):
         raise FormulaError(f'a formula is a string such as "y ~ x", not a {type(text).__name__}')
     _check_written_terms(text)
+    return _parsed_formula(text, needs_response)
+
+
+@functools.lru_cache(maxsize=256)
+def _parsed_formula(text: str, needs_response: bool) -> Formula:
     match parse(text):
         case Chain(("~",), (response, right)):
             return Formula(response, right)
@@ -125,16 +140,26 @@ def _too_many_terms(most: int) -> LmpyError:
 
 def expand(formula: Formula, columns: Iterable[str] | None = None) -> Terms:
     """Work out the terms. `.` stands for the `columns` that the response does not name."""
-    if DOT in walk(formula.right):
+    names = tuple(columns) if formula.has_dot and columns is not None else None
+    settings = current()
+    return _expanded(formula, formula.right.place, names, settings.max_columns, settings.scipen)
+
+
+@functools.lru_cache(maxsize=128)
+def _expanded(formula: Formula, place: Place | None, columns: tuple[str, ...] | None, most: int, scipen: int) -> Terms:
+    """The text is in the key for the sake of carets in errors, and `scipen` for that of numbers in labels."""
+    if formula.has_dot:
         taken = set(names_in(formula.response)) if formula.response else set()
         others = None if columns is None else [Name(name) for name in dict.fromkeys(columns) if name not in taken]
         formula = replace(formula, right=_without_dot(formula.right, others, bare=True))
-    algebra = _Algebra(formula.response)
+    algebra = _Algebra(formula.response, most)
     masks = algebra.terms(formula.right, adding=True)
     variables = tuple(algebra.bits)
     offsets = sum(bit for variable, bit in algebra.bits.items() if is_call_to("offset", variable))
     ordered = sorted((mask for mask in masks if not mask & offsets), key=int.bit_count)
-    return Terms(formula, variables, tuple(_members(mask, variables) for mask in ordered), algebra.intercept)
+    terms = Terms(formula, variables, tuple(_members(mask, variables) for mask in ordered), algebra.intercept)
+    _ = terms.labels  # Written now, under the `scipen` that they are kept for.
+    return terms
 
 
 def _members(mask: int, variables: Sequence[Node]) -> Term:
@@ -167,10 +192,10 @@ def _without_dot(node: Node, others: Sequence[Node] | None, bare: bool) -> Node:
 class _Algebra:
     """Terms as bit masks over the variables, in dicts that serve as ordered sets."""
 
-    def __init__(self, response: Node | None) -> None:
+    def __init__(self, response: Node | None, most_terms: int) -> None:
         self.bits: dict[Node, int] = {} if response is None else {response: 1}
         self.intercept = True
-        self.most_terms = current().max_columns
+        self.most_terms = most_terms
         self.products_left = _PRODUCTS_PER_TERM * max(self.most_terms, 10_000)
 
     def terms(self, node: Node, adding: bool) -> dict[int, None]:
@@ -192,8 +217,7 @@ class _Algebra:
                 self.terms(node.operand, not adding)
                 return {}
             case Chain() if node.operators[0] in ("|", "||"):
-                advice = "lmpy fits no mixed models. For a logical 'or' write I(a | b)"
-                raise fault_at(node.place, f"'|' between terms is a mixed-model formula: {advice}")
+                raise fault_at(node.place, _BAR_BETWEEN_TERMS)
             case Unary("~") | Chain(("~", *_)):
                 raise fault_at(node.place, "invalid model formula: it has a second '~'")
             case Chain(("^", *_)):

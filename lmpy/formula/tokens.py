@@ -37,6 +37,9 @@ _HINTS = {
     "{": "braces are not supported",
 }
 
+#: The digits of the greatest 64-bit integer.
+_LONGEST_INTEGER = 20
+
 
 class Token(NamedTuple):
     """A symbol, or an atom with its node."""
@@ -66,7 +69,9 @@ def _atom(kind: str, text: str, place: Place) -> Node:
     if kind == "number":
         digits = text.removesuffix("L")
         value = float.fromhex(digits) if digits[:2].lower() == "0x" else float(digits)
-        return Number(value, text.endswith("L") and value.is_integer(), place=place)
+        if digits.isdecimal() and len(digits) <= _LONGEST_INTEGER and int(digits) != value:
+            value = int(digits)
+        return Number(value, text.endswith("L") and value % 1 == 0, place=place)
     if kind == "quoted":
         content = _ESCAPE.sub(lambda escape: _unescaped(escape[1], place), text[1:-1])
         return Name(content, place=place) if text[0] == "`" else String(content, place=place)

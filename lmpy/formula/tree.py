@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import cached_property, partial
+from typing import Any, ClassVar, NamedTuple
 
 from patsy import Origin
 
@@ -26,56 +27,94 @@ class Place(NamedTuple):
     end: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Node:
     place: Place | None = field(default=None, compare=False, repr=False, kw_only=True)
+    _structure: ClassVar[tuple[Any, ...]]
+    _hash: ClassVar[int]
+
+    def __post_init__(self) -> None:
+        # Nodes are the keys of most tables, so each is hashed once.
+        names: tuple[str, ...] = self.__match_args__
+        structure = (type(self), *(getattr(self, name) for name in names))
+        self.__dict__.update(_structure=structure, _hash=hash(structure))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or (
+            isinstance(other, Node) and self._hash == other._hash and self._structure == other._structure
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Built anew when unpickled, as another process hashes text differently."""
+        return partial(type(self), place=self.place), self._structure[1:]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Name(Node):
     name: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Number(Node):
+    #: An int where it is written out in more digits than a float holds.
     value: float
     integer: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class String(Node):
     value: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Constant(Node):
     """One of R's reserved values: TRUE, NA, NULL, Inf and the like."""
 
     word: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Empty(Node):
     """The argument left out in `x[, 1]`."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Parens(Node):
     inner: Node
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Unary(Node):
     operator: str
     operand: Node
 
+    @cached_property
+    def step(self) -> Call:
+        """The operator as a call."""
+        return call(self.operator, self.operand)
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Chain(Node):
     """Operands joined by operators of one precedence. It is flat, so a long sum needs no deep recursion."""
 
     operators: tuple[str, ...]
     operands: tuple[Node, ...]
+
+    @cached_property
+    def steps(self) -> tuple[Call, ...]:
+        """The operators as calls, in the order in which they apply. Each has the one before as an argument."""
+        steps: list[Call] = []
+        if self.operators[0] == "^":
+            for operand in reversed(self.operands[:-1]):
+                steps.append(call("^", operand, steps[-1] if steps else self.operands[-1]))
+        else:
+            for symbol, operand in zip(self.operators, self.operands[1:], strict=True):
+                steps.append(call(symbol, steps[-1] if steps else self.operands[0], operand))
+        return tuple(steps)
 
 
 class Argument(NamedTuple):
@@ -83,12 +122,16 @@ class Argument(NamedTuple):
     value: Node
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Call(Node):
     """A function call, or indexing: then `function` is `[`, `[[` or `$`, and the object is the first argument."""
 
     function: str
     arguments: tuple[Argument, ...]
+
+    @cached_property
+    def argument_names(self) -> tuple[str | None, ...]:
+        return tuple(argument.name for argument in self.arguments)
 
 
 def call(function: str, /, *positional: Node, **named: Node) -> Call:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from lmpy.data import chunks
 from lmpy.data.chunks import Chunks
 from lmpy.data.values import FALSE, TRUE, Value, factor_codes
 from lmpy.errors import LmpyError
+from lmpy.expressions.deferred import Basis
 from lmpy.expressions.functions.summaries import has_missing
 from lmpy.expressions.functions.table import Invocation, function
 from lmpy.expressions.learned import Recurrence, Scaling
@@ -62,11 +63,22 @@ def scale(call: Invocation, x: Value, center: Value = TRUE, scale: Value = TRUE)
 
 @function("poly", "polym", rows="x ...")
 def poly(
-    call: Invocation, x: Value, *more: Value, degree: Value | None = None, raw: Value = FALSE, simple: Value = FALSE
-) -> Value:
+    call: Invocation,
+    x: Value,
+    *more: Value,
+    degree: Value | None = None,
+    coefs: Value | None = None,
+    raw: Value = FALSE,
+    simple: Value = FALSE,
+) -> Basis:
+    """`simple` is about the result's attributes, which no model uses."""
+    if coefs is not None:
+        raise LmpyError("'coefs' is a list, which formulas do not have; predictions keep the fit's own polynomials")
     if len(more) == 1 and not more[0].per_row and len(more[0]) == 1:
         degree, more = more[0], ()
-    elif named := next(filter(None, call.dot_names), None):
+    elif named := next(
+        (name for name, each in zip(call.dot_names, more, strict=True) if name and not each.per_row), None
+    ):
         raise LmpyError(f"unused argument '{named}' in poly")
     if degree is not None and degree.number("degree") < 1:
         raise LmpyError("'degree' must be at least 1")
@@ -75,19 +87,26 @@ def poly(
     if not variables or any(len(each) != len(x) for each in more):
         raise LmpyError("arguments must have the same length")
     call.check_shape(len(x), highest)
-    call.expect_basis(x, min(math.comb(highest + len(variables), highest) - 1, 10**300))
-    columns = [_as_matrix(_codes_or_numbers(each))[:, j] for each, j in variables]
-    if raw.flag("raw"):
-        bases = [[column**power for power in range(1, highest + 1)] for column in columns]
-    else:
-        learned = call.remember(Recurrence, partial(_recurrences, call, variables, highest))
-        bases = [
-            _orthogonal(column, learned.centres[i], learned.shifts[i].tolist(), learned.norms[i].tolist())[1:]
-            for i, column in enumerate(columns)
+    width = min(math.comb(highest + len(variables), highest) - 1, 10**300)
+    call.check_shape(len(x), width)
+
+    def compute() -> Value:
+        columns = [_as_matrix(_codes_or_numbers(each))[:, j] for each, j in variables]
+        if raw.flag("raw"):
+            bases = [[column**power for power in range(1, highest + 1)] for column in columns]
+        else:
+            learned = call.remember(Recurrence, partial(_recurrences, call, variables, highest))
+            bases = [
+                _orthogonal(column, learned.centres[i], learned.shifts[i].tolist(), learned.norms[i].tolist())[1:]
+                for i, column in enumerate(columns)
+            ]
+        powers = [each for each in _powers(len(variables), highest) if any(each)]
+        products = [
+            reduce(np.multiply, (basis[p - 1] for basis, p in zip(bases, each, strict=True) if p)) for each in powers
         ]
-    powers = [each for each in _powers(len(variables), highest) if any(each)]
-    data = np.array([math.prod(basis[p - 1] for basis, p in zip(bases, each, strict=True) if p) for each in powers])
-    return Value("numeric", data.T, columns=tuple(".".join(map(str, each)) for each in powers))
+        return Value("numeric", np.array(products).T, columns=tuple(".".join(map(str, each)) for each in powers))
+
+    return Basis(x, width, compute)
 
 
 def _codes_or_numbers(x: Value) -> Value:

@@ -1,51 +1,59 @@
-"""From one type to another, and work on text."""
+"""From one type to another."""
 
 from __future__ import annotations
 
-import operator
+import re
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from lmpy.data.columns import conformed, to_value
 from lmpy.data.labels import is_number
-from lmpy.data.values import Value, coded, factor_codes, numeric, recycled, text
-from lmpy.data.zones import zone_named
-from lmpy.errors import LmpyError, warn
+from lmpy.data.values import Value, numeric, text
+from lmpy.errors import warn
+from lmpy.expressions.coercion import bare
 from lmpy.expressions.functions.table import Invocation, function
+from lmpy.expressions.functions.times import format_time, in_unit, unit_named
 from lmpy.formula.deparse import deparse
+from lmpy.validation import one_of
 
 _TRUTHS = dict.fromkeys(("TRUE", "true", "True", "T"), 1.0) | dict.fromkeys(("FALSE", "false", "False", "F"), 0.0)
+_HEXADECIMAL = re.compile(r"\s*[-+]?0[xX][0-9a-fA-F]{1,200}\s*")
 
 
-def as_time(x: Value, like: Value) -> Value:
-    """Dates, times or ISO text in the unit and time zone of `like`."""
-    if x.is_coded:
-        try:
-            stamps = pd.to_datetime(list(x.levels), format="ISO8601")
-            stamps = stamps.tz_localize(zone_named(like.zone)) if like.zone and stamps.tz is None else stamps
-        except ValueError:
-            raise LmpyError("character string is not in a standard unambiguous format, such as '2024-03-01'") from None
-        x = to_value(stamps, "date").take(x.data)
-    return conformed(x, like, "date")
-
-
-def _by_level(x: Value, convert: Callable[[str], float]) -> Value:
+def by_level(x: Value, convert: Callable[[str], float]) -> Value:
     return numeric([convert(level) for level in x.levels]).take(x.data)
 
 
-@function("I", "identity", "offset", rows="x")
+@function("I", "identity", rows="x")
 def identity(call: Invocation, x: Value) -> Value:
     return x
 
 
-@function("as.numeric", "as.double", "unclass", rows="x")
-def as_numeric(call: Invocation, x: Value) -> Value:
+@function("offset", rows="object")
+def offset(call: Invocation, object_: Value) -> Value:
+    return object_
+
+
+@function("unclass", rows="x")
+def unclass(call: Invocation, x: Value) -> Value:
+    return bare(x)
+
+
+def _number_in(label: str) -> float:
+    if is_number(label):
+        return float(label.strip())
+    return float.fromhex(label.strip()) if _HEXADECIMAL.fullmatch(label) else np.nan
+
+
+@function("as.numeric", "as.double", rows="x")
+def as_numeric(call: Invocation, x: Value, units: Value = text(["auto"])) -> Value:
+    if x.unit and units.string("units") != "auto":
+        x = in_unit(x, unit_named(units))
     if x.kind != "character":
-        return numeric((factor_codes(x) if x.kind == "factor" else x.flat).numbers)
-    numbers = _by_level(x, lambda level: float(level.strip()) if is_number(level) else np.nan)
+        return numeric(bare(x.flat).numbers)
+    numbers = by_level(x, _number_in)
     lost = [x.levels[code] for code in pd.unique(x.data[numbers.missing & ~x.missing])]
     if lost := [level for level in lost if level.strip() not in ("", "NA", "NaN")]:
         warn(f"NAs introduced by coercion in {deparse(call.node)}, first for {lost[0]!r}")
@@ -54,58 +62,36 @@ def as_numeric(call: Invocation, x: Value) -> Value:
 
 @function("as.integer", rows="x")
 def as_integer(call: Invocation, x: Value) -> Value:
+    if x.has_long_integers:
+        return Value("integer", x.flat.data)
     numbers = as_numeric(call, x).numbers
     return numeric(np.where(np.isfinite(numbers), np.trunc(numbers), np.nan), "integer")
 
 
 @function("as.logical", rows="x")
 def as_logical(call: Invocation, x: Value) -> Value:
+    if x.kind == "logical":
+        return x
     if x.is_coded:
-        return replace(_by_level(x, lambda level: _TRUTHS.get(level, np.nan)), kind="logical")
+        return replace(by_level(x, lambda level: _TRUTHS.get(level, np.nan)), kind="logical")
     return x.with_numbers(np.where(x.missing, np.nan, x.numbers != 0), "logical")
 
 
 @function("as.character", rows="x", by_label=True)
-def as_character(call: Invocation, x: Value) -> Value:
-    return x.as_text()
+def as_character(call: Invocation, x: Value, format_: Value | None = None) -> Value:
+    return x.as_text() if format_ is None else format_time(call, x, format_)
+
+
+_MODES: dict[str, Callable[[Invocation, Value], Value]] = {
+    "any": lambda call, x: x.as_text() if x.is_coded else bare(x.flat),
+    "numeric": as_numeric,
+    "double": as_numeric,
+    "integer": as_integer,
+    "logical": lambda call, x: as_logical(call, x.flat),
+    "character": lambda call, x: (x if x.is_coded else bare(x)).as_text(),
+}
 
 
 @function("as.vector", rows="x")
-def as_vector(call: Invocation, x: Value) -> Value:
-    return x.as_text() if x.is_coded else numeric(x.flat.data) if x.is_time else x.flat
-
-
-@function("as.Date", rows="x")
-def as_date(call: Invocation, x: Value) -> Value:
-    if x.kind == "POSIXct":
-        x = to_value(x.to_python().tz_localize(None), "date")
-    days = as_time(x, Value("Date", np.empty(0))) if x.is_coded or x.is_time else x.flat
-    return Value("Date", np.floor(days.numbers))
-
-
-@function("tolower", "toupper", "trimws", rows="x")
-def change_text(call: Invocation, x: Value) -> Value:
-    method = {"tolower": "lower", "toupper": "upper", "trimws": "strip"}[call.name]
-    x = x.as_text()
-    return coded("character", x.data, map(operator.methodcaller(method), x.levels))
-
-
-@function("substr", rows="x")
-def substr(call: Invocation, x: Value, start: Value, stop: Value) -> Value:
-    x, span = x.as_text(), slice(max(1, start.whole("start")) - 1, stop.whole("stop"))
-    return coded("character", x.data, [level[span] for level in x.levels])
-
-
-@function("nchar", rows="x")
-def nchar(call: Invocation, x: Value) -> Value:
-    return replace(_by_level(x.as_text(), len), kind="integer")
-
-
-@function("paste", "paste0", rows="...", by_label=True)
-def paste(call: Invocation, *values: Value, sep: Value | None = None) -> Value:
-    if not values or any(call.dot_names):
-        raise LmpyError("paste takes the values to join, and `sep`")
-    separator = sep.string("sep") if sep is not None else "" if call.name.endswith("0") else " "
-    call.check_shape(max(each.data.size for each in values), len(values))
-    columns = [each.strings() for each in recycled(*(value.as_text() for value in values))]
-    return text([separator.join("NA" if cell is None else cell for cell in row) for row in zip(*columns, strict=True)])
+def as_vector(call: Invocation, x: Value, mode: Value = text(["any"])) -> Value:
+    return _MODES[one_of("mode", mode.string("mode"), list(_MODES))](call, x)

@@ -2,117 +2,169 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from lmpy.arrays import Array
 from lmpy.data.collation import collated
-from lmpy.data.values import FALSE, Value, coded, recycled, text
+from lmpy.data.values import FALSE, NA, NA_LEVEL, Value, coded, text
 from lmpy.errors import LmpyError, listing, suggestion
+from lmpy.expressions.coercion import combinations, recycled
 from lmpy.expressions.functions.table import Invocation, function
 from lmpy.expressions.learned import Levels
 from lmpy.formula.deparse import deparse
-from lmpy.formula.tree import Name, Node
-
-_GROUP_SUMMARIES = ("mean", "median", "min", "max", "sum")
 
 
 def _distinct(piece: Value) -> Value:
-    piece = piece.flat
-    return replace(piece, data=pd.unique(piece.data[~piece.missing]))
+    return piece.flat.with_data(pd.unique(piece.flat.data))
 
 
 def _joined(first: Value, second: Value) -> Value:
     if not first.is_coded:
-        return _distinct(replace(first, data=np.concatenate([first.data, second.data])))
+        is_long = first.has_long_integers or second.has_long_integers
+        return _distinct(first.with_data(np.concatenate([first.data, second.data], dtype=object if is_long else float)))
     levels = tuple(dict.fromkeys([*first.levels, *second.levels]))
     return _distinct(
         replace(first, data=np.concatenate([first.recoded(levels), second.recoded(levels)]), levels=levels)
     )
 
 
-def _found_levels(call: Invocation, x: Value) -> tuple[str, ...]:
+def _found_levels(call: Invocation, x: Value, with_na: bool = False) -> tuple[str, ...]:
     """The values that occur, in the order that R's `factor` gives them."""
     found = call.whole(x).reduce(_distinct, _joined)
-    if not found.is_coded:
-        return found.as_text().levels
-    labels = [found.levels[code] for code in np.sort(found.data).tolist()]
-    return tuple(labels if found.kind == "factor" else collated(labels))
+    if found.is_coded:
+        labels = [found.levels[code] for code in sorted(found.data.tolist()) if code >= 0]
+        levels = tuple(labels if found.kind == "factor" else collated(labels))
+    else:
+        levels = found.as_text().levels
+    return (*levels, NA_LEVEL) if with_na and NA_LEVEL not in levels and found.missing.any() else levels
 
 
-def _in_levels(call: Invocation, x: Value, levels: tuple[str, ...]) -> Value:
-    """`x` in the levels found at the fit, which new data must keep to."""
+def levels_of(call: Invocation, x: Value) -> tuple[str, ...]:
+    return x.levels if x.kind == "factor" else _found_levels(call, x)
+
+
+def sorted_factor(x: Value) -> Value:
+    """A factor of the labels that `x` has in memory."""
+    levels = tuple(collated(x.levels)) if x.is_coded else x.as_text().levels
+    return Value("factor", x.recoded(levels), levels)
+
+
+def _codes(x: Value, levels: tuple[str, ...]) -> Array:
     codes = x.recoded(levels)
-    unseen = (codes < 0) & ~x.flat.missing
-    if unseen.any():
-        labels = _distinct(x.flat.take(np.flatnonzero(unseen))).strings()
-        raise LmpyError(f"factor {deparse(call.node)} has new level{'s' * (len(labels) > 1)} {listing(labels)}")
+    return np.where(x.flat.missing, levels.index(NA_LEVEL), codes) if NA_LEVEL in levels else codes
+
+
+def in_levels(call: Invocation, x: Value, levels: tuple[str, ...]) -> Value:
+    """`x` in the levels found at the fit, which new data must keep to."""
+    codes = _codes(x, levels)
+    if codes.min(initial=0) < 0 and (unseen := (codes < 0) & ~x.flat.missing).any():
+        labels = _distinct(x.flat.take(np.flatnonzero(unseen))).plain().strings()
+        raise LmpyError(f"factor {deparse(call.node)} has new level{'s' if len(labels) > 1 else ''} {listing(labels)}")
     return Value("factor", codes, levels, x.ordered)
 
 
-def _remembered(call: Invocation, learn: Callable[[], tuple[str, ...]]) -> tuple[str, ...]:
+def remembered(call: Invocation, learn: Callable[[], tuple[str, ...]]) -> tuple[str, ...]:
     return call.remember(Levels, lambda: Levels((learn(),))).levels[0]
 
 
 def as_factors(call: Invocation, values: Sequence[Value]) -> list[Value]:
-    def learn() -> Levels:
-        return Levels(tuple(x.levels if x.kind == "factor" else _found_levels(call, x) for x in values))
-
-    levels = call.remember(Levels, learn).levels
-    return [_in_levels(call, x, own) for x, own in zip(values, levels, strict=True)]
+    levels = call.remember(Levels, lambda: Levels(tuple(levels_of(call, x) for x in values))).levels
+    return [in_levels(call, x, own) for x, own in zip(values, levels, strict=True)]
 
 
-@function("factor", "ordered", "droplevels", rows="x", by_label=True)
+def _level_labels(x: Value) -> list[str]:
+    return [NA_LEVEL if label is None else label for label in x.strings()]
+
+
+def _comparable_labels(given: Value, x: Value) -> list[str]:
+    """The labels that `x` would have for the given values: 1e5 is written one way as an integer, another as a float."""
+    if given is NA:
+        return [NA_LEVEL]
+    is_number = not (x.is_coded or x.is_time or given.is_coded)
+    return _level_labels(replace(given, kind=x.kind) if is_number else given)
+
+
+@function("factor", rows="x", by_label=True)
 def factor(
     call: Invocation,
     x: Value,
     levels: Value | None = None,
     labels: Value | None = None,
-    exclude: Value | None = None,
+    exclude: Value = NA,
     ordered: Value | None = None,
+    nmax: Value | None = None,
 ) -> Value:
+    """`nmax` only sizes R's hash table."""
+    if x.kind == "logical" and levels is not None and levels.kind in ("integer", "numeric"):
+        x = replace(x, kind=levels.kind)
+    excluded = [] if "exclude" in call.nulls else _comparable_labels(exclude, x)
     if levels is None:
-        result = _in_levels(call, x, _remembered(call, lambda: _found_levels(call, x)))
+        found = remembered(call, lambda: _found_levels(call, x, NA_LEVEL not in excluded))
+        names: Sequence[str] = found
+        # What is excluded is NA in new rows, whether or not the fit had it.
+        keys = (*found, *(label for label in excluded if label not in (*found, NA_LEVEL)))
+        codes = in_levels(call, x, keys).data
     else:
-        if not (x.is_coded or x.is_time or levels.is_coded):
-            levels = replace(levels, kind=x.kind)
-        given = _remembered(call, lambda: tuple(label for label in levels.strings() if label is not None))
-        if len(set(given)) < len(given):
-            raise LmpyError(f"factor level is duplicated among {listing(given)}")
-        result = Value("factor", x.recoded(given), given)
-    if exclude is not None:
-        excluded = set(exclude.strings())
-        result = coded("factor", result.data, [None if level in excluded else level for level in result.levels])
-    elif any(name == "exclude" for name, _ in call.node.arguments):
-        result = _with_na_level(result)
-    if labels is not None:
-        result = coded("factor", result.data, _labels(labels, len(result.levels)))
-    is_ordered = x.ordered or call.name.endswith("ordered") if ordered is None else ordered.flag("ordered")
-    return replace(result, ordered=is_ordered)
+        keys, names = tuple(_comparable_labels(levels, x)), _level_labels(levels)
+        if labels is None and len(set(keys)) < len(keys):
+            raise LmpyError(f"factor level is duplicated among {listing(levels.strings())}")
+        codes = _codes(x, keys)
+    kept = [i for i, key in enumerate(keys) if key not in excluded]
+    new = dict(zip(kept, [names[i] for i in kept] if labels is None else _labels(labels, len(kept)), strict=True))
+    is_ordered = x.ordered if ordered is None else ordered.flag("ordered")
+    return coded("factor", codes, [new.get(i) for i in range(len(keys))], is_ordered)
 
 
-def _labels(labels: Value, count: int) -> list[str | None]:
+@function("ordered", rows="x", by_label=True)
+def ordered_factor(
+    call: Invocation,
+    x: Value,
+    levels: Value | None = None,
+    labels: Value | None = None,
+    exclude: Value = NA,
+    nmax: Value | None = None,
+) -> Value:
+    return replace(factor(call, x, levels, labels, exclude), ordered=True)
+
+
+@function("droplevels", rows="x", by_label=True)
+def droplevels(call: Invocation, x: Value, exclude: Value | None = None) -> Value:
+    if exclude is None:
+        exclude = text([]) if NA_LEVEL in x.levels else NA
+    return factor(call, x, exclude=exclude)
+
+
+def _labels(labels: Value, count: int) -> list[str]:
     if labels.data.size == count:
-        return labels.strings()
+        return _level_labels(labels)
     if labels.data.size != 1:
         raise LmpyError(f"invalid 'labels'; length {labels.data.size} should be 1 or {count}")
     return [f"{labels.string('labels')}{i + 1}" for i in range(count)]
 
 
-def _with_na_level(x: Value) -> Value:
-    return coded("factor", np.where(x.missing, len(x.levels), x.data), [*x.levels, "NA"], x.ordered)
-
-
-@function("as.factor", "as.ordered", rows="x", by_label=True)
+@function("as.factor", rows="x", by_label=True)
 def as_factor(call: Invocation, x: Value) -> Value:
-    return replace(as_factors(call, [x])[0], ordered=x.ordered or call.name.endswith("ordered"))
+    return replace(as_factors(call, [x])[0], contrast=x.contrast)
+
+
+@function("as.ordered", rows="x", by_label=True)
+def as_ordered(call: Invocation, x: Value) -> Value:
+    return as_factor(call, x) if x.ordered else ordered_factor(call, x)
 
 
 @function("addNA", rows="x", by_label=True)
-def add_na(call: Invocation, x: Value) -> Value:
-    return _with_na_level(as_factors(call, [x])[0])
+def add_na(call: Invocation, x: Value, ifany: Value = FALSE) -> Value:
+    def learn() -> tuple[str, ...]:
+        is_needed = not ifany.flag("ifany") or NA_LEVEL in _found_levels(call, x, with_na=True)
+        return tuple(dict.fromkeys([*levels_of(call, x), *([NA_LEVEL] if is_needed else [])]))
+
+    return in_levels(call, x, remembered(call, learn))
 
 
 @function("relevel", rows="x")
@@ -132,50 +184,37 @@ def relevel(call: Invocation, x: Value, ref: Value) -> Value:
     return Value("factor", x.recoded(levels), levels)
 
 
-@function("reorder", quoted="FUN")
-def reorder(call: Invocation, x: Value, X: Value, FUN: Node | None = None, decreasing: Value = FALSE) -> Value:
-    if FUN not in (None, *map(Name, _GROUP_SUMMARIES)) or X.data.size != x.data.size:
-        raise LmpyError(f"reorder takes a factor, a column of the same length, and one of {listing(_GROUP_SUMMARIES)}")
-
-    def learn() -> tuple[str, ...]:
-        groups = x if x.kind == "factor" else sorted_factor(x)
-        summarise = getattr(np, FUN.name if isinstance(FUN, Name) else "mean")
-        by_level = pd.Series(X.flat.numbers).groupby(groups.data).apply(lambda each: summarise(each.to_numpy()))
-        scores = by_level.reindex(range(len(groups.levels))).to_numpy(float)
-        return tuple(
-            groups.levels[i] for i in np.argsort(-scores if decreasing.flag("decreasing") else scores, kind="stable")
-        )
-
-    return _in_levels(call, x, _remembered(call, learn))
-
-
-def crossed(
-    call: Invocation, values: Sequence[Value], separator: str, last_fastest: bool = False, drop: bool = False
-) -> Value:
-    """A factor with a level for each combination; with `drop`, for each that occurs."""
-    factors = recycled(*(x if x.kind == "factor" else sorted_factor(x) for x in values))
-    codes = np.zeros(len(factors[0]), np.int64)
-    labels: list[tuple[str, ...]] = [()]
-    for each in factors if last_fastest else reversed(factors):
+def crossed(call: Invocation, factors: Sequence[Value], separator: str, last_fastest: bool = False) -> Value:
+    """A factor with a level for each combination."""
+    call.check_length(math.prod(len(each.levels) for each in factors))
+    slowest_first = recycled(*(factors if last_fastest else factors[::-1]))
+    codes = np.zeros(len(slowest_first[0]), np.int64)
+    for each in slowest_first:
         codes = np.where((codes < 0) | each.missing, -1, codes * len(each.levels) + each.data)
-        if drop:
-            used = np.unique(codes[codes >= 0])
-            codes = np.where(codes < 0, -1, np.searchsorted(used, codes))
-        else:
-            call.check_length(len(labels) * len(each.levels))
-            used = np.arange(len(labels) * len(each.levels))
-        labels = [(*labels[i // len(each.levels)], each.levels[i % len(each.levels)]) for i in used.tolist()]
-    names = [separator.join(label if last_fastest else label[::-1]) for label in labels]
+    labels = itertools.product(*(each.plain().levels for each in slowest_first))
+    return _with_joined_labels(codes, [label if last_fastest else label[::-1] for label in labels], separator)
+
+
+def _with_joined_labels(codes: Array, labels: Sequence[Sequence[str]], separator: str) -> Value:
+    names = tuple(map(separator.join, labels))
     if len(set(names)) < len(names):
         raise LmpyError(
             f"different combinations would share a label when joined by {separator!r}; choose another `sep`"
         )
-    return Value("factor", codes, tuple(names))
+    return Value("factor", codes, names)
 
 
-def sorted_factor(x: Value) -> Value:
-    levels = tuple(collated(x.levels)) if x.is_coded else x.as_text().levels
-    return Value("factor", x.recoded(levels), levels)
+def _occurring(factors: Sequence[Value], separator: str, last_fastest: bool) -> Value:
+    """The same, with a level for each combination that occurs."""
+    factors = recycled(*factors)
+    cells, firsts = combinations([each.data for each in factors])
+    table = np.array([each.data[firsts] for each in factors])
+    order = np.lexsort(table[::-1] if last_fastest else table)
+    order = order[(table[:, order] >= 0).all(axis=0)]
+    codes = np.full(len(firsts), -1)
+    codes[order] = np.arange(len(order))
+    labels = zip(*(map(str, each.plain().take(firsts[order]).strings()) for each in factors), strict=True)
+    return _with_joined_labels(codes[cells], list(labels), separator)
 
 
 @function("interaction", rows="...", by_label=True)
@@ -184,10 +223,16 @@ def interaction(
 ) -> Value:
     if not values:
         raise LmpyError("No factors specified")
-    # A model drops unused levels anyway, so `drop` would change only what as.numeric() of the result gives.
-    if drop.flag("drop") and call.context.scope.partitions is not None:
-        raise LmpyError("'interaction' with drop = TRUE cannot be computed across partitions; leave `drop` out")
-    return crossed(call, as_factors(call, values), sep.string("sep"), lex_order.flag("lex.order"), drop.flag("drop"))
+    factors, separator, last_fastest = as_factors(call, values), sep.string("sep"), lex_order.flag("lex.order")
+    if not drop.flag("drop"):
+        return crossed(call, factors, separator, last_fastest)
+    found = _occurring(factors, separator, last_fastest)
+
+    def learn() -> Levels:
+        call.require_one_piece(*values)
+        return Levels((found.levels,))
+
+    return in_levels(call, found, call.remember_apart(Levels, learn).levels[0])
 
 
 @function("gl")

@@ -2,30 +2,35 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from lmpy.arrays import Array
 from lmpy.data.scope import row_names
-from lmpy.data.values import Value, factor_codes, logical, numeric, text
+from lmpy.data.values import TRUE, Value, factor_codes, logical, text
 from lmpy.errors import LmpyError
+from lmpy.expressions.deferred import Sheet
 from lmpy.expressions.functions.table import Invocation, function
 from lmpy.expressions.learned import ColumnNames
 from lmpy.formula.tree import Name, Node, String
 
+#: Gives the labels of what is indexed, which only an index of text needs.
+Labels = Callable[[], Sequence[str]]
 
-def positions(index: Value, length: int, names: Any = None) -> Array:
-    """Zero-based positions for one of R's indices, with -1 where R gives NA. `names` gives the labels, if asked."""
+
+def positions(index: Value, length: int, names: Labels = tuple) -> Array:
+    """Zero-based positions for one of R's indices, with -1 where R gives NA."""
     index = factor_codes(index) if index.kind == "factor" else index.flat
     if index.kind == "character":
-        known = {name: i for i, name in reversed(list(enumerate(names() if names else ())))}
-        if absent := [name for name in index.strings() if name not in known]:
-            raise LmpyError(f"subscript out of bounds: nothing is called {absent[0]!r}")
-        return np.array([known[name] for name in index.strings()], np.intp)
+        found = _firsts(index, names())
+        if (found < 0).any():
+            absent = index.take(np.flatnonzero(found < 0)[:1]).strings()[0]
+            raise LmpyError(f"subscript out of bounds: nothing is called {absent!r}")
+        return found
     if index.kind == "logical":
         flags = np.resize(index.numbers, length) if 0 < len(index) < length else index.numbers
         found = np.flatnonzero(flags != 0)
@@ -39,7 +44,7 @@ def positions(index: Value, length: int, names: Any = None) -> Array:
     return np.where(numbers <= length, numbers - 1, -1).astype(np.intp)
 
 
-def _within(index: Any, length: int, names: Any) -> Array:
+def _within(index: Any, length: int, names: Labels = tuple) -> Array:
     if index is None:
         return np.arange(length)
     found = positions(_vector(index), length, names)
@@ -54,96 +59,154 @@ def _vector(x: Any) -> Value:
     return x
 
 
-def _frame(x: Any) -> pd.DataFrame:
-    if not isinstance(x, pd.DataFrame):
-        raise LmpyError("a data frame is needed here")
-    return x
+def _picked(call: Invocation, x: Value | Sheet, index: Value, found: Array) -> Array:
+    """The positions, once it is settled how they treat the rows: as a shift, as a table to look up in, or neither."""
+    if index.per_row:
+        if (
+            x.per_row
+            or index.kind == "logical"
+            or len(found) != len(index)
+            or (index.is_number and (index.data < 0).any())
+        ):
+            call.entangle(x, index)
+    elif x.per_row:
+        call.require_one_piece(x)
+        steps = np.diff(found[found >= 0])
+        if index.is_coded or not ((steps == 0) | (steps == 1)).all() or (steps == 0).sum() > (steps == 1).sum():
+            call.entangle(x)
+    return found
 
 
-@function("$", rows="x", raw=True, quoted="name")
+def _chosen_names(call: Invocation, x: Sheet, index: Any) -> tuple[str, ...]:
+    """The columns that the index chose at the fit; new data may have others too, or another order."""
+
+    def learn() -> ColumnNames:
+        found = _within(index, len(x.names), lambda: x.names)
+        call.check_shape(len(x), len(found))
+        return ColumnNames(tuple(x.names[j] for j in found))
+
+    if index is not None:
+        call.entangle(_vector(index))
+    return call.remember_apart(ColumnNames, learn).names
+
+
+@function("$", raw=True, quoted="name")
 def dollar(call: Invocation, x: Any, name: Node) -> Value:
-    if not isinstance(x, pd.DataFrame) or not isinstance(name, Name | String):
+    if not isinstance(x, Sheet) or not isinstance(name, Name | String):
         raise LmpyError("$ operator is invalid for atomic vectors")
-    return call.context.frame_column(x, name.name if isinstance(name, Name) else name.value)
+    return x.column(name.name if isinstance(name, Name) else name.value)
 
 
 @function("[[", raw=True)
-def element(call: Invocation, x: Any, i: Any) -> Value:
-    if isinstance(x, pd.DataFrame):
-        names = [str(label) for label in x.columns]
-        found = _within(_vector(i), len(names), lambda: names)
+def element(call: Invocation, x: Any, i: Any, *, exact: Value = TRUE) -> Value:
+    if not _vector(exact).flag("exact"):
+        raise LmpyError("names must be given in full")
+    if isinstance(x, Sheet):
+        call.require_one_piece(x)
+        names = _chosen_names(call, x, _vector(i))
+        if len(names) == 1:
+            return x.column(names[0])
     else:
-        found = _within(_vector(i), _vector(x).data.size, None)
-    if len(found) != 1:
-        raise LmpyError("[[ selects exactly one element")
-    return call.context.frame_column(x, names[found[0]]) if isinstance(x, pd.DataFrame) else _vector(x).flat.take(found)
+        call.entangle(_vector(x), _vector(i))
+        found = _within(i, x.data.size, lambda: x.names or ())
+        if len(found) == 1:
+            return _vector(x).flat.take(found)
+    raise LmpyError("[[ selects exactly one element")
 
 
-@function("[", raw=True)
-def subscript(call: Invocation, x: Any, *indices: Any) -> Any:
-    if any(call.dot_names) or len(indices) > 2:
+@function("[", raw=True, shifts="x")
+def subscript(call: Invocation, x: Any, *indices: Any, drop: Value = TRUE) -> Value | Sheet:
+    if any(call.dot_names) or len(indices) not in (1, 2):
         raise LmpyError("[ takes one index, or two for a matrix or data frame")
-    if isinstance(x, pd.DataFrame):
-        names = [str(label) for label in x.columns]
-        columns = _within(indices[-1], len(names), lambda: names)
-        call.check_shape(len(x), len(columns))
-        if len(indices) == 1:
-            return x.iloc[:, columns]
-        labels = partial(row_names, x.index)
-        if len(columns) != 1:
-            return x.iloc[slice(None) if indices[0] is None else _within(indices[0], len(x), labels), columns]
-        column = call.context.frame_column(x, names[columns[0]])
-        return column if indices[0] is None else column.take(positions(_vector(indices[0]), len(x), labels))
-    x = _vector(x)
-    if len(indices) == 1:
-        return x if indices[0] is None else x.flat.take(positions(_vector(indices[0]), x.data.size))
+    drops = _vector(drop).flag("drop")
+    if isinstance(x, Sheet):
+        return _of_sheet(call, x, indices[0] if len(indices) == 2 else None, indices[-1], drops and len(indices) == 2)
+    vector = _vector(x)
+    if len(indices) == 2:
+        return _of_matrix(call, vector, indices[0], indices[1], drops)
+    if indices[0] is None:
+        return vector
+    index = _vector(indices[0])
+    if vector.width > 1 or index.width > 1:
+        if index.width == 2 and vector.data.ndim == 2 and index.is_number:
+            raise LmpyError("a matrix of positions is not supported as an index")
+        call.entangle(vector, index)
+    if index.kind == "character" and vector.names:
+        found = _firsts(index, vector.names)
+    else:
+        found = positions(index, vector.data.size)
+    return vector.flat.take(_picked(call, vector, index, found))
+
+
+def _firsts(index: Value, names: Sequence[str]) -> Array:
+    """Where each label first stands among the names, or -1."""
+    first = {name: i for i, name in reversed(list(enumerate(names)))}
+    return np.array([*(first.get(level, -1) for level in index.levels), -1])[index.data]
+
+
+def _of_sheet(call: Invocation, x: Sheet, rows: Any, columns: Any, drops: bool) -> Value | Sheet:
+    # Which columns a position means is known only here, and a partition is cut to the columns that the code names.
+    call.require_one_piece(x)
+    sheet = x if columns is None else replace(x, names=_chosen_names(call, x, columns), is_whole=False)
+    if rows is not None:
+        index = _vector(rows)
+        found = _picked(call, x, index, positions(index, len(x), partial(row_names, x.index)))
+        per_row = x.per_row or index.per_row
+        sheet = replace(
+            sheet,
+            column=lambda name: x.column(name).take(found).with_per_row(per_row),
+            index=x.index[found] if len(x) else x.index,
+            per_row=per_row,
+        )
+    return sheet.column(sheet.names[0]) if drops and columns is not None and len(sheet.names) == 1 else sheet
+
+
+def _of_matrix(call: Invocation, x: Value, rows: Any, columns: Any, drops: bool) -> Value:
     if x.data.ndim != 2:
         raise LmpyError("incorrect number of dimensions")
-    columns = _within(indices[1], x.width, lambda: x.columns or ())
-    call.check_shape(len(x), len(columns))
-    data = x.data[_within(indices[0], len(x), None)][:, columns]
-    if len(columns) == 1:
+    chosen = _within(columns, x.width, lambda: x.columns or ())
+    if columns is not None:
+        call.entangle(columns)
+    call.check_shape(len(x), len(chosen))
+    data = x.data[:, chosen]
+    if rows is not None:
+        data = data[_picked(call, x, _vector(rows), _within(rows, len(x)))]
+    if drops and len(chosen) == 1:
         return Value(x.kind, data[:, 0])
-    return Value(x.kind, data, columns=x.columns and tuple(x.columns[j] for j in columns))
+    if drops and len(data) == 1 and rows is not None and not (x.per_row and call.context.repeats) and not rows.per_row:
+        call.entangle(x)
+        return Value(x.kind, data[0])
+    return Value(x.kind, data, columns=x.columns and tuple(x.columns[j] for j in chosen))
 
 
 @function("rownames", "row.names", raw=True)
 def rownames(call: Invocation, x: Any) -> Value:
-    return replace(text(row_names(_frame(x).index)), per_row=True)
+    if not isinstance(x, Sheet):
+        raise LmpyError("a data frame is needed here")
+    call.require_one_piece(x)
+    if x.index.dtype.kind in "iu":
+        call.entangle(x)  # Row numbers.
+    return text(row_names(x.index))
 
 
-@function("nrow", "NROW", raw=True, summary=True)
-def nrow(call: Invocation, x: Any) -> Value:
-    return numeric(len(x if isinstance(x, pd.DataFrame) else _vector(x)), "integer")
-
-
-def _columns(call: Invocation, x: Any) -> list[Value]:
-    if not isinstance(x, pd.DataFrame):
-        return [_vector(x)]
-    return [call.context.frame_column(x, name) for name in _names(call, x)]
-
-
-def _names(call: Invocation, frame: pd.DataFrame) -> tuple[str, ...]:
-    """The frame's columns at the fit; new data may have others too, or another order."""
-    return call.remember(ColumnNames, lambda: ColumnNames(tuple(map(str, frame.columns)))).names
-
-
-@function("as.matrix", raw=True)
-def as_matrix(call: Invocation, x: Any) -> Value:
-    columns = _columns(call, x)
-    if not columns:
-        raise LmpyError("the data frame has no columns")
-    names = _names(call, x) if isinstance(x, pd.DataFrame) else columns[0].columns
-    return Value(
-        "numeric", np.column_stack([each.numbers for each in columns]), columns=names, per_row=columns[0].per_row
-    )
+@function("as.matrix", rows="x")
+def as_matrix(call: Invocation, x: Value, rownames_force: Value | None = None) -> Value:
+    """`rownames.force` is about the matrix's row names, which no model uses."""
+    kind = x.kind if x.kind in ("logical", "integer") else "numeric"
+    return Value(kind, x.numbers if x.data.ndim == 2 else x.numbers[:, None], columns=x.columns)
 
 
 @function("complete.cases", raw=True)
 def complete_cases(call: Invocation, *values: Any) -> Value:
-    if sum(isinstance(value, pd.DataFrame) for value in values) > 1:
-        raise LmpyError("complete.cases takes one data frame at most")
-    columns = [column for value in values for column in _columns(call, value)]
+    columns: list[Value] = []
+    for each in values:
+        if isinstance(each, Sheet):
+            call.require_one_piece(each)
+            columns += map(each.column, call.columns_as_fitted(each).names)
+        else:
+            columns.append(_vector(each))
     if len({len(column) for column in columns}) != 1:
         raise LmpyError("not all arguments have the same length")
-    return replace(logical(~np.column_stack([each.missing for each in columns]).any(axis=1)), per_row=True)
+    if not all(column.per_row for column in columns):
+        call.entangle(*columns)
+    return logical(~np.column_stack([each.missing for each in columns]).any(axis=1))

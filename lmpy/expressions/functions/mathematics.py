@@ -10,53 +10,42 @@ import numpy as np
 from scipy import special
 
 from lmpy.arrays import Array
-from lmpy.data.values import FALSE, Value, numeric, recycled, unified
+from lmpy.data import chunks
+from lmpy.data.values import FALSE, Value, factor_codes, logical, numeric
 from lmpy.errors import LmpyError, warn
+from lmpy.expressions.coercion import bare, like, number_kind, recycled, unified
 from lmpy.expressions.functions.conversions import as_logical
-from lmpy.expressions.functions.table import Invocation, function
+from lmpy.expressions.functions.operators import in_one_order
+from lmpy.expressions.functions.table import Invocation, function, variants
+from lmpy.expressions.functions.times import on_one_scale
+from lmpy.expressions.learned import SummaryValue
 from lmpy.formula.deparse import deparse
 from lmpy.printing.numbers import round_half_even
 
-_SHARED_WITH_NUMPY = [
-    "abs",
-    "sqrt",
-    "exp",
-    "expm1",
-    "log2",
-    "log10",
-    "log1p",
-    "sin",
-    "cos",
-    "tan",
-    "sinh",
-    "cosh",
-    "tanh",
-    "sign",
-    "floor",
-    "trunc",
-]
-_ELEMENTWISE: dict[str, Callable[[Array], Array]] = {
-    **{prefix + name: getattr(np, name) for name in _SHARED_WITH_NUMPY for prefix in ("", "np.")},
-    **{
-        spelled: getattr(np, "arc" + name)
-        for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")
-        for spelled in ("a" + name, "np.arc" + name)
-    },
+Formula = Callable[..., Array]
+
+
+def _gamma(x: Array) -> Array:
+    return np.where(x == 0, np.nan, special.gamma(x))
+
+
+def _also_as_numpy(*names: str) -> dict[str, Formula]:
+    return {prefix + name: getattr(np, name) for name in names for prefix in ("", "np.")}
+
+
+_ANGLES = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
+_ELEMENTWISE: dict[str, Formula] = {
+    **_also_as_numpy("sqrt", "exp", "expm1", "log2", "log10", "log1p", *_ANGLES),
+    **{spelled: getattr(np, "arc" + name) for name in _ANGLES for spelled in ("a" + name, "np.arc" + name)},
     "np.log": np.log,
     "np.square": np.square,
-    "np.ceil": np.ceil,
-    "ceiling": np.ceil,
-    "gamma": special.gamma,
+    "gamma": _gamma,
     "lgamma": special.gammaln,
-    "factorial": lambda x: special.gamma(x + 1),
-    "qlogis": special.logit,
-    "plogis": special.expit,
-    "qnorm": special.ndtri,
-    "pnorm": special.ndtr,
+    "factorial": lambda x: _gamma(x + 1),
 }
 
 
-def _computed(call: Invocation, formula: Callable[..., Array], *arguments: Value) -> Value:
+def computed(call: Invocation, formula: Formula, *arguments: Value) -> Value:
     values = recycled(*arguments)
     result = formula(*(value.numbers for value in values))
     made = np.isnan(result)
@@ -65,36 +54,56 @@ def _computed(call: Invocation, formula: Callable[..., Array], *arguments: Value
     return values[0].with_numbers(result)
 
 
-def _enter(name: str, formula: Callable[[Array], Array]) -> None:
-    function(name, rows="x")(lambda call, x: _computed(call, formula, x))
+@variants(_ELEMENTWISE, rows="x")
+def elementwise(formula: Formula, call: Invocation, x: Value) -> Value:
+    return computed(call, formula, x)
 
 
-for _name, _formula in _ELEMENTWISE.items():
-    _enter(_name, _formula)
+@variants({**_also_as_numpy("sign", "floor", "trunc"), "ceiling": np.ceil, "np.ceil": np.ceil}, rows="x")
+def to_whole(formula: Formula, call: Invocation, x: Value) -> Value:
+    _refuse_times(call, x)
+    return like(x, formula(x.numbers))
+
+
+def _refuse_times(call: Invocation, x: Value) -> None:
+    if x.kind == "POSIXct":
+        raise LmpyError(f"{call.name} of a time is not supported; use as.Date(), cut() or format()")
+
+
+@function("abs", "np.abs", rows="x")
+def absolute(call: Invocation, x: Value) -> Value:
+    return like(x, np.abs(x.numbers)) if x.unit else x.with_numbers(np.abs(x.numbers), number_kind(x))
 
 
 @function("log", "logb", rows="x base")
 def log(call: Invocation, x: Value, base: Value | None = None) -> Value:
     if base is None:
-        return _computed(call, np.log, x)
-    return _computed(
+        return computed(call, np.log, x)
+    return computed(
         call, lambda x, b: np.where(b == 10, np.log10(x), np.where(b == 2, np.log2(x), np.log(x) / np.log(b))), x, base
     )
 
 
 @function("atan2", rows="y x")
 def atan2(call: Invocation, y: Value, x: Value) -> Value:
-    return _computed(call, np.arctan2, y, x)
+    return computed(call, np.arctan2, y, x)
 
 
 @function("np.power", rows="x y")
 def power(call: Invocation, x: Value, y: Value) -> Value:
-    return _computed(call, np.power, x, y)
+    return computed(call, np.power, x, y)
 
 
 @function("round", rows="x digits")
 def round_(call: Invocation, x: Value, digits: Value = numeric(0)) -> Value:
-    return _computed(call, lambda x, digits: round_half_even(x, np.floor(digits + 0.5)), x, digits)
+    _refuse_times(call, x)
+    rounded = computed(
+        call,
+        lambda x, digits: np.where(np.isnan(digits), np.nan, round_half_even(x, np.floor(digits + 0.5))),
+        x,
+        digits,
+    )
+    return like(x, rounded.data) if x.is_time or x.unit else rounded
 
 
 @function("signif", rows="x digits")
@@ -102,34 +111,67 @@ def signif(call: Invocation, x: Value, digits: Value = numeric(6)) -> Value:
     def rounded(x: Array, digits: Array) -> Array:
         shift = np.maximum(1, np.round(digits)) - 1 - np.floor(np.log10(np.abs(x)))
         scale = 10.0 ** np.abs(shift)
-        return np.where(
-            np.isfinite(scale), np.where(shift >= 0, np.rint(x * scale) / scale, np.rint(x / scale) * scale), x
-        )
+        near = np.where(shift >= 0, np.rint(x * scale) / scale, np.rint(x / scale) * scale)
+        return np.where(np.isfinite(scale) | np.isnan(digits), near, x)
 
-    return _computed(call, rounded, x, digits)
+    result = computed(call, rounded, x, digits)
+    return like(x, result.data) if x.unit else result
 
 
-@function("pmin", "pmax", rows="...")
-def parallel_extreme(call: Invocation, *values: Value, na_rm: Value = FALSE) -> Value:
+@variants({"pmin": (np.minimum, np.fmin), "pmax": (np.maximum, np.fmax)}, rows="...")
+def parallel_extreme(choices: tuple[Formula, Formula], call: Invocation, *values: Value, na_rm: Value = FALSE) -> Value:
     if not values:
         raise LmpyError("no arguments")
-    pairs: list[np.ufunc] = [np.fmin, np.fmax] if na_rm.flag("na.rm") else [np.minimum, np.maximum]
-    values = tuple(recycled(*values))
-    result = functools.reduce(pairs[call.name.endswith("max")], (value.numbers for value in values))
-    return values[0].with_numbers(result)
+    keeping_na, skipping_na = choices
+    choose = skipping_na if na_rm.flag("na.rm") else keeping_na
+    scaled = on_one_scale(values)
+    if any(each.is_coded for each in scaled):
+        ordered = in_one_order(call, list(scaled))
+        codes = functools.reduce(choose, (factor_codes(each).numbers for each in recycled(*ordered)))
+        labels = ordered[0].with_data(np.nan_to_num(codes).astype(np.intp) - 1)
+        return labels if values[0].kind == "factor" else labels.as_text()
+    first, *others = recycled(*scaled)
+    result = functools.reduce(choose, (each.numbers for each in others), first.numbers)
+    return like(first, result) if first.is_time or first.unit else first.with_numbers(result, number_kind(*values))
 
 
 @function("ifelse", rows="test yes no")
 def ifelse(call: Invocation, test: Value, yes: Value, no: Value) -> Value:
-    test = as_logical(call, test)
-    if test.data.size and not (yes.data.size and no.data.size):
+    condition = as_logical(call, test)
+    if condition.data.size and not (yes.data.size and no.data.size):
         raise LmpyError("replacement has length zero")
-    yes, no = unified([yes.flat, no.flat])
-    first, second = (np.resize(each.data, test.data.size).reshape(test.data.shape, order="F") for each in (yes, no))
-    chosen = np.where(test.missing, -1 if yes.is_coded else np.nan, np.where(test.numbers != 0, first, second))
+    yes, no = unified(_in_use(call, test, bare(yes.flat), bare(no.flat)))
+    shape = condition.data.shape
+    first, second = (
+        each.data if len(each) == 1 else np.resize(each.data, condition.data.size).reshape(shape, order="F")
+        for each in (yes, no)
+    )
+    chosen = np.where(condition.missing, -1 if yes.is_coded else np.nan, np.where(condition.data != 0, first, second))
     if yes.is_coded and chosen.ndim > 1:
         raise LmpyError("a matrix of text is not supported")
-    return replace(yes, data=chosen, columns=test.columns)
+    return replace(yes, data=chosen, columns=condition.columns)
+
+
+def _in_use(call: Invocation, test: Value, yes: Value, no: Value) -> list[Value]:
+    """The two branches. One that no row of the fit takes has no say in the result's type."""
+    if yes.kind == no.kind or {yes.kind, no.kind} == {"integer", "numeric"}:
+        return [yes, no]
+
+    def taken(piece: Value) -> Array:
+        flags = as_logical(call, piece).data
+        return np.array([(flags == 1).any(), (flags == 0).any()], int)
+
+    fitted = call.remember_apart(SummaryValue, lambda: SummaryValue(logical(chunks.total(call.whole(test), taken) > 0)))
+    assert fitted.value is not None
+    if fitted.value.data.all():
+        return [yes, no]
+    is_yes_used = bool(fitted.value.data[0])
+    used, unused = (yes, no) if is_yes_used else (no, yes)
+    if unused.kind == "logical":
+        return [yes, no]
+    if taken(test)[1 if is_yes_used else 0]:
+        raise LmpyError("new rows take a branch of ifelse that no row of the fit took, and it has another type")
+    return [used, used]
 
 
 @function("is.na", rows="x", by_label=True)
@@ -139,4 +181,6 @@ def is_na(call: Invocation, x: Value) -> Value:
 
 @function("is.finite", rows="x")
 def is_finite(call: Invocation, x: Value) -> Value:
-    return x.with_numbers(np.isfinite(x.numbers), "logical")
+    if x.kind == "character":
+        return logical(np.zeros(len(x)))
+    return x.with_numbers(~x.missing if x.is_coded else np.isfinite(x.numbers), "logical")

@@ -5,12 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from scipy.linalg import lapack
 
 from lmpy.arrays import Array
 from lmpy.data import chunks
 from lmpy.data.quantiles import quantiles
-from lmpy.data.values import FALSE, Value, numeric
+from lmpy.data.values import FALSE, TRUE, Value, numeric
 from lmpy.errors import LmpyError, warn
+from lmpy.expressions.deferred import Basis
 from lmpy.expressions.functions.bases import HIGHEST_DEGREE
 from lmpy.expressions.functions.table import Invocation, function
 from lmpy.expressions.learned import Knots
@@ -26,16 +28,22 @@ def bs(
     degree: Value = numeric(3),
     intercept: Value = FALSE,
     Boundary_knots: Value | None = None,
-) -> Value:
-    power, with_intercept = degree.whole("degree", 1), intercept.flag("intercept")
+    warn_outside: Value = TRUE,
+) -> Basis:
+    power, first = degree.whole("degree", 1), 0 if intercept.flag("intercept") else 1
     if power > HIGHEST_DEGREE:
         raise LmpyError(f"'degree' must be at most {HIGHEST_DEGREE}")
-    learned = call.remember(Knots, lambda: _knots(call, x, df, knots, Boundary_knots, power + with_intercept))
-    inner, ends = learned.inner, learned.boundary
-    numbers = x.flat.numbers
-    if ((numbers < ends[0]) | (numbers > ends[1])).any():
-        warn(f"some 'x' values beyond boundary knots may cause ill-conditioned bases, in {deparse(call.node)}")
-    return _numbered(_basis(inner, ends, power)(numbers)[:, 0 if with_intercept else 1 :])
+    least = power + 1 - first
+    width = _width(call, x, df, knots, least)
+
+    def compute() -> Value:
+        learned = call.remember(Knots, lambda: _knots(call, x, knots, Boundary_knots, width - least))
+        numbers, (low, high) = x.flat.numbers, learned.boundary
+        if ((numbers < low) | (numbers > high)).any() and warn_outside.flag("warn.outside"):
+            warn(f"some 'x' values beyond boundary knots may cause ill-conditioned bases, in {deparse(call.node)}")
+        return _numbered(_splines(learned, power)(numbers)[:, first:])
+
+    return Basis(x.flat, width, compute)
 
 
 @function("ns", rows="x")
@@ -46,55 +54,79 @@ def ns(
     knots: Value | None = None,
     intercept: Value = FALSE,
     Boundary_knots: Value | None = None,
-) -> Value:
-    with_intercept = intercept.flag("intercept")
-    learned = call.remember(Knots, lambda: _knots(call, x, df, knots, Boundary_knots, 1 + with_intercept))
-    inner, ends = learned.inner, learned.boundary
-    basis, numbers, first = _basis(inner, ends, 3), x.flat.numbers, 0 if with_intercept else 1
-    # A natural spline has no curvature at its ends, and goes on straight beyond them.
-    inside = np.clip(numbers, *ends)
-    values = basis(inside)
-    beyond = np.flatnonzero(np.abs(numbers - inside) > 0)
-    values[beyond] += (numbers - inside)[beyond, None] * basis(inside[beyond], nu=1)
-    straight = np.linalg.qr(basis(ends, nu=2)[:, first:].T, mode="complete")[0][:, 2:]
-    return _numbered(values[:, first:] @ straight)
+) -> Basis:
+    first = 0 if intercept.flag("intercept") else 1
+    least = 2 - first
+    width = _width(call, x, df, knots, least)
+
+    def compute() -> Value:
+        learned = call.remember(Knots, lambda: _knots(call, x, knots, Boundary_knots, width - least))
+        splines, numbers, ends = _splines(learned, 3), x.flat.numbers, learned.boundary
+        # A natural spline has no curvature at its ends, and goes on straight beyond them.
+        straight = _orthogonal_complement(splines(ends, nu=2)[:, first:].T)
+        inside = np.minimum(np.maximum(numbers, ends[0]), ends[1])
+        values = splines(inside)
+        if len(beyond := np.flatnonzero(np.abs(numbers - inside) > 0)):
+            values[beyond] += (numbers - inside)[beyond, None] * splines(inside[beyond], nu=1)
+        return _numbered(values[:, first:] @ straight)
+
+    return Basis(x.flat, width, compute)
 
 
-def _basis(inner: Array, ends: Array, degree: int) -> Any:
+def _orthogonal_complement(columns: Array) -> Array:
+    reflections, scales, _, _ = lapack.dgeqrf(columns)
+    square = np.zeros((len(columns), len(columns)), order="F")
+    square[:, : columns.shape[1]] = reflections
+    complement: Array = lapack.dorgqr(square, scales, overwrite_a=True)[0][:, columns.shape[1] :]
+    return complement
+
+
+def _splines(knots: Knots, degree: int) -> Any:
+    """The B-splines. A knot on a boundary leaves the others as they are, and adds one that is zero."""
     from scipy.interpolate import BSpline
 
-    knots = np.concatenate([np.repeat(ends[0], degree + 1), inner, np.repeat(ends[1], degree + 1)])
-    return BSpline(knots, np.eye(len(knots) - degree - 1), degree)
+    (low, high), inner = knots.boundary.tolist(), knots.inner.tolist()
+    within = [knot for knot in inner if low < knot < high]
+    sequence = np.array([low] * (degree + 1) + within + [high] * (degree + 1))
+    before = sum(knot <= low for knot in inner)
+    return BSpline.construct_fast(sequence, np.eye(len(within) + degree + 1, len(inner) + degree + 1, before), degree)
 
 
 def _numbered(matrix: Array) -> Value:
-    return Value("numeric", matrix, columns=tuple(str(j + 1) for j in range(matrix.shape[1])))
+    return Value("numeric", matrix, columns=tuple(map(str, range(1, matrix.shape[1] + 1))))
 
 
-def _knots(
-    call: Invocation, x: Value, df: Value | None, knots: Value | None, boundary: Value | None, least_df: int
-) -> Knots:
+def _width(call: Invocation, x: Value, df: Value | None, knots: Value | None, least: int) -> int:
+    wanted = knots.data.size + least if knots is not None else least if df is None else df.whole("df")
+    if wanted < least and not call.context.repeats:
+        warn(f"'df' was too small; have used {least}")
+    call.check_shape(len(x), wanted)
+    return max(wanted, least)
+
+
+def _knots(call: Invocation, x: Value, knots: Value | None, boundary: Value | None, count: int) -> Knots:
     numbers = call.known_numbers(x)
     ends = np.array(chunks.extremes(numbers)) if boundary is None else np.sort(boundary.flat.numbers)
     if len(ends) != 2 or not -np.inf < ends[0] < ends[1] < np.inf:
         raise LmpyError("a spline needs two different, finite boundary knots, so 'x' must vary")
+    low, high = ends.tolist()
     if knots is not None:
-        call.expect_basis(x, knots.data.size + least_df)
         inner = np.sort(knots.flat.numbers)
-        if not ((ends[0] <= inner) & (inner <= ends[1])).all():
-            raise LmpyError(f"the knots must lie between the boundary knots {ends[0]:g} and {ends[1]:g}")
+        if not ((low <= inner) & (inner <= high)).all():
+            raise LmpyError(f"the knots must lie between the boundary knots {low:g} and {high:g}")
         return Knots(inner, ends)
-    wanted = least_df if df is None else df.whole("df")
-    call.expect_basis(x, max(wanted, least_df))
-    if wanted < least_df:
-        warn(f"'df' was too small; have used {least_df}")
-    shares = np.linspace(0, 1, max(0, wanted - least_df) + 2)[1:-1]
-    inner = quantiles(numbers.map(lambda each: each[(ends[0] <= each) & (each <= ends[1])]), shares)
-    inside = inner[(ends[0] < inner) & (inner < ends[1])]
-    if len(inside) < len(inner):
-        if len(inside) == 0:
-            raise LmpyError("all interior knots match a boundary knot: 'x' has too few distinct values for this 'df'")
-        warn("shoving 'interior' knots matching boundary knots to inside")
-        inner = np.where(inner <= ends[0], ends[0] + (inside[0] - ends[0]) / 8, inner)
-        inner = np.where(inner >= ends[1], ends[1] - (ends[1] - inside[-1]) / 8, inner)
+    if boundary is not None:
+        numbers = numbers.map(lambda each: each[(low <= each) & (each <= high)])
+    inner = quantiles(numbers, np.arange(1, count + 1) * (1 / (count + 1)))
+    if np.isnan(inner).any():
+        raise LmpyError("no value of 'x' lies between the boundary knots")
+    if count == 0 or low < inner[0] <= inner[-1] < high:
+        return Knots(inner, ends)
+    for end, side in ((low, "left"), (high, "right")):
+        if (inner == end).all():
+            warn(f"all interior knots match {side} boundary knot")
+        elif (inner == end).any():
+            warn("shoving 'interior' knots matching boundary knots to inside")
+            others = inner[inner != end]
+            inner = np.where(inner == end, end + (others[np.abs(others - end).argmin()] - end) / 8, inner)
     return Knots(inner, ends)

@@ -2,194 +2,164 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, Protocol, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
-import pandas as pd
-
-from lmpy.arrays import Array
-from lmpy.data.chunks import Chunks
-from lmpy.data.scope import Scope
 from lmpy.data.values import Value
 from lmpy.errors import LmpyError, suggestion
-from lmpy.expressions.learned import State
-from lmpy.formula.tree import Call, Node
-from lmpy.settings import current
+from lmpy.expressions.deferred import Basis, Sheet
+from lmpy.expressions.functions.invocation import Invocation as Invocation
 
-S = TypeVar("S", bound=State)
 Body = TypeVar("Body", bound=Callable[..., Any])
 
 DOTS = "..."
-_LONGEST_VECTOR = 1_000_000
 
 
-class Context(Protocol):
-    """What functions need of the evaluator."""
-
-    scope: Scope
-
-    def value(self, node: Node) -> Value: ...
-    def remember(self, node: Node, kind: type[S], learn: Callable[[], S]) -> S: ...
-    def whole(self, node: Node, value: Value) -> Chunks[Value]: ...
-    def expect_basis(self, node: Node, x: Value, columns: int) -> None: ...
-    def frame_column(self, frame: pd.DataFrame, name: str) -> Value: ...
-
-
-@dataclass
-class Invocation:
-    """One call of a function."""
-
-    context: Context
-    node: Call
-    #: The names and expressions of the arguments that went to `*dots`.
-    dot_names: list[str | None] = field(default_factory=list)
-    dot_nodes: list[Node] = field(default_factory=list)
-    _nodes: dict[int, Node] = field(default_factory=dict)
-
-    @property
-    def name(self) -> str:
-        """The function as it was called, without any package."""
-        return self.node.function.split("::")[-1]
-
-    def remember(self, kind: type[S], learn: Callable[[], S]) -> S:
-        """What `learn` finds at the fit; predictions reuse it."""
-        return self.context.remember(self.node, kind, learn)
-
-    def whole(self, argument: Value) -> Chunks[Value]:
-        """All rows of an argument, in whichever partitions they lie."""
-        return self.context.whole(self._nodes[id(argument)], argument)
-
-    def known_numbers(self, argument: Value) -> Chunks[Array]:
-        """All rows of a numeric argument, without its NAs."""
-        return self.whole(argument).map(lambda piece: piece.flat.numbers[~piece.flat.missing])
-
-    def check_length(self, length: float) -> None:
-        rows = len(self.context.scope.data)
-        longest = max(_LONGEST_VECTOR, 10 * rows)
-        if not length <= longest:
-            raise LmpyError(f"this makes a vector of {length:.3g} values, far longer than the data (limit {longest:,})")
-
-    def check_shape(self, rows: int, columns: float) -> None:
-        most = current().max_columns
-        if not columns <= most:
-            raise LmpyError(
-                f"this makes {columns:.6g} columns, and the limit is {most:,}: see options(max_columns=...)"
-            )
-        if rows > len(self.context.scope.data):
-            self.check_length(rows * columns)
-
-    def expect_basis(self, x: Value, columns: int) -> None:
-        """Say how many columns `x` is about to become, so that too wide a model is refused first."""
-        self.check_shape(len(x), columns)
-        self.context.expect_basis(self.node, x, columns)
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Function:
+    """A function, and how it treats the rows of the data.
+
+    Rows in a parameter that is not among `rows`, `shifts` or the settings entangle the result: it cannot predict.
+    """
+
     name: str
     body: Callable[..., Any]
-    #: The parameters that it can take a partition at a time: it works row by row, or learns through `whole`.
+    #: The parameters whose rows it takes one by one, given what it learns through `whole`.
     rows: tuple[str, ...] = ()
+    #: Whether its other parameters are settings, such as `levels`, which stay as they were at the fit.
+    has_settings: bool = True
     #: Whether it sums up whole columns. Predictions reuse such a result.
     summary: bool = False
+    #: Whether that summary is a count of rows, which inside a shift is of the new rows.
+    counts: bool = False
+    #: The parameters whose rows it moves along, in new data as at the fit.
+    shifts: tuple[str, ...] = ()
     #: Whether it needs only its arguments' labels, so that new data may give them as another type.
     by_label: bool = False
-    #: Whether it takes data frames, NULL and empty arguments as they come.
+    #: Whether it takes data frames, NULL and empty arguments as they come, and calls `entangle` itself.
     raw: bool = False
     #: A parameter that receives its expression, unevaluated.
     quoted: str | None = None
 
-    @cached_property
+    @functools.cached_property
     def parameters(self) -> dict[str, inspect.Parameter]:
         """The body's parameters after the invocation, under their R names."""
         _, *parameters = inspect.signature(self.body).parameters.values()
         return {
-            DOTS if each.kind is each.VAR_POSITIONAL else each.name.rstrip("_").replace("_", "."): each
-            for each in parameters
+            DOTS if each.kind is each.VAR_POSITIONAL else _dotted(each.name.rstrip("_")): each for each in parameters
         }
 
-    def quotes(self, node: Call, position: int) -> bool:
-        return self.quoted is not None and self._match(node)[position] == self.quoted
+    @functools.cached_property
+    def _leading(self) -> list[tuple[str, Any]]:
+        """The parameters before any dots, with their defaults."""
+        ahead = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        return [(name, each.default) for name, each in self.parameters.items() if each.kind is ahead]
 
-    def apply(self, invocation: Invocation, values: Sequence[Any]) -> Any:
+    def targets(self, names: tuple[str | None, ...]) -> tuple[str, ...]:
+        """The parameter that each argument goes to."""
+        return _matched(self, names)
+
+    def is_setting(self, target: str) -> bool:
+        return self.has_settings and bool(self.rows) and target not in self.rows
+
+    def apply(self, call: Invocation, targets: Sequence[str], values: Sequence[Any]) -> Any:
         named, dots, given = {}, [], []
-        for target, (name, node), value in zip(
-            self._match(invocation.node), invocation.node.arguments, values, strict=True
-        ):
-            if isinstance(value, pd.DataFrame) and not self.raw:
-                raise LmpyError(f"{self.name} takes vectors, not a data frame")
+        for target, (name, node), value in zip(targets, call.node.arguments, values, strict=True):
             if value is None and not self.raw:
+                call.nulls.append(target)
                 continue
-            given.append((target, value))
-            invocation._nodes[id(value)] = node
+            call.sources[id(value)] = node
+            if type(value) is Sheet and not self.raw:
+                call.require_one_piece(value)
+                value = call.columns_as_fitted(value).matrix()
+                call.sources[id(value)] = node
+            if type(value) is Value or type(value) is Sheet:
+                given.append((target, value))
             if target == DOTS:
                 dots.append(value)
-                invocation.dot_names.append(name)
-                invocation.dot_nodes.append(node)
+                call.dot_names.append(name)
+                call.dot_nodes.append(node)
             else:
-                named[self.parameters[target].name] = value
-        if invocation.context.scope.partitions is not None:
-            self._check_partitioned(given)
+                named[target] = value
+        columns = [value for _, value in given if value.per_row]
+        if columns and not self.raw:
+            self._check_rows(call, given, columns)
         leading = []
-        for name, parameter in self.parameters.items():
-            if name != DOTS and parameter.name not in named and parameter.default is parameter.empty:
+        for name, default in self._leading:
+            if default is inspect.Parameter.empty and name not in named:
                 raise LmpyError(f'argument "{name}" is missing, with no default')
-            if parameter.kind is parameter.POSITIONAL_OR_KEYWORD:
-                leading.append(named.pop(parameter.name, parameter.default))
-        result = self.body(invocation, *leading, *dots, **named)
-        if not isinstance(result, Value):
+            leading.append(named.pop(name, default))
+        result = self.body(call, *leading, *dots, **{self.parameters[name].name: each for name, each in named.items()})
+        if not columns or type(result) not in (Value, Basis):
             return result
-        per_row = result.per_row or any(_has_rows(value) for _, value in given if isinstance(value, Value))
-        return replace(result, per_row=per_row and not self.summary)
+        if not (self.raw or self.shifts or self.summary) and len(result) != len(columns[0]):
+            call.entangle(*columns)
+        return result.with_per_row(True) if type(result) is Value else result
 
-    def _match(self, node: Call) -> list[str]:
-        """The parameter that each argument goes to: by exact name, then by a name's beginning, then by position."""
-        ahead = [name for name, each in self.parameters.items() if each.kind is each.POSITIONAL_OR_KEYWORD]
-        targets: list[str | None] = [name if name in self.parameters else None for name, _ in node.arguments]
-        for i, (name, _) in enumerate(node.arguments):
-            if name and targets[i] is None:
-                begun = [each for each in ahead if each.startswith(name) and each not in targets]
-                if len(begun) != 1 and DOTS not in self.parameters:
-                    raise LmpyError(f"unused argument '{name}' in {self.name}{suggestion(name, self.parameters)}")
-                targets[i] = begun[0] if len(begun) == 1 else DOTS
-        free = iter([name for name in ahead if name not in targets])
-        matched = [target or next(free, DOTS) for target in targets]
-        if DOTS in matched and DOTS not in self.parameters:
-            raise LmpyError(f"unused argument: {self.name} takes {len(self.parameters)} at most")
-        if repeated := [name for name in self.parameters if name != DOTS and matched.count(name) > 1]:
-            raise LmpyError(f'formal argument "{repeated[0]}" matched by multiple actual arguments')
-        return matched
-
-    def _check_partitioned(self, given: list[tuple[str, Any]]) -> None:
-        """Refuse what would come out differently a partition at a time."""
-        columns = [target for target, value in given if _has_rows(value)]
-        recycles = any(
-            target in self.rows and not _has_rows(value) and len(value) != 1
-            for target, value in given
-            if isinstance(value, Value)
-        )
-        if not set(columns) <= set(self.rows) or (columns and recycles and not self.summary):
-            raise LmpyError(
-                f"'{self.name}' cannot be computed across the partitions of a Dask frame as it is used here; "
-                "add it as a column first, or fit the data in memory"
-            )
+    def _check_rows(self, call: Invocation, given: list[tuple[str, Any]], columns: list[Any]) -> None:
+        if self.shifts:
+            call.require_one_piece(*columns)
+        for target, value in given:
+            if target not in self.rows:
+                entangles = value.per_row and target not in self.shifts
+            else:
+                entangles = not self.summary and (
+                    len(value) != len(columns[0]) if value.per_row else value.data.size != 1
+                )
+            if entangles:
+                call.entangle(*columns)
 
 
-def _has_rows(value: Any) -> bool:
-    return isinstance(value, pd.DataFrame) or (isinstance(value, Value) and value.per_row)
+def _dotted(name: str) -> str:
+    return name.replace("_", ".")
+
+
+@functools.lru_cache(maxsize=512)
+def _matched(function: Function, written: tuple[str | None, ...]) -> tuple[str, ...]:
+    """By exact name, then by a name's beginning, then by position."""
+    parameters, ahead = function.parameters, [name for name, _ in function._leading]
+    names = [name and _dotted(name) for name in written]
+    targets: list[str | None] = [name if name in parameters else None for name in names]
+    for i, name in enumerate(names):
+        if name and targets[i] is None:
+            begun = [each for each in ahead if each.startswith(name) and each not in targets]
+            if len(begun) > 1:
+                raise LmpyError(f"argument '{written[i]}' matches multiple formal arguments: {', '.join(begun)}")
+            if not begun and DOTS not in parameters:
+                raise LmpyError(f"unused argument '{written[i]}' in {function.name}{suggestion(name, parameters)}")
+            targets[i] = begun[0] if begun else DOTS
+    free = iter([name for name in ahead if name not in targets])
+    matched = tuple(target or next(free, DOTS) for target in targets)
+    if DOTS in matched and DOTS not in parameters:
+        raise LmpyError(f"unused argument: {function.name} takes {len(ahead)} at most by position")
+    if repeated := [name for name in parameters if name != DOTS and matched.count(name) > 1]:
+        raise LmpyError(f'formal argument "{repeated[0]}" matched by multiple actual arguments')
+    return matched
 
 
 FUNCTIONS: dict[str, Function] = {}
 
 
-def function(*names: str, rows: str = "", **traits: Any) -> Callable[[Body], Body]:
+def function(*names: str, rows: str = "", shifts: str = "", **traits: Any) -> Callable[[Body], Body]:
     """Enter a function in the table. Its first parameter is the `Invocation`; `na_rm` is R's `na.rm`."""
 
     def enter(body: Body) -> Body:
-        FUNCTIONS.update({name: Function(name, body, tuple(rows.split()), **traits) for name in names})
+        for name in names:
+            FUNCTIONS[name] = Function(name, body, tuple(rows.split()), shifts=tuple(shifts.split()), **traits)
+        return body
+
+    return enter
+
+
+def variants(differences: Mapping[str, Any], **traits: Any) -> Callable[[Body], Body]:
+    """Enter one body under several names. It gets what sets each apart as a parameter before the `Invocation`."""
+
+    def enter(body: Body) -> Body:
+        for name, difference in differences.items():
+            function(name, **traits)(functools.partial(body, difference))
         return body
 
     return enter
