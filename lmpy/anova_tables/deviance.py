@@ -14,9 +14,10 @@ from scipy import special
 
 from lmpy.anova_tables.compare import models_heading, require_comparable
 from lmpy.arrays import Array, ieee
-from lmpy.data.chunks import InMemory
+from lmpy.data.chunks import InMemory, total
 from lmpy.design.rows import Rows
 from lmpy.errors import LmpyError, LmpyWarning, listing, warn
+from lmpy.fitting.cases import Cases
 from lmpy.fitting.generalised import GlmFit, Refits, Stage
 from lmpy.fitting.nested import Submodels, scoring_of
 from lmpy.fitting.problem import Working
@@ -191,14 +192,19 @@ def by_term(fit: GlmFit, numeral: str, test: str) -> AnovaTable:
     return AnovaTable(heading, fit.terms.labels, columns)
 
 
+def _pearson_squares(cases: Cases) -> np.float64:
+    return np.float64(np.square(cases.pearson_residuals).sum())
+
+
 def _f_by_term(fit: GlmFit, numeral: str, heading: list[Part], df: list[int], changes: list[MaybeNumber]) -> AnovaTable:
     if fit.df_residual == 0:
         raise LmpyError("residual df = 0: there is no dispersion to test against")
-    scale = np.float64(fit.pearson_squares) / fit.df_residual
+    squares = total(fit.pieces, _pearson_squares)
+    scale = squares / fit.df_residual
     f = [None if each is None else each / d / scale for d, each in zip(df, changes, strict=True)]
     p = [None if each is None else special.fdtrc(d, fit.df_residual, each) for d, each in zip(df, f, strict=True)]
     columns: dict[str, Numbers] = {
-        "Sum Sq": [*changes, fit.pearson_squares],
+        "Sum Sq": [*changes, squares],
         "Df": [*df, fit.df_residual],
         # car's own spelling.
         "F value" if numeral == "II" else "F values": Statistics([*f, None]),

@@ -10,22 +10,24 @@ import pandas as pd
 from lmpy.arrays import ieee
 from lmpy.data.callsite import name_of
 from lmpy.diagnostics.findings import Finding, Subject
+from lmpy.diagnostics.glm_checks import GLM_CHECKS
 from lmpy.diagnostics.linear_checks import LINEAR_CHECKS
 from lmpy.errors import LmpyError
-from lmpy.fitting.kinds import LINEAR, FittedModel, Trait, unwrap
+from lmpy.fitting.kinds import GENERALISED, LINEAR, FittedModel, Trait, unwrap
 from lmpy.inference.results import formula_part
 from lmpy.printing.numbers import format_number, format_p_values
 from lmpy.printing.parts import BLANK, Column, Heading, Line, Part, Table, Wrapped
 from lmpy.printing.result import Result
 from lmpy.validation import probability
 
-_CHECKS = {LINEAR: LINEAR_CHECKS}
+_CHECKS = {LINEAR: LINEAR_CHECKS, GENERALISED: GLM_CHECKS}
 
 
 @ieee
 def diagnose(fit: FittedModel, alpha: float = 0.05) -> Diagnosis:
     """Check the `fit` for normality, equal variance, autocorrelation, linearity, collinearity and influential rows.
 
+    A glm is checked for overdispersion, its link, separation, collinearity and influential rows.
     A test is flagged when its p-value is below `alpha`, and then comes with a call to try. One that does not apply to
     the fit is marked so.
 

@@ -15,6 +15,7 @@ from lmpy.design.frame import Frame
 from lmpy.design.rows import Rows
 from lmpy.design.survey import total_offset
 from lmpy.errors import LmpyError
+from lmpy.labelled import text_index
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +74,9 @@ class Cases:
         return np.ones(len(self.frame), bool) if self.rows.weights is None else self.rows.weights > 0
 
     def labelled(self, values: Array, columns: Any = None, *, pad: float | None = np.nan, counted: bool = False) -> Any:
-        return labelled_rows(self.rows, values, columns, pad, self.counted if counted else None)
+        return labelled_rows(
+            self.rows, values, columns, pad, self.counted if counted and self.rows.weights is not None else None
+        )
 
 
 def labelled_rows(
@@ -84,14 +87,21 @@ def labelled_rows(
     Under `na_action="exclude"`, rows with NA come back as `pad` unless it is None.
     """
     frame, index = rows.frame, rows.frame.index
-    keep = np.ones(len(frame), bool) if keep is None else keep
     if pad is not None and frame.selection.na_action == "exclude" and frame.complete is not None:
         padded = np.full((len(frame.complete), *values.shape[1:]), pad, float)
         padded_keep = ~frame.complete
-        padded[frame.complete], padded_keep[frame.complete] = values, keep
+        padded[frame.complete], padded_keep[frame.complete] = values, True if keep is None else keep
         values, keep, index = padded, padded_keep, frame.chosen_index
-    values, index = values[keep], index.view() if keep.all() else index[keep]
-    return pd.Series(values, index) if columns is None else pd.DataFrame(values, index, columns)
+    if keep is None or keep.all():
+        return on_index(values.copy("K"), index.view(), columns)
+    return on_index(values[keep], index[keep], columns)
+
+
+def on_index(values: Array, index: pd.Index, columns: Any = None) -> Any:
+    """A Series, or with `columns` a frame. It takes `values` over without a copy."""
+    if columns is None:
+        return pd.Series(values, index, copy=False)
+    return pd.DataFrame(values, index, text_index(columns) if isinstance(columns, list) else columns, copy=False)
 
 
 def needs_rows(purpose: str) -> LmpyError:

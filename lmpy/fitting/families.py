@@ -76,6 +76,15 @@ class Law:
     def is_binomial(self) -> bool:
         return isinstance(self.distribution, Binomial)
 
+    @functools.cached_property
+    def slope_is_variance(self) -> bool:
+        """As it is under the canonical link of counts."""
+        return self.distribution.discrete and self.link.name == ("logit" if self.is_binomial else "log")
+
+    def information(self, eta: Array) -> Array:
+        """The working weights, under given weights of one."""
+        return np.square(self.link.slope(eta)) / self.distribution.variance(self.link.inverse(eta))
+
     def allows(self, eta: Array, mu: Array) -> bool:
         """Whether all these linear predictors and means are in range."""
         low, high = self.distribution.bounds

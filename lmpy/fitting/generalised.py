@@ -9,15 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from lmpy.arrays import Array, ieee
-from lmpy.data.chunks import Chunks, total
+from lmpy.data.chunks import total
 from lmpy.design.coding import INTERCEPT
 from lmpy.errors import LmpyError, listing, warn
+from lmpy.fitting.closing import Closing, closing_sums
 from lmpy.fitting.control import Control
+from lmpy.fitting.deferred import deferred
 from lmpy.fitting.distributions import Totals
 from lmpy.fitting.estimates import Estimates
 from lmpy.fitting.families import Family, Law, law_of
 from lmpy.fitting.fit import Fit
-from lmpy.fitting.generalised_cases import Closing, GlmCases, closing_sums
+from lmpy.fitting.generalised_cases import GlmCases
 from lmpy.fitting.null_model import fitted_null_deviance, flat_start, needs_null_fit, null_predictor
 from lmpy.fitting.outcomes import prepare_outcomes
 from lmpy.fitting.problem import Problem
@@ -56,7 +58,6 @@ class GlmFit(Fit):
     null_deviance: float
     #: NaN for a quasi family.
     log_lik: float
-    pearson_squares: float
     iterations: int
     converged: bool
     #: Whether a step had to be shortened to stay in the link's range.
@@ -129,7 +130,7 @@ def fit_glm(control: Control, request: Request, terms: Terms | None = None, find
     scoring = _counted(Scoring(problem, control))
     last = _LastPass(scoring)
     path = _path(scoring, last, finds_start)
-    pieces, closing = last.at(path.coefficients, path.previous)
+    closing = last.at(path.coefficients, path.previous)
     law, counts, solution = scoring.law, scoring.problem.survey.counts, path.solution
     df = counts.observations - solution.rank
     scale = np.sqrt(closing.working_squares / (df or np.nan)) if law.estimates_dispersion else 1
@@ -153,13 +154,12 @@ def fit_glm(control: Control, request: Request, terms: Terms | None = None, find
         triangle=path.triangle,
         residual_norm=np.sqrt(np.maximum(path.deviance, 0)),
         explained_norm=norm(solution.effects[int(problem.design.terms.intercept) :, 0]),
-        pieces=pieces,
+        pieces=deferred(problem.rows, partial(GlmCases.at, control.family, path.coefficients, path.previous)),
         refit=partial(refit_glm, control),
         control=control,
         deviance=path.deviance,
         null_deviance=fitted_null_deviance(scoring, path) if iterated else closing.null_deviance,
         log_lik=-np.inf if closing.fractional and not law.is_binomial else log_lik,
-        pearson_squares=closing.pearson_squares,
         iterations=path.iterations if names else 0,
         converged=path.converged or not names,
         boundary=bool(path.truncations),
@@ -181,23 +181,21 @@ def _counted(scoring: Scoring) -> Scoring:
 
 
 class _LastPass:
-    """Makes the rows' side of the fit and its sums, and keeps the latest."""
+    """Keeps its latest sums, since the deviance among them may be what ends the iterations."""
 
     def __init__(self, scoring: Scoring) -> None:
         self._scoring = scoring
         self.null = null_predictor(scoring)
-        self._latest: tuple[Array, Chunks[GlmCases], Closing] | None = None
+        self._latest: tuple[Array, Closing] | None = None
 
-    def at(self, coefficients: Array, previous: Array | None) -> tuple[Chunks[GlmCases], Closing]:
+    def at(self, coefficients: Array, previous: Array | None) -> Closing:
         if self._latest is None or self._latest[0] is not coefficients:
-            self._latest = None
-            family = self._scoring.control.family
-            pieces = self._scoring.problem.rows.map(partial(GlmCases.at, family, coefficients, previous))
-            self._latest = coefficients, pieces, Closing(*total(pieces, partial(closing_sums, self.null)).tolist())
-        return self._latest[1:]
+            sums = partial(closing_sums, self._scoring.law, coefficients, previous, self.null)
+            self._latest = coefficients, Closing(*total(self._scoring.problem.repeated_rows, sums).tolist())
+        return self._latest[1]
 
     def deviance_at(self, coefficients: Array, previous: Array | None) -> float:
-        return self.at(coefficients, previous)[1].deviance
+        return self.at(coefficients, previous).deviance
 
 
 def _path(scoring: Scoring, last: _LastPass, finds_start: bool) -> Path:

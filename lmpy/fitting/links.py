@@ -49,10 +49,11 @@ def _inside(probabilities: Array) -> Array:
 
 def _logit_inverse(eta: Array) -> Array:
     size = np.abs(eta)
-    if not size.max(initial=0) <= _LOGIT_REACH:
+    if not np.maximum.reduce(size, None, initial=0) <= _LOGIT_REACH:
         eta = np.where(size > _LOGIT_REACH, np.copysign(-np.log(_EPS), eta), eta)
     odds = np.exp(eta)
-    return odds / (1 + odds)
+    odds /= 1 + odds
+    return odds
 
 
 def _logit_slope(eta: Array) -> Array:

@@ -9,14 +9,12 @@ import numpy as np
 
 from lmpy.arrays import Array, ieee
 from lmpy.errors import LmpyError, listing, warn
-from lmpy.fitting.families import Law
 from lmpy.fitting.generalised import GlmFit
 from lmpy.fitting.null_model import flat_start
-from lmpy.fitting.outcomes import Outcomes, prepare_outcomes
-from lmpy.fitting.problem import Working
-from lmpy.fitting.scoring import NoValidStart, Path, Scoring, Submodel, first_predictor, working_at
+from lmpy.fitting.outcomes import prepare_outcomes
+from lmpy.fitting.scoring import NoValidStart, Path, Scoring, Submodel
+from lmpy.fitting.working import residuals_at
 from lmpy.formula.terms import Terms
-from lmpy.linalg.block import Block
 from lmpy.linalg.solve import norm, regress
 
 
@@ -63,21 +61,10 @@ class Submodels:
     def score_statistic(self, smaller: Array, larger: Array) -> float:
         """Rao's, unscaled: what the larger model explains of the smaller one's working residuals."""
         path = self.path(smaller)
-        step = self.scoring.problem.step(partial(_residuals_at, self.scoring.law, path.coefficients, path.previous))
+        step = self.scoring.problem.step(partial(residuals_at, self.scoring.law, path.coefficients, path.previous))
         return self.explained(step.triangle, larger)
 
     def explained(self, triangle: Array, columns: Array) -> float:
         problem = self.scoring.problem
         solution = regress(triangle, np.flatnonzero(columns), problem.request.tol, problem.survey.observations)
         return float(norm(solution.effects[int(problem.design.terms.intercept) :, 0]) ** 2)
-
-
-def _residuals_at(law: Law, coefficients: Array, previous: Array | None, block: Block) -> Working:
-    """The working residuals of a fit, under the weights of its last step."""
-    outcomes = Outcomes(*block.targets)
-    eta = block.times(coefficients) + outcomes.offset
-    before = (
-        first_predictor(law, outcomes, block.weights) if previous is None else block.times(previous) + outcomes.offset
-    )
-    residuals = (outcomes.y - law.link.inverse(eta)) / law.link.slope(eta)
-    return working_at(law, before, outcomes, block.weights)._replace(response=residuals)

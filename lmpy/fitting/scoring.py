@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -11,13 +12,11 @@ import numpy as np
 
 from lmpy.arrays import Array, ieee
 from lmpy.data.chunks import total
-from lmpy.design.rows import Rows
 from lmpy.errors import LmpyError
 from lmpy.fitting.control import Control
 from lmpy.fitting.families import Law, law_of
-from lmpy.fitting.outcomes import Outcomes
-from lmpy.fitting.problem import Problem, Step, Working
-from lmpy.linalg.block import Block
+from lmpy.fitting.problem import Problem, Step
+from lmpy.fitting.working import Opening, opening_at, total_deviance, working_at
 from lmpy.linalg.solve import Solution, norm, regress
 
 
@@ -27,17 +26,6 @@ class Submodel(NamedTuple):
     free: Array
     #: Over all columns, with zero for the free ones.
     held: Array
-
-
-class Opening(NamedTuple):
-    """The sums of the first pass."""
-
-    deviance: float
-    observations: float
-    weight: float
-    weighted_response: float
-    #: The weighted sum of exp(offset) under a log link.
-    exposure: float
 
 
 class Path(NamedTuple):
@@ -74,7 +62,7 @@ class Scoring:
     def first_step(self) -> Step:
         """From `start`, or from the responses themselves. Every smaller model shares the latter."""
         start = None if self.control.start is None else np.array(self.control.start)
-        return self.problem.step(partial(_first_working, self.law, start))
+        return self.problem.step(partial(opening_at, self.law, start))
 
     @cached_property
     def opening(self) -> Opening:
@@ -82,7 +70,7 @@ class Scoring:
 
     def step_at(self, coefficients: Array) -> Step:
         """The deviance there, which is NaN out of range, and in the same pass the triangle of the next step."""
-        return self.problem.step(partial(_later_working, self.law, coefficients))
+        return self.problem.step(partial(working_at, self.law, coefficients))
 
     @ieee
     def run(
@@ -130,7 +118,7 @@ class Scoring:
         return solution, coefficients
 
     def _deviance_at(self, coefficients: Array, previous: Array | None) -> float:
-        return float(total(self.problem.repeated_rows, partial(_deviance_of, self.law, coefficients)))
+        return float(total(self.problem.repeated_rows, partial(total_deviance, self.law, coefficients)))
 
     def _settled(self, deviance: float, former: float) -> bool:
         """The stopping rule of `?glm.control`."""
@@ -149,66 +137,10 @@ class Scoring:
         for _ in range(2 * self.control.maxit + 1):
             step = self.step_at(here)
             rises = self.descends and step.sums[0] > former and not self._settled(step.sums[0], former)
-            if np.isfinite(step.sums[0]) and not rises:
+            if math.isfinite(step.sums[0]) and not rises:
                 return here, step
             if previous is None:
                 raise NoValidStart("no valid set of coefficients has been found: please supply starting values")
             truncations[f"step size truncated{' due to divergence' if step.sums[1] else ': out of bounds'}"] = None
             here = (here + previous) / 2
         raise LmpyError("inner loop 1; cannot correct step size: give another `start`, or use another link")
-
-
-def first_predictor(law: Law, outcomes: Outcomes, weights: Array | None) -> Array:
-    counts = outcomes.trials if outcomes.trials is not None else 1.0 if weights is None else weights
-    return law.link.of_mean(law.distribution.first_means(outcomes.y, counts))
-
-
-def _deviance(law: Law, y: Array, mu: Array, weights: Array | None) -> float:
-    deviances = law.distribution.deviances(y, mu)
-    return float(deviances.sum() if weights is None else np.einsum("i,i->", deviances, weights))
-
-
-@ieee
-def _deviance_of(law: Law, coefficients: Array, rows: Rows) -> float:
-    deviance = 0.0
-    for block in rows.blocks():
-        eta = _predictor(coefficients, block)
-        mu = law.link.inverse(eta)
-        deviance += _deviance(law, block.targets[0], mu, block.weights) if law.allows(eta, mu) else np.nan
-    return deviance
-
-
-def _predictor(coefficients: Array, block: Block) -> Array:
-    eta = block.times(coefficients)
-    return eta + Outcomes(*block.targets).offset if block.responses > 1 else eta
-
-
-def working_at(law: Law, eta: Array, outcomes: Outcomes, weights: Array | None) -> Working:
-    """Its sums are the deviance, NaN out of range, and whether that is because it cannot be computed at all."""
-    y, mu, slope = outcomes.y, law.link.inverse(eta), law.link.slope(eta)
-    deviance = _deviance(law, y, mu, weights)
-    information = slope * slope / law.distribution.variance(mu)
-    response = (y - mu) / slope
-    response += eta
-    if np.ndim(outcomes.offset):
-        response -= outcomes.offset
-    sums = np.array([deviance if law.allows(eta, mu) else np.nan, not -np.inf < deviance < np.inf])
-    return Working(response, information if weights is None else information * weights, sums)
-
-
-def _later_working(law: Law, coefficients: Array, block: Block) -> Working:
-    return working_at(law, _predictor(coefficients, block), Outcomes(*block.targets), block.weights)
-
-
-def _first_working(law: Law, start: Array | None, block: Block) -> Working:
-    outcomes, weights = Outcomes(*block.targets), np.ones(block.size) if block.weights is None else block.weights
-    eta = first_predictor(law, outcomes, block.weights) if start is None else _predictor(start, block)
-    working = working_at(law, eta, outcomes, block.weights)
-    opening = Opening(
-        deviance=working.sums[0] if np.isfinite(eta.sum()) else np.nan,
-        observations=int(np.count_nonzero(weights)),
-        weight=weights.sum(),
-        weighted_response=(weights * outcomes.y).sum(),
-        exposure=(weights * np.exp(outcomes.offset)).sum() if law.link.name == "log" else np.nan,
-    )
-    return working._replace(sums=np.array(opening))

@@ -18,7 +18,7 @@ from lmpy.design.spec import Spec, names_used
 from lmpy.design.survey import total_offset
 from lmpy.errors import LmpyError, warn
 from lmpy.expressions.evaluate import Evaluator
-from lmpy.fitting.cases import Cases
+from lmpy.fitting.cases import Cases, on_index
 from lmpy.fitting.estimates import Estimates
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.links import IDENTITY, Link
@@ -88,7 +88,7 @@ def predict(
         checks_estimability=checks and fit.rank < len(estimates.names),
         se_fit=bool(se_fit),
         interval=interval,
-        reach=estimates.reach(level),
+        reach=estimates.reach(level) if interval != "none" else np.nan,
         weights=weights_node,
         variance=variance,
         terms=wanted,
@@ -158,10 +158,10 @@ def _row_weights(job: _Job, scope: Scope, rows: Rows) -> Array | None:
 def _predict_new(job: _Job, scope: Scope) -> Any:
     rows = job.spec.rows(scope)
     if job.terms is not None:  # An NA spoils only the terms that it is in.
-        rows = replace(rows, frame=replace(rows.frame, used=None), responses=np.empty((0, len(scope.data))))
+        rows = replace(rows, frame=replace(rows.frame, used=None), responses=np.empty((0, scope.size)))
     values, columns = _table(job, rows, linear_predictor(job.estimates, rows), _row_weights(job, scope, rows), None)
-    values, index = rows.frame.on_all_rows(values), scope.data.index
-    return _with_attributes(job, pd.Series(values, index) if columns is None else pd.DataFrame(values, index, columns))
+    values, index = rows.frame.on_all_rows(values), scope.index
+    return _with_attributes(job, on_index(values, index, columns))
 
 
 @ieee
@@ -199,8 +199,8 @@ def _table(job: _Job, rows: Rows, means: Array, weights: Array | None, fitted_to
         parts |= {"lwr": means - reach, "upr": means + reach}
     if job.se_fit:
         parts["se.fit"] = errors
-    values = np.hstack(
-        list((parts if job.link.name == IDENTITY.name else _on_response_scale(job.link, parts)).values())
+    values = np.concatenate(
+        [*(parts if job.link is IDENTITY else _on_response_scale(job.link, parts)).values()], axis=1
     )
     if job.checks_estimability and (fitted_to is None or not fitted_to.all()):
         broken = _inestimable(estimates, rows) & (True if fitted_to is None else ~fitted_to)

@@ -10,6 +10,7 @@ import pandas as pd
 from lmpy.anova_tables import deviance
 from lmpy.anova_tables.compare import SumsType
 from lmpy.anova_tables.sums import check_type_3
+from lmpy.anova_tables.wald import wald_by_term
 from lmpy.errors import LmpyError
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.generalised import GlmFit, at_dispersion
@@ -54,7 +55,10 @@ class HasDevianceTests:
             raise LmpyError("anova takes one fit with a `type`, or several fits to compare")
         chosen = one_of("test", test or ("LR" if vcov is None else "Wald"), ("LR", "LRT", "Chisq", "F", "Wald"))
         if chosen == "Wald" or vcov is not None:
-            raise LmpyError("for Wald tests of a glm, use linear_hypothesis")
+            if chosen in ("LR", "LRT"):
+                raise LmpyError('a likelihood ratio test takes no `vcov`; use test="Wald"')
+            estimates = fit.estimates if vcov is None else estimates_of(self, "anova", vcov)
+            return wald_by_term(fit, estimates, 2 if numeral == "II" else 3, "F" if chosen == "F" else "Chisq")
         if not fit.terms.terms:
             raise LmpyError("the model contains only an intercept, so it has no term to test")
         if numeral == "III":

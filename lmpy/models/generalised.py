@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, Self, Unpack, cast
 
 import pandas as pd
 
+from lmpy.anova_tables.deviance import with_refits
 from lmpy.diagnostics import influence
 from lmpy.errors import LmpyError
 from lmpy.fitting.arguments import UpdateArguments
@@ -27,6 +29,7 @@ from lmpy.models.influence import HasInfluence
 from lmpy.models.selection import HasSelection
 from lmpy.printing.parts import Part
 from lmpy.printing.result import Result
+from lmpy.reports.saving.fits import SavedModel
 from lmpy.selection.deviance import DevianceScorer
 
 
@@ -58,6 +61,9 @@ class GeneralisedModel(Model, HasDesign, HasDevianceTests, HasEstimates, HasInfl
 
     def _layout(self) -> list[Part]:
         return glm_parts(self._fit)
+
+    def _saved(self) -> SavedModel:
+        return Model._saved(replace(self, _fits=[with_refits(self._fit)]))
 
     @property
     def family(self) -> Family:

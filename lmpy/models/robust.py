@@ -7,15 +7,20 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, Self, Unpack, cast
 
-from lmpy.fitting.arguments import NaAction, UpdateArguments, new_request
-from lmpy.fitting.kinds import ROBUST
+from lmpy.anova_tables.compare import SumsType
+from lmpy.anova_tables.wald import wald_by_term
+from lmpy.errors import LmpyError
+from lmpy.fitting.arguments import NaAction, UpdateArguments
+from lmpy.fitting.kinds import ROBUST, FittedModel
 from lmpy.fitting.request import Request
 from lmpy.fitting.robust import PSI, RlmFit, fit_rlm
-from lmpy.formula.terms import parse_formula
+from lmpy.fitting.submodels import request_for
 from lmpy.formula.tree import Name, Node, Number
 from lmpy.inference import cases
+from lmpy.inference.coefficients import Covariance, estimates_of
 from lmpy.inference.fit_summary import summary_digits
 from lmpy.inference.predict import Interval, predict
+from lmpy.inference.results import AnovaTable
 from lmpy.inference.rlm_summary import RlmSummary, rlm_parts
 from lmpy.models.base import HasDesign, Model
 from lmpy.models.estimates import HasEstimates
@@ -33,7 +38,7 @@ class RlmUpdateArguments(UpdateArguments, total=False):
 
 
 def rlm(
-    formula: str,
+    formula: str | FittedModel,
     data: Any = None,
     *,
     psi: PsiName = "huber",
@@ -51,14 +56,14 @@ def rlm(
 
     `psi` is "huber", which bounds a row's pull, or "bisquare" or "hampel", which take it to zero. `maxit` limits the
     iterations. `weights` are inverse variances. `data`, `subset`, `na_action`, `contrasts`, `offset`, `tol`, `env` and
-    `data_name` are as for `lm`.
+    `data_name` are as for `lm`. A linear model in the formula's place brings its own.
 
     >>> rlm("dist ~ speed", dataset("cars")).coef().round(3).to_dict()
     {'(Intercept)': -16.528, 'speed': 3.773}
     """
-    request = new_request(
+    request = request_for(
         "rlm",
-        parse_formula(formula),
+        formula,
         data=data,
         subset=subset,
         weights=weights,
@@ -168,6 +173,20 @@ class RobustModel(Model, HasDesign, HasEstimates, Result):
             terms=terms,
             weights=weights,
         )
+
+    def anova(
+        self, *others: FittedModel, type: SumsType = 1, test: Literal["F", "Chisq"] = "F", vcov: Covariance = None
+    ) -> AnovaTable:
+        """car's Wald `test` of each term, of `type` 2 or 3, perhaps under a robust `vcov`. `others` are refused.
+
+        >>> list(rlm("mpg ~ wt + hp", dataset("mtcars")).anova(type=2).to_frame())
+        ['Df', 'F', 'Pr(>F)']
+        """
+        kind = one_of("type", type, (1, 2, 3, "I", "II", "III"))
+        if others or kind in (1, "I"):
+            raise LmpyError("anova of an rlm has no sums of squares to compare; use type=2 or type=3, or waldtest")
+        estimates, chosen = estimates_of(self, "anova", vcov), one_of("test", test, ("F", "Chisq"))
+        return wald_by_term(self._fit, estimates, 2 if kind in (2, "II") else 3, chosen)
 
     def update(self, formula: str | None = None, **arguments: Unpack[RlmUpdateArguments]) -> Self:
         """Refit with a changed `formula`, where `.` is what stood there, or with other `arguments` of `rlm`.
