@@ -9,6 +9,8 @@ from lmpy.arrays import Array, ieee
 from lmpy.errors import LmpyError, listing, warn
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.kinds import FittedModel, Trait, unwrap
+from lmpy.labelled import labelled_frame, labelled_series
+from lmpy.linalg.solve import norm
 from lmpy.linalg.triangle import triangulated
 
 
@@ -26,17 +28,27 @@ def vif(fit: FittedModel) -> pd.Series | pd.DataFrame:
         raise LmpyError("model contains fewer than 2 terms")
     if not model.terms.intercept:
         warn("No intercept: vifs may not be sensible.")
-    table = generalised_vif(model)
-    return table if (table["Df"] > 1).any() else table["GVIF"].rename(None)
+    labels, table = _inflations(model)
+    return _framed(labels, table) if table[:, 1].max(initial=0) > 1 else labelled_series(table[:, 0].copy(), labels)
+
+
+def generalised_vif(fit: Fit) -> pd.DataFrame:
+    return _framed(*_inflations(fit))
+
+
+def _framed(labels: list[str], table: Array) -> pd.DataFrame:
+    return labelled_frame(table, labels, ["GVIF", "Df", "GVIF^(1/(2*Df))"])
 
 
 @ieee
-def generalised_vif(fit: Fit) -> pd.DataFrame:
+def _inflations(fit: Fit) -> tuple[list[str], Array]:
     """The volume of a term's columns over their volume once all other terms are projected out, squared."""
     first = int(fit.terms.intercept)
     centred, inverse = fit.solution.triangle[first:], fit.solution.inverse
 
     def log_volume(columns: Array) -> float:
+        if columns.shape[1] == 1:
+            return float(np.log(norm(columns[:, 0])))
         return float(np.log(np.abs(triangulated(columns).diagonal())).sum())
 
     rows = {}
@@ -44,4 +56,4 @@ def generalised_vif(fit: Fit) -> pd.DataFrame:
         if df := len(own := fit.design.columns_of(i)):
             inflation = np.exp(2 * (log_volume(centred[:, own]) + log_volume(inverse[own].T)))
             rows[label] = (inflation, df, inflation ** (1 / (2 * df)))
-    return pd.DataFrame.from_dict(rows, orient="index", columns=["GVIF", "Df", "GVIF^(1/(2*Df))"])
+    return list(rows), np.array(list(rows.values())).reshape(-1, 3)

@@ -15,12 +15,11 @@ from lmpy.arrays import Array, ieee
 from lmpy.data.scope import row_names
 from lmpy.design.coding import INTERCEPT
 from lmpy.errors import LmpyError
-from lmpy.fitting.cases import Cases
+from lmpy.fitting.cases import Cases, on_index
 from lmpy.fitting.digest import has_default_index
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.generalised import GlmFit
 from lmpy.inference.leverage import leverages, orthonormal_rows
-from lmpy.linalg.solve import solve_triangle
 from lmpy.printing.names import abbreviate, make_names, make_unique
 from lmpy.printing.parts import BLANK, Code, Column, Heading, Part, Table
 from lmpy.printing.result import Result
@@ -86,7 +85,7 @@ class Influence:
         squares = self._residuals**2 + self.hat * self.cases.pearson_residuals**2 / self._left
         return np.copysign(np.sqrt(squares), self._residuals) / (self.sigma if self.fit.law.estimates_dispersion else 1)
 
-    @property
+    @cached_property
     def predictive(self) -> Array:
         """Each row's error when it is left out of the fit."""
         values: Array = self._residuals / self._left
@@ -113,17 +112,18 @@ class Influence:
 
     @property
     def dfbeta(self) -> Array:
-        solution, roots, errors = self.fit.solution, self.cases.root_weights, np.nan_to_num(self.predictive)
-        changes = np.empty((len(roots), self.fit.rank))
+        solution, changes = self.fit.solution, np.empty((len(self.hat), self.fit.rank), order="F")
+        pulls = np.where(self.hat < 1, self.predictive, 0) * self.cases.root_weights
         for positions, matrix in self.cases.rows.dense():
-            pulls = orthonormal_rows(solution, matrix, roots[positions]) * errors[positions, None]
-            changes[positions] = solve_triangle(solution.triangle, pulls.T).T
+            changes[positions] = orthonormal_rows(solution, matrix, pulls[positions]) @ solution.inverse.T
         return changes
 
     @property
     @ieee
     def dfbetas(self) -> Array:
-        values: Array = self.dfbeta / self.fit.solution.unit_errors / self.sigma[:, None]
+        values = self.dfbeta
+        values /= self.fit.solution.unit_errors
+        values /= self.sigma[:, None]
         return values
 
 
@@ -151,19 +151,24 @@ def influence_measures(fit: Fit) -> InfluenceMeasures:
     names = ["1_" if name == INTERCEPT else name for name in fit.estimates.kept_names]
     labels = [*(f"dfb.{name}" for name in abbreviate(names)), "dffit", "cov.r", "cook.d", "hat"]
     measures = [influence.dfbetas, influence.dffits, influence.covratio, influence.cooks_distance, influence.hat]
-    table = influence.cases.labelled(np.column_stack(measures), labels, counted=True)
-    excluded = table["hat"].isna().to_numpy()
-    table.iloc[excluded] = [*[0] * k, np.nan, 1, np.nan, 0]
-    dfbetas, (dffit, ratio, cook, hat) = table.to_numpy()[:, :k], table.to_numpy()[:, k:].T
+    cases, values = influence.cases, np.vstack([measures[0].T, *measures[1:]]).T
+    index = cases.frame.index.view()
+    if cases.rows.weights is not None or cases.frame.selection.na_action == "exclude":
+        table = cases.labelled(values, labels, counted=True)
+        values, index = table.to_numpy(copy=True), table.index
+        values[np.isnan(values[:, -1])] = [*[0] * k, np.nan, 1, np.nan, 0]
+    dfbetas, (dffit, ratio, cook, hat) = values[:, :k], values[:, k:].T
     unusual = [
         np.abs(dfbetas) > 1,
         np.abs(dffit) > 3 * np.sqrt(k / (n - k)),
         np.abs(1 - ratio) > 3 * k / (n - k),
-        special.fdtr(k, n - k, cook) > 0.5,
+        cook > special.fdtri(k, n - k, 0.5),
         hat > 3 * k / n,
     ]
-    flags = pd.DataFrame(np.column_stack(unusual), table.index, labels)
-    return InfluenceMeasures(table, flags, fit.request.call_lines(), has_default_index(fit.pieces))
+    flags = on_index(np.vstack([unusual[0].T, *unusual[1:]]).T, index, labels)
+    return InfluenceMeasures(
+        on_index(values, index, labels), flags, fit.request.call_lines(), has_default_index(fit.pieces)
+    )
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -183,6 +188,16 @@ class InfluenceMeasures(Result):
     def to_frame(self) -> pd.DataFrame:
         """The measures, one column each."""
         return self.infmat.copy()
+
+    def tidy(self) -> pd.DataFrame:
+        """The measures of each row, with its label in .rownames and whether it is starred in is.inf.
+
+        >>> list(lm("mpg ~ wt", dataset("mtcars")).influence_measures().tidy())[::7]
+        ['.rownames', 'is.inf']
+        """
+        table = self.infmat.reset_index(drop=True).assign(**{"is.inf": self.is_inf.any(axis=1).to_numpy()})
+        table.insert(0, ".rownames", self.infmat.index.to_flat_index())
+        return table
 
     def _layout(self) -> list[Part]:
         shown = self.infmat.set_axis(make_names(self.infmat.columns), axis=1)

@@ -60,6 +60,16 @@ class FitSummary(Result):
         """The coefficient table."""
         return self.coefficients
 
+    def tidy(self) -> pd.DataFrame:
+        """broom's row for each coefficient that is not aliased.
+
+        >>> list(lm("mpg ~ wt", dataset("mtcars")).summary().tidy())
+        ['term', 'estimate', 'std.error', 'statistic', 'p.value']
+        """
+        table = self.coefficients
+        names = ["estimate", "std.error", "statistic", "p.value"][: table.shape[1]]
+        return table.set_axis(names, axis=1).reset_index(names="term")
+
     @property
     @ieee
     def cov_unscaled(self) -> pd.DataFrame:

@@ -26,6 +26,7 @@ from lmpy.models.base import HasDesign, Model
 from lmpy.models.deviance import HasDevianceTests
 from lmpy.models.estimates import HasEstimates
 from lmpy.models.influence import HasInfluence
+from lmpy.models.reports import HasGlmReports
 from lmpy.models.selection import HasSelection
 from lmpy.printing.parts import Part
 from lmpy.printing.result import Result
@@ -44,7 +45,9 @@ def build_glm(control: Control, request: Request) -> GeneralisedModel:
     return GeneralisedModel([fit_glm(control, request)], partial(build_glm, control))
 
 
-class GeneralisedModel(Model, HasDesign, HasDevianceTests, HasEstimates, HasInfluence, HasSelection, Result):
+class GeneralisedModel(
+    Model, HasDesign, HasDevianceTests, HasEstimates, HasInfluence, HasSelection, HasGlmReports, Result
+):
     """A fitted generalised linear model.
 
     >>> fit = glm("am ~ wt", dataset("mtcars"), family="binomial")

@@ -24,6 +24,7 @@ from lmpy.inference.results import AnovaTable
 from lmpy.inference.rlm_summary import RlmSummary, rlm_parts
 from lmpy.models.base import HasDesign, Model
 from lmpy.models.estimates import HasEstimates
+from lmpy.models.reports import HasRlmReports
 from lmpy.printing.parts import Part
 from lmpy.printing.result import Result
 from lmpy.validation import one_of, whole_number
@@ -87,7 +88,7 @@ def build_rlm(psi: str | None, maxit: int | None, request: Request) -> RobustMod
     return RobustModel([fit_rlm(psi, maxit, request.showing(shown))], partial(build_rlm, psi, maxit))
 
 
-class RobustModel(Model, HasDesign, HasEstimates, Result):
+class RobustModel(Model, HasDesign, HasEstimates, HasRlmReports, Result):
     """A linear model fitted by `rlm`.
 
     >>> fit = rlm("dist ~ speed", dataset("cars"))
