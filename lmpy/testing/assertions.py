@@ -3,116 +3,117 @@
 from __future__ import annotations
 
 import difflib
+import itertools
 import os
-import re
-from collections.abc import Callable
+from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
-import pandas as pd
-
-from lmpy.data.scope import row_names
 from lmpy.errors import LmpyError
-from lmpy.fitting.fit import Fit
-from lmpy.printing.numbers import Printed, format_numbers, with_leeway, with_na
-from lmpy.printing.parts import Column, Line, Part, Table, Vector
-from lmpy.printing.result import Result
 from lmpy.printing.text import render_text
 from lmpy.settings import options
 from lmpy.testing.causes import likely_cause
+from lmpy.testing.forms import Form, form_of
 from lmpy.testing.matching import Comparison
 from lmpy.testing.pasted import output_lines, read_text
-from lmpy.testing.reading import number_value
+from lmpy.testing.rcode import statements
+from lmpy.testing.transcript import output_of
+from lmpy.validation import non_negative
 
 _MOST_SHOWN = 20
-_LONE_NUMBER = re.compile(r"(?<![\w.)])(-?[0-9]+\.?[0-9]*(?:e[-+][0-9]+)?)(?![\w.(])")
+_MOST_DIFFED = 400
+_ROUNDING = frozenset({"round", "signif", "zapsmall", "digits", "format", "sprintf"})
 
 
-def assert_matches_r(result: Any, expected: str | os.PathLike[str], *, exact: bool = False) -> None:
-    """Raise `AssertionError` unless `result` agrees with what R printed, given as text or a `Path`.
+def assert_matches_r(
+    result: Any,
+    expected: str | os.PathLike[str],
+    *,
+    command: str | None = None,
+    occurrence: int | None = None,
+    exact: bool = False,
+    noise: float = 0,
+) -> None:
+    """Raise `AssertionError` unless `result` agrees with what R printed.
 
     Each number that R printed must be a correct rounding of lmpy's, and the formula, labels and rows the same.
-    Prompts, knitr's and reprex's prefixes, spacing, the console's width, `digits` and the data's name do not matter,
-    unless `exact` demands the bytes. `result` is anything that lmpy prints, or a Series or frame of numbers.
+    Prompts, prefixes, spacing, the console's width, digits and the data's name do not matter.
+
+    - `result`: anything that lmpy prints, or a number, array, dict, Series or frame.
+    - `expected`: R's text, or a `Path` to it. A frame may be there as a data frame, a tibble or a kable.
+    - `command`: the R command whose output is meant, where the text is a console log, an .Rout file, or a knitted
+      Markdown or HTML report.
+    - `occurrence`: which run of a repeated command, counted from 1; -1 is the last.
+    - `exact`: demand R's bytes.
+    - `noise`: a size up to which all numbers count as zero, for rounding noise that lmpy does not know of.
 
     >>> from lmpy.testing import assert_matches_r
-    >>> assert_matches_r(lm("mpg ~ wt", dataset("mtcars")), '''
-    ... ## Call:
-    ... ## lm(formula = mpg ~ wt, data = mtcars)
-    ... ##
-    ... ## Coefficients:
-    ... ## (Intercept)           wt
-    ... ##      37.285       -5.344''')
+    >>> log = '''
+    ... > fit <- lm(mpg ~ wt, data = mtcars)
+    ... > coef(fit)
+    ... (Intercept)          wt
+    ...   37.285126   -5.344472
+    ... > AIC(fit)
+    ... [1] 166.0294'''
+    >>> fit = lm("mpg ~ wt", dataset("mtcars"))
+    >>> assert_matches_r(fit.coef(), log, command="coef(fit)")
+    >>> assert_matches_r(fit.aic(), log, command="AIC(fit)")
     """
     __tracebackhide__ = True
-    text = read_text(expected)
+    noise, text = non_negative("noise", noise), _chosen_text(expected, command, occurrence)
     lines = output_lines(text)
     if not lines:
-        raise AssertionError("R's text is empty")
-    if len(lines) == 1 and isinstance(expected, str) and os.path.isfile(lines[0]):
-        raise LmpyError(f"{lines[0]!r} is taken as R's text itself; to read that file, pass Path({lines[0]!r})")
-    layout = _layout_of(result, lines)
+        raise AssertionError("R's text is empty" if command is None else f"R printed nothing for {command}")
+    form = form_of(result, lines)
+    if command is not None and not _ROUNDING.isdisjoint(statements(command)[0]):
+        form = replace(form, least_digits=0, follows_digits=False)
     if exact:
-        ours = (result if isinstance(result, str) else render_text(layout())) + "\n"
-        if ours != text:
-            before, after = ([repr(line) for line in each.split("\n")] for each in (text, ours))
-            changes = difflib.unified_diff(before, after, "R", "lmpy", lineterm="", n=1)
-            raise AssertionError("\n".join(["the bytes differ from R's", *changes]))
+        ours = (result if isinstance(result, str) else render_text(form.layout())) + "\n"
+        # knitr drops the empty lines at the ends.
+        if ours != text if command is None else ours.strip("\n") != text.strip("\n"):
+            raise AssertionError(_changed_bytes(text, ours))
         return
     with options(show_signif_stars=True):
-        comparison = Comparison(layout(), lines)
-        if comparison.matches and not comparison.other_lengths:
+        comparison = form.compare(noise)
+        if comparison.matches and not (comparison.other_lengths and form.follows_digits):
             return
         # R's second roundings, and the length of its numbers, depend on the digits that it was set to.
-        tried = [comparison, *(_at_digits(each, layout, lines) for each in range(3, 20) if comparison.parting is None)]
+        others = range(3, 20) if comparison.parting is None and form.follows_digits else ()
+        tried = [comparison, *(_at_digits(digits, form, noise) for digits in others)]
     if matching := [each for each in tried if each.matches]:
-        closest = min(matching, key=lambda each: len(each.other_lengths))
-        if not closest.ends_short:
-            return
-        raise AssertionError("the result differs from R's. Likely cause: R's text is cut off, in its last number.")
-    fit = getattr(result, "_fit", None)
-    cause = likely_cause(fit if isinstance(fit, Fit) else None, text, comparison)
-    report = [f"the result differs from R's. Likely cause: {cause}."]
+        if min(matching, key=lambda each: len(each.other_lengths)).ends_short:
+            raise AssertionError("the result differs from R's. Likely cause: R's text is cut off, in its last number.")
+        return
+    report = [f"the result differs from R's. Likely cause: {likely_cause(result, text, comparison)}."]
     report += [f"  {each}" for each in comparison.differences[:_MOST_SHOWN]]
     if (more := len(comparison.differences) - _MOST_SHOWN) > 0:
         report.append(f"  and {more} more")
-    raise AssertionError("\n".join(report + [f"  {comparison.parting}"] * bool(comparison.parting)))
+    raise AssertionError("\n".join([*report, f"  {comparison.parting}"] if comparison.parting else report))
 
 
-def _at_digits(digits: int, layout: Callable[[], list[Part]], lines: list[str]) -> Comparison:
+def _chosen_text(expected: str | os.PathLike[str], command: str | None, occurrence: int | None) -> str:
+    text = read_text(expected)
+    if isinstance(expected, str) and "\n" not in text.strip() and os.path.isfile(text.strip()):
+        raise LmpyError(f"{text!r} is taken as R's text itself; to read that file, pass Path({text.strip()!r})")
+    if occurrence is not None:
+        if isinstance(occurrence, bool) or not isinstance(occurrence, Integral) or occurrence == 0:
+            raise LmpyError(f"'occurrence' counts from 1, or back from -1, so it cannot be {occurrence!r}")
+        if command is None:
+            raise LmpyError("'occurrence' picks among the runs of a command; give `command` too")
+    if command is not None and not isinstance(command, str):
+        raise LmpyError(f"'command' must be R code as text, such as \"summary(fit)\", not a {type(command).__name__}")
+    return text if command is None else output_of(text, command, occurrence)
+
+
+def _at_digits(digits: int, form: Form, noise: float) -> Comparison:
     with options(digits=digits):
-        return Comparison(layout(), lines)
+        return form.compare(noise)
 
 
-def _layout_of(result: Any, lines: list[str]) -> Callable[[], list[Part]]:
-    if isinstance(result, Result):
-        search = getattr(result, "_search", None) if lines[0].startswith("Start:") else None
-        return lambda: [*(search._layout() if search else ()), *result._layout()]
-    if isinstance(result, str):
-        return lambda: [_printed_line(line) for line in output_lines(result)]
-    if not isinstance(result, pd.Series | pd.DataFrame) or not all(
-        map(pd.api.types.is_numeric_dtype, pd.DataFrame(result).dtypes)
-    ):
-        kind = type(result).__name__
-        raise LmpyError(f"assert_matches_r takes a result that prints, or a Series or frame of numbers, not a {kind}")
-    # Whole-number labels may be what is left of a default index, which R counts from 1.
-    from_one = result.index.dtype.kind in "iu" and Comparison(_bare_numbers(result, True), lines).parting is None
-    return lambda: _bare_numbers(result, from_one)
-
-
-def _bare_numbers(numbers: Any, from_one: bool) -> list[Part]:
-    rows = row_names(numbers.index, from_one)
-    if numbers.ndim == 1:
-        return [Vector(rows, _cells(numbers))]
-    return [Table(rows, [Column(str(name), _cells(column)) for name, column in numbers.items()])]
-
-
-def _cells(numbers: pd.Series) -> list[Printed]:
-    """Bare numbers may be in any units, so one counts as noise only if it is lost in the largest's last bits."""
-    cells = format_numbers(with_na(numbers.astype(float)))
-    return with_leeway(cells, [cell.noise if abs(cell.value) <= 1e-3 * cell.noise else 0 for cell in cells])
-
-
-def _printed_line(line: str) -> Line:
-    """A result that is already text has only its printed digits."""
-    pieces = _LONE_NUMBER.split(line)
-    return Line(*(Printed(piece, number_value(piece)) if i % 2 else piece for i, piece in enumerate(pieces)))
+def _changed_bytes(theirs: str, ours: str) -> str:
+    before, after = theirs.split("\n"), ours.split("\n")
+    same = next(i for i, (a, b) in enumerate(itertools.zip_longest(before, after)) if a != b)
+    start = max(0, same - 1) if same > _MOST_DIFFED // 2 else 0
+    before, after = ([repr(line) for line in each[start : start + _MOST_DIFFED]] for each in (before, after))
+    changes = difflib.unified_diff(before, after, "R", "lmpy", lineterm="", n=1)
+    return "\n".join([f"the bytes differ from R's, from line {same + 1}", *changes])

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,20 +14,24 @@ from lmpy.errors import LmpyError, listing
 from lmpy.fitting.fit import Fit
 from lmpy.formula.deparse import label
 from lmpy.printing.numbers import Printed
-from lmpy.testing.matching import Comparison
+from lmpy.printing.result import Result
+from lmpy.testing.departures import departures
+from lmpy.testing.matching import Comparison, Difference
 from lmpy.testing.reading import number_value
 from lmpy.testing.summary_text import ParsedSummary, parse_summary
 
 _NUMBERED = re.compile(r"[0-9]+|\.[LQC]|\^[0-9]+")
 
 
-def likely_cause(fit: Fit | None, text: str, comparison: Comparison) -> str:
+def likely_cause(result: Any, text: str, comparison: Comparison) -> str:
+    fit = getattr(result, "_fit", None) if isinstance(result, Result) else None
+    fit = fit if isinstance(fit, Fit) else None
     try:
         summary = None if fit is None else parse_summary(text)
     except LmpyError:
         summary = None
-    from_summary = _from_summary(fit, summary) if fit and summary else iter(())
-    return next(from_summary, None) or next(_from_cells(comparison))
+    from_summary = _from_summary(fit, summary) if fit and summary else ()
+    return next(itertools.chain(departures(result, fit, comparison), from_summary, _from_cells(comparison)))
 
 
 def _from_summary(fit: Fit, theirs: ParsedSummary) -> Iterator[str]:
@@ -89,7 +95,7 @@ def _factor_causes(name: str, factor: Factor, suffixes: list[str], same_names: b
 
 def _from_cells(comparison: Comparison) -> Iterator[str]:
     df = [each for each in comparison.differences if each.column in ("Df", "Res.Df") and isinstance(each.ours, Printed)]
-    changes = {each.row: (number_value(each.theirs), float(each.ours)) for each in df}
+    changes = {each.row: (number_value(each.theirs), each.number) for each in df}
     if comparison.parting is None and sum(theirs - ours for theirs, ours in changes.values()) != 0:
         yield "another number of rows: the degrees of freedom add up differently. Check filters and missing values"
     for row, (theirs, ours) in changes.items():
@@ -100,10 +106,20 @@ def _from_cells(comparison: Comparison) -> Iterator[str]:
         yield "R's text is cut off"
     if any(each.row == "formula" for each in comparison.differences):
         yield "another formula, or other arguments in the call"
+    if comparison.parting and "goes on with" in comparison.parting:
+        yield "R's text holds more than this result. If it is a log or a report, say which output with `command`"
     if not comparison.differences:
         yield "other labels or rows, or the output of another function"
+    if comparison.parting is None and all(map(_is_tiny, comparison.differences)):
+        yield "other values, or rounding noise. If the numbers below are truly zero, pass a bound such as noise=1e-12"
     yield (
         "other values in the data"
         if len(comparison.differences) > 2
         else "a number in R's text was changed, or the data differ slightly"
     )
+
+
+def _is_tiny(cell: Difference) -> bool:
+    is_p_value = cell.column.startswith(("Pr(", "p.", "p ")) or "p-value" in cell.row
+    is_number = isinstance(cell.ours, Printed)
+    return is_number and not is_p_value and max(abs(number_value(cell.theirs)), abs(cell.number)) < 1e-12

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-import contextlib
+import math
 import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from lmpy.errors import LmpyError
-from lmpy.formula.parser import parse
-from lmpy.formula.tree import Call, Name, Node
 from lmpy.printing.numbers import Printed
 from lmpy.printing.parts import CallerName, Code, Column, Legend, Line, Part, Table, Vector
 from lmpy.printing.text import escaped
-from lmpy.testing.reading import NUMBER, STARS, Cursor, Mismatch, agrees, number_value
+from lmpy.testing.calls import same_code
+from lmpy.testing.rcode import Scanner
+from lmpy.testing.reading import NUMBER, STARS, Arbitrary, Cursor, Mismatch, agrees, number_value
 
 _INDEX = re.compile(r"\[\d+\]")
+_ENTRY = re.compile(r'"(?:[^"\\]|\\.){0,1000}+"|\S+')
 _QUOTES = re.compile("[‘’'`\"“”?\ufffd]")
 _LEGEND = "---Signif.codes:0***0.001**0.01*0.05.0.11"
-_MOST_CODE_LINES = 2000
+_MOST_SHOWN = 300
 
 
 class Difference(NamedTuple):
@@ -26,6 +26,11 @@ class Difference(NamedTuple):
     column: str
     theirs: str
     ours: str
+
+    @property
+    def number(self) -> float:
+        """lmpy's number; NaN where it has a word."""
+        return self.ours.value if isinstance(self.ours, Printed) else math.nan
 
     def __str__(self) -> str:
         digits = min(17, max(10, sum(map(str.isdigit, self.theirs)) + 1))
@@ -36,20 +41,23 @@ class Difference(NamedTuple):
 class Comparison:
     """The cells that differ, and where the texts part ways altogether, if they do."""
 
-    def __init__(self, parts: Iterable[Part], lines: list[str]) -> None:
+    def __init__(
+        self, parts: Iterable[Part], lines: list[str], least_digits: int = 0, shortens: bool = False, noise: float = 0
+    ) -> None:
         self.differences: list[Difference] = []
         self.parting: str | None = None
         #: The numbers, counted from 1, that agree but differ in length from lmpy's, and by how much.
         self.other_lengths: dict[int, int] = {}
         self._numbers_read = 0
-        self._cursor = Cursor(lines)
+        self._cursor = Cursor(lines, shortens)
+        self._least_digits, self._noise = least_digits, noise
         try:
             for part in parts:
                 self._match(part)
             if self._cursor.next_line():
                 raise Mismatch(f"R's text goes on with {self._cursor.rest!r} after lmpy's ends")
         except Mismatch as mismatch:
-            self.parting = str(mismatch)
+            self.parting = str(mismatch)[: 2 * _MOST_SHOWN]
 
     @property
     def matches(self) -> bool:
@@ -76,18 +84,23 @@ class Comparison:
     def _cell(self, ours: str, row: str, column: str) -> None:
         cursor = self._cursor
         if not isinstance(ours, Printed):
-            if not cursor.take_label(ours):
+            if not (
+                cursor.take_label(ours)
+                or cursor.take_label(escaped(ours))
+                or (ours == "<NA>" and cursor.take_label("NA"))
+            ):
                 theirs = cursor.take(NUMBER)
                 if theirs is None:
                     raise Mismatch(f"{row}, {column}: {cursor.mismatch(ours)}")
                 self.differences.append(Difference(row, column, theirs, ours))
         elif (theirs := cursor.take(NUMBER)) is None:
             raise Mismatch(f"{row} {column}: R has {cursor.rest or 'nothing'} where lmpy has {ours.strip()}")
-        elif not agrees(theirs, ours):
+        elif not agrees(theirs, ours, self._least_digits, self._noise):
             self.differences.append(Difference(row, column, theirs, ours))
         else:
             self._numbers_read += 1
-            if len(theirs) != len(ours.strip()) and abs(ours.value) > ours.noise:
+            is_noise = isinstance(ours, Arbitrary) or abs(ours.value) <= max(ours.noise, self._noise)
+            if len(theirs) != len(ours.strip()) and not is_noise:
                 self.other_lengths[self._numbers_read] = len(theirs) - len(ours.strip())
 
     def _line(self, line: Line) -> None:
@@ -113,43 +126,44 @@ class Comparison:
     def _code(self, code: Code) -> None:
         cursor, ours = self._cursor, " ".join(line.strip() for line in code.lines)
         cursor.expect_words(code.prefix)
-        theirs = cursor.take_line()
-        for _ in range(_MOST_CODE_LINES):
-            if not (_is_unfinished(theirs) and cursor.next_line()):
-                break
-            theirs += " " + cursor.take_line()
-        theirs = theirs.removesuffix(code.suffix.strip())
-        with contextlib.suppress(LmpyError):
-            if _same_code(parse(theirs), parse(ours)):
-                return
-        self.differences.append(Difference("formula", "", theirs or "nothing", ours))
+        scanner = Scanner()
+        lines: list[str] = []
+        while cursor.next_line() and (scanner.is_open or not lines):
+            lines.append(cursor.take_line())
+            scanner.feed(lines[-1].removesuffix(code.suffix.strip()))
+        theirs = "\n".join(lines).removesuffix(code.suffix.strip())
+        if not same_code(theirs, ours):
+            self.differences.append(
+                Difference("formula", "", " ".join(theirs.split())[:_MOST_SHOWN] or "nothing", ours)
+            )
 
     def _vector(self, vector: Vector) -> None:
         cursor, names, done = self._cursor, vector.names, 0
+        has_names = any(map(str.strip, names or ()))
         while done < len(vector.cells):
             cursor.next_line()
             if names is None:
                 if cursor.take(_INDEX) != f"[{done + 1}]":
                     raise cursor.mismatch(f"[{done + 1}]")
-                count = max(1, len(cursor.rest.split()))
+                count = max(1, len(_ENTRY.findall(cursor.rest)))
             else:
-                count = self._header(names[done:]) if any(map(str.strip, names)) else len(names)
+                count = self._header(names, done) if has_names else len(names)
             cursor.next_line()
             for i in range(done, min(done + count, len(vector.cells))):
                 self._cell(vector.cells[i], names[i] if names else f"[{i + 1}]", "")
             cursor.expect_line_end()
             done += count
 
-    def _header(self, labels: Sequence[str]) -> int:
+    def _header(self, labels: Sequence[str], start: int = 0) -> int:
         """Read as many of the labels as R fitted on the line."""
-        cursor, count = self._cursor, 0
+        cursor, count = self._cursor, start
         cursor.next_line()
-        while count < len(labels) and (cursor.rest or not count or not labels[count].strip()):
+        while count < len(labels) and (cursor.rest or count == start or not labels[count].strip()):
             if not cursor.take_label(escaped(labels[count])):
                 raise cursor.mismatch(labels[count])
             count += 1
         cursor.expect_line_end()
-        return count
+        return count - start
 
     def _table(self, table: Table) -> None:
         cursor, columns = self._cursor, [column for column in table.columns if not column.marks]
@@ -169,9 +183,12 @@ class Comparison:
                 self._row(row, [], i)
                 seen[i] = cursor.take(STARS) or ""
         if any(seen):
-            stars = zip(table.rows, seen, seen if marks is None else marks, strict=True)
+            p_values = [column for column in table.columns if not column.marks][-1].cells
+            stars = zip(table.rows, seen, seen if marks is None else marks, p_values, strict=True)
             self.differences += [
-                Difference(row, "stars", repr(theirs), ours) for row, theirs, ours in stars if theirs != ours
+                Difference(row, "stars", repr(theirs), ours)
+                for row, theirs, ours, p_value in stars
+                if theirs != ours and not isinstance(p_value, Arbitrary)
             ]
             self._legend()
 
@@ -185,7 +202,7 @@ class Comparison:
         if not self._cursor.take_label(escaped(row)):
             raise self._cursor.mismatch(f"the row {row}")
         for column in columns:
-            self._cell(column.cells[i], row.strip(), column.label)
+            self._cell(column.cells[i], row.strip() or f"row {i + 1}", column.label)
 
     def _legend(self) -> None:
         found = ""
@@ -194,23 +211,3 @@ class Comparison:
             found += "".join(_QUOTES.sub("", line).split())
         if found != _LEGEND:
             raise Mismatch("R's text is cut off, or changed, in the legend of the significance stars")
-
-
-def _is_unfinished(code: str) -> bool:
-    bare = re.sub(r"`[^`]*`|\"(?:[^\"\\]|\\.)*\"", "x", code)
-    return bare.count("(") > bare.count(")") or bare.endswith(tuple("+-*~,|&=<>%"))
-
-
-def _same_code(theirs: Node, ours: Node) -> bool:
-    """Calls may name their data and arrays differently, and spell out defaults; the numbers show any effect."""
-    if not (isinstance(theirs, Call) and isinstance(ours, Call)):
-        return theirs == ours
-    given, own = dict(theirs.arguments), dict(ours.arguments)
-    shared = [name for name in own if name in given and name != "data"]
-    return (
-        theirs.function.split("::")[-1] == ours.function
-        and "formula" in given
-        and all(
-            given[name] == own[name] or isinstance(given[name], Name) or isinstance(own[name], Name) for name in shared
-        )
-    )

@@ -1,4 +1,4 @@
-"""R's output as people have it: with prompts, knitr's prefixes, warnings and other line ends."""
+"""R's output as people have it: with prompts, knitr's prefixes, warnings, colours and other languages."""
 
 from __future__ import annotations
 
@@ -8,11 +8,30 @@ from pathlib import Path
 
 from lmpy.errors import LmpyError
 
-_PREFIX = re.compile(r"\s*(?:##|#>)(?: |$)?")
-_PROMPT = re.compile(r"R?>(?:\s|$)")
-_WARNING = re.compile(r"Warning(?: messages?:| in |:)|Note: model has aliased")
-_SCALING = re.compile(r'attr\(,"scaled:\w+"\)\s*\n.*')
-_CHATTER = re.compile(r"```|Loading required package|<sup>Created on|Created on .* with reprex")
+#: A row that is labelled "> 65" has no prompt.
+PROMPT = re.compile(r"R?>(?: (?![0-9.]++(?: *+$|[^\W\d]|%| ++(?:\w|-[0-9]|<)))|$)")
+_PREFIX = re.compile(r"\s*+(?:##|#>)(?: |$)?")
+_COLOUR = re.compile(r"\x1b\[[0-9;]{0,40}m")
+#: The console lists its warnings after the output.
+_WARNING_LIST = re.compile(
+    r"(?:Warning messages?|Warnmeldung(?:en)?|Messages? d['’]avis|警告信息|警告訊息|警告メッセージ) ?[:：]$"
+    r"|There were \d+ "
+)
+_WARNING = re.compile(
+    r"Warning(?: in |:)|Warnung(?: in |:)|Avis(?: dans | ?:)|警告 ?[:：]|.{1,200}里有警告"
+    r"|Note: model has aliased|NOTE: Results may be misleading"
+)
+_OUTPUT_START = re.compile(r"An(?:alysis of \w+|ova) Table|Call:|Single term|\[1\] |# A tibble|\$\w")
+_SCALING = re.compile(r'attr\(,"scaled:\w+"\) *\n.*')
+_CHATTER = re.compile(
+    r"```|Loading required package|<sup>Created on|Created on .* with reprex|Waiting for profiling to be done"
+    r"|Выполняю профилирование|Re-fitting to get Hessian"
+)
+#: A word of R's line about missing values, in each language that translates it.
+_DELETED = re.compile(
+    "als fehlend gelöscht|parce que manquante|被删除|被刪除|削除されました"
+    "|eliminat[ae] a causa|удал[её]н|삭제되었|skasowan|panaikint"
+)
 
 
 def read_text(expected: str | os.PathLike[str]) -> str:
@@ -28,28 +47,50 @@ def read_text(expected: str | os.PathLike[str]) -> str:
         raise LmpyError(f"cannot read {expected}: {error.strerror}") from None
 
 
+def plain_text(text: str) -> str:
+    """Without a terminal's colours, a web page's spaces, or other systems' line ends."""
+    return "\n".join(_COLOUR.sub("", text).lstrip("\ufeff").replace("\xa0", " ").splitlines())
+
+
+def is_warning(line: str) -> bool:
+    return _WARNING.match(line) is not None
+
+
 def output_lines(text: str) -> list[str]:
     """The lines that R printed as a result, stripped, without the blank ones."""
-    lines = _SCALING.sub("", text).lstrip("\ufeff").replace("\xa0", " ").splitlines()
-    if any(map(_PREFIX.match, lines)) and not any(_PROMPT.match(line.lstrip()) for line in lines):
-        lines = [line[found.end() :] for line in lines if (found := _PREFIX.match(line))]
-    kept, aside = [], ""
-    for line in map(str.strip, lines):
-        if _PROMPT.match(line) and not (aside == "" and re.match(r">\s*\d", line)):
-            aside = "command"
-        elif _WARNING.match(line):
-            aside = "warning"
-        elif not _continues(aside, line):
-            aside = ""
+    lines = plain_text(text).split("\n")
+    if any(map(_PREFIX.match, lines)):
+        has_prompts = any(PROMPT.match(line.lstrip()) for line in lines)
+        found = ((line, _PREFIX.match(line)) for line in lines)
+        lines = [line[prefix.end() :] if prefix else line for line, prefix in found if prefix or has_prompts]
+    kept, aside, before = [], None, ""
+    for raw in _SCALING.sub("", "\n".join(lines)).split("\n"):
+        line = raw.strip()
+        if start := next((each for each in (PROMPT, _WARNING_LIST, _WARNING) if each.match(line)), None):
+            aside = start
+        elif not _continues(aside, before, raw):
+            aside = None
             if line and not _CHATTER.match(line):
-                kept.append(line)
+                kept.append(_in_english(line))
+        before = raw
     return kept
 
 
-def _continues(aside: str, line: str) -> bool:
-    if aside == "command":
-        return line.startswith("+")
-    # A warning runs to the next blank line, or to the heading of a table that follows it directly.
-    return (
-        aside == "warning" and bool(line) and not re.match(r"An(alysis of Variance|ova) Table|Call:|Single term", line)
-    )
+def _continues(aside: re.Pattern[str] | None, before: str, line: str) -> bool:
+    if aside is PROMPT:
+        return line.lstrip().startswith("+")
+    if aside is None or not line.strip() or _OUTPUT_START.match(line.lstrip()):
+        return False
+    # A table's header stands further right than the warning before it.
+    return aside is _WARNING_LIST or before.rstrip().endswith(":") or _indent(line) <= _indent(before)
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+def _in_english(line: str) -> str:
+    if not _DELETED.search(line) or len(counts := re.findall("[0-9]+", line)) != 1:
+        return line
+    english = f"{counts[0]} observation{'' if counts[0] == '1' else 's'} deleted due to missingness"
+    return f"({english})" if line.startswith("(") and line.endswith(")") else english

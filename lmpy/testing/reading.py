@@ -8,7 +8,8 @@ import sys
 
 from lmpy.printing.numbers import Printed
 
-NUMBER = re.compile(r"(?:< *)?-?(?:[0-9]{1,400}(?:\.[0-9]{0,400})?(?:e[-+]?[0-9]{1,3})?|Inf)|NaN|NA")
+NUMBER = re.compile(r"(?:< *)?-?(?:(?:[0-9]{1,400}(?:\.[0-9]{0,400})?|\.[0-9]{1,400})(?:e[-+]?[0-9]{1,3})?|Inf)|NaN|NA")
+_SHORTENED = re.compile(r"(.{0,500}?)(?:…|~(?=[*0-9]*(?: |$)))([^\s⁰¹²³⁴⁵⁶⁷⁸⁹˟*]*)[⁰¹²³⁴⁵⁶⁷⁸⁹˟*0-9]*")
 STARS = re.compile(r"\*{1,3}|\.")
 
 
@@ -16,11 +17,28 @@ class Mismatch(Exception):
     """R's text goes on differently from lmpy's, so that no more of it can be compared."""
 
 
+class Arbitrary(Printed):
+    """A number with noise for its denominator. All that is known of R's is that its size is within bounds."""
+
+    least: float
+    most: float
+
+    @staticmethod
+    def of(cell: str, least: float = 0, most: float = math.inf) -> str:
+        if not isinstance(cell, Printed):
+            return cell
+        arbitrary = Arbitrary(cell, cell.value)
+        assert isinstance(arbitrary, Arbitrary)
+        arbitrary.least, arbitrary.most = least, most
+        return arbitrary
+
+
 class Cursor:
     """Reads lines piece by piece. Spaces between the pieces do not count."""
 
-    def __init__(self, lines: list[str]) -> None:
+    def __init__(self, lines: list[str], shortens: bool = False) -> None:
         self._ahead = lines[::-1]
+        self._shortens = shortens
         #: What is left of the current line.
         self.rest = ""
 
@@ -42,6 +60,22 @@ class Cursor:
 
     def take_label(self, label: str) -> bool:
         """Take the label if it comes next on this line, as whole words."""
+        if not self._shortens:
+            return self._take_words(label)
+        return any(map(self._take_words, (label, f"`{label}`", f'"{label}"') if label else ('""',))) or (
+            self._take_shortened(label)
+        )
+
+    def _take_shortened(self, label: str) -> bool:
+        """A tibble cuts a label at its end, or a name in its middle, and may add the number of a footnote."""
+        found = _SHORTENED.match(self.rest)
+        start, end = (found[1].lstrip('`"'), found[2].rstrip('`"')) if found else ("", "")
+        if found and " ".join(label.split()).startswith(" ".join(start.split())) and label.endswith(end):
+            self.take(_SHORTENED)
+            return True
+        return False
+
+    def _take_words(self, label: str) -> bool:
         words = label.split()
         found = self.rest.split(maxsplit=len(words))
         if found[: len(words)] == words:
@@ -72,22 +106,34 @@ def number_value(text: str) -> float:
     return math.nan if text == "NA" else float(text.lstrip("< "))
 
 
-def agrees(theirs: str, ours: Printed) -> bool:
+def agrees(theirs: str, ours: Printed, least_digits: int = 0, noise: float = 0) -> bool:
     """Whether R's text is what lmpy prints, or a correct rounding of its full-precision value."""
     printed, value = number_value(theirs), ours.value
+    if isinstance(ours, Arbitrary):
+        # Noise that happens to be zero, or a negative variance, makes NaN.
+        return theirs == "NaN" or ours.least <= abs(printed) <= ours.most or theirs == ours.strip()
     if not (math.isfinite(printed) and math.isfinite(value)):
         return printed == value or (math.isnan(printed) and math.isnan(value))
     if theirs.startswith("<"):
-        return value < sys.float_info.epsilon * (1 + 1e-6) and _rounds(theirs.lstrip("< "), sys.float_info.epsilon)
+        return _is_bound(theirs.lstrip("< "), ours)
     # R rounds some numbers twice, or pads them with zeros afterwards; lmpy's text follows it in that.
     same_text = theirs == ours.strip()
-    return same_text or _rounds(theirs, value, ours.margin) or max(abs(printed), abs(value)) <= ours.noise
+    is_noise = max(abs(printed), abs(value)) <= max(ours.noise, noise)
+    return same_text or is_noise or _rounds(theirs, value, ours.margin, least_digits)
 
 
-def _rounds(text: str, value: float, margin: float = 0) -> bool:
+def _is_bound(bound: str, ours: Printed) -> bool:
+    """Whether a p-value is below the bound that lmpy prints too, or below the machine's precision."""
+    if ours.lstrip().startswith("<") and bound == ours.strip("< "):
+        return True
+    return ours.value < sys.float_info.epsilon * (1 + 1e-6) and _rounds(bound, sys.float_info.epsilon)
+
+
+def _rounds(text: str, value: float, margin: float = 0, least_digits: int = 0) -> bool:
     mantissa, _, exponent = text.partition("e")
-    if exponent and float(mantissa) == 0:
+    if (exponent or least_digits) and float(mantissa) == 0:
         return value == 0
-    last_digit = float(f"1e{int(exponent or 0) - len(mantissa.partition('.')[2])}")
+    unseen = max(0, least_digits - len(mantissa.replace(".", "").lstrip("-0")))
+    last_digit = float(f"1e{int(exponent or 0) - len(mantissa.partition('.')[2]) - unseen}")
     # A tie may go either way, and there is room for R's own rounding errors.
     return abs(float(text) - value) <= last_digit * 0.500001 + margin + 1e-13 * abs(value)

@@ -1,0 +1,73 @@
+"""Whether the call or formula that R printed is lmpy's.
+
+R shows a call as it was typed, or as `do.call` filled it in. What cannot be told from its text is left to the labels
+and numbers below it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import re
+
+from lmpy.errors import LmpyError
+from lmpy.formula.parser import parse
+from lmpy.testing.rcode import Tokens, split_at, split_call, statements, without_owners
+
+#: What the function is called within `lapply` and purrr's `map`.
+_STAND_INS = (("FUN",), (".f",))
+#: What R writes out a value with.
+_VALUES = ("c", "structure", "function")
+_NAME = re.compile(r"(?![0-9]|\.[0-9])[\w.]+|`.*`")
+
+
+def same_code(theirs: str, ours: str) -> bool:
+    given, own = (sum(statements(code)[:1], ()) for code in (theirs, ours))
+    their_call, our_call = split_call(given), split_call(own)
+    if not (their_call and our_call and our_call[1][:2] == ("formula", "=") and len(our_call[0]) == 1):
+        return _same_formula(given, own)
+    their_arguments, our_arguments = _arguments(their_call[1]), _arguments(our_call[1])
+    shared = (their_arguments.keys() & our_arguments.keys()) - {"data"}
+    return (
+        _same_function(without_owners(their_call[0], "::"), our_call[0][0])
+        and "formula" in shared
+        and all(_same_argument(name, their_arguments[name], our_arguments[name]) for name in shared)
+    )
+
+
+def _arguments(tokens: Tokens) -> dict[str, Tokens]:
+    return {each[0]: each[2:] for each in split_at(",", tokens) if each[1:2] == ("=",)}
+
+
+def _same_function(theirs: Tokens, ours: str) -> bool:
+    return theirs in ((ours,), (f"{ours}.formula",), *_STAND_INS) or theirs[:2] == ("(", "function")
+
+
+def _same_formula(theirs: Tokens, ours: Tokens) -> bool:
+    with contextlib.suppress(LmpyError):
+        return theirs == ours or parse(" ".join(theirs)) == parse(" ".join(ours))
+    return False
+
+
+def _same_argument(name: str, theirs: Tokens, ours: Tokens) -> bool:
+    if name == "formula":
+        is_computed = bool(theirs) and len(split_at("~", theirs)) == 1
+        return is_computed or _same_formula(theirs, ours)
+    theirs, ours = _plain(theirs), _plain(ours)
+    if _is_name(theirs) or _is_name(ours) or (theirs[:1] != ours[:1] and theirs[:1] and theirs[0] in _VALUES):
+        return True
+    if name == "contrasts":
+        given, own = ({token for token in each if token.startswith("contr.")} for each in (theirs, ours))
+        return not (given and own) or given == own
+    if name == "family":
+        return theirs[:1] == ours[:1]
+    return _same_formula(theirs, ours)
+
+
+def _plain(tokens: Tokens) -> Tokens:
+    """Without the frame before a column, the package before a function, or the quotes around a name."""
+    bare = without_owners(without_owners(tokens, "$"), "::")
+    return tuple(token[1:-1] if token[0] == '"' and _NAME.fullmatch(token[1:-1]) else token for token in bare)
+
+
+def _is_name(tokens: Tokens) -> bool:
+    return len(tokens) == 1 and _NAME.fullmatch(tokens[0]) is not None
