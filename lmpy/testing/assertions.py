@@ -6,18 +6,16 @@ import difflib
 import itertools
 import os
 from dataclasses import replace
-from numbers import Integral
 from typing import Any
 
-from lmpy.errors import LmpyError
 from lmpy.printing.text import render_text
 from lmpy.settings import options
 from lmpy.testing.causes import likely_cause
 from lmpy.testing.forms import Form, form_of
 from lmpy.testing.matching import Comparison
-from lmpy.testing.pasted import output_lines, read_text
+from lmpy.testing.pasted import output_lines
 from lmpy.testing.rcode import statements
-from lmpy.testing.transcript import output_of
+from lmpy.testing.transcript import chosen_text
 from lmpy.validation import non_negative
 
 _MOST_SHOWN = 20
@@ -60,7 +58,7 @@ def assert_matches_r(
     >>> assert_matches_r(fit.aic(), log, command="AIC(fit)")
     """
     __tracebackhide__ = True
-    noise, text = non_negative("noise", noise), _chosen_text(expected, command, occurrence)
+    noise, text = non_negative("noise", noise), chosen_text(expected, command, occurrence)
     lines = output_lines(text)
     if not lines:
         raise AssertionError("R's text is empty" if command is None else f"R printed nothing for {command}")
@@ -89,20 +87,6 @@ def assert_matches_r(
     if (more := len(comparison.differences) - _MOST_SHOWN) > 0:
         report.append(f"  and {more} more")
     raise AssertionError("\n".join([*report, f"  {comparison.parting}"] if comparison.parting else report))
-
-
-def _chosen_text(expected: str | os.PathLike[str], command: str | None, occurrence: int | None) -> str:
-    text = read_text(expected)
-    if isinstance(expected, str) and "\n" not in text.strip() and os.path.isfile(text.strip()):
-        raise LmpyError(f"{text!r} is taken as R's text itself; to read that file, pass Path({text.strip()!r})")
-    if occurrence is not None:
-        if isinstance(occurrence, bool) or not isinstance(occurrence, Integral) or occurrence == 0:
-            raise LmpyError(f"'occurrence' counts from 1, or back from -1, so it cannot be {occurrence!r}")
-        if command is None:
-            raise LmpyError("'occurrence' picks among the runs of a command; give `command` too")
-    if command is not None and not isinstance(command, str):
-        raise LmpyError(f"'command' must be R code as text, such as \"summary(fit)\", not a {type(command).__name__}")
-    return text if command is None else output_of(text, command, occurrence)
 
 
 def _at_digits(digits: int, form: Form, noise: float) -> Comparison:

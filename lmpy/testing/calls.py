@@ -23,19 +23,23 @@ _NAME = re.compile(r"(?![0-9]|\.[0-9])[\w.]+|`.*`")
 def same_code(theirs: str, ours: str) -> bool:
     given, own = (sum(statements(code)[:1], ()) for code in (theirs, ours))
     their_call, our_call = split_call(given), split_call(own)
-    if not (their_call and our_call and our_call[1][:2] == ("formula", "=") and len(our_call[0]) == 1):
+    if not (their_call and our_call and len(our_call[0]) == 1 and "formula" in _arguments(our_call[1])):
         return _same_formula(given, own)
     their_arguments, our_arguments = _arguments(their_call[1]), _arguments(our_call[1])
+    if "formula" not in their_arguments:
+        their_arguments["formula"] = split_at(",", their_call[1])[0]
     shared = (their_arguments.keys() & our_arguments.keys()) - {"data"}
     return (
         _same_function(without_owners(their_call[0], "::"), our_call[0][0])
-        and "formula" in shared
         and all(_same_argument(name, their_arguments[name], our_arguments[name]) for name in shared)
     )
 
 
 def _arguments(tokens: Tokens) -> dict[str, Tokens]:
-    return {each[0]: each[2:] for each in split_at(",", tokens) if each[1:2] == ("=",)}
+    """The named ones, and a formula without its name, as the call of `manova` has it."""
+    pieces = split_at(",", tokens)
+    formula = {"formula": pieces[0]} if len(split_at("~", pieces[0])) > 1 else {}
+    return formula | {each[0]: each[2:] for each in pieces if each[1:2] == ("=",)}
 
 
 def _same_function(theirs: Tokens, ours: str) -> bool:

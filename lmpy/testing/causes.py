@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import re
 from collections.abc import Iterator, Sequence
@@ -12,13 +13,14 @@ import numpy as np
 from lmpy.design.coding import Factor
 from lmpy.errors import LmpyError, listing
 from lmpy.fitting.fit import Fit
+from lmpy.fitting.generalised import GlmFit
 from lmpy.formula.deparse import label
 from lmpy.printing.numbers import Printed
 from lmpy.printing.result import Result
 from lmpy.testing.departures import departures
 from lmpy.testing.matching import Comparison, Difference
 from lmpy.testing.reading import number_value
-from lmpy.testing.summary_text import ParsedSummary, parse_summary
+from lmpy.testing.summary_text import ParsedSummary, coefficient_names, parse_summary
 
 _NUMBERED = re.compile(r"[0-9]+|\.[LQC]|\^[0-9]+")
 
@@ -26,12 +28,24 @@ _NUMBERED = re.compile(r"[0-9]+|\.[LQC]|\^[0-9]+")
 def likely_cause(result: Any, text: str, comparison: Comparison) -> str:
     fit = getattr(result, "_fit", None) if isinstance(result, Result) else None
     fit = fit if isinstance(fit, Fit) else None
-    try:
-        summary = None if fit is None else parse_summary(text)
-    except LmpyError:
-        summary = None
-    from_summary = _from_summary(fit, summary) if fit and summary else ()
-    return next(itertools.chain(departures(result, fit, comparison), from_summary, _from_cells(comparison)))
+    from_text = _from_text(fit, text) if fit else ()
+    return next(itertools.chain(departures(result, fit, comparison), from_text, _from_cells(comparison)))
+
+
+def _from_text(fit: Fit, text: str) -> Iterator[str]:
+    with contextlib.suppress(LmpyError):
+        yield from _from_glm(fit, text) if isinstance(fit, GlmFit) else _from_summary(fit, parse_summary(text))
+
+
+def _from_glm(fit: GlmFit, text: str) -> Iterator[str]:
+    family = re.search(r"Dispersion parameter for (\S{1,30}) family", text)
+    if family and family[1] != fit.family.family:
+        yield f"another family: {fit.family.family} here and {family[1]} in R"
+    null = re.search(r"Null deviance: +\S{1,30} +on +([0-9]{1,18}) ", text)
+    if null and int(null[1]) + fit.terms.intercept != fit.n:
+        rows = int(null[1]) + fit.terms.intercept
+        yield f"another number of rows: {fit.n:,} here and {rows:,} in R. Check filters and missing values"
+    yield from _from_names(fit, coefficient_names(text))
 
 
 def _from_summary(fit: Fit, theirs: ParsedSummary) -> Iterator[str]:
@@ -40,6 +54,21 @@ def _from_summary(fit: Fit, theirs: ParsedSummary) -> Iterator[str]:
         deleted = f"R deleted {theirs.deleted} rows with NA, lmpy {fit.counts.missing}"
         yield f"another number of rows: {fit.n:,} here and {rows:,} in R ({deleted}). Check filters and missing values"
     names = list(theirs.aliased.index)
+    yield from _from_names(fit, names)
+    has_weights = theirs.weighted or re.search(r", weights = ", theirs.call) is not None
+    if has_weights != (fit.request.selection.weights is not None):
+        yield "R's fit has weights, and this one has none" if has_weights else "this fit has weights, and R's has none"
+    if names == fit.design.names and len(theirs.coefficients) == fit.rank and fit.design.factors:
+        same_fit = np.isclose(theirs.sigma, fit.sigma, rtol=1e-3)
+        if same_fit and not np.allclose(
+            theirs.coefficients["Estimate"], fit.estimates.values, rtol=0.05, atol=1e-3 * fit.sigma
+        ):
+            yield "other contrasts, or another order of levels: the fit is the same, but its coefficients are not"
+    if has_weights and not np.isclose(theirs.sigma, fit.sigma, rtol=1e-3) and names == fit.design.names:
+        yield "other weights, or other values in the data"
+
+
+def _from_names(fit: Fit, names: list[str]) -> Iterator[str]:
     for term in fit.terms.terms:
         name = label(term[0])
         others = set(fit.design.names) - {name + each for each in _own_suffixes(fit.design.factors.get(term[0]))}
@@ -54,17 +83,6 @@ def _from_summary(fit: Fit, theirs: ParsedSummary) -> Iterator[str]:
             )
         elif len(term) == 1 and name not in names and (suffixes or any(f"factor({name})" in each for each in names)):
             yield f"'{name}' is a factor in R, but is taken as a number here. Write factor({name})"
-    has_weights = theirs.weighted or re.search(r", weights = ", theirs.call) is not None
-    if has_weights != (fit.request.selection.weights is not None):
-        yield "R's fit has weights, and this one has none" if has_weights else "this fit has weights, and R's has none"
-    if names == fit.design.names and len(theirs.coefficients) == fit.rank and fit.design.factors:
-        same_fit = np.isclose(theirs.sigma, fit.sigma, rtol=1e-3)
-        if same_fit and not np.allclose(
-            theirs.coefficients["Estimate"], fit.estimates.values, rtol=0.05, atol=1e-3 * fit.sigma
-        ):
-            yield "other contrasts, or another order of levels: the fit is the same, but its coefficients are not"
-    if has_weights and not np.isclose(theirs.sigma, fit.sigma, rtol=1e-3) and names == fit.design.names:
-        yield "other weights, or other values in the data"
 
 
 def _own_suffixes(factor: Factor | None) -> Sequence[str]:

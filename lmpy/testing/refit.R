@@ -26,6 +26,7 @@ value <- function(id) {
     integer = if (all(abs(x) < 2^31, na.rm = TRUE)) as.integer(x) else x,
     Date = .Date(x),
     POSIXct = .POSIXct(x, about$zone),
+    difftime = .difftime(x, about$unit),
     x
   )
   if (about$columns == "0") return(x)
@@ -49,11 +50,19 @@ frame <- structure(values("columns"), class = "data.frame", row.names = strings(
 if (nzchar(job$data_name)) assign(job$data_name, frame, scope)
 arguments <- c(
   lapply(named("code"), str2lang),
-  list(data = frame, na.action = job$na_action, tol = numbers("tol"))
+  list(data = frame, na.action = job$na_action),
+  values("numbers")
 )
+method <- job[["function"]]
+if (method == "glm") {
+  arguments$family <- do.call(getExportedValue("stats", job$family), list(link = job$link))
+  # R wants a factor where lmpy takes text too.
+  arguments$method <- function(x, y, ...) stats::glm.fit(x, if (is.character(y)) factor(y) else y, ...)
+}
+if (method == "rlm") arguments$psi <- getExportedValue("MASS", job$psi)
 contrasts <- c(named("contrast_names"), values("contrast_matrices"))
 if (length(contrasts)) arguments$contrasts <- contrasts
-fit <- eval(as.call(c(list(getExportedValue("stats", job[["function"]])), arguments)), scope)
+fit <- eval(as.call(c(list(getExportedValue(if (method == "rlm") "MASS" else "stats", method)), arguments)), scope)
 
 # The call is only shown, never run.
 shown <- str2lang(job$call)

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, replace
 from importlib import resources
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -23,19 +23,31 @@ from lmpy.data.values import Value, factor_codes
 from lmpy.errors import LmpyError
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.fitting.fit import Fit
+from lmpy.fitting.generalised import GlmFit
+from lmpy.fitting.kinds import COMPONENTS, GROUPS, RIDGE, FittedModel, kind_of
+from lmpy.fitting.robust import RlmFit
 from lmpy.formula.deparse import column_label, source_code
 from lmpy.formula.terms import is_call_to
 from lmpy.formula.tree import Call, Name, Node, names_in, walk
-from lmpy.models.base import Model
 from lmpy.printing.names import make_unique
 from lmpy.settings import current
 from lmpy.validation import one_of
 
 
-def run_in_r(fit: Any, show: str = "summary", *, rscript: str | os.PathLike[str] = "Rscript") -> str:
+_FUNCTIONS = ("lm", "aov", "manova", "glm", "rlm")
+_PATSY = ("Q", "Treatment", "Sum")
+
+
+def run_in_r(
+    fit: FittedModel,
+    show: Literal["summary", "anova", "print"] = "summary",
+    *,
+    rscript: str | os.PathLike[str] = "Rscript",
+) -> str:
     """Fit the same model to the same data in a local R, and return what R prints.
 
-    `show` is "summary", "anova" or "print". Save the text as a golden file for `assert_matches_r`.
+    `fit` comes from `lm`, `aov`, `manova`, `glm` or `rlm`. `show` says what R is to print of it, and `rscript` is the
+    program to run. Save the text as a golden file for `assert_matches_r`.
 
     >>> import shutil
     >>> from lmpy.testing import assert_matches_r, run_in_r
@@ -43,8 +55,10 @@ def run_in_r(fit: Any, show: str = "summary", *, rscript: str | os.PathLike[str]
     >>> if shutil.which("Rscript"):
     ...     assert_matches_r(fit.summary(), run_in_r(fit), exact=True)
     """
-    if not isinstance(fit, Model):
-        raise LmpyError(f"run_in_r takes a fit from lm() or aov(), not a {type(fit).__name__}")
+    kind = kind_of(fit)
+    if kind is None or kind in (COMPONENTS, RIDGE, GROUPS) or fit._fits[0].request.function not in _FUNCTIONS:
+        given = f"a {type(fit).__name__}" if kind is None else kind.description
+        raise LmpyError(f"run_in_r takes a fit from {', '.join(_FUNCTIONS)}, not {given}")
     record, show = fit._fits[0], one_of("show", show, ("summary", "anova", "print"))
     record.cases("run_in_r")
     code = _code(record)
@@ -53,28 +67,53 @@ def run_in_r(fit: Any, show: str = "summary", *, rscript: str | os.PathLike[str]
         raise LmpyError(f"run_in_r needs R, and found no '{rscript}'. Install R, or pass rscript='/path/to/Rscript'")
     with tempfile.TemporaryDirectory() as folder, resources.as_file(resources.files(__package__) / "refit.R") as script:
         _Job(Path(folder)).write(record, code, show)
-        locale = {} if os.name == "nt" else {"LC_ALL": "en_US.UTF-8" if os.uname().sysname == "Darwin" else "C.UTF-8"}
-        run = subprocess.run(
-            [program, "--vanilla", str(script), folder], capture_output=True, env=os.environ | locale, check=False
-        )
+        command = [program, "--vanilla", str(script), folder]
+        run = subprocess.run(command, capture_output=True, env=os.environ | _neutral_settings(), check=False)
         if run.returncode:
             raise LmpyError(f"R could not fit the model:\n{run.stderr.decode(errors='replace')[-2000:]}")
         return Path(folder, "out.txt").read_text("utf-8")
 
 
+def _neutral_settings() -> dict[str, str]:
+    """English, UTF-8, and clock times without summer time, whatever the user's machine is set to."""
+    locale = {} if os.name == "nt" else {"LC_ALL": "en_US.UTF-8" if os.uname().sysname == "Darwin" else "C.UTF-8"}
+    return locale | {"LANGUAGE": "en", "TZ": "UTC"}
+
+
 def _code(fit: Fit) -> dict[str, Node]:
-    """The arguments that are R code. lmpy has evaluated them, so they call only the functions in its table."""
+    """The arguments that are R code. They call only the functions in lmpy's table."""
     request = fit.request
     arguments = {name: getattr(request.selection, name) for name in ("subset", "weights", "offset")}
     code = {"formula": request.terms().formula.node} | {
         name: node for name, node in arguments.items() if node is not None
     }
     for node in itertools.chain.from_iterable(map(walk, code.values())):
-        if isinstance(node, Call) and callable(request.scope.env.get(node.function)):
+        if not isinstance(node, Call):
+            continue
+        if callable(request.scope.env.get(node.function)):
             raise LmpyError(f"'{node.function}' is a Python function, which R cannot run; add its result as a column")
-        if isinstance(node, Call) and (node.function == "Q" or node.function.startswith("np.")):
+        if node.function in _PATSY or node.function.startswith("np."):
             raise LmpyError(f"'{node.function}' is a Python function, which R does not have; write the formula as in R")
     return code
+
+
+def _zone_in_r(zone: str | None) -> str:
+    """R takes a fixed offset as POSIX writes it: counted west of Greenwich."""
+    if zone is None or zone[0] not in "+-":
+        return zone or "UTC"
+    return f"<{zone.replace(':', '')[:5].removesuffix('00')}>{'-' if zone[0] == '+' else '+'}{zone[1:]}"
+
+
+def _method_of(fit: Fit) -> tuple[dict[str, str], dict[str, Any]]:
+    """What R's function needs beside the formula and the data: names, and numbers."""
+    if isinstance(fit, GlmFit):
+        control = fit.control
+        start = {} if control.start is None else {"start": control.start}
+        names = {"family": control.family.family, "link": control.family.link}
+        return names, {"epsilon": control.epsilon, "maxit": control.maxit, **start}
+    if isinstance(fit, RlmFit):
+        return {"psi": f"psi.{fit.psi}"}, {"maxit": fit.maxit}
+    return {}, {"tol": fit.request.tol}
 
 
 class _Job:
@@ -86,6 +125,7 @@ class _Job:
     def write(self, fit: Fit, code: dict[str, Node], show: str) -> None:
         request, scope = fit.request, fit.request.scope
         evaluator, names = Evaluator(scope), {name for node in code.values() for name in names_in(node)}
+        scope.load(names)
         columns = {name: evaluator.value(Name(name)) for name in names if scope.column_name(name)}
         if scope.data_name in names:
             columns = self._convertible(scope.data) | columns
@@ -102,11 +142,12 @@ class _Job:
             columns[name] = replace(columns[name], kind="numeric")
         self._values("columns", columns)
         self._values("env", {name: evaluator.value(Name(name)) for name, each in others.items() if not callable(each)})
-        self._strings("rows", make_unique(row_names(scope.data.index)))
+        self._strings("rows", make_unique(row_names(scope.index)))
         self._named("code", {name: source_code(node) for name, node in code.items()})
         self._write_contrasts(fit)
-        np.array([request.tol], "<f8").tofile(self.folder / "tol")
-        job = {"function": request.function, "call": request.call_lines(10**9)[0], "show": show}
+        method, numbers = _method_of(fit)
+        self._values("numbers", {name: Value("numeric", np.array(each, float, ndmin=1)) for name, each in numbers.items()})
+        job = method | {"function": request.function, "call": request.call_lines(10**9)[0], "show": show}
         job |= {"data_name": scope.data_name or "", "na_action": f"na.{request.selection.na_action}"}
         self._named("job", job | asdict(current()))
 
@@ -133,7 +174,8 @@ class _Job:
             numbers.astype("<f8").tofile(self.folder / f"{ids[label]}.numbers")
             self._strings(f"{ids[label]}.labels", value.levels or value.columns or ())
             columns = value.width if value.data.ndim == 2 else 0
-            about = {"kind": value.kind, "ordered": value.ordered, "zone": value.zone or "UTC", "columns": columns}
+            about = {"kind": value.kind, "ordered": value.ordered, "columns": columns}
+            about |= {"zone": _zone_in_r(value.zone), "unit": value.unit or ""}
             self._named(f"{ids[label]}.about", about)
         self._named(name, ids)
 

@@ -10,11 +10,13 @@ import numpy as np
 import pandas as pd
 
 from lmpy.errors import LmpyError
-from lmpy.testing.pasted import output_lines, read_text
+from lmpy.testing.pasted import output_lines
 from lmpy.testing.reading import NUMBER, STARS, number_value
+from lmpy.testing.transcript import chosen_text
 
 _COLUMNS = ("Estimate", "Std. Error", "t value", "Pr(>|t|)")
 _HEADERS = {" ".join(_COLUMNS[i:j]): _COLUMNS[i:j] for i in range(4) for j in range(i + 1, 5)}
+_OTHER_MODELS = {"(Dispersion parameter for": "a glm", "Value Std. Error": "an rlm"}
 _N = f"({NUMBER.pattern})"
 
 
@@ -43,14 +45,20 @@ class ParsedSummary:
     weighted: bool
 
 
-def parse_summary(text: str | os.PathLike[str]) -> ParsedSummary:
-    """Read R's printed summary of one linear model, from text as `assert_matches_r` takes it.
+def parse_summary(text: str | os.PathLike[str], *, command: str | None = None, occurrence: int | None = None) -> ParsedSummary:
+    """Read R's printed summary of one linear model. That of a glm or an rlm is refused.
+
+    `text` is R's output or a `Path` to it. In a log or a knitted report, `command` and `occurrence` pick the summary,
+    as for `assert_matches_r`.
 
     >>> from lmpy.testing import parse_summary
     >>> parse_summary(str(lm("mpg ~ wt", dataset("mtcars")).summary())).coefficients["Estimate"].tolist()
     [37.2851, -5.3445]
     """
-    lines = [" ".join(line.split()) for line in output_lines(read_text(text))]
+    lines = [" ".join(line.split()) for line in output_lines(chosen_text(text, command, occurrence))]
+    for mark, kind in _OTHER_MODELS.items():
+        if any(line.startswith(mark) for line in lines):
+            raise LmpyError(f"parse_summary reads the summary of an lm, and this is {kind}'s; assert_matches_r checks it")
     start, end = _only(lines, "Coefficients:|No Coefficients"), _only(lines, "Residual standard error:")
     table = _coefficients(lines[start + 1 : end])
     tail = " ".join(lines[end:])
@@ -83,6 +91,14 @@ def parse_summary(text: str | os.PathLike[str]) -> ParsedSummary:
     )
 
 
+def coefficient_names(text: str) -> list[str]:
+    """The rows of the coefficient table in the summary of an lm or a glm."""
+    lines = [" ".join(line.split()) for line in output_lines(text)]
+    start, end = _only(lines, "Coefficients:"), _only(lines, r"Residual standard error:|\(Dispersion parameter")
+    table = [line.replace("z value", "t value").replace("Pr(>|z|)", "Pr(>|t|)") for line in lines[start + 1 : end]]
+    return list(_coefficients(table).index)
+
+
 def _only(lines: list[str], pattern: str) -> int:
     found = [i for i, line in enumerate(lines) if re.match(pattern, line)]
     if len(found) != 1:
@@ -112,11 +128,8 @@ def _coefficients(lines: list[str]) -> pd.DataFrame:
         return pd.DataFrame(np.empty((0, 4)), columns=list(_COLUMNS))
     first = bands[0][1]
     # Stars that did not fit follow as rows of their own, from the first name again.
-    again = [
-        i
-        for i, line in enumerate(first)
-        if i and not line.removeprefix(_row(first[0], len(bands[0][0]))[0]).strip(" *.")
-    ]
+    top = _row(first[0], len(bands[0][0]))[0] if first else ""
+    again = [i for i, line in enumerate(first) if i and not line.removeprefix(top).strip(" *.")]
     count = again[0] if again else len(first)
     parsed = [[_row(line, len(labels)) for line in rows[:count]] for labels, rows in bands]
     names = [name for name, _ in parsed[0]]

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import difflib
 import itertools
+import os
+from numbers import Integral
 
 from lmpy.errors import LmpyError
 from lmpy.testing.exchanges import Exchange, read_exchanges
-from lmpy.testing.pasted import PROMPT, output_lines
+from lmpy.testing.pasted import PROMPT, output_lines, read_text
 from lmpy.testing.rcode import Tokens, split_at, split_call, statements, without_owners, written
 
 #: Functions that scripts call for their effect, and that print nothing.
@@ -18,7 +20,22 @@ _SILENT = frozenset({
 _MOST_COMPARED = 2000
 
 
-def output_of(text: str, command: str, occurrence: int | None) -> str:
+def chosen_text(expected: str | os.PathLike[str], command: str | None, occurrence: int | None) -> str:
+    """R's whole text, or what it shows for the command."""
+    text = read_text(expected)
+    if isinstance(expected, str) and "\n" not in text.strip() and os.path.isfile(text.strip()):
+        raise LmpyError(f"{text!r} is taken as R's text itself; to read that file, pass Path({text.strip()!r})")
+    if occurrence is not None:
+        if isinstance(occurrence, bool) or not isinstance(occurrence, Integral) or occurrence == 0:
+            raise LmpyError(f"'occurrence' counts from 1, or back from -1, so it cannot be {occurrence!r}")
+        if command is None:
+            raise LmpyError("'occurrence' picks among the runs of a command; give `command` too")
+    if command is not None and not isinstance(command, str):
+        raise LmpyError(f"'command' must be R code as text, such as \"summary(fit)\", not a {type(command).__name__}")
+    return text if command is None else _output_of(text, command, occurrence)
+
+
+def _output_of(text: str, command: str, occurrence: int | None) -> str:
     """What R printed for the command, without prompts or knitr's prefixes."""
     asked = statements(command[prompt.end() :] if (prompt := PROMPT.match(command)) else command)
     if len(asked) != 1:
