@@ -1,6 +1,6 @@
-"""Notes on a bare Series of which of its numbers are only rounding noise. `assert_matches_r` reads them.
+"""Notes on a bare Series or frame of which numbers are only rounding noise, or rough in R, for `assert_matches_r`.
 
-The note is left in `attrs` only where there is such a number, because pandas copies `attrs` at every step.
+A note is left in `attrs` only where there is such a number, because pandas copies `attrs` at every step.
 """
 
 from __future__ import annotations
@@ -32,3 +32,9 @@ def with_residual_noise(residuals: pd.Series, values: Array, response: Array) ->
     if (np.abs(values) <= floor).any():
         residuals.attrs["noise"] = floor
     return residuals
+
+
+def with_profile_note(frame: pd.DataFrame, limits: pd.DataFrame) -> pd.DataFrame:
+    """R interpolates profile `limits`, with an error in proportion to the interval's width. `frame` shows them."""
+    frame.attrs["profile"] = {name: float(upper - lower) for name, lower, upper in limits.itertuples()}
+    return frame

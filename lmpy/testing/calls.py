@@ -29,9 +29,8 @@ def same_code(theirs: str, ours: str) -> bool:
     if "formula" not in their_arguments:
         their_arguments["formula"] = split_at(",", their_call[1])[0]
     shared = (their_arguments.keys() & our_arguments.keys()) - {"data"}
-    return (
-        _same_function(without_owners(their_call[0], "::"), our_call[0][0])
-        and all(_same_argument(name, their_arguments[name], our_arguments[name]) for name in shared)
+    return _same_function(without_owners(their_call[0], "::"), our_call[0][0]) and all(
+        _same_argument(name, their_arguments[name], our_arguments[name]) for name in shared
     )
 
 

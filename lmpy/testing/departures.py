@@ -44,6 +44,14 @@ def departures(result: Any, fit: Fit | None, comparison: Comparison) -> Iterator
         yield _LISTED + "from about 50 rows, dwtest's exact p-value has not converged in R; try iterations = 100 there"
     if cells and np.isnan(ours).all():
         yield f"values that are missing here; or {_LISTED}NaN for what the data cannot estimate, where R has a number"
+    only_limits = {cell.column.startswith("conf.") or cell.column.endswith(" %") for cell in cells} == {True}
+    if (
+        isinstance(result, pd.DataFrame)
+        and "profile" in result.attrs
+        and only_limits
+        and np.allclose(ratios, 1, rtol=0.05)
+    ):
+        yield _LISTED + "R interpolates profile limits, and lmpy solves for them; print fewer digits in R"
     yield from _time_units(cells, ratios)
     yield from _robust_scaling(result, cells, ratios)
     if fit and cells and fit.solution.condition > _ILL_CONDITIONED:

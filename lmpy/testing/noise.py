@@ -33,6 +33,8 @@ _SQUARES = ("Sum Sq", "sumsq", "Mean Sq", "meansq", "Sum of Sq", "RSS", "rss")
 _P_VALUES = ("Pr(>|t|)", "Pr(>|z|)", "Pr(>F)", "p.value")
 #: A t value beyond this says that the residuals are lost in the last bits of the response.
 _PERFECT = 1e13
+#: How far R's profile limits are from the exact ones in ordinary fits, as a share of the interval.
+_PROFILE_ERROR = 2e-4
 
 
 def with_known_noise(result: Any, parts: list[Part]) -> list[Part]:
@@ -55,6 +57,8 @@ def _vector(result: Any, marked: Mapping[str, float] | float | None, part: Part)
 @ieee
 def _table(result: Any, table: Table) -> Table:
     grid = _Grid(table)
+    if isinstance(result, pd.DataFrame) and "profile" in result.attrs:
+        _profile_limits(grid, result.attrs["profile"])
     if isinstance(result, PrincipalComponents | InfluenceMeasures):
         # Directions have length one, and influence has no unit.
         grid.excuse(grid.cells, 1e-12)
@@ -105,11 +109,25 @@ def _sums_of_squares(grid: _Grid) -> None:
     floor = 1e-24 * np.nansum(squares)
     grid.excuse(_SQUARES, floor)
     grid.excuse(_STATISTICS, 1e-20)
-    residual = grid.rows_named("Residuals")
+    residual = np.array([name == "Residuals" for name in grid.names], bool)
     if residual.any() and (squares[residual] <= floor).all():
         is_real = squares > floor
         grid.release(_STATISTICS, ~residual, least=np.where(is_real, 1e-3 * squares / floor, 0))
         grid.release(_P_VALUES, ~residual, most=np.where(is_real, 1e-6, 1))
+
+
+def _profile_limits(grid: _Grid, widths: Mapping[str, float]) -> None:
+    """`widths` are on the link's scale. Limits that are no longer on it, nor their exponentials, get no margin."""
+    labels = [label for label in grid.cells if label in ("conf.low", "conf.high") or label.endswith(" %")]
+    if len(labels) == 2:
+        lower, upper = (grid.values([label]) for label in labels)
+        width = np.array([widths.get(name, math.nan) for name in grid.names])
+        is_plain, is_exp = (
+            np.isclose(each, width, rtol=1e-9, atol=0) for each in (upper - lower, np.log(upper / lower))
+        )
+        for label, limit in zip(labels, (lower, upper), strict=True):
+            scale = np.select([is_plain, is_exp], [width, width * limit])
+            grid.excuse([label], 0, np.where(np.isfinite(scale), _PROFILE_ERROR * scale, 0))
 
 
 def _covariances(grid: _Grid) -> None:
@@ -147,11 +165,12 @@ def _values(cells: Sequence[str]) -> Array:
     return np.array([cell.value if isinstance(cell, Printed) else math.nan for cell in cells], float)
 
 
-def _below(cells: Sequence[str], floors: Any) -> list[str]:
-    """The cells, with noise below these floors: one for all, or one each."""
+def _below(cells: Sequence[str], floors: Any, margins: Any = 0) -> list[str]:
+    """The cells, with noise below these floors, and with these margins: one for all, or one each."""
+    leeways = zip(cells, *(np.broadcast_to(each, len(cells)).tolist() for each in (floors, margins)), strict=True)
     return [
-        Printed(cell, cell.value, floor, cell.margin) if isinstance(cell, Printed) and floor > cell.noise else cell
-        for cell, floor in zip(cells, np.broadcast_to(floors, len(cells)).tolist(), strict=True)
+        Printed(cell, cell.value, max(cell.noise, floor), max(cell.margin, margin)) if type(cell) is Printed else cell
+        for cell, floor, margin in leeways
     ]
 
 
@@ -169,11 +188,12 @@ class _Grid:
     def values(self, labels: Iterable[str]) -> Array:
         return _values(next(self.cells[label] for label in labels if label in self.cells))
 
-    def rows_named(self, name: str) -> Array:
-        return np.array([row.strip() == name for row in self.cells.get("term", self._table.rows)], bool)
+    @property
+    def names(self) -> list[str]:
+        return [row.strip() for row in self.cells.get("term", self._table.rows)]
 
-    def excuse(self, labels: Iterable[str], floors: Any) -> None:
-        self._change(labels, lambda cells: _below(cells, floors))
+    def excuse(self, labels: Iterable[str], floors: Any, margins: Any = 0) -> None:
+        self._change(labels, lambda cells: _below(cells, floors, margins))
 
     def release(self, labels: Iterable[str], rows: Array, least: Any = 0, most: Any = math.inf) -> None:
         """In these rows, let R have any number of a size within the bounds."""

@@ -33,7 +33,6 @@ from lmpy.printing.names import make_unique
 from lmpy.settings import current
 from lmpy.validation import one_of
 
-
 _FUNCTIONS = ("lm", "aov", "manova", "glm", "rlm")
 _PATSY = ("Q", "Treatment", "Sum")
 
@@ -146,7 +145,9 @@ class _Job:
         self._named("code", {name: source_code(node) for name, node in code.items()})
         self._write_contrasts(fit)
         method, numbers = _method_of(fit)
-        self._values("numbers", {name: Value("numeric", np.array(each, float, ndmin=1)) for name, each in numbers.items()})
+        self._values(
+            "numbers", {name: Value("numeric", np.array(each, float, ndmin=1)) for name, each in numbers.items()}
+        )
         job = method | {"function": request.function, "call": request.call_lines(10**9)[0], "show": show}
         job |= {"data_name": scope.data_name or "", "na_action": f"na.{request.selection.na_action}"}
         self._named("job", job | asdict(current()))
@@ -174,7 +175,7 @@ class _Job:
             numbers.astype("<f8").tofile(self.folder / f"{ids[label]}.numbers")
             self._strings(f"{ids[label]}.labels", value.levels or value.columns or ())
             columns = value.width if value.data.ndim == 2 else 0
-            about = {"kind": value.kind, "ordered": value.ordered, "columns": columns}
+            about: dict[str, object] = {"kind": value.kind, "ordered": value.ordered, "columns": columns}
             about |= {"zone": _zone_in_r(value.zone), "unit": value.unit or ""}
             self._named(f"{ids[label]}.about", about)
         self._named(name, ids)

@@ -45,7 +45,9 @@ class ParsedSummary:
     weighted: bool
 
 
-def parse_summary(text: str | os.PathLike[str], *, command: str | None = None, occurrence: int | None = None) -> ParsedSummary:
+def parse_summary(
+    text: str | os.PathLike[str], *, command: str | None = None, occurrence: int | None = None
+) -> ParsedSummary:
     """Read R's printed summary of one linear model. That of a glm or an rlm is refused.
 
     `text` is R's output or a `Path` to it. In a log or a knitted report, `command` and `occurrence` pick the summary,
@@ -58,7 +60,9 @@ def parse_summary(text: str | os.PathLike[str], *, command: str | None = None, o
     lines = [" ".join(line.split()) for line in output_lines(chosen_text(text, command, occurrence))]
     for mark, kind in _OTHER_MODELS.items():
         if any(line.startswith(mark) for line in lines):
-            raise LmpyError(f"parse_summary reads the summary of an lm, and this is {kind}'s; assert_matches_r checks it")
+            raise LmpyError(
+                f"parse_summary reads the summary of an lm, and this is {kind}'s; assert_matches_r checks it"
+            )
     start, end = _only(lines, "Coefficients:|No Coefficients"), _only(lines, "Residual standard error:")
     table = _coefficients(lines[start + 1 : end])
     tail = " ".join(lines[end:])
