@@ -16,7 +16,7 @@ from lmpy.design.coding import INTERCEPT
 from lmpy.errors import LmpyError
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.kinds import RESPONSES, STRATA, FittedModel, kind_of, unwrap
-from lmpy.fitting.responses import Responses
+from lmpy.fitting.responses import side_by_side
 from lmpy.inference.joint import response_labels
 from lmpy.labelled import labelled_frame
 
@@ -38,7 +38,7 @@ def effect_sizes(fit: FittedModel, type: SumsType = 1) -> pd.DataFrame:
     numeral, kind = numeral_of(type), kind_of(fit)
     if kind == RESPONSES:
         groups = [_of_fit(each, numeral) for each in fit._fits]
-        return _frame(groups, response_labels(Responses.of(fit._fits)))
+        return _frame(groups, response_labels(side_by_side(fit._fits).responses))
     if kind != STRATA:
         return _frame([_of_fit(unwrap(fit, "effect_sizes"), numeral)], None)
     if numeral != "I":

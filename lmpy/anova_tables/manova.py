@@ -15,8 +15,7 @@ from lmpy.anova_tables.sums import Numeral, adjustments, numeral_for, sequential
 from lmpy.arrays import Array, ieee
 from lmpy.design.coding import INTERCEPT
 from lmpy.errors import LmpyError, listing
-from lmpy.fitting.fit import Fit
-from lmpy.fitting.responses import Responses, residual_root
+from lmpy.fitting.responses import ResponseFits, Responses
 from lmpy.inference.joint import response_labels
 from lmpy.inference.results import AnovaTable
 from lmpy.labelled import labelled_frame
@@ -62,8 +61,8 @@ class ManovaSummary(AnovaTable):
 
 
 @ieee
-def manova_summary(fits: Sequence[Fit], test: ManovaTest, intercept: bool, tol: float) -> ManovaSummary:
-    responses = Responses.of(fits)
+def manova_summary(fits: ResponseFits, test: ManovaTest, intercept: bool, tol: float) -> ManovaSummary:
+    responses = fits.responses
     terms = [(label, effects) for label, effects in _sequential(responses) if intercept or label != INTERCEPT]
     if responses.df_residual == 0:
         columns = {"Df": [len(effects) for _, effects in terms]}
@@ -73,8 +72,8 @@ def manova_summary(fits: Sequence[Fit], test: ManovaTest, intercept: bool, tol: 
 
 
 @ieee
-def anova_of_terms(fits: Sequence[Fit], numeral: Numeral, test: ManovaTest) -> AnovaTable:
-    responses = Responses.of(fits)
+def anova_of_terms(fits: ResponseFits, numeral: Numeral, test: ManovaTest) -> AnovaTable:
+    responses = fits.responses
     if numeral == "I":
         rows, columns, _ = _term_tests(fits, _sequential(responses), test, test, RANK_TOLERANCE)
         return AnovaTable([Heading("Analysis of Variance Table"), BLANK], *_with_residuals(rows, columns, responses))
@@ -84,14 +83,14 @@ def anova_of_terms(fits: Sequence[Fit], numeral: Numeral, test: ManovaTest) -> A
 
 
 @ieee
-def anova_of_nested(models: Sequence[Sequence[Fit]], test: ManovaTest) -> AnovaTable:
+def anova_of_nested(models: Sequence[ResponseFits], test: ManovaTest) -> AnovaTable:
     if len({len(fits) for fits in models}) > 1:
         raise LmpyError("the response differs between the models: they have different numbers of columns")
-    df = [Responses.of(fits).df_residual for fits in models]
+    df = [fits.responses.df_residual for fits in models]
     error, error_df = _error_triangle(models[df.index(min(df))], RANK_TOLERANCE), min(df)
     for same_response in zip(*models, strict=True):
         require_comparable(same_response, same_weights=True)
-    triangles = [triangulated(residual_root(fits, "anova")) for fits in models]
+    triangles = [triangulated(fits.residual_root("anova")) for fits in models]
     whitened = [solve_triangle(error, triangle.T, transposed=True) for triangle in triangles]
     changes = [after - before for before, after in itertools.pairwise(df)]
     criteria: list[Criterion | None] = [None]
@@ -112,9 +111,7 @@ def _sequential(responses: Responses) -> list[tuple[str, Array]]:
 
 def _adjusted(responses: Responses, numeral: Numeral) -> list[tuple[str, Array]]:
     """The effects of each term, when it is entered last."""
-    solution, terms = responses.solution, []
-    design = solution.padded(solution.triangle.T).T
-    design[:, solution.aliased] = solution.aliased_effects
+    solution, design, terms = responses.solution, responses.design_effects, []
     for label, own, others in adjustments(responses.design, solution, numeral):
         triangle = triangulated(np.hstack([design[:, others], design[:, own], solution.effects]))
         reordered = solve(triangle, len(others) + len(own), responses.tol)
@@ -123,9 +120,9 @@ def _adjusted(responses: Responses, numeral: Numeral) -> list[tuple[str, Array]]
 
 
 def _term_tests(
-    fits: Sequence[Fit], terms: Sequence[tuple[str, Array]], test: ManovaTest, name: str, tol: float
+    fits: ResponseFits, terms: Sequence[tuple[str, Array]], test: ManovaTest, name: str, tol: float
 ) -> tuple[list[str], dict[str, Numbers], Array]:
-    error, error_df = _error_triangle(fits, tol), Responses.of(fits).df_residual
+    error, error_df = _error_triangle(fits, tol), fits.responses.df_residual
     roots, criteria = np.zeros((len(terms), len(fits))), []
     for own, (_, effects) in zip(roots, terms, strict=True):
         own[: len(effects)] = np.linalg.svd(solve_triangle(error, effects.T, transposed=True), compute_uv=False) ** 2
@@ -148,15 +145,15 @@ def _with_residuals(
     return [*rows, "Residuals"], {**longer, "Pr(>F)": PValues(longer["Pr(>F)"])}
 
 
-def _error_triangle(fits: Sequence[Fit], tol: float) -> Array:
+def _error_triangle(fits: ResponseFits, tol: float) -> Array:
     """The triangle of the residuals, which must have full rank. As in R, `tol` applies to their correlations."""
-    responses, count = Responses.of(fits), len(fits)
+    responses, count = fits.responses, len(fits)
     if responses.df_residual < count:
         raise LmpyError(
             f"residuals have rank {responses.df_residual} < {count}: a multivariate test needs a residual degree of "
             "freedom for each response. Use fewer responses, or summary_aov() to test each by itself"
         )
-    triangle = triangulated(residual_root(fits, "a multivariate test"))
+    triangle = triangulated(fits.residual_root("a multivariate test"))
     varies = responses.residual_norms > _ROUNDING_NOISE * column_norms(responses.solution.effects)
     unit = triangle / np.where(varies, column_norms(triangle), np.inf)
     found = solve(triangulated(unit.T @ unit), count, tol)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,6 +30,8 @@ from lmpy.linalg.triangle import MOST_JOINT_RESPONSES, triangulated
 
 # Up to this condition the triangle alone gives about ten digits, which saves a pass for each of many responses.
 _WORTH_MANY_PASSES = 1e5
+# A coefficient with this share of its response may be a true zero, which refinement would show as one.
+_MAYBE_ZERO = 1e-12
 
 
 def fit_model(request: Request) -> Sequence[Fit]:
@@ -53,35 +55,58 @@ def fit_problem(problem: Problem) -> Sequence[Fit]:
 
 def _fit_responses(problem: Problem, triangle: Array, joint: Solution, names: list[str]) -> ResponseFits:
     """All responses at once. Only those that the triangle leaves short of digits are refined, one by one."""
-    fit_column = partial(_fit_column, triangle, joint, names)
-    values = solve_triangle(joint.triangle, joint.effects)
-    residual_norms = column_norms(joint.remainder)
+    values, residual_norms = solve_triangle(joint.triangle, joint.effects), column_norms(joint.remainder)
     explained_norms = column_norms(joint.effects[int(problem.design.terms.intercept) :])
-    condition = joint.condition if len(names) <= MOST_JOINT_RESPONSES or joint.condition > _WORTH_MANY_PASSES else 1
-    delicate = refine.is_delicate(np.array(condition), column_norms(joint.effects), residual_norms)
-    is_constant = (explained_norms == 0) & (residual_norms == 0)
-    made = {j: fit_column(problem, j) for j in np.flatnonzero(delicate & ~is_constant).tolist()}
-    for j, fit in made.items():
-        values[:, j], residual_norms[j], explained_norms[j] = (
-            fit.estimates.values,
-            fit.residual_norm,
-            fit.explained_norm,
-        )
     counts, tol = problem.survey.counts, problem.request.tol
     responses = Responses(names, problem.design, counts, tol, joint, values, residual_norms, explained_norms)
-    return ResponseFits(problem, responses, fit_column, made, list(made))
+    origin = _Solved(problem, triangle, responses)
+    made = {j: origin.fit(j) for j in np.flatnonzero(_need_refining(responses)).tolist()}
+    for j, fit in made.items():
+        values[:, j] = fit.estimates.values
+        residual_norms[j], explained_norms[j] = fit.residual_norm, fit.explained_norm
+    return ResponseFits(responses, origin, list(made), made)
 
 
-@ieee
-def _fit_column(triangle: Array, joint: Solution, names: list[str], problem: Problem, column: int) -> Fit:
-    width = len(problem.design.names)
-    return _fit_response(
-        problem.with_rows(partial(Rows.for_response, column=column)),
-        triangulated(triangle[:, [*range(width), width + column]]),
-        replace(joint, effects=joint.effects[:, [column]], remainder=joint.remainder[:, [column]]),
-        column,
-        names[column],
-    )
+def _need_refining(responses: Responses) -> Array:
+    solution, few = responses.solution, len(responses.names) <= MOST_JOINT_RESPONSES
+    sizes = column_norms(solution.effects)
+    condition = solution.condition if few or solution.condition > _WORTH_MANY_PASSES else 1
+    delicate = refine.is_delicate(np.array(condition), sizes, responses.residual_norms)
+    if few:
+        return delicate | np.any(np.abs(responses.values) * solution.lengths[:, None] < _MAYBE_ZERO * sizes, axis=0)
+    return delicate & ((responses.explained_norms > 0) | (responses.residual_norms > 0))
+
+
+@dataclass(frozen=True, eq=False)
+class _Solved:
+    problem: Problem
+    triangle: Array
+    responses: Responses
+
+    @ieee
+    def fit(self, column: int) -> Fit:
+        width = len(self.problem.design.names)
+        return _fit_response(
+            self.problem.with_rows(partial(Rows.for_response, column=column)),
+            triangulated(self.triangle[:, [*range(width), width + column]]),
+            self.responses.column(column),
+            column,
+            self.responses.names[column],
+        )
+
+    def residual_root(self, purpose: str) -> Array:
+        """Many responses were solved apart, and take another pass."""
+        if len(self.responses.names) <= MOST_JOINT_RESPONSES:
+            return self.responses.solution.remainder
+        return self.problem.solve(self.problem.triangle(joint=True)).remainder
+
+    def with_request(self, request: Request) -> _Solved:
+        return replace(self, problem=replace(self.problem, request=request))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle keeps only the columns that the model uses."""
+        problem = self.problem
+        return vars(self.with_request(problem.request.cut_to(problem.design.terms, problem.frames.learned)))
 
 
 class _Answer(NamedTuple):
@@ -144,7 +169,7 @@ def _slope(coefficients: Pair, rows: Rows) -> Slope:
 @ieee
 def _cases(coefficients: Array, refined: Pair | None, floor: float, column: int, rows: Rows) -> Cases:
     residuals = np.empty(len(rows.frame))
-    for block in rows.blocks():
+    for block in rows.blocks_to_multiply():
         if refined is None:
             own = block.data[-1] - block.times(coefficients)
         else:

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, cast, overload
+from typing import Any, Protocol, cast, overload
 
 import numpy as np
 
 from lmpy.arrays import Array, ieee
 from lmpy.design.coding import Design
 from lmpy.design.survey import Counts
-from lmpy.fitting.cases import needs_rows
 from lmpy.fitting.estimates import Estimates
 from lmpy.fitting.fit import Fit
-from lmpy.fitting.problem import Problem
+from lmpy.fitting.request import Request
 from lmpy.linalg.solve import Solution
-from lmpy.linalg.triangle import MOST_JOINT_RESPONSES
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,22 +31,16 @@ class Responses:
     residual_norms: Array
     explained_norms: Array
 
-    @staticmethod
-    def of(fits: Sequence[Fit]) -> Responses:
-        if isinstance(fits, ResponseFits):
-            return fits.responses
-        first, solutions = fits[0], [fit.solution for fit in fits]
-        effects, remainder = np.hstack([s.effects for s in solutions]), np.hstack([s.remainder for s in solutions])
-        return Responses(
-            [fit.response_name for fit in fits],
-            first.design,
-            first.counts,
-            first.request.tol,
-            replace(first.solution, effects=effects, remainder=remainder),
-            np.column_stack([fit.estimates.values for fit in fits]),
-            np.array([fit.residual_norm for fit in fits]),
-            np.array([fit.explained_norm for fit in fits]),
-        )
+    def column(self, column: int) -> Solution:
+        solution = self.solution
+        return replace(solution, effects=solution.effects[:, [column]], remainder=solution.remainder[:, [column]])
+
+    @property
+    def design_effects(self) -> Array:
+        """All the design's columns, in the basis that the responses' effects are in."""
+        effects = self.solution.padded(self.solution.triangle.T).T
+        effects[:, self.solution.aliased] = self.solution.aliased_effects
+        return effects
 
     @property
     def df_residual(self) -> int:
@@ -70,14 +62,23 @@ class Responses:
         return Estimates(self.design.names, self.values.T, self.solution, scales, self.df_residual, n, self.tol)
 
 
+class Origin(Protocol):
+    """What the rest of a response's fit comes from: the rows, or a file."""
+
+    def fit(self, column: int) -> Fit: ...
+
+    def residual_root(self, purpose: str) -> Array: ...
+
+    def with_request(self, request: Request) -> Origin: ...
+
+
 @dataclass(frozen=True, eq=False)
 class ResponseFits(Sequence[Fit]):
-    problem: Problem
     responses: Responses
-    fit_column: Callable[[Problem, int], Fit]
-    #: The fits that were asked for, and those whose numbers had to be refined.
-    made: dict[int, Fit] = field(default_factory=dict)
+    origin: Origin
+    #: The columns whose numbers were refined, so that only their own fits have their exact residuals.
     refined: Sequence[int] = ()
+    made: dict[int, Fit] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.responses.names)
@@ -91,19 +92,20 @@ class ResponseFits(Sequence[Fit]):
             return [self[j] for j in range(len(self))[index]]
         column = range(len(self))[index]
         if column not in self.made:
-            self.made[column] = self.fit_column(self.problem, column)
+            self.made[column] = self.origin.fit(column)
         return self.made[column]
 
+    def residual_root(self, purpose: str) -> Array:
+        """A root of the weighted residuals' cross products."""
+        return self.origin.residual_root(purpose)
+
+    def with_request(self, request: Request) -> ResponseFits:
+        return ResponseFits(self.responses, self.origin.with_request(request), self.refined)
+
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle keeps only the columns that the model uses."""
-        request = self.problem.request.cut_to(self.problem.design.terms)
-        return vars(self) | {"problem": replace(self.problem, request=request), "made": {}}
+        return vars(self) | {"made": {}}
 
 
-def residual_root(fits: Sequence[Fit], purpose: str) -> Array:
-    """A root of the weighted residuals' cross products. Many responses were solved apart, and take another pass."""
-    if len(fits) <= MOST_JOINT_RESPONSES:
-        return Responses.of(fits).solution.remainder
-    if not isinstance(fits, ResponseFits):
-        raise needs_rows(f"{purpose} of more than {MOST_JOINT_RESPONSES} responses")
-    return fits.problem.solve(fits.problem.triangle(joint=True)).remainder
+def side_by_side(fits: Sequence[Fit]) -> ResponseFits:
+    """The fits of a model of several responses, as what they are."""
+    return cast(ResponseFits, fits)

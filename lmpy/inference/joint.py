@@ -11,12 +11,11 @@ import pandas as pd
 from lmpy.arrays import Array, ieee
 from lmpy.design.survey import response_matrix, total_offset
 from lmpy.errors import LmpyError
-from lmpy.fitting.fit import Fit
-from lmpy.fitting.responses import ResponseFits, Responses, residual_root
+from lmpy.fitting.responses import ResponseFits, Responses
 from lmpy.formula.deparse import deparse
 from lmpy.formula.terms import is_call_to
 from lmpy.formula.tree import children
-from lmpy.inference.adjust import p_adjust as adjust
+from lmpy.inference.adjust import AdjustMethod, adjusted
 from lmpy.inference.coefficients import coefficient_tests
 from lmpy.inference.goodness import Goodness
 from lmpy.inference.predict import predict
@@ -53,8 +52,8 @@ def long_table(labels: Sequence[str], terms: Sequence[str], columns: Mapping[str
 
 
 @ieee
-def joint_covariance(fits: Sequence[Fit]) -> pd.DataFrame:
-    responses, root = Responses.of(fits), residual_root(fits, "vcov")
+def joint_covariance(fits: ResponseFits) -> pd.DataFrame:
+    responses, root = fits.responses, fits.residual_root("vcov")
     solution, names = responses.solution, stacked_names(responses)
     unscaled = solution.padded(solution.padded(solution.inverse @ solution.inverse.T).T)
     return pd.DataFrame(np.kron(root.T @ root / responses.df_residual, unscaled), names, names)
@@ -68,11 +67,11 @@ def confidence_limits(responses: Responses, level: float) -> list[Array]:
     return [responses.solution.padded(limit.T).T for limit in (estimates.values - reach, estimates.values + reach)]
 
 
-def tidy(responses: Responses, conf_int: bool, conf_level: float, p_adjust: str | None) -> pd.DataFrame:
+def tidy(responses: Responses, conf_int: bool, conf_level: float, p_adjust: AdjustMethod | None) -> pd.DataFrame:
     names, tests = ("estimate", "std.error", "statistic", "p.value"), coefficient_tests(responses.estimates).values()
     columns = {name: responses.solution.padded(values.T).T for name, values in zip(names, tests, strict=True)}
     if p_adjust is not None:
-        columns["adj.p.value"] = adjust(columns["p.value"].ravel(), p_adjust).to_numpy()
+        columns["adj.p.value"] = adjusted(columns["p.value"].ravel(), p_adjust)
     if conf_int:
         columns["conf.low"], columns["conf.high"] = confidence_limits(responses, conf_level)
     return long_table(response_labels(responses), responses.design.names, columns)
@@ -87,27 +86,27 @@ def glance(responses: Responses) -> pd.DataFrame:
 
 
 @ieee
-def residuals(fits: Sequence[Fit], purpose: str) -> Array:
+def residuals(fits: ResponseFits, purpose: str) -> Array:
     """A column for each response."""
-    responses, cases = Responses.of(fits), fits[0].cases(purpose)
+    responses, cases = fits.responses, fits[0].cases(purpose)
     left, coefficients = response_matrix(fits[0].terms, cases.frame).T.copy(), _coefficients(responses)
     for positions, matrix in cases.rows.dense():
         left[positions] -= matrix @ coefficients
     left[np.ix_(cases.counted, responses.residual_norms == 0)] = 0
-    for column in fits.refined if isinstance(fits, ResponseFits) else ():
+    for column in fits.refined:
         left[:, column] = fits[column].cases(purpose).residuals
     return left
 
 
-def fitted(fits: Sequence[Fit], purpose: str) -> Array:
+def fitted(fits: ResponseFits, purpose: str) -> Array:
     observed = fits[0].cases(purpose).frame[fits[0].terms.variables[0]].numbers
     return observed - residuals(fits, purpose)
 
 
 @ieee
-def predictions(fits: Sequence[Fit], newdata: Any, rankdeficient: str) -> pd.DataFrame:
+def predictions(fits: ResponseFits, newdata: Any, rankdeficient: str) -> pd.DataFrame:
     """The first response's own prediction checks the rows, and says which of them can be estimated."""
-    first, responses = predict(fits[0], newdata, rankdeficient=rankdeficient), Responses.of(fits)
+    first, responses = predict(fits[0], newdata, rankdeficient=rankdeficient), fits.responses
     if not isinstance(first, pd.Series):
         raise LmpyError("for several responses this needs the data in memory; fit one response at a time")
     rows = fits[0].spec.rows(fits[0].spec.scope(newdata))

@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.fitting.fit import Fit
-from lmpy.fitting.responses import Responses
+from lmpy.fitting.responses import ResponseFits, Responses
 from lmpy.formula.terms import Formula
 from lmpy.formula.tree import Name
 from lmpy.inference.coefficients import coefficient_tests, positions_of
@@ -78,8 +77,8 @@ class Summaries(Result):
         ]
 
 
-def summarise_each(fits: Sequence[Fit], correlation: bool, digits: int | None, signif_stars: bool | None) -> Summaries:
-    responses = Responses.of(fits)
+def summarise_each(fits: ResponseFits, correlation: bool, digits: int | None, signif_stars: bool | None) -> Summaries:
+    responses = fits.responses
     # The closest fit is summarised at once, so that its warning and any refusal come from this call.
     sizes = column_norms(responses.solution.effects)
     closest = np.argmin(np.divide(responses.residual_norms, sizes, out=np.ones(len(sizes)), where=sizes > 0))
@@ -87,7 +86,7 @@ def summarise_each(fits: Sequence[Fit], correlation: bool, digits: int | None, s
     return Summaries(responses, partial(_summary_of, template, fits, response_labels(responses)))
 
 
-def _summary_of(template: Summary, fits: Sequence[Fit], labels: Sequence[str], column: int) -> Summary:
+def _summary_of(template: Summary, fits: ResponseFits, labels: Sequence[str], column: int) -> Summary:
     """With the call that R shows for that column."""
     fit = fits[column]
     request = replace(fit.request, formula=Formula(Name(labels[column]), fit.request.formula.right))

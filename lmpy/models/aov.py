@@ -234,8 +234,8 @@ def _of_fit(model: FittedModel) -> Model:
     fit = unwrap(model, "aov", Trait(0) if kind_of(model) == RESPONSES else Trait.LEAST_SQUARES)
     request = replace(fit.request, function="aov", fit_name=name_of(model, "") or None)
     if isinstance(fits := model._fits, ResponseFits):
-        return _of_fits(replace(fits, problem=replace(fits.problem, request=request), made={}))
-    return _of_fits([replace(each, request=request) for each in fits])
+        return _of_fits(fits.with_request(request))
+    return _of_fits([replace(fit, request=request)])
 
 
 def _of_fits(fits: Sequence[Fit]) -> Model:

@@ -20,12 +20,15 @@ from lmpy.models.constructors import build_lm
 from lmpy.models.generalised import GeneralisedModel, build_glm
 from lmpy.models.groups import restored_groups
 from lmpy.models.linear import LinearModel
+from lmpy.models.manova import ManovaModel, MultivariateAovModel, build_manova
+from lmpy.models.multivariate import MultivariateModel
 from lmpy.models.pcr import ComponentRegression, build_pcr
 from lmpy.models.ridge import RidgePath, build_ridge
 from lmpy.models.robust import RobustModel, build_rlm
 from lmpy.reports.saving.document import read_document
 from lmpy.reports.saving.fits import Refitter, SavedModel, by_least_squares
 from lmpy.reports.saving.plain import from_plain, own_fields_from
+from lmpy.reports.saving.responses import restored_responses
 from lmpy.reports.saving.specs import NeedsEnv
 
 
@@ -41,6 +44,12 @@ class _Entry:
         fits = [fit.restored(env, self.fit, self.refitter) for fit in saved.fits]
         own = own_fields_from(saved.own, self.model, Model)
         return self.model(fits, self.builder(fits[0], own), **own)
+
+
+def _of_responses(
+    model: type[Model], build: Callable[[Request], Model], saved: SavedModel, env: Mapping[str, Any]
+) -> Model:
+    return model(restored_responses(saved, env), build)
 
 
 _RESTORERS: dict[str, Callable[[SavedModel, Mapping[str, Any]], Model]] = {
@@ -60,6 +69,9 @@ _RESTORERS: dict[str, Callable[[SavedModel, Mapping[str, Any]], Model]] = {
         RlmFit,
         lambda own: partial(fit_rlm, own["psi"], own["maxit"]),
     ),
+    "MultivariateModel": partial(_of_responses, MultivariateModel, build_lm),
+    "MultivariateAovModel": partial(_of_responses, MultivariateAovModel, build_aov),
+    "ManovaModel": partial(_of_responses, ManovaModel, build_manova),
     "GroupModels": restored_groups,
 }
 

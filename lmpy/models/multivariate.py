@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -18,8 +17,9 @@ from lmpy.anova_tables.sums import numeral_of
 from lmpy.arrays import Array
 from lmpy.errors import LmpyError
 from lmpy.fitting.kinds import RESPONSES, FittedModel, kind_of
-from lmpy.fitting.responses import Responses
+from lmpy.fitting.responses import ResponseFits, Responses, side_by_side
 from lmpy.inference import coefficients, joint
+from lmpy.inference.adjust import AdjustMethod
 from lmpy.inference.coefficients import Covariance
 from lmpy.inference.display import call_and_coefficients
 from lmpy.inference.fit_summary import deleted_rows
@@ -29,6 +29,8 @@ from lmpy.labelled import labelled_frame, labelled_series, text_index
 from lmpy.models.base import HasDesign, Model
 from lmpy.printing.parts import Part
 from lmpy.printing.result import Result
+from lmpy.reports.saving.fits import SavedModel
+from lmpy.reports.saving.responses import saved_responses
 from lmpy.validation import one_of
 
 
@@ -40,10 +42,14 @@ class MultivariateModel(Model, HasDesign, Result):
     """
 
     _kind = RESPONSES
+    _fits: ResponseFits
 
-    @cached_property
+    @property
     def _responses(self) -> Responses:
-        return Responses.of(self._fits)
+        return self._fits.responses
+
+    def _saved(self) -> SavedModel:
+        return saved_responses(type(self).__name__, self._fits)
 
     @property
     def _labels(self) -> list[str]:
@@ -93,7 +99,7 @@ class MultivariateModel(Model, HasDesign, Result):
             raise LmpyError("anova takes one fit with a `type`, or several fits to compare")
         if any(kind_of(other) != RESPONSES for other in others):
             raise LmpyError("a fit of several responses can be compared only with other fits of the same responses")
-        return anova_of_nested([model._fits for model in (self, *others)], test)
+        return anova_of_nested([side_by_side(model._fits) for model in (self, *others)], test)
 
     def coef(self, complete: bool = True) -> pd.DataFrame:
         """The coefficients; with `complete=False`, without the aliased ones.
@@ -201,7 +207,9 @@ class MultivariateModel(Model, HasDesign, Result):
         table = labelled_frame(limits, names, coefficients.percent_labels(level))
         return table if parm is None else table.iloc[coefficients.positions_of(parm, names, "coefficient")]
 
-    def tidy(self, conf_int: bool = False, conf_level: float = 0.95, p_adjust: str | None = None) -> pd.DataFrame:
+    def tidy(
+        self, conf_int: bool = False, conf_level: float = 0.95, p_adjust: AdjustMethod | None = None
+    ) -> pd.DataFrame:
         """broom's row for each response and coefficient. `conf_int` adds intervals at `conf_level`.
 
         `p_adjust` names a method, and adds the column adj.p.value, adjusted over the whole table.
