@@ -10,6 +10,7 @@ import pandas as pd
 
 from lmpy.anova_tables.sums import TIDY_NAMES, Source, f_tests
 from lmpy.arrays import Array
+from lmpy.inference.adjust import AdjustMethod, adjusted
 from lmpy.labelled import labelled_frame
 from lmpy.printing.parts import BLANK, Heading, Line, Part
 from lmpy.printing.result import Result
@@ -91,3 +92,10 @@ class AovSummary(Result):
             parts += [BLANK, Heading(f"Error: {name}")] if name else []
             parts += table.layout(table_digits(3))
         return [*parts, Line(*self._note)] if self._note else parts
+
+
+def with_adjusted(table: pd.DataFrame, method: AdjustMethod | None) -> pd.DataFrame:
+    """A tidy table with all its p-values adjusted together, if it has any and a method is given."""
+    if method is not None and "p.value" in table:
+        table["adj.p.value"] = adjusted(table["p.value"].to_numpy(), method)
+    return table

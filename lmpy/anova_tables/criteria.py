@@ -20,8 +20,9 @@ class Criterion(NamedTuple):
     below: float
 
     @property
-    def p_value(self) -> float:
-        return float(special.fdtrc(self.above, self.below, max(self.f, 0)))
+    def p_value(self) -> float | None:
+        """None where the larger of two models fits worse."""
+        return None if self.f < 0 else float(special.fdtrc(self.above, self.below, self.f))
 
 
 def _pillai(roots: Array, df: int, error_df: int) -> Criterion:

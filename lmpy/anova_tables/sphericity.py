@@ -47,11 +47,21 @@ class Sphericity(Result):
     _tested: Array
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each term. The Huynh-Feldt estimate may exceed 1, and then counts as 1 in its p-value."""
+        """A row for each term. The Huynh-Feldt estimate may exceed 1, and then counts as 1 in its p-value.
+
+        >>> rows = {"id": list("abcd") * 3, "time": list("xxxxyyyyzzzz"), "y": [3, 5, 4, 6, 5, 6, 7, 7, 6, 12, 7, 9]}
+        >>> aov("y ~ time + Error(id/time)", rows).sphericity().to_frame()["HF eps"].round(3).tolist()
+        [0.672]
+        """
         return labelled_frame(self._numbers.copy(), self._terms, _COLUMNS)
 
     def tidy(self) -> pd.DataFrame:
-        """The same rows, with a `term` column and names in broom's style."""
+        """The same rows, with a `term` column and names in broom's style.
+
+        >>> rows = {"id": list("abcd") * 3, "time": list("xxxxyyyyzzzz"), "y": [3, 5, 4, 6, 5, 6, 7, 7, 6, 12, 7, 9]}
+        >>> aov("y ~ time + Error(id/time)", rows).sphericity().tidy()["gg.p.value"].round(3).tolist()
+        [0.055]
+        """
         names = ("statistic", "p.value", "gg.epsilon", "gg.p.value", "hf.epsilon", "hf.p.value")
         return pd.DataFrame({"term": self._terms, **dict(zip(names, self._numbers.T, strict=True))})
 
@@ -126,7 +136,7 @@ def _mauchly(roots: Array, contrasts: int, df: int, measurements: int) -> tuple[
     scale = df - (2 * q**2 + q + 2) / (6 * q)
     weight = (q**2 - 4) * (q - 1) * (2 * q**2 * (q + 3) + 3 * measurements + 2) / (288 * (q * scale) ** 2)
     first, second = special.chdtrc((q - 1) * (q + 2) / 2 + np.array([0, 4]), max(-scale * log_w, 0))
-    return np.exp(log_w), first + weight * (second - first)
+    return np.exp(log_w), min(1, first + weight * (second - first))
 
 
 def _epsilons(roots: Array, contrasts: int, df: int) -> tuple[float, float]:
@@ -147,7 +157,7 @@ def _grid_of(frame: Frame, units: Terms, layer: Layer, terms: Sequence[Term]) ->
     _require_factors(frame, subject, "the subjects")
     subjects = cells_of(frame, subject)
     within = [each for each in variables if _varies_within(subjects, frame[each].data)]
-    if not within:
+    if not within or (layer.term is not None and set(within).isdisjoint(layer.term)):
         return None
     _require_factors(frame, within, "the conditions within a subject")
     grid = _Grid(subjects, cells_of(frame, within))

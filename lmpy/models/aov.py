@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.anova_tables.aov_print import aov_layout, strata_layout
-from lmpy.anova_tables.aov_summary import GLANCE_COLUMNS, AovSummary
+from lmpy.anova_tables.aov_summary import GLANCE_COLUMNS, AovSummary, with_adjusted
 from lmpy.anova_tables.sphericity import Sphericity, sphericity
 from lmpy.anova_tables.splits import Split
 from lmpy.anova_tables.strata import Stratum, aov_summary, error_term, error_terms, fit_strata
@@ -26,6 +26,7 @@ from lmpy.fitting.responses import ResponseFits
 from lmpy.formula.terms import Formula, parse_formula
 from lmpy.formula.tree import Call
 from lmpy.inference import coefficients
+from lmpy.inference.adjust import AdjustMethod
 from lmpy.inference.coefficients import Covariance
 from lmpy.inference.fit_summary import deleted_rows
 from lmpy.inference.summary import Summary, summarise
@@ -66,13 +67,24 @@ class AovModel(LinearModel):
         """
         return aov_summary([Stratum.of(self._fit)], deleted_rows(self._fit), intercept, split)
 
-    def tidy(self, intercept: bool = False) -> pd.DataFrame:  # type: ignore[override]
-        """broom's row for each term, and for the `intercept` if asked. `summary_lm().tidy()` has the coefficients.
+    def tidy(
+        self,
+        conf_int: bool = False,
+        conf_level: float = 0.95,
+        p_adjust: AdjustMethod | None = None,
+        *,
+        intercept: bool = False,
+    ) -> pd.DataFrame:
+        """broom's row for each term, and for the `intercept` if asked. `p_adjust` adds the column adj.p.value.
+
+        Terms have no intervals, so `conf_int` and `conf_level` are refused.
 
         >>> aov("weight ~ group", dataset("PlantGrowth")).tidy()["p.value"].round(4).tolist()
         [0.0159, nan]
         """
-        return self.summary(intercept).tidy()
+        if conf_int or conf_level != 0.95:
+            raise LmpyError("tidy of an aov fit has a row for each term, with no intervals; use confint(), or lm()")
+        return with_adjusted(self.summary(intercept).tidy(), p_adjust)
 
     def glance(self) -> pd.DataFrame:
         """broom's one row for an analysis of variance.

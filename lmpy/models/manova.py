@@ -7,7 +7,7 @@ from typing import Any, Unpack
 import pandas as pd
 
 from lmpy.anova_tables.aov_print import aov_layout
-from lmpy.anova_tables.aov_summary import GLANCE_COLUMNS
+from lmpy.anova_tables.aov_summary import GLANCE_COLUMNS, with_adjusted
 from lmpy.anova_tables.criteria import CRITERIA, ManovaTest
 from lmpy.anova_tables.each_response import AovSummaries
 from lmpy.anova_tables.manova import RANK_TOLERANCE, ManovaSummary, manova_summary
@@ -18,6 +18,7 @@ from lmpy.fitting.arguments import FitArguments, new_request
 from lmpy.fitting.least_squares import fit_model
 from lmpy.fitting.request import Request
 from lmpy.formula.terms import parse_formula
+from lmpy.inference.adjust import AdjustMethod
 from lmpy.inference.responses import Summaries
 from lmpy.models.multivariate import MultivariateModel
 from lmpy.printing.parts import Part
@@ -58,13 +59,15 @@ class MultivariateAovModel(MultivariateModel):
         """
         return self.summary().to_frame()
 
-    def tidy(self, intercept: bool = False) -> pd.DataFrame:  # type: ignore[override]
+    def tidy(self, intercept: bool = False, p_adjust: AdjustMethod | None = None) -> pd.DataFrame:  # type: ignore[override]
         """broom's row for each response and term, and for the `intercept` if asked.
+
+        `p_adjust` names a method, and adds the column adj.p.value, adjusted over the whole table.
 
         >>> aov("cbind(mpg, qsec) ~ wt", dataset("mtcars")).tidy()["term"].tolist()
         ['wt', 'Residuals', 'wt', 'Residuals']
         """
-        return self.summary(intercept).tidy()
+        return with_adjusted(self.summary(intercept).tidy(), p_adjust)
 
     def glance(self) -> pd.DataFrame:
         """broom's row for the analysis of variance of each response.

@@ -122,6 +122,7 @@ def test_a_perfect_fit_warns_when_it_is_summarised(mtcars):
         (lambda d: lm(MODEL, d).summary_aov()["mgp"], "mgp"),
         (lambda d: aov(lm("mpg ~ wt", d), d), "no other arguments"),
         (lambda d: aov(aov("mpg ~ wt + Error(factor(cyl))", d)), "not defined"),
+        (lambda d: aov("mpg ~ wt", d).tidy(conf_int=True), "no intervals"),
         (lambda d: aov(3), "formula is a string"),
         (lambda d: effect_sizes(d), "takes a fit"),
         (lambda d: effect_sizes(aov("mpg ~ wt + Error(factor(cyl))", d), type=2), "type=1"),

@@ -58,6 +58,8 @@ def test_sphericity_is_the_same_however_the_subjects_are_named(measures):
     nested, plain = (aov(f"y ~ g * a + Error({error})", measures).sphericity().to_frame() for error in errors)
     assert nested["W"].lt(1).all()
     pd.testing.assert_frame_equal(nested, plain)
+    in_sites = aov("y ~ g * a + Error(site/seat/a)", measures).sphericity().to_frame()
+    pd.testing.assert_frame_equal(nested, in_sites)
 
 
 def test_two_conditions_are_spherical(measures):
