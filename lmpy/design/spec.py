@@ -83,4 +83,4 @@ class Spec:
     def matrix(self, scope: Scope) -> pd.DataFrame:
         """The design matrix of new data in memory, with NaN for its incomplete rows."""
         rows = self.rows(scope)
-        return pd.DataFrame(rows.frame.on_all_rows(rows.matrix()), scope.data.index, self.design.names, copy=False)
+        return pd.DataFrame(rows.frame.on_all_rows(rows.matrix()), scope.index, self.design.names, copy=False)
