@@ -65,7 +65,11 @@ class AnovaTable(Result):
     _columns: Mapping[str, Numbers]
 
     def to_frame(self) -> pd.DataFrame:
-        """The numbers at full precision, with NaN where the table is blank."""
+        """The numbers at full precision, with NaN where the table is blank.
+
+        >>> lm("mpg ~ wt", dataset("mtcars")).anova().to_frame()["Df"].tolist()
+        [1.0, 30.0]
+        """
         return pd.DataFrame(
             {label: np.array(values, float) for label, values in self._columns.items()}, list(self._rows)
         )
@@ -147,7 +151,11 @@ class HypothesisTest(Result):
         return values[0] if len(values) == 1 else values or None
 
     def to_frame(self) -> pd.DataFrame:
-        """The statistic, degrees of freedom and p-value, as one row."""
+        """The statistic, degrees of freedom and p-value, as one row.
+
+        >>> list(bptest(lm("mpg ~ wt", dataset("mtcars"))).to_frame())
+        ['BP', 'df', 'p-value']
+        """
         return pd.DataFrame([{self.statistic_name: self.statistic, **self._parameters, "p-value": self.p_value}])
 
     def tidy(self) -> pd.DataFrame:

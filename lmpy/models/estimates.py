@@ -50,7 +50,7 @@ class HasEstimates:
         return cases.fitted(self._fit, padded=False)
 
     def coef(self, complete: bool = True) -> pd.Series:
-        """The coefficients; with `complete=False`, without the aliased ones.
+        """The coefficients; without the aliased ones if `complete` is false.
 
         >>> lm("mpg ~ wt", dataset("mtcars")).coef().round(3).to_dict()
         {'(Intercept)': 37.285, 'wt': -5.344}
@@ -66,7 +66,7 @@ class HasEstimates:
         return cases.fitted(self._fit)
 
     def vcov(self, complete: bool = True) -> pd.DataFrame:
-        """The coefficients' covariance matrix; with `complete=False`, without the aliased ones.
+        """The coefficients' covariance matrix; without the aliased ones if `complete` is false.
 
         >>> lm("mpg ~ wt", dataset("mtcars")).vcov().round(4).loc["wt", "wt"].item()
         0.3126
@@ -98,16 +98,17 @@ class HasEstimates:
         """
         return coefficients.confint(estimates_of(self, "confint", vcov, df), parm, level)
 
-    def plot_fit(self, x: str | None = None, by: str | None = None, level: float = 0.95) -> Figure:
+    def plot_fit(self, x: str | None = None, by: str | None = None, level: float = 0.95, *, ax: Target = None) -> Figure:
         """The data and the fitted curve, with its bands, against the column `x`; a curve for each level of `by`.
 
         Other columns are held at their median, or their commonest level. `level` is the bands' confidence.
+        `ax` is your own axes or empty figure to draw on.
 
         >>> figure = lm("mpg ~ wt * factor(cyl)", dataset("mtcars")).plot_fit("wt", by="cyl")
         """
         from lmpy.plots.curves import plot_fit
 
-        return plot_fit(self._fit, x, by, level)
+        return plot_fit(self._fit, x, by, level, ax)
 
     def plot_coefficients(
         self, level: float = 0.95, vcov: Covariance = None, intercept: bool = False, *, ax: Target = None

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from lmpy.errors import LmpyError
@@ -14,6 +15,8 @@ from lmpy.plots.labels import Label, place_labels
 from lmpy.validation import whole_number
 
 _MOST_LABELS = 200
+#: Of more variables than this, the shorter arrows are faint lines without names.
+_MOST_NAMED_VARIABLES = 40
 
 
 def scree_plot(sdev: pd.Series, ax: Target = None) -> Figure:
@@ -35,10 +38,14 @@ def biplot(sdev: pd.Series, rotation: pd.DataFrame, scores: pd.DataFrame, choice
     points(axes, rows[:, 0], rows[:, 1], size=3)
     labels = []
     # As in R, an arrow goes four fifths of the way.
-    for name, (x, y) in zip(rotation.index.tolist(), 0.8 * variables / ratio, strict=True):
+    tips = 0.8 * variables / ratio
+    longest = np.sort(np.argsort(-np.hypot(*tips.T), kind="stable")[:_MOST_NAMED_VARIABLES])
+    for name, (x, y) in zip(rotation.index[longest].tolist(), tips[longest], strict=True):
         axes.plot([0, x], [0, y], color=ACCENT, linewidth=1, gid="shaft")
         axes.annotate("", (x, y), (0, 0), arrowprops={"arrowstyle": "->", "color": ACCENT, "shrinkB": 0})
         labels.append(Label(str(name), x, y, ACCENT, "medium", "variable"))
+    others = [[(0, 0), tip] for tip in np.delete(tips, longest, axis=0)]
+    axes.add_collection(LineCollection(others, colors=ACCENT, linewidths=0.5, alpha=0.25, zorder=0))
     if len(rows) <= _MOST_LABELS:
         labels += [Label(str(name), x, y) for name, (x, y) in zip(scores.index.tolist(), rows, strict=True)]
     axes.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")

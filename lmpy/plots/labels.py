@@ -23,6 +23,9 @@ _CELLS_ACROSS = 80
 _LOOSE = 6
 #: So many labels stand off from their points, each with its line. More stay as near as they can.
 _FEW = 8
+#: No panel has room for more, and the search for it grows with the square. The rest go beside their points as they are.
+_MOST_PLACED = 120
+_MOST_STROKES = 20
 _TIE: dict[str, Any] = {"arrowstyle": "-", "color": "0.45", "linewidth": 0.6, "shrinkA": 0.5, "shrinkB": 2}
 
 _Offset = tuple[float, float]
@@ -52,7 +55,9 @@ def place_labels(panels: Sequence[tuple[Axes, Sequence[Label]]]) -> None:
         if engine := figure.get_layout_engine():
             engine.execute(figure)
     for axes, labels in panels:
-        for label, (middle, edge) in zip(labels, _offsets(axes, labels, len(labels) > _FEW), strict=True):
+        offsets = _offsets(axes, labels[:_MOST_PLACED], len(labels) > _FEW)
+        offsets += [((0, _LOOSE), (0, 0))] * (len(labels) - len(offsets))
+        for label, (middle, edge) in zip(labels, offsets, strict=True):
             at: dict[str, Any] = {"xy": (label.x, label.y), "textcoords": "offset points", "in_layout": False}
             style: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": label.size, "color": label.colour}
             axes.annotate(label.text, xytext=middle, gid=label.kind, **at, **style, **PLAIN)
@@ -78,7 +83,8 @@ def _offsets(axes: Axes, labels: Sequence[Label], crowded: bool) -> list[tuple[_
     sheet.set_axis_off()
     to_sheet = (axes.transData + axes.transAxes.inverted() + Affine2D().scale(width, height)).transform
     anchors, taken = to_sheet([(label.x, label.y) for label in labels]), to_sheet(_taken(axes))
-    strokes = [to_sheet(line.get_xydata()) for line in axes.lines if line.get_gid() in ("smooth", "fit", "shaft")]
+    lines = [line for line in axes.lines if line.get_gid() in ("smooth", "fit", "shaft")]
+    strokes = [to_sheet(line.get_xydata()) for line in lines[:_MOST_STROKES]]
     middles, ties, _, _ = allocate(
         sheet,
         *anchors.T,

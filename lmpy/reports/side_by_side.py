@@ -23,8 +23,6 @@ from lmpy.reports.broom import glance
 from lmpy.reports.paper import Coefficient, ModelColumn, RegressionTable
 from lmpy.validation import one_of, probability, whole_number
 
-__all__ = ["RegressionTable", "regression_table"]
-
 Statistic = Literal[
     "nobs", "r.squared", "adj.r.squared", "F", "sigma", "logLik", "AIC", "BIC", "deviance", "df.residual"
 ]
