@@ -88,9 +88,10 @@ class Block:
     def times(self, coefficients: Array) -> Array:
         """The design times a vector."""
         plain = coefficients[self.plain_columns] if self.varying else coefficients
-        result: Array = plain @ self.products[self.varying :]
+        # einsum, because numpy's BLAS threads would wait on the cores that scipy's need next.
+        result: Array = np.einsum("j,ji->i", plain, self.products[self.varying :])
         for product in range(self.varying):
-            slopes = self.coding @ np.where(self.source == product, coefficients, 0)
+            slopes = np.einsum("cj,j->c", self.coding, np.where(self.source == product, coefficients, 0))
             result += self.spread(slopes) * self.data[product]
         return result
 
