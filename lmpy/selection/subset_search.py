@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from lmpy.arrays import Array, ieee
@@ -13,7 +11,7 @@ from lmpy.selection.progress import progress
 from lmpy.selection.subset_tree import Families, Leaders
 
 #: Work is counted in the entries of the families' columns. A core gets through about this many in a second.
-_SECOND = 1e8
+_SECOND = 5e7
 _MOST_WORK = 3600 * _SECOND
 _BATCH_ENTRIES = 1 << 17
 _MOST_COLUMNS_SEEDED_BACKWARD = 100
@@ -58,48 +56,56 @@ def _backward(family: Families, rank: int, leaders: Leaders) -> None:
 
 
 def _exhaustive(root: Families, leaders: Leaders, tol: float) -> None:
-    waiting, done, expected = [_copy(root)], 0.0, None
+    """Families wait by their number of free columns. Full batches go first, and deepest first, to bound memory."""
+    waiting, done, expected = {root.free.size: [root]}, 0.0, None
     with progress("regsubsets") as report:
         while waiting:
-            families = waiting.pop()
+            full = [free for free, parts in waiting.items() if sum(each.columns.size for each in parts) >= _BATCH_ENTRIES]
+            families = Families.joined(waiting.pop(free := min(full) if full else max(waiting)))
+            if (later := len(families.floor) - 1 - _BATCH_ENTRIES // families.columns[0].size) > 0:
+                waiting[free], families = [families.some(np.arange(later))], families.some(slice(later, None))
             done += _work(families)
-            waiting += _batches(_branches(families, leaders, tol))
-            if expected is None and done > _SECOND / 5:
-                expected = _expected_work(root, leaders, tol)
+            if len((branches := _branches(families, leaders, tol)).floor):
+                waiting.setdefault(free - 1, []).append(branches)
+            if done > (_SECOND / 5 if expected is None else expected):
+                expected = max(1.2 * done, _expected_work(root, leaders, tol))
             if expected is not None:
                 report(done / expected)
 
 
-def _copy(families: Families) -> Families:
-    return families.some(np.arange(len(families.floor)))
-
-
 def _work(families: Families) -> float:
-    return float(families.columns.size + 150 * len(families.floor))
+    return float(families.weight.sum() * (families.columns[0].size + 150))
 
 
-def _batches(families: Families) -> Iterator[Families]:
-    step = max(1, _BATCH_ENTRIES // (families.columns.shape[1] * families.columns.shape[2]))
-    return (families.some(slice(start, start + step)) for start in range(0, len(families.floor), step))
-
-
-def _expected_work(root: Families, leaders: Leaders, tol: float) -> float:
+def _expected_work(families: Families, leaders: Leaders, tol: float) -> float:
     """Knuth's (1975) estimate of the tree: follow a random few of each level's families, which stand for them all."""
-    families, weight, work, random = _copy(root), 1.0, 0.0, np.random.default_rng(0)
-    most = max(4, 4 * _BATCH_ENTRIES // root.columns.size)
-    while count := len(families.floor):
-        if (work := work + weight * _work(families)) > _MOST_WORK:
+    work, random = 0.0, np.random.default_rng(0)
+    most = 4 * _BATCH_ENTRIES // families.columns.size
+    while len(families.floor):
+        if (work := work + _work(families)) > _MOST_WORK:
             raise LmpyError(
-                f"an exhaustive search of {root.free.size} columns for subsets of up to {leaders.most} would take "
-                'more than an hour; lower `nvmax`, or use method="forward" or "backward"'
+                f"an exhaustive search of {families.chosen.shape[1]} columns for subsets of up to {leaders.most} would "
+                'take more than an hour; lower `nvmax`, or use method="forward" or "backward"'
             )
-        if count > most:
-            # Evenly spread in order of size, on which the work below a family mostly hangs.
-            order = np.lexsort((families.floor, families.chosen.sum(axis=1)))
-            families = families.some(order[((np.arange(most) + random.random()) * count / most).astype(int)])
-            weight *= count / most
-        families = _branches(families, leaders, tol)
+        families = _branches(_sample(families, most, random), leaders, tol)
     return work
+
+
+def _sample(families: Families, most: int, random: np.random.Generator) -> Families:
+    """Some of each size, because the few families that have chosen little hold most of the work."""
+    sizes, picks, weights = families.chosen.sum(axis=1), [], []
+    distinct = np.unique(sizes)
+    count = max(1, most // len(distinct))
+    for size in distinct:
+        members = np.flatnonzero(sizes == size)
+        own = families.weight[members]
+        if len(members) > count:
+            members = members[order := families.floor[members].argsort()]
+            marks = (np.arange(count) + random.random()) * own.sum() / count
+            members, own = members[own[order].cumsum()[:-1].searchsorted(marks)], np.full(count, own.sum() / count)
+        picks.append(members)
+        weights.append(own)
+    return families.some(np.concatenate(picks))._replace(weight=np.concatenate(weights))
 
 
 def _branches(families: Families, leaders: Leaders, tol: float) -> Families:
@@ -109,10 +115,15 @@ def _branches(families: Families, leaders: Leaders, tol: float) -> Families:
     free = families.free.shape[1]
     if free < 2:
         return families.some(slice(0))
-    # To drop d columns costs at least as much as to drop the dearest of them alone. These are for d = 0, 1, ...
-    bounds = np.column_stack([np.zeros(len(costs)), np.sort(costs)[:, : free - 2]]) + families.floor[:, None]
     to_beat = leaders.to_beat[families.chosen.sum(axis=1)[:, None] + np.arange(free, 1, -1)]
-    hopeful = bounds < to_beat
+    room = to_beat - families.floor[:, None]
+    # To drop d columns costs at least as much as to drop the dearest of them alone. These are for d = 0, 1, ...
+    cheapest = np.column_stack([np.zeros(len(costs)), np.sort(costs)[:, : free - 2]])
+    hopeful = cheapest < room
+    # It also costs at least their sum, over the largest eigenvalue of their duals' correlations.
+    overlap_needed = np.where(hopeful, cheapest.cumsum(axis=1) / room, np.nan)
+    if len(worth := np.flatnonzero(np.fmax.reduce(overlap_needed, axis=1) > 1.2)):
+        hopeful[worth] &= overlap_needed[worth] < _largest_eigenvalues(families.duals[worth, 1:])[:, None]
     alive, places = hopeful[:, :-1].any(axis=1), (costs + 1e-4 * np.maximum(gains, 0)).argmax(axis=1)
     if len(only_pairs := np.flatnonzero(hopeful[:, -1] & ~alive)):
         least, places[only_pairs] = _best_pairs(families.columns[only_pairs], gains[only_pairs] >= 0)
@@ -121,7 +132,7 @@ def _branches(families: Families, leaders: Leaders, tol: float) -> Families:
     rest, taken = families.some(alive).settled(places[alive])
     without, having = rest.excluding(taken), rest.including(taken)
     having = having if addable.all() else having.some(addable)
-    return Families(*map(np.concatenate, zip(without, having, strict=True)))
+    return Families.joined([without, having])
 
 
 def _best_pairs(lines: Array, addable: Array) -> tuple[Array, Array]:
@@ -138,3 +149,13 @@ def _best_pairs(lines: Array, addable: Array) -> tuple[Array, Array]:
     seconds[:, own, own] = 0
     gains = np.where(addable, along**2 + seconds.max(axis=2), 0)
     return np.maximum(0, rss * (1 - 1e-14) - gains.max(axis=1)), gains.argmax(axis=1)
+
+
+def _largest_eigenvalues(lines: Array) -> Array:
+    """A close upper bound for each set of lines' cosines, from the sum of the eigenvalues' 16th powers."""
+    unit = lines / np.sqrt(np.einsum("fji,fji->fj", lines, lines))[:, :, None]
+    power = unit @ unit.transpose(0, 2, 1)
+    for _ in range(3):
+        power = power @ power
+    bounds: Array = np.einsum("fij,fij->f", power, power) ** (1 / 16)
+    return bounds

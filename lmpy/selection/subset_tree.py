@@ -7,6 +7,7 @@ cross products. The idea of carrying both is Furnival and Wilson's (1974).
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -33,6 +34,8 @@ class Families(NamedTuple):
     duals: Array
     #: The residual sum of squares with all the free columns, which no subset in the family can beat.
     floor: Array
+    #: How many families each stands for, in a sample of them.
+    weight: Array
 
     @staticmethod
     def of(solution: Solution, lengths: Array) -> Families:
@@ -45,7 +48,12 @@ class Families(NamedTuple):
         lines[0] /= norm(lines[0]) or 1
         nudged = lines[1:, :-1].T + np.diag(np.where(np.arange(width) < rank, 0, _NUDGE))
         duals = np.vstack([lines[0, :-1], lapack.dtrtri(nudged)[0]])
-        return Families(np.zeros((1, width), bool), order[None], lines[None], duals[None], lines[:1, -1] ** 2)
+        chosen = np.zeros((1, width), bool)
+        return Families(chosen, order[None], lines[None], duals[None], lines[:1, -1] ** 2, np.ones(1))
+
+    @staticmethod
+    def joined(parts: Sequence[Families]) -> Families:
+        return parts[0] if len(parts) == 1 else Families(*map(np.concatenate, zip(*parts, strict=True)))
 
     def some(self, which: Array | slice) -> Families:
         return Families(*(each[which] for each in self))
