@@ -11,6 +11,7 @@ from lmpy.diagnostics.collinearity import generalised_vif
 from lmpy.diagnostics.curvature import curved_term
 from lmpy.diagnostics.findings import Check, Finding, Subject
 from lmpy.diagnostics.influence import Influence
+from lmpy.diagnostics.outliers import influential_rows
 from lmpy.diagnostics.residual_tests import SHAPIRO_MOST_ROWS, Whitened, bgtest, bptest, resettest, shapiro_test
 from lmpy.errors import LmpyError, listing
 from lmpy.fitting.kinds import Trait
@@ -87,17 +88,10 @@ def collinearity(subject: Subject) -> Finding:
 
 
 def _influence(subject: Subject) -> Finding:
-    white = Whitened.of(subject.model, "diagnose")
-    fit, influence = white.fit, Influence(white.fit, white.cases)
-    if fit.df_residual < 2 or fit.rank == 0:
-        raise LmpyError("too few residual degrees of freedom")
-    distances, outlying = np.nan_to_num(influence.cooks_distance), np.nan_to_num(np.abs(influence.studentized))
-    p_value = min(1.0, 2 * fit.n * float(special.stdtr(fit.df_residual - 1, -outlying.max())))
-    far, worst = (influence.cases.frame.row_label(int(each.argmax())) for each in (distances, outlying))
-    detail = f"Row {far} has the largest Cook's distance, and row {worst} the largest studentized residual."
+    white, remedy = Whitened.of(subject.model, "diagnose"), f"{subject.name}.influence_measures()"
+    found = influential_rows(Influence(white.fit, white.cases), white.fit.df_residual - 1, remedy)
     # rlm resists outlying responses, but not rows of high leverage.
-    remedy = (_rlm(subject) if p_value < subject.alpha else None) or f"{subject.name}.influence_measures()"
-    return Finding("largest Cook's D", float(distances.max()), p_value, remedy, bool(distances.max() > 1), detail)
+    return found._replace(remedy=_rlm(subject) or remedy) if found.p_value < subject.alpha else found
 
 
 LINEAR_CHECKS = [

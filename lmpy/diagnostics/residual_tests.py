@@ -55,6 +55,18 @@ class Whitened:
         scaled: Array = self.counted(self.cases.weighted_residuals) / self.fit.residual_norm
         return scaled
 
+    @property
+    def departure(self) -> str | None:
+        """Why lmtest's tests differ from these on this fit, if they do."""
+        fit, selection = self.fit, self.fit.request.selection
+        if selection.weights is not None:
+            return "on a weighted fit lmpy tests the weighted residuals, which lmtest does not"
+        if fit.terms.offsets or selection.offset is not None or fit.rank < len(fit.design.names):
+            return (
+                "lmpy tests the fit's own residuals on its rank, where lmtest ignores offsets or counts aliased columns"
+            )
+        return None
+
     def counted(self, values: Array) -> Array:
         return values if self.fit.n == len(values) else values[self.cases.counted]
 
@@ -101,9 +113,19 @@ def _name(fit: FittedModel) -> str:
     return CallerName(name_of(fit, "fit"))
 
 
-def _f_test(method: str, name: str, statistic: str, share: float, added: int, left: int) -> HypothesisTest:
+def _f_test(
+    white: Whitened, method: str, name: str, statistic: str, share: float, added: int, left: int
+) -> HypothesisTest:
     f = float(share / added / (np.float64(max(0, 1 - share)) / left))
-    return HypothesisTest(method, name, statistic, f, {"df1": added, "df2": left}, float(special.fdtrc(added, left, f)))
+    return HypothesisTest(
+        method,
+        name,
+        statistic,
+        f,
+        {"df1": added, "df2": left},
+        float(special.fdtrc(added, left, f)),
+        _departure=white.departure,
+    )
 
 
 @ieee
@@ -139,7 +161,10 @@ def bptest(
     explained = norm(solution.effects[:, 0]) ** 2
     statistic = float(explained * len(excess) / (excess @ excess) if studentize else explained / 2)
     method = "studentized Breusch-Pagan test" if studentize else "Breusch-Pagan test"
-    return HypothesisTest(method, _name(fit), "BP", statistic, {"df": df}, float(special.chdtrc(df, statistic)))
+    departure, p_value = white.departure, float(special.chdtrc(df, statistic))
+    if not (departure or white.fit.terms.intercept or varformula):
+        departure = "without an intercept in the model, lmpy adds one to the variance regression"
+    return HypothesisTest(method, _name(fit), "BP", statistic, {"df": df}, p_value, _departure=departure)
 
 
 @ieee
@@ -157,9 +182,11 @@ def bgtest(fit: FittedModel, order: int = 1, *, type: Literal["Chisq", "F"] = "C
     share, df, left = white.gain_from([white.unweighted(padded[lags - k : -k]) for k in range(1, lags + 1)])
     method = f"Breusch-Godfrey test for serial correlation of order up to {lags}"
     if one_of("type", type, ("Chisq", "F")) == "F":
-        return _f_test(method, name, "LM test", share, df, left)
+        return _f_test(white, method, name, "LM test", share, df, left)
     statistic = white.fit.n * share
-    return HypothesisTest(method, name, "LM test", statistic, {"df": df}, float(special.chdtrc(df, statistic)))
+    return HypothesisTest(
+        method, name, "LM test", statistic, {"df": df}, float(special.chdtrc(df, statistic)), _departure=white.departure
+    )
 
 
 @ieee
@@ -186,7 +213,7 @@ def resettest(
     # lmtest centres the fitted values. For consecutive powers it only keeps them from looking aliased.
     centres = design.terms.intercept and (of_fitted or powers == list(range(2, len(powers) + 2)))
     gain = white.gain_from(powers_of(bases, powers, centres))
-    return _f_test("RESET test", _name(fit), "RESET", *gain)
+    return _f_test(white, "RESET test", _name(fit), "RESET", *gain)
 
 
 def powers_of(columns: Array, powers: Sequence[int], centres: bool) -> list[Array]:
@@ -220,7 +247,9 @@ def dwtest(
     p_value = {"greater": below, "less": above, "two.sided": 2 * min(below, above)}[alternative]
     relation = {"greater": "greater than", "less": "less than", "two.sided": "not"}[alternative]
     claim = f"true autocorrelation is {relation} 0"
-    return HypothesisTest("Durbin-Watson test", _name(fit), "DW", statistic, {}, p_value, claim)
+    return HypothesisTest(
+        "Durbin-Watson test", _name(fit), "DW", statistic, {}, p_value, claim, _departure=white.departure
+    )
 
 
 def shapiro_test(x: Any) -> HypothesisTest:

@@ -7,6 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from lmpy.arrays import Array
 from lmpy.data.scope import reserved_name
 from lmpy.design.spec import names_used
 from lmpy.expressions.evaluate import Evaluator
@@ -16,7 +17,7 @@ from lmpy.fitting.kinds import FittedModel, kind_of, unwrap
 from lmpy.fitting.request import Request
 from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import Formula, expand, parse_formula
-from lmpy.formula.tree import Name, Node, Parens, call, joined
+from lmpy.formula.tree import Name, Node, Number, Parens, call, joined
 
 
 def on_same_rows(fit: Fit, formula: Formula) -> Request:
@@ -35,13 +36,22 @@ def on_same_rows(fit: Fit, formula: Formula) -> Request:
     elif Evaluator(request.scope).value(old).kind == "logical":
         subset = joined("&", [Parens(old), complete])
     else:
-        used = np.asarray(fit.cases("a smaller model").frame.used)
-        request = replace(request, scope=request.scope.with_values({reserved_name("subset"): used + 1}))
-        subset = Name(reserved_name("subset"))
+        request = with_rows(request, np.asarray(fit.cases("a smaller model").frame.used))
+        subset = request.selection.subset or complete
     # An array has no name that R code could show.
     is_code = reserved_name("subset") not in names_used([subset])
     shown = {**shown, "subset": subset if is_code else Name("complete_rows")}
     return replace(request, selection=replace(request.selection, subset=subset), shown=shown)
+
+
+def with_rows(request: Request, positions: Array) -> Request:
+    """The request with these rows of its data as its subset."""
+    scope, subset = request.scope, cast(Node, Name(reserved_name("subset")))
+    if (positions[1:] > positions[:-1]).all():
+        scope = scope.with_values({reserved_name("subset"): np.bincount(positions, minlength=scope.size) > 0})
+    else:
+        subset = call("c", *(Number(row + 1) for row in positions.tolist()))
+    return replace(request, scope=scope, selection=replace(request.selection, subset=subset))
 
 
 def request_for(function: str, formula: str | FittedModel, **arguments: Any) -> Request:

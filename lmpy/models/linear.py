@@ -12,6 +12,7 @@ from lmpy.anova_tables.compare import SumsType
 from lmpy.anova_tables.wald import wald_anova
 from lmpy.fitting.kinds import LINEAR, FittedModel
 from lmpy.inference import cases, likelihood
+from lmpy.inference.adjust import AdjustMethod
 from lmpy.inference.coefficients import Covariance
 from lmpy.inference.display import call_and_coefficients
 from lmpy.inference.predict import Interval, predict
@@ -149,7 +150,9 @@ class LinearModel(Model, HasDesign, HasEstimates, HasInfluence, HasSelection, Re
         """
         return likelihood.extract_aic(self._fit, scale, k)
 
-    def tidy(self, conf_int: bool = False, conf_level: float = 0.95, p_adjust: str | None = None) -> pd.DataFrame:
+    def tidy(
+        self, conf_int: bool = False, conf_level: float = 0.95, p_adjust: AdjustMethod | None = None
+    ) -> pd.DataFrame:
         """broom's row for each coefficient. `p_adjust` names a method, and adds the column adj.p.value.
 
         `conf_int` adds intervals at `conf_level`.

@@ -12,7 +12,7 @@ import pandas as pd
 
 from lmpy.arrays import Array, ieee
 from lmpy.data.binding import with_data
-from lmpy.data.scope import Scope, reserved_name
+from lmpy.data.scope import Scope
 from lmpy.design.coding import Design
 from lmpy.design.rows import Rows
 from lmpy.design.spec import names_used
@@ -22,9 +22,10 @@ from lmpy.expressions.learned import ColumnNames, Learned, Levels
 from lmpy.fitting.cases import Cases
 from lmpy.fitting.estimates import Estimates
 from lmpy.fitting.fit import Fit
+from lmpy.fitting.submodels import with_rows
 from lmpy.fitting.weights import fit_weighted
 from lmpy.formula.deparse import deparse
-from lmpy.formula.tree import Name, Node, walk
+from lmpy.formula.tree import Node, walk
 from lmpy.inference.leverage import leverages, orthonormal_rows
 from lmpy.inference.paths import path_predictions
 from lmpy.linalg.solve import solve
@@ -108,7 +109,7 @@ def _by_refits(fit: Fit, cases: Cases, folds: Folds, path: Path | None, rescales
         fit.spec.learned if fit.variance_model is None else fit.spec.learned.joined(fit.variance_model.spec.learned)
     )
     given = {**(fit.variance_model or fit).request.scope.env, **fit.request.scope.env}
-    scope = replace(fit.request.scope, env={k: v for k, v in given.items() if k != reserved_name("subset")})
+    scope = replace(fit.request.scope, env=given)
     response, per_row = fit.terms.variables[0], [*learned.columns, *learned.frames]
     with progress("cross_validate") as report:
         for fold, members in enumerate(folds.members):
@@ -132,18 +133,16 @@ def _by_refits(fit: Fit, cases: Cases, folds: Folds, path: Path | None, rescales
 
 def _trained(fit: Fit, scope: Scope, per_row: Collection[str], folds: Folds, fold: int) -> Fit:
     """The model fitted to data that lacks the fold's rows."""
-    stays, selection = folds.everywhere != fold, fit.request.selection
-    scope = scope.take(np.flatnonzero(stays), per_row)
-    if selection.subset is not None:
+    stays = folds.everywhere != fold
+    request = replace(fit.request, scope=scope.take(np.flatnonzero(stays), per_row))
+    if request.selection.subset is not None:
         # Evaluated again, a subset such as 1:20 would mean other rows.
         used = folds.in_data(np.flatnonzero(folds.codes != fold))
-        scope = scope.with_values({reserved_name("subset"): stays.cumsum()[used]})
-        selection = replace(selection, subset=Name(reserved_name("subset")))
-    request = replace(fit.request, scope=scope, selection=selection)
+        request = with_rows(request, np.sort(stays.cumsum()[used] - 1))
     if fit.variance_model is None:
         return fit.refit(request)
     # The fit's own weights were estimated with the held-out rows.
-    unweighted = fit.refit(replace(request, selection=replace(selection, weights=None)))
+    unweighted = fit.refit(replace(request, selection=replace(request.selection, weights=None)))
     return fit_weighted(unweighted, f"~ {deparse(fit.variance_model.terms.formula.right)}")
 
 

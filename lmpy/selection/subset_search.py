@@ -60,7 +60,9 @@ def _exhaustive(root: Families, leaders: Leaders, tol: float) -> None:
     waiting, done, expected = {root.free.size: [root]}, 0.0, None
     with progress("regsubsets") as report:
         while waiting:
-            full = [free for free, parts in waiting.items() if sum(each.columns.size for each in parts) >= _BATCH_ENTRIES]
+            full = [
+                free for free, parts in waiting.items() if sum(each.columns.size for each in parts) >= _BATCH_ENTRIES
+            ]
             families = Families.joined(waiting.pop(free := min(full) if full else max(waiting)))
             if (later := len(families.floor) - 1 - _BATCH_ENTRIES // families.columns[0].size) > 0:
                 waiting[free], families = [families.some(np.arange(later))], families.some(slice(later, None))

@@ -1,0 +1,95 @@
+"""Held-out rows teach a model nothing, however its data was given."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from lmpy import LmpyError, aov, cross_validate, dataset, fwls, glm, lm, lm_ridge, pcr, regsubsets, rlm
+
+FOLDS = np.arange(32) % 4
+MAKERS = {
+    "lm": lambda data: lm("mpg ~ wt + hp", data),
+    "fwls": lambda data: fwls("mpg ~ wt + hp", data),
+    "fwls after step": lambda data: fwls("mpg ~ wt + hp", data, variance="~ qsec").step(trace=False),
+    "glm": lambda data: glm("mpg ~ ns(wt, 2)", data, family="Gamma"),
+    "rlm": lambda data: rlm("mpg ~ wt + hp", data, maxit=99),
+    "pcr": lambda data: pcr("mpg ~ wt + hp + disp", data, ncomp=1, scale=True),
+    "ridge": lambda data: lm_ridge("mpg ~ wt + hp + disp", data, lambdas=[1, 9]),
+    "subsets": lambda data: regsubsets("mpg ~ wt + hp + disp", data),
+    "rank": lambda data: lm("mpg ~ wt + hp", data, weights="rank(disp)"),
+    "function": lambda data: lm("mpg ~ wt", data, weights="f(disp)", env={"f": lambda x: np.exp(x / x.max())}),
+}
+
+
+@pytest.mark.parametrize("name", MAKERS)
+def test_a_held_out_row_does_not_move_its_own_fold(mtcars, name):
+    changed = mtcars.copy()
+    changed.loc["Mazda RX4", ["mpg", "wt", "disp"]] = [23, 2.9, 900]
+    before, after = (cross_validate(MAKERS[name](data), FOLDS).predictions.to_numpy() for data in (mtcars, changed))
+    np.testing.assert_allclose(after[FOLDS == 0][1:], before[FOLDS == 0][1:], rtol=1e-9)
+    assert not np.allclose(after[FOLDS == 1], before[FOLDS == 1])
+
+
+def test_arrays_are_cut_with_the_rows(mtcars):
+    mpg, wt, hp = mtcars["mpg"].to_numpy(), mtcars["wt"], mtcars["hp"].tolist()
+    expected = cross_validate(
+        lm("mpg ~ ns(wt, 2) + hp", mtcars, weights="qsec", offset="drat", subset="carb < 6"), FOLDS
+    )
+    arrays = {"weights": mtcars["qsec"], "offset": mtcars["drat"].to_numpy(), "subset": mtcars["carb"] < 6}
+    env = {"mpg": mpg, "wt": wt, "hp": hp}
+    for fit in (
+        lm("mpg ~ ns(wt, 2) + hp", mtcars, **arrays),
+        lm("mpg ~ ns(wt, 2) + hp", **arrays),
+        lm("mpg ~ ns(wt, 2) + hp", mtcars[["cyl"]], env=env, **arrays),
+        lm("mtcars$mpg ~ ns(mtcars$wt, 2) + hp", **arrays),
+    ):
+        np.testing.assert_allclose(cross_validate(fit, FOLDS).predictions, expected.predictions)
+
+
+@pytest.mark.parametrize("folds", [5, "loo", "~ Month"])
+def test_the_quick_ways_agree_with_refitting(folds):
+    air, arguments = dataset("airquality"), {"weights": "Day %% 7", "subset": "c(1:120, 1:3)", "na_action": "exclude"}
+    quick, slow = (cross_validate(lm(f"Ozone ~ Wind + {x}", air, **arguments), folds) for x in ("Temp", "scale(Temp)"))
+    pd.testing.assert_series_equal(quick.predictions, slow.predictions)
+    assert quick.mse == pytest.approx(slow.mse)
+    assert quick.folds.groupby(level=0).nunique().max() == 1
+
+
+def test_random_folds_are_even_and_seeded(mtcars):
+    fit = lm("mpg ~ wt", mtcars)
+    first = cross_validate(fit)
+    assert set(first.folds.value_counts()) == {3, 4}
+    assert first.mse == cross_validate(fit).mse == cross_validate(fit, first.folds[::-1]).mse
+    assert first.mse != cross_validate(fit, seed=1).mse
+
+
+def test_a_learned_response_is_on_each_folds_own_scale(mtcars):
+    plain, centred = (cross_validate(lm(f"{y} ~ wt", mtcars), FOLDS) for y in ("mpg", "I(mpg - mean(mpg))"))
+    assert centred.mse == pytest.approx(plain.mse)
+
+
+@pytest.mark.parametrize(
+    ("formula", "folds", "words"),
+    [
+        ("mpg ~ factor(gear)", "~ gear", "has new level 3 in fold 3"),
+        ("mpg ~ ns(wt, 2) + factor(gear)", "~ gear", "has new level 3 in fold 3"),
+        ("mpg ~ factor(cyl) * factor(gear)", "loo", r"row 'Toyota Corona' \(factor\(cyl\) = 4"),
+        ("mpg ~ wt + as.numeric(carb == 8)", 4, "held out, the other rows do not determine .* 'Maserati Bora'"),
+        ("mpg ~ wt", 1, "'folds' must be"),
+        ("mpg ~ wt", 33, "'folds' must be"),
+        ("mpg ~ wt", [1, 2], "lengths differ"),
+        ("mpg ~ wt", [1] * 32, "at least 2 folds"),
+        ("mpg ~ wt", [1, None] * 16, "is NA in row"),
+        ("mpg ~ wt", "~ cyl + am", "one label for each row"),
+        ("cbind(mpg, hp) ~ wt", 4, "several responses"),
+    ],
+)
+def test_refusals(mtcars, formula, folds, words):
+    with pytest.raises(LmpyError, match=words):
+        cross_validate(aov(formula, mtcars), folds)
+
+
+def test_too_many_refits_are_refused():
+    x = np.linspace(0, 1, 40_000)
+    with pytest.raises(LmpyError, match="use fewer `folds`"):
+        cross_validate(lm("y ~ scale(x)", {"x": x, "y": np.sin(x)}), "loo")
