@@ -98,7 +98,9 @@ class HasEstimates:
         """
         return coefficients.confint(estimates_of(self, "confint", vcov, df), parm, level)
 
-    def plot_fit(self, x: str | None = None, by: str | None = None, level: float = 0.95, *, ax: Target = None) -> Figure:
+    def plot_fit(
+        self, x: str | None = None, by: str | None = None, level: float = 0.95, *, ax: Target = None
+    ) -> Figure:
         """The data and the fitted curve, with its bands, against the column `x`; a curve for each level of `by`.
 
         Other columns are held at their median, or their commonest level. `level` is the bands' confidence.

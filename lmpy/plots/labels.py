@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import io
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -23,7 +25,7 @@ _CELLS_ACROSS = 80
 _LOOSE = 6
 #: So many labels stand off from their points, each with its line. More stay as near as they can.
 _FEW = 8
-#: No panel has room for more, and the search for it grows with the square. The rest go beside their points as they are.
+#: No panel has room for more, and the search grows with the square. The rest go just above their points.
 _MOST_PLACED = 120
 _MOST_STROKES = 20
 _TIE: dict[str, Any] = {"arrowstyle": "-", "color": "0.45", "linewidth": 0.6, "shrinkA": 0.5, "shrinkB": 2}
@@ -85,26 +87,28 @@ def _offsets(axes: Axes, labels: Sequence[Label], crowded: bool) -> list[tuple[_
     anchors, taken = to_sheet([(label.x, label.y) for label in labels]), to_sheet(_taken(axes))
     lines = [line for line in axes.lines if line.get_gid() in ("smooth", "fit", "shaft")]
     strokes = [to_sheet(line.get_xydata()) for line in lines[:_MOST_STROKES]]
-    middles, ties, _, _ = allocate(
-        sheet,
-        *anchors.T,
-        [label.text for label in labels],
-        x_scatter=taken[:, 0],
-        y_scatter=taken[:, 1],
-        scatter_sizes=np.full(len(taken), 2 * blank.dpi / 72),
-        x_lines=[stroke[:, 0] for stroke in strokes] or None,
-        y_lines=[stroke[:, 1] for stroke in strokes] or None,
-        textsize=[FontProperties(size=label.size).get_size_in_points() for label in labels],
-        margin=0.5 / width,
-        min_distance=min(0.1, (3.5 if crowded else 9) / width),
-        max_distance=0.25,
-        nbr_candidates=1500 if crowded else 250,
-        avoid_label_lines_overlap=not crowded,
-        auto_ha=False,
-        ha="center",
-        va="center",
-        **PLAIN,
-    )
+    # Where no label fits, textalloc prints a remark, and leaves them on their points.
+    with contextlib.redirect_stdout(io.StringIO()):
+        middles, ties, _, _ = allocate(
+            sheet,
+            *anchors.T,
+            [label.text for label in labels],
+            x_scatter=taken[:, 0],
+            y_scatter=taken[:, 1],
+            scatter_sizes=np.full(len(taken), 2 * blank.dpi / 72),
+            x_lines=[stroke[:, 0] for stroke in strokes] or None,
+            y_lines=[stroke[:, 1] for stroke in strokes] or None,
+            textsize=[FontProperties(size=label.size).get_size_in_points() for label in labels],
+            margin=0.5 / width,
+            min_distance=min(0.1, (3.5 if crowded else 9) / width),
+            max_distance=0.25,
+            nbr_candidates=1500 if crowded else 250,
+            avoid_label_lines_overlap=not crowded,
+            auto_ha=False,
+            ha="center",
+            va="center",
+            **PLAIN,
+        )
     return [
         ((middle[0] - x, middle[1] - y), (tie[0][0] - x, tie[1][0] - y) if tie else (0, 0))
         for middle, tie, (x, y) in zip(middles, ties, anchors, strict=True)

@@ -63,6 +63,8 @@ def _main_effects(fit: Fit, names: str | Sequence[str] | None) -> list[int]:
         wanted = [i for i, term in enumerate(terms) if len(term) == 1]
     else:
         wanted = positions_of(names, labels, "term")
+    if not wanted and not interactions:
+        raise LmpyError("plot_terms has no term to draw")
     if not wanted or any(len(terms[i]) > 1 for i in wanted):
         raise LmpyError("plot_terms draws terms of one variable; for an interaction, use plot_fit(x, by=...)")
     if interactions:

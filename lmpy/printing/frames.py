@@ -40,6 +40,8 @@ def data_frame_table(frame: pd.DataFrame, rows: Sequence[str] | None, digits: in
 
 def typed(column: pd.Series) -> pd.Series:
     """The column with the type of its contents, where pandas holds them as plain objects."""
+    if column.dtype.kind == "M" and isinstance(column.dtype, pd.ArrowDtype):
+        return pd.Series(pd.to_datetime(column.tolist()), column.index)  # Arrow's dates have no hours to ask for.
     if column.dtype != object:
         return column
     contents = pd.api.types.infer_dtype(column)

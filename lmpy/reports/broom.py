@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from lmpy.fitting.generalised import GlmFit
 from lmpy.fitting.robust import RlmFit
 from lmpy.formula.tree import names_in
 from lmpy.inference import likelihood
+from lmpy.inference.adjust import AdjustMethod
 from lmpy.inference.adjust import p_adjust as adjust
 from lmpy.inference.cases import model_frame
 from lmpy.inference.coefficients import coefficient_tests, confint
@@ -30,13 +32,17 @@ from lmpy.validation import one_of
 _PREDICTIONS = {"fit": ".fitted", "lwr": ".lower", "upr": ".upper", "se.fit": ".se.fit"}
 
 
-def tidy(fit: Fit, conf_int: bool, conf_level: float, p_adjust: str | None, exponentiate: bool = False) -> pd.DataFrame:
+def tidy(
+    fit: Fit, conf_int: bool, conf_level: float, p_adjust: AdjustMethod | None, exponentiate: bool = False
+) -> pd.DataFrame:
     """With Wald intervals."""
     return coefficient_rows(fit, confint(fit.estimates, level=conf_level) if conf_int else None, p_adjust, exponentiate)
 
 
 @ieee
-def coefficient_rows(fit: Fit, limits: pd.DataFrame | None, p_adjust: str | None, exponentiate: bool) -> pd.DataFrame:
+def coefficient_rows(
+    fit: Fit, limits: pd.DataFrame | None, p_adjust: AdjustMethod | None, exponentiate: bool
+) -> pd.DataFrame:
     names, tests = ("estimate", "std.error", "statistic", "p.value"), coefficient_tests(fit.estimates).values()
     columns = dict(zip(names, map(fit.solution.padded, tests), strict=True))
     if isinstance(fit, RlmFit):
@@ -86,8 +92,10 @@ def augmented(fit: Fit, predicted: Any, data: Any, newdata: pd.DataFrame | None,
         scope, response = fit.spec.scope(newdata), fit.terms.variables[0]
         known = all(scope.column_name(name) for name in names_in(response) if name in fit.spec.learned.columns)
         if known and not isinstance(fit, GlmFit):
-            residuals = Evaluator(scope, fit.spec.learned).value(response).flat.numbers - values[:, 0]
-            values, names = np.column_stack([values, residuals]), [*names, ".resid"]
+            # A response such as rank(y) has no value for a new row, and so no residual.
+            with contextlib.suppress(LmpyError):
+                residuals = Evaluator(scope, fit.spec.learned).value(response).flat.numbers - values[:, 0]
+                values, names = np.column_stack([values, residuals]), [*names, ".resid"]
         return _beside(scope.data, values, names)
     cases, measures = fit.cases("augment"), _measures(fit, pearson)
     own, names = np.column_stack(list(measures.values())), [*names, *measures]

@@ -63,8 +63,12 @@ def object_parts(x: Any, from_one: bool = True) -> list[Part]:
         return _vector(pd.Series(list(x), dtype=object), None)
     if isinstance(x, np.ndarray | Sequence):
         return _array(x)
+    if hasattr(x, "compute"):
+        raise LmpyError("rprint takes what is in memory; pass x.head() or x.compute()")
     if isinstance(x, Mapping) or hasattr(x, "columns"):
         return _data_frame(x if isinstance(x, pd.DataFrame) else as_frame(x), from_one)
+    if hasattr(x, "to_pandas"):
+        return _vector(x.to_pandas(), None)
     raise LmpyError(f"rprint takes a number, text, a list, an array, a Series or a frame, not a {type(x).__name__}")
 
 
@@ -141,6 +145,8 @@ def _array(given: Any) -> list[Part]:
         array = np.asarray(given)
     except ValueError:
         raise LmpyError("rprint takes nested lists only if they are all of one length, as a matrix's rows") from None
+    if np.ma.is_masked(given):
+        array = np.where(given.mask, np.array(None), array)
     if array.ndim < 2:
         return _vector(pd.Series(array.reshape(-1)), None)
     if array.ndim == 2:

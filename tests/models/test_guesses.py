@@ -26,3 +26,11 @@ def test_the_advice_runs(mtcars):
 def test_advice_that_would_fail_is_not_given(mtcars):
     with pytest.raises(LmpyError, match="one response at a time"):
         _ = lm("cbind(mpg, hp) ~ wt", mtcars).rsquared
+
+
+def test_guesses_at_the_package_and_at_lm(mtcars):
+    for name, call in (("TukeyHSD", r"tukey_hsd\(fit\)"), ("summary", r"fit\.summary\(\)")):
+        with pytest.raises(LmpyError, match=call):
+            getattr(lmpy, name)
+    with pytest.raises(LmpyError, match=r"use glm\("):
+        lm("am ~ wt", mtcars, family="binomial")

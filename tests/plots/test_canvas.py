@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib import pyplot
 
@@ -88,3 +89,11 @@ def test_a_glms_added_variable_slope_is_its_coefficient(mtcars):
     fit = glm("carb ~ wt + hp", mtcars, family="poisson")
     x, y = fit.plot_added("hp", id_n=0).axes[0].lines[0].get_data()
     assert x @ y / (x @ x) == pytest.approx(fit.coef()["hp"], rel=1e-4)
+
+
+def test_a_biplot_of_many_variables_names_the_longest_arrows():
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(10, 300)))
+    data[7] *= 20
+    (axes,) = prcomp(data).biplot().axes
+    names = [text.get_text() for text in axes.texts if text.get_gid() == "variable"]
+    assert "7" in names and len(names) + len(axes.collections[0].get_segments()) == 300 and len(names) == 40

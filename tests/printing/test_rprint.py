@@ -1,6 +1,9 @@
 """R's bytes are in fixtures/cases/reports.toml; here is what R has no twin for."""
 
+import datetime
+
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
@@ -26,3 +29,16 @@ def test_a_long_vector_is_cut_where_r_cuts_it(capsys):
 def test_other_objects_are_refused(given):
     with pytest.raises(LmpyError, match="rprint takes"):
         rprint(given)
+
+
+@pytest.mark.parametrize(
+    ("given", "text"),
+    [
+        (pl.Series([1.5, None]), "[1] 1.5  NA\n"),
+        (np.ma.array([1.5, 2], mask=[False, True]), "[1] 1.5  NA\n"),
+        (pd.array([datetime.date(2020, 1, 2)], "date32[pyarrow]"), '[1] "2020-01-02"\n'),
+    ],
+)
+def test_other_libraries_columns(capsys, given, text):
+    rprint(given)
+    assert capsys.readouterr().out == text
