@@ -6,7 +6,7 @@ from typing import Any, Literal, TypedDict, Unpack
 
 from lmpy.anova_tables.compare import SumsType
 from lmpy.errors import LmpyError, suggestion
-from lmpy.fitting.kinds import GENERALISED, FittedModel, Trait, unwrap
+from lmpy.fitting.kinds import GENERALISED, FittedModel, kind_of
 from lmpy.inference.coefficients import Covariance
 from lmpy.inference.results import AnovaTable
 
@@ -38,7 +38,8 @@ def anova(*fits: FittedModel, **options: Unpack[AnovaOptions]) -> AnovaTable:
     for name in options.keys() - AnovaOptions.__optional_keys__:
         raise LmpyError(f"unused argument '{name}'{suggestion(name, AnovaOptions.__optional_keys__)}")
     for fit in fits:
-        unwrap(fit, "anova", Trait(0))
+        if kind_of(fit) is None:
+            raise LmpyError(f"anova takes fits, such as those from lm() or glm(), not a {type(fit).__name__}")
     if "dispersion" in options and fits[0]._kind is not GENERALISED:
         raise LmpyError("anova takes a `dispersion` for a glm only")
     first: Any = fits[0]
