@@ -67,6 +67,10 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--check", metavar="R_OUTPUT", type=Path, help="compare with R's output: exit 0 on a match, 1 if not"
     )
+    parser.add_argument("--command", metavar="CODE", help='the R command whose output to check, such as "summary(fit)"')
+    parser.add_argument(
+        "--occurrence", metavar="N", type=int, help="which run of that command: from 1, or -1 for the last"
+    )
     parser.add_argument("--version", action="version", version=f"lmpy {__version__}")
     files = parser.add_argument_group("data files: text, .rds, .RData, .xlsx, .dta, .sav or Parquet")
     files.add_argument("--name", help="the sheet, or the object of an .RData file")
@@ -87,6 +91,8 @@ def _separator(text: str) -> str:
 
 
 def _run(given: argparse.Namespace) -> int:
+    if given.check is None and (given.command is not None or given.occurrence is not None):
+        raise LmpyError("--command and --occurrence pick from R's output: give its file with --check")
     stem = "data" if given.data == "-" else Path(given.data.removesuffix(".gz")).stem or "data"
     name = given.data if given.data in catalogue() else quoted_name(given.name or stem)
     model = lm if given.family is None else partial(glm, family=given.family)
@@ -99,7 +105,7 @@ def _run(given: argparse.Namespace) -> int:
         print(text, flush=True)
         return 0
     try:
-        assert_matches_r(result, given.check)
+        assert_matches_r(result, given.check, command=given.command, occurrence=given.occurrence)
     except AssertionError as difference:
         print(difference)
         return 1

@@ -71,6 +71,20 @@ def test_check_exit_codes(run, tmp_path):
         assert (code, text[:6]) == (2, "lmpy: ")
 
 
+def test_one_command_of_a_log(run, tmp_path):
+    other = BY_ID["summary-mtcars-45"]["prints"]
+    (log := tmp_path / "r.Rout").write_text(f"> summary(fit)\n{other}> 1\n[1] 1\n> summary(fit)\n{SUMMARY}", "utf-8")
+    arguments = ("mpg ~ wt + hp", "mtcars", "--check", log, "--command", "summary(fit)", "--occurrence")
+    assert [run(*arguments, occurrence)[0] for occurrence in (1, 2, 3)] == [1, 0, 2]
+    assert run("mpg ~ wt + hp", "mtcars", "--command", "summary(fit)")[0] == 2
+
+
+def test_a_family(run):
+    code, text = run("am ~ wt", "mtcars", "--family", "binomial")
+    assert code == 0 and "wt            -4.024      1.436  -2.801  0.00509 **" in text
+    assert run("am ~ wt", "mtcars", "--family", "binomal")[0] == 2
+
+
 def test_none_and_null_are_levels(read):
     code, text = read(CLEAN)
     assert code == 0 and "gNone" in text and "gnull" in text and "(1 observation deleted" in text

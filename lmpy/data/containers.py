@@ -14,6 +14,7 @@ from lmpy.data.tables import ArrayTable, PandasTable, Table
 from lmpy.errors import LmpyError, listing
 
 COPIES_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
+_WIDE = 500
 
 
 def as_table(data: Any, argument: str = "data") -> Table:
@@ -21,6 +22,8 @@ def as_table(data: Any, argument: str = "data") -> Table:
     if isinstance(data, pd.DataFrame):
         if isinstance(data.columns, pd.MultiIndex):
             raise LmpyError(f"'{argument}' has several levels of column names; flatten them to one")
+        if len(data.columns) > _WIDE:
+            data.iloc[:, 0]  # pandas now knows where each column lies, and no copy has to find that out again.
         # A copy keeps the class and the attrs, which pandas would then copy again for every column read.
         plain = COPIES_ON_WRITE and type(data) is pd.DataFrame and not data.attrs
         return PandasTable(data.copy(deep=False) if plain else pd.DataFrame(data, copy=not COPIES_ON_WRITE))
@@ -79,7 +82,8 @@ def _from_records(records: Any, index: pd.Index | None, argument: str) -> Table:
         table.index = table.index if index is None else index
         return table
     # As objects, whole numbers beside a missing value stay whole.
-    frame = pd.DataFrame({name: pd.Series(column, dtype=object) for name, column in columns.items()}).infer_objects()
+    types = {name: object if any(cell is None for cell in column) else None for name, column in columns.items()}
+    frame = pd.DataFrame({name: pd.Series(column, dtype=types[name]) for name, column in columns.items()})
     return PandasTable(frame if index is None or not columns else frame.set_axis(index))
 
 

@@ -23,12 +23,14 @@ def foreign_table(data: Any) -> Table | None:
     if dependencies.is_pyarrow_table(data):
         return _ArrowTable(data)
     with _reading():
+        if dependencies.is_polars_dataframe(data):
+            # polars can change a frame in place, but never the columns that a clone shares.
+            return _PolarsTable(data.clone())
         frame = nw.from_native(data, pass_through=True)
         if isinstance(frame, nw.LazyFrame):
             return _LazyTable(frame)
         if isinstance(frame, nw.DataFrame):
-            # polars can change a frame in place, but never the columns that a clone shares.
-            return _PolarsTable(frame.clone()) if frame.implementation.is_polars() else _ArrowTable(frame.to_arrow())
+            return _ArrowTable(frame.to_arrow())
         if hasattr(data, "__arrow_c_stream__") and hasattr(data, "schema"):
             import pyarrow
 
@@ -38,13 +40,10 @@ def foreign_table(data: Any) -> Table | None:
 
 def as_column(series: Any) -> Any:
     """A Series of another library as a pandas Series or a numpy array, which shares no memory that could change."""
-    import narwhals as nw
+    from narwhals.dependencies import is_polars_series
 
-    known = nw.from_native(series, series_only=True, pass_through=True)
     with _reading():
-        if isinstance(known, nw.Series) and known.implementation.is_polars():
-            return _from_polars(known)
-        return series.to_pandas()
+        return _from_polars(series) if is_polars_series(series) else series.to_pandas()
 
 
 @contextlib.contextmanager
@@ -86,7 +85,7 @@ class _PolarsTable(_Converting):
         return self._frame.columns
 
     def __getitem__(self, name: str) -> Any:
-        if self._frame.to_native().get_column(name, default=None) is None:
+        if self._frame.get_column(name, default=None) is None:
             raise KeyError(name)
         return name
 
@@ -97,9 +96,10 @@ class _PolarsTable(_Converting):
 def _from_polars(series: Any) -> Any:
     import narwhals as nw
 
-    dtype = series.dtype
-    if dtype.is_float():
+    if series.dtype.is_float():
         return np.array(series.to_numpy(), float)
+    series = nw.from_native(series, series_only=True)
+    dtype = series.dtype
     if dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128):
         if not series.null_count():
             return np.array(series.to_numpy())

@@ -1,7 +1,9 @@
 """A Dask frame gives what the same data gives in memory."""
 
+import datetime
 import pickle
 import sys
+from decimal import Decimal
 
 import dask
 import dask.dataframe as dd
@@ -126,7 +128,7 @@ def test_progress_shows_only_in_a_terminal(parts, capsys, monkeypatch, terminal)
     assert ("100% Completed" in capsys.readouterr().out) == terminal
 
 
-def test_a_cluster_of_two_processes(tmp_path):
+def test_a_cluster_of_two_processes(tmp_path, monkeypatch, capsys):
     dd.from_pandas(FRAME, 4).to_parquet(tmp_path)
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
@@ -136,12 +138,18 @@ def test_a_cluster_of_two_processes(tmp_path):
         text = str(lm("y ~ poly(p, 2) + g", data, data_name="d").summary())
         with pytest.raises(LmpyError, match="missing values in object"):
             lm("y ~ x", data, na_action="fail")
+        # A notebook without ipywidgets.
+        monkeypatch.setattr(distributed, "_QUIET_SECONDS", 0.001)
+        monkeypatch.setattr("distributed.diagnostics.progressbar.is_kernel", lambda: True)
+        monkeypatch.setitem(sys.modules, "ipykernel", sys)
+        monkeypatch.setitem(sys.modules, "ipywidgets", None)
+        assert lm("y ~ p", data).nobs() == ROWS and "Completed" in capsys.readouterr().out
     assert text == str(lm("y ~ poly(p, 2) + g", FRAME, data_name="d").summary())
 
 
 def test_new_data_in_partitions_is_not_predicted_a_partition_at_a_time(parts):
-    with pytest.raises(LmpyError, match="'cumsum' cannot be computed across"):
-        lm("y ~ cumsum(p)", FRAME).predict(parts)
+    with pytest.raises(LmpyError, match="'diff' cannot be computed across"):
+        lm("y ~ c(0, diff(p))", FRAME).predict(parts)
 
 
 def test_a_dask_series_must_cover_the_rows():
@@ -157,3 +165,51 @@ def test_a_fit_pickles_and_ignores_later_assignments():
     fit = lm("y ~ x", data)
     data["x"] = 10 * data["x"]
     pd.testing.assert_series_equal(pickle.loads(pickle.dumps(fit)).update().coef(), lm("y ~ x", FRAME).coef())
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind"),
+    [([Decimal(1), Decimal(2)], "Decimals"), ([datetime.date(2024, 1, 1), None], "dates"), ([True, None], "flags")],
+)
+def test_columns_that_dask_made_text_of_are_refused(cells, kind):
+    frame = FRAME[:8].assign(v=pd.Series(cells * 4, dtype=object), s=pd.Series(list("1212" * 2), dtype=object))
+    for data in (dd.from_pandas(frame, 2), cut_at(frame, [0, 4])):
+        for formula, changed in (("y ~ v", data), ("y ~ I(w == 1)", data.rename(columns={"v": "w"}))):
+            with pytest.raises(LmpyError, match=f"column '[vw]' held {kind}"):
+                lm(formula, changed)
+        assert list(lm("y ~ s", data).coef().index) == ["(Intercept)", "s2"]
+
+
+def test_categories_sort_as_in_memory():
+    frame = FRAME[:6].assign(s=["2", "2", "9", "9", "10", "10"], k=[2, 2, 9, 9, 10, 10])
+    types = {"s": "category", "k": "category"}
+    for data in (dd.from_pandas(frame, 3).astype(types), dd.from_pandas(frame, 3).categorize(["s", "k"])):
+        for formula in ("p ~ s", "p ~ k", "k == 2 ~ p"):
+            pd.testing.assert_series_equal(lm(formula, data).coef(), lm(formula, frame.astype(types)).coef())
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda piece, rng: piece[rng.random(len(piece)) < 0.5], "it had .* rows and now has"),
+        (lambda piece, rng: piece.assign(p=rng.random(len(piece))), "column 'p' has other values"),
+        (lambda piece, rng: piece.assign(k=rng.permutation(piece["k"])), "column 'k' has other values"),
+        (lambda piece, rng: piece.assign(g=piece["g"].array[rng.permutation(len(piece))]), "column 'g' has other"),
+    ],
+)
+def test_rows_that_change_between_passes_are_refused(change, words):
+    rng = np.random.default_rng(0)
+    data = dd.from_pandas(FRAME, 2)
+    with pytest.raises(LmpyError, match=f"changed between passes over it: {words}"):
+        lm("y ~ p + k + g", data.map_partitions(lambda piece: change(piece, rng), meta=data._meta))
+
+
+def test_rows_may_change_their_order_but_files_not_their_rows(tmp_path):
+    rng = np.random.default_rng(0)
+    FRAME.to_csv(tmp_path / "d.csv")
+    data = dd.read_csv(tmp_path / "d.csv")
+    fit = lm("y ~ p + g", data.map_partitions(lambda piece: piece.sample(frac=1, random_state=rng), meta=data._meta))
+    pd.testing.assert_series_equal(fit.coef(), lm("y ~ p + g", FRAME).coef())
+    FRAME.assign(y=FRAME["y"].to_numpy()[::-1]).to_csv(tmp_path / "d.csv")
+    with pytest.raises(LmpyError, match="changed between passes"):
+        str(fit.summary())

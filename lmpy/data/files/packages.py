@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 import io
 import re
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -32,7 +33,8 @@ def read_sheet(content: bytes, dialect: Dialect) -> pd.DataFrame:
     if dialect.name is not None and dialect.name not in names:
         raise LmpyError(f"it has no sheet {dialect.name!r}, only {listing(names)}{suggestion(dialect.name, names)}")
     name = dialect.name or names[0]
-    rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # Of merged cells, which are unused.
+        rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
     try:
         lines = ((number, list(map(_cell_text, row))) for number, row in enumerate(rows, 1) if number > dialect.skip)
         grid = table_of(lines, dialect)

@@ -27,14 +27,9 @@ _MOST_SECONDS = 6e10
 
 
 def read_r(content: bytes, dialect: Dialect, room: int) -> pd.DataFrame:
-    from rdata.parser import parse_data
+    from lmpy.data.files import r_parser  # It imports rdata, which is optional and slow to load.
 
-    if not content.startswith((b"RD", b"X\n", b"A\n", b"A\r\n", b"B\n")):
-        raise LmpyError("it was not written by R's saveRDS() or save()")
-    try:
-        parsed = parse_data(content, expand_altrep=False)
-    except NotImplementedError as error:
-        raise LmpyError(f"it is damaged, or holds a kind of object that cannot be read ({error})") from None
+    parsed = r_parser.parsed(content)
     native = parsed.extra.encoding if dialect.encoding == Dialect.encoding else None
     reader = _Reader(native if native and native.startswith(("CP", "ISO", "latin")) else dialect.encoding, room)
     if content.startswith(b"RD"):
@@ -106,7 +101,8 @@ class _Reader:
             form, state, attributes = values
             kind, values = self._expanded(self._symbol(form.value[0]), state) if expand else ("REAL", None)
         elif kind == "STR":
-            values = [self._text(each) for each in values]
+            texts = {key: self._text(each) for key, each in dict(zip(map(id, values), values, strict=True)).items()}
+            values = [texts[key] for key in map(id, values)]
         named = self.tagged(attributes)
         return _Vector(kind, values, named, self.vector(named["class"]).values if "class" in named else [])
 
