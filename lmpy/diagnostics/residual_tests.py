@@ -201,7 +201,7 @@ def resettest(
     0.003041
     """
     white = Whitened.of(fit, "resettest")
-    powers = sorted({whole_number("power", each, 2, 20) for each in np.atleast_1d(power).tolist()})
+    powers = sorted({whole_number("power", each, 2, 20) for each in np.atleast_1d(power).tolist() or [power]})
     design, cases = white.fit.design, white.cases
     if of_fitted := one_of("type", type, ("fitted", "regressor")) == "fitted":
         offset = cases.offset

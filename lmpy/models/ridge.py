@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Never
 
 import numpy as np
 import pandas as pd
@@ -126,15 +126,17 @@ class RidgePath(Model, Result):
             return labelled_series(coefficients[0], names)
         return pd.DataFrame(coefficients, index, text_index(names), copy=False)
 
-    def predict(self, newdata: Any = None, lambdas: ArrayLike | None = None) -> Any:
+    def predict(self, newdata: Any = None, lambdas: ArrayLike | None = None, **refused: Never) -> Any:
         """Predictions for `newdata`, or for the fit's rows: a column for each penalty, or a Series for a single one.
 
-        `lambdas` are other penalties than the fit's, such as its `best`.
+        `lambdas` are other penalties than the fit's, such as its `best`. Intervals and standard errors are `refused`.
 
         >>> ridge = lm_ridge("mpg ~ wt + hp", dataset("mtcars"), lambdas=[0, 1, 10])
         >>> ridge.predict({"wt": [3], "hp": [150]}, ridge.best).round(2).tolist()
         [20.8]
         """
+        for name in refused:
+            raise LmpyError(RIDGE.refusal(f"predict with `{name}`"))
         return predict_path(self._fits[0], *self._at(lambdas), newdata)
 
     def _at(self, lambdas: ArrayLike | None) -> tuple[Array, pd.Index | None]:

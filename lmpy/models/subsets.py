@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Unpack, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NoReturn, Unpack, cast
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,9 @@ from lmpy.formula.tree import Argument, Call, Node, Number, String, call
 from lmpy.inference.coefficients import positions_of
 from lmpy.labelled import labelled_series
 from lmpy.linalg.solve import norm
+from lmpy.models.base import Model
 from lmpy.models.constructors import build_lm
+from lmpy.models.guesses import no_attribute
 from lmpy.models.linear import LinearModel
 from lmpy.printing.numbers import count
 from lmpy.printing.parts import Code, Column, Heading, Line, Part, Table
@@ -231,6 +233,11 @@ class BestSubsets(Result):
 
     def _path_index(self) -> pd.Index:
         return self._summary._ids
+
+    if not TYPE_CHECKING:  # A type checker would take any name for an attribute.
+
+        def __getattr__(self, name: str) -> NoReturn:
+            raise no_attribute(self, self._kind, Model, name)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(replace(self, _full=None))

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from lmpy.arrays import Array, ieee
 from lmpy.errors import LmpyError
+from lmpy.fitting.cases import needs_rows
 from lmpy.fitting.kinds import FittedModel, Trait, unwrap
 from lmpy.formula.terms import Formula
 from lmpy.inference.results import formula_part
@@ -58,12 +59,16 @@ def cross_validate(
 @dataclass(frozen=True, eq=False)
 class _Rows:
     index: pd.Index
-    observed: Array
+    #: A pickle leaves the response out.
+    observed: Array | None
     #: At a path's first step.
     predicted: Array
     folds: Array
     fold_labels: pd.Index
     counted: int
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"observed": None}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -137,6 +142,8 @@ class CrossValidation(Result):
 
         if self._steps is not None:
             return error_curve(self.mse, self._errors, self.best, ax)
+        if self._rows.observed is None:
+            raise needs_rows("this plot")
         return held_out_plot(self._rows.observed, self._rows.predicted, self._response, ax)
 
     def _layout(self) -> list[Part]:

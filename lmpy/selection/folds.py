@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -44,7 +45,8 @@ class Folds:
             else:
                 count = whole_number("folds", folds, 2, len(distinct))
                 random = np.random.default_rng(whole_number("seed", seed, 0))
-                everywhere[distinct] = random.permutation(len(distinct)) % count
+                random.shuffle(codes := np.arange(len(distinct), dtype=np.uint32) % count)
+                everywhere[distinct] = codes
             labels: pd.Index = pd.RangeIndex(1, count + 1)
         else:
             ways = row_labels(fit, folds, "folds", "cross_validate")
@@ -78,11 +80,21 @@ class Folds:
     def in_data(self, positions: Array) -> Array:
         return positions if self.frame.used is None else self.frame.used[positions]
 
-    def rows_of(self, rows: Rows, fold: int) -> Rows:
-        positions = self.members[fold]
-        frame = replace(self.frame, used=self.in_data(positions))
-        weights = None if rows.weights is None else rows.weights[positions]
-        return Rows(frame, rows.design, rows.responses[:, positions], weights)
+    def split(self, rows: Rows) -> list[Rows]:
+        """Each fold's rows, without their labels. Sorting each variable once is kinder to the cache than picking."""
+        frame, order = self.frame, np.concatenate(self.members)
+        places, terms = self.in_data(order), rows.design.terms
+        nodes = filter(None, [*terms.predictors, *terms.offsets, frame.selection.offset])
+        values = {node: frame.values[node].take(places) for node in nodes}
+        responses, weights = rows.responses.take(order, axis=1), None if rows.weights is None else rows.weights[order]
+        parts = []
+        for start, stop in itertools.pairwise(itertools.accumulate(map(len, self.members), initial=0)):
+            own = {node: value.take(slice(start, stop)) for node, value in values.items()}
+            part = replace(frame, values=own, all_labels=pd.RangeIndex(stop - start), used=None)
+            parts.append(
+                Rows(part, rows.design, responses[:, start:stop], None if weights is None else weights[start:stop])
+            )
+        return parts
 
     def name(self, fold: int) -> str:
         if len(self) == len(self.frame):

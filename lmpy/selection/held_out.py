@@ -71,13 +71,13 @@ def _by_leverages(fit: Fit, cases: Cases, folds: Folds) -> Array:
             raise _not_estimable(cases.rows, row)
     predictions = cases.response - cases.residuals / (1 - hat)
     if not cases.counted.all():
-        predictions[_inestimable(fit.estimates, cases.rows, np.zeros(len(hat), bool))] = np.nan
+        predictions[_inestimable(fit.estimates, cases.rows)] = np.nan
     return predictions[:, None]
 
 
 def _by_triangles(fit: Fit, cases: Cases, folds: Folds, path: Path | None) -> Array:
     columns, counted = len(fit.design.names), cases.counted
-    parts = [folds.rows_of(cases.rows, fold) for fold in range(len(folds))]
+    parts = folds.split(cases.rows)
     triangles = [reduce_blocks(rows.blocks(), columns + 1) for rows in parts]
     before = np.empty((0, columns + 1))
     afters = list(itertools.accumulate(triangles[:0:-1], merge, initial=before))
@@ -90,7 +90,7 @@ def _by_triangles(fit: Fit, cases: Cases, folds: Folds, path: Path | None) -> Ar
             if path is None:
                 solution = solve(training, columns, fit.request.tol, count)
                 estimates = replace(fit.estimates, values=solution.estimates, solution=solution, observations=count)
-                predictions.append(_predictions(estimates, rows, counted[members]))
+                predictions.append(_predictions(estimates, rows, cases, members))
             else:
                 predictions.append(path_predictions(rows, path(fit.design, training, count)))
         before = merge(before, triangles[fold])
@@ -104,7 +104,7 @@ def _by_refits(fit: Fit, cases: Cases, folds: Folds, path: Path | None, rescales
             f"this model must be fitted again for each fold, and {len(folds):,} folds of {len(cases.frame):,} rows are "
             f"past the limit of {_MOST_ROWS_REFITTED:,} rows in all; use fewer `folds`, such as 10"
         )
-    observed, counted, predictions = cases.response.copy(), cases.counted, []
+    observed, predictions = cases.response.copy(), []
     learned = (
         fit.spec.learned if fit.variance_model is None else fit.spec.learned.joined(fit.variance_model.spec.learned)
     )
@@ -122,7 +122,7 @@ def _by_refits(fit: Fit, cases: Cases, folds: Folds, path: Path | None, rescales
                     row = cases.frame.row_label(int(members[rows.frame.complete.argmin()]))
                     raise LmpyError(f"a variable is NA in row {row}, which lies outside what the other rows taught it")
                 if path is None:
-                    predictions.append(_predictions(trained.estimates, rows, counted[members]))
+                    predictions.append(_predictions(trained.estimates, rows, cases, members))
                 else:
                     predictions.append(path_predictions(rows, path(trained.design, trained.triangle, trained.n)))
                 if rescales:
@@ -164,19 +164,20 @@ def _as_new_data(scope: Scope, learned: Learned, nodes: Iterable[Node]) -> Scope
     return with_data(scope, labelled, "data")
 
 
-def _predictions(estimates: Estimates, rows: Rows, counted: Array) -> Array:
+def _predictions(estimates: Estimates, rows: Rows, cases: Cases, members: Array) -> Array:
+    """For `rows`, which are these members of the fit's. One of weight zero may be beyond the estimates."""
     values = path_predictions(rows, estimates.solution.padded(estimates.values, 0)[None])
-    values[_inestimable(estimates, rows, counted)] = np.nan
+    if (broken := _inestimable(estimates, rows)).any():
+        if (refused := broken & cases.counted[members]).any():
+            raise _not_estimable(cases.rows, int(members[refused.argmax()]))
+        values[broken] = np.nan
     return estimates.link.inverse(values)
 
 
-def _inestimable(estimates: Estimates, rows: Rows, counted: Array) -> Array:
-    """Which rows the estimates say nothing of. None of those that count may be among them."""
-    broken = np.zeros(len(counted), bool)
+def _inestimable(estimates: Estimates, rows: Rows) -> Array:
+    broken = np.zeros(len(rows.frame), bool)
     for positions, matrix in rows.dense() if estimates.solution.aliased.any() else ():
         broken[positions] = estimates.inestimable(matrix)
-    if (broken & counted).any():
-        raise _not_estimable(rows, int((broken & counted).argmax()))
     return broken
 
 

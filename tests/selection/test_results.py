@@ -121,6 +121,8 @@ def test_a_weighted_rlm_has_the_covariances_of_its_whitened_rows(mtcars):
         (lambda fit, data: boxcox(glm("am ~ wt", data, family="binomial")), "not defined for a glm"),
         (lambda fit, data: lm_ridge("mpg ~ wt + I(0 * hp + 3)", data), "constant/zero column"),
         (lambda fit, data: lm_ridge(fit, lambdas=-1), "zero or more"),
+        (lambda fit, data: lm_ridge(fit).predict(se_fit=True), "`se_fit` is not defined for a ridge path"),
+        (lambda fit, data: pickle.loads(pickle.dumps(cross_validate(fit))).plot(), "needs the rows"),
         (lambda fit, data: lm_ridge(fit).confint(), "not defined for a ridge path"),
         (lambda fit, data: waldtest(fit, "wt", "hp", vcov=vcov_hc(fit)), "needs to be a function"),
         (lambda fit, data: waldtest(fit, fit.update(". ~ wt", subset="cyl > 4")), "same size"),
