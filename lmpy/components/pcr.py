@@ -12,7 +12,7 @@ from lmpy.arrays import Array, ieee
 from lmpy.components.rotation import Rotation, component_names
 from lmpy.components.shrinkage import Directions
 from lmpy.data.scope import Scope
-from lmpy.data.tables import PandasTable
+from lmpy.data.tables import ArrayTable
 from lmpy.design.frame import Selection
 from lmpy.errors import LmpyError
 from lmpy.fitting.cases import Cases
@@ -61,10 +61,12 @@ def fit_on_scores(cases: Cases, scores: Array) -> Fit:
     names, response = component_names(scores.shape[1]), column_label(cases.rows.design.terms.variables[0])
     response = "response" if response in names else response
     frame = cases.labelled(np.column_stack([cases.response, scores]), text_index([response, *names]))
+    table = ArrayTable(dict(zip([response, *names], frame.to_numpy().T, strict=True)))
+    table.index = frame.index
     formula = Formula(Name(response), joined("+", [Name(name) for name in names]))
     selection = Selection(na_action=cases.frame.selection.na_action)
     shown = {"data": Name("components")}
-    return fit_single(Request("lm", formula, Scope(PandasTable(frame)), selection, has_data=True, shown=shown))
+    return fit_single(Request("lm", formula, Scope(table), selection, has_data=True, shown=shown))
 
 
 @ieee

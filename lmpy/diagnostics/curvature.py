@@ -9,7 +9,8 @@ from scipy import special
 
 from lmpy.arrays import Array
 from lmpy.data.values import Value
-from lmpy.diagnostics.residual_tests import Whitened, powers_of
+from lmpy.diagnostics.residual_tests import powers_of
+from lmpy.diagnostics.whitened import Whitened
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.formula.tree import Call, Chain, Name, Node, Number, call, joined
 from lmpy.linalg.solve import column_norms, solve

@@ -12,7 +12,8 @@ from lmpy.diagnostics.curvature import curved_term
 from lmpy.diagnostics.findings import Check, Finding, Subject
 from lmpy.diagnostics.influence import Influence
 from lmpy.diagnostics.outliers import influential_rows
-from lmpy.diagnostics.residual_tests import SHAPIRO_MOST_ROWS, Whitened, bgtest, bptest, resettest, shapiro_test
+from lmpy.diagnostics.residual_tests import SHAPIRO_MOST_ROWS, bgtest, bptest, resettest, shapiro_test
+from lmpy.diagnostics.whitened import Whitened
 from lmpy.errors import LmpyError, listing
 from lmpy.fitting.kinds import Trait
 from lmpy.formula.deparse import deparse
