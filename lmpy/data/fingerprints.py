@@ -23,11 +23,14 @@ def fingerprint(piece: pd.DataFrame, labels: list[Any]) -> Fingerprint:
     found: Fingerprint = {(): len(piece)}
     for position, label in enumerate(labels):
         bits = _bits(piece[label])
+        found[(label,)] = int(bits.sum())
         if position == 0:
             # A round number ends in zero bits, which would leave few in a product.
-            first = (bits ^ bits >> np.uint64(32)) * _ODD
-        found[(label,)] = int(bits.sum())
-        found[labels[0], label] = int(np.einsum("i,i", first, bits))
+            first: Array = bits >> np.uint64(32)
+            first ^= bits
+            first *= _ODD
+        else:
+            found[labels[0], label] = int(np.einsum("i,i", first, bits))
     return found
 
 
@@ -36,7 +39,8 @@ def _bits(column: Any) -> Array:
         # Partitions can differ in type: one with a missing value holds its whole numbers as floats.
         return column.to_numpy(np.float64).view(np.uint64)
     try:
-        return pd.util.hash_pandas_object(column, index=False).to_numpy()
+        codes, distinct = column.factorize()
+        return np.append(pd.util.hash_pandas_object(distinct).to_numpy(), _ODD)[codes]
     except (TypeError, NotImplementedError):  # Lists and the like, which the evaluator refuses by name.
         return np.zeros(len(column), np.uint64)
 

@@ -24,6 +24,8 @@ def foreign_table(data: Any) -> Table | None:
         return _ArrowTable(data)
     with _reading():
         if dependencies.is_polars_dataframe(data):
+            if data.width:
+                data.get_column(data.to_series().name)  # Now it has a table of its names, which every clone shares.
             # polars can change a frame in place, but never the columns that a clone shares.
             return _PolarsTable(data.clone())
         frame = nw.from_native(data, pass_through=True)
@@ -154,6 +156,8 @@ class _ArrowTable(_Converting):
             return pd.Series(whole, self.index)
         if b"_PL_CATEGORICAL" in marks:
             column = column.cast(pyarrow.large_string())
+        elif pyarrow.types.is_dictionary(kind := column.type):  # Older Arrow converts only signed codes.
+            column = column.cast(pyarrow.dictionary(pyarrow.int32(), kind.value_type, kind.ordered))
         series = column.to_pandas().copy().set_axis(self.index)
         return series.cat.as_unordered() if b"_PL_ENUM" in marks and series.dtype == "category" else series
 

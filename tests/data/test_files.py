@@ -69,7 +69,7 @@ def test_stored_contrasts_follow_their_column():
 
 
 def test_the_format_shows_in_the_bytes(tmp_path, monkeypatch):
-    for name in ("trial.rds", "labelled.dta", "labelled.sav", "plain.csv.gz"):
+    for name in ("trial.rds", "ascii.rds", "labelled.dta", "labelled.sav", "plain.csv.gz"):
         (tmp_path / "d.csv").write_bytes(content := (FILES / name).read_bytes())
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(content)))
         for source in (tmp_path / "d.csv", "-"):

@@ -18,8 +18,11 @@ from lmpy.data.files.cells import text_column, typed
 from lmpy.data.files.dialect import Dialect, option
 from lmpy.data.files.doubts import checked_frame
 from lmpy.data.files.grid import table_of
-from lmpy.errors import LmpyError, listing, suggestion
+from lmpy.errors import LmpyError, listing, suggestion, warn
 from lmpy.printing.numbers import as_character
+
+# A first sheet with fewer rows is probably a cover, or notes.
+_COVER_ROWS = 6
 
 
 def read_sheet(content: bytes, dialect: Dialect) -> pd.DataFrame:
@@ -41,6 +44,8 @@ def read_sheet(content: bytes, dialect: Dialect) -> pd.DataFrame:
     except LmpyError as error:
         others = f". To read another of its sheets ({listing(names)}), give {option('name', names[-1])}"
         raise LmpyError(f"in the sheet {name!r}, {error}{others if names[1:] else ''}") from None
+    if dialect.name is None and names[1:] and (len(grid.lines) < _COVER_ROWS or len(grid.names) == 1):
+        warn(f"read the small first sheet of {listing(names)}; to choose one, give {option('name', names[1])}")
     blanks, columns = {"", *dialect.na}, []
     for place, texts in zip(grid.places, grid.columns, strict=True):
         cells = [

@@ -8,6 +8,7 @@ import gzip
 import io
 import lzma
 import os
+import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -47,6 +48,8 @@ _SIGNATURES = {
     Format.SPSS: (b"$FL2", b"$FL3"),
     Format.PARQUET: (b"PAR1\x15",),
 }
+# Its first lines are the versions of the format and of R.
+_ASCII_RDS = re.compile(rb"A\r?\n[23]\r?\n[0-9]{6}\r?\n(?:131840|197888)\r?\n")
 _SUFFIXES = {
     ".rds": Format.R, ".rdata": Format.R, ".rda": Format.R, ".xlsx": Format.SHEET, ".dta": Format.STATA,
     ".sav": Format.SPSS, ".parquet": Format.PARQUET, ".pq": Format.PARQUET,
@@ -146,6 +149,8 @@ def _unpacked(packed: bytes, room: int) -> bytes:
 def _format(content: bytes, file_name: str) -> Format:
     if not content:
         raise LmpyError("it is empty")
+    if _ASCII_RDS.match(content):
+        return Format.R
     suffix = os.path.splitext(file_name.lower().removesuffix(".gz"))[1]
     signed = (kind for kind, signatures in _SIGNATURES.items() if content.startswith(signatures))
     return next(signed, _SUFFIXES.get(suffix, Format.TEXT))
