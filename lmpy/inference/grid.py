@@ -59,9 +59,8 @@ class Grid:
         return cells
 
     def groups(self, names: Iterable[str]) -> list[Array]:
-        """The rows of each combination of the named columns that occurs, with numbers in ascending order."""
-        ranks = {name: self.levels[name].data.argsort().argsort()[self.level_numbers(name)] for name in names}
-        cells = Grid(self.levels, ranks, self.size).cells(ranks)
+        """The rows of each combination of the named columns that occurs."""
+        cells = self.cells(names)
         order = np.argsort(cells, kind="stable")
         return np.split(order, np.flatnonzero(np.diff(cells[order])) + 1)
 

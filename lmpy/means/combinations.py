@@ -101,7 +101,7 @@ class Combinations:
         variances = np.array([[noise.variance] for noise in self.noises])
         return np.where((squares > 1e-18 * squares.sum(axis=0)) | (len(squares) == 1), squares * variances, 0)
 
-    @property
+    @cached_property
     @ieee
     def errors(self) -> Array:
         return np.where(self.estimable, np.sqrt(self._shares.sum(axis=0)), np.nan)

@@ -48,7 +48,9 @@ def table_parts(
         columns.append(Column(".group", [f" {each}" for each in letters], left=True))
     columns = [_evened(column) for column in columns]
     parts: list[Part] = []
-    for rows in grid.groups(by):
+    # Families are printed in ascending order of numbers, whatever order `at` gave.
+    keys = [grid.column(name).data for name in reversed(by)]
+    for rows in sorted(grid.groups(by), key=lambda rows: [key[rows[0]] for key in keys]):
         if by:
             parts.append(Heading(", ".join(f"{name} = {labels[name].cells[rows[0]]}" for name in by) + ":"))
         own = [Column(column.label, [column.cells[row] for row in rows.tolist()], column.left) for column in columns]

@@ -43,8 +43,16 @@ class EstimatedMeans(Result):
     _report: Report
     #: For contrasts, the columns that were compared.
     _term: str | None = None
+    #: Whether the user chose between intervals and tests.
+    _summarised: bool = False
     _letters: Sequence[str] = ()
     _letter_notes: Sequence[str] = ()
+
+    @property
+    def _departure(self) -> str | None:
+        if self._report.adjust != "mvt":
+            return None
+        return 'lmpy gives exact Dunnett values, as adjust = "mvt" simulates; R\'s "dunnettx" approximates them'
 
     def contrast(
         self,
@@ -108,7 +116,7 @@ class EstimatedMeans(Result):
             adjust=report.adjust if adjust is None else adjustment(adjust, report.pairwise),
             null=report.null if null is None else finite_number("null", null),
         )
-        return EstimatedMeans(report, self._term)
+        return EstimatedMeans(report, self._term, True)
 
     def confint(
         self, level: float = 0.95, *, adjust: Adjustment | None = None, by: str | Sequence[str] | None = None
@@ -142,7 +150,7 @@ class EstimatedMeans(Result):
         ['a', 'ab', 'b']
         """
         report, letters, notes = lettered(self._report, probability("alpha", alpha), adjust, sort)
-        return EstimatedMeans(report, self._term, letters, notes)
+        return EstimatedMeans(report, self._term, True, letters, notes)
 
     def plot(self, *, ax: Target = None) -> Figure:
         """The estimates with their intervals, and any letters. Means of two or more columns give an interaction plot.
@@ -177,13 +185,17 @@ class EstimatedMeans(Result):
         return frame[known_column(column, list(frame.columns), "these results")]
 
     def tidy(self, conf_int: bool = False, conf_level: float | None = None) -> pd.DataFrame:
-        """broom's table, with tests; and with intervals at `conf_level` if `conf_int` is true.
+        """broom's table, with intervals at `conf_level` if `conf_int` is true.
+
+        It has tests, unless `summary`, `confint` or `cld` chose the columns already.
 
         >>> list(emmeans(lm("weight ~ group", dataset("PlantGrowth")), "~ group").pairs().tidy())
         ['term', 'contrast', 'null.value', 'estimate', 'std.error', 'df', 'statistic', 'adj.p.value']
         """
         report, names = self._report, dict(_BROOM_NAMES)
-        frame = replace(self.summary((bool(conf_int), True), level=conf_level), _letters=self._letters).to_frame()
+        intervals, tests = (report.intervals, report.tests) if self._summarised else (False, True)
+        shown = self.summary((intervals or bool(conf_int), tests), level=conf_level)
+        frame = replace(shown, _letters=self._letters).to_frame()
         if report.adjustment_note(False):
             names["p.value"] = "adj.p.value"
         labels = len(report.grid.levels)

@@ -41,11 +41,14 @@ class Simultaneous:
     numbers: Combinations
     rows: Array
     adjust: Adjustment
+    #: A row that the model makes zero has an interval, but no test.
+    tested: bool
 
     @cached_property
     def known(self) -> Array:
-        """The rows that count: those that are estimable, and not zero by construction."""
-        return np.asarray(self.rows[self.numbers.errors[self.rows] > 0])
+        """The rows that count in the size of the family."""
+        errors = self.numbers.errors[self.rows]
+        return np.asarray(self.rows[errors > 0 if self.tested or self.adjust == "mvt" else errors >= 0])
 
     @property
     def means(self) -> float:

@@ -42,7 +42,7 @@ class Report:
 
     @cached_property
     def families(self) -> list[Simultaneous]:
-        return [Simultaneous(self.numbers, rows, self.adjust) for rows in self.grid.groups(self.by)]
+        return [Simultaneous(self.numbers, rows, self.adjust, self.tests) for rows in self.grid.groups(self.by)]
 
     @property
     def undone(self) -> Scale | None:

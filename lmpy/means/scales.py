@@ -89,11 +89,14 @@ def scale_of(fit: Fit, means: Array) -> Scale | None:
     link, inner = _of_link(fit, means), _of_response(fit, fit.terms.variables[0])
     if link is None or inner is None or link.steps is None:
         return link or inner
-    if inner.steps is None or not inner.steps:
+    if inner.steps is None:
         return link
-    both = f"{inner.name}[{link.name}]"
-    of_contrasts = _ratios(both, 2) if (inner.name, link.name) == ("sqrt", "log") else None
-    return replace(link, undone_name=both, steps=link.steps + inner.steps, of_contrasts=of_contrasts)
+    ratios = _ratios("log", 2) if (inner.name, link.name) == ("sqrt", "log") else None
+    ratios = ratios if inner.steps else link.of_contrasts
+    of_contrasts = ratios and replace(ratios, undone_name=f"{inner.name}[{ratios.name}]")
+    return Scale(
+        link.name, f"{inner.name}[{link.name}]", link.name, link.steps + inner.steps, of_contrasts=of_contrasts
+    )
 
 
 def _of_link(fit: Fit, means: Array) -> Scale | None:

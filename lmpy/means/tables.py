@@ -56,6 +56,12 @@ def factor_terms(fit: Fit, wanted: str | Sequence[str] | None) -> list[int]:
     return [i for i in chosen if i not in numeric and i in estimable]
 
 
+def weights_departure(fit: Fit) -> str | None:
+    if fit.request.selection.weights is None:
+        return None
+    return "on a weighted fit lmpy uses the weighted variance and replication, and R unweighted ones"
+
+
 def covariate_terms(fit: Fit) -> list[str]:
     terms = zip(fit.terms.labels, fit.terms.terms, strict=True)
     return [label for label, term in terms if not set(term) <= fit.design.factors.keys()]
@@ -116,7 +122,7 @@ def model_tables(
         )
     solution = model.solution
     grand_mean = float(solution.effects[0, 0] / solution.triangle[0, 0]) if means and model.terms.intercept else None
-    return ModelTables(cells, means, grand_mean, errors)
+    return ModelTables(cells, means, grand_mean, errors, weights_departure(model))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -131,6 +137,7 @@ class ModelTables(Result):
     _means: bool
     grand_mean: float | None
     se: pd.Series | None
+    _departure: str | None
 
     @property
     def tables(self) -> dict[str, pd.Series]:

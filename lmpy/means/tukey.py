@@ -16,7 +16,7 @@ from lmpy.fitting.kinds import FittedModel, unwrap
 from lmpy.formula.deparse import quoted_name
 from lmpy.labelled import labelled_frame
 from lmpy.means.largest_t import error_in_r, studentized_range, tukey_reach
-from lmpy.means.tables import Cells, cell_averages, covariate_terms, factor_terms
+from lmpy.means.tables import Cells, cell_averages, covariate_terms, factor_terms, weights_departure
 from lmpy.printing.numbers import format_number, format_numbers, format_rounded, with_leeway, with_na
 from lmpy.printing.parts import BLANK, Code, Column, Heading, Line, Part, Table
 from lmpy.printing.result import Result
@@ -60,7 +60,9 @@ def tukey_hsd(
         )
         for term in terms
     }
-    return TukeyDifferences(tables, level, ordered, model.request.call_lines(500), model.df_residual)
+    return TukeyDifferences(
+        tables, level, ordered, model.request.call_lines(500), model.df_residual, weights_departure(model)
+    )
 
 
 def _differences(cells: Cells, sigma: float, df: int, level: float, ordered: bool) -> Differences:
@@ -98,6 +100,7 @@ class TukeyDifferences(Result):
     _ordered: bool
     _call: list[str]
     _df: int
+    _departure: str | None
 
     def __getitem__(self, term: str) -> pd.DataFrame:
         return self._tables[term].frame()

@@ -78,6 +78,8 @@ def fit_call(rng, right):
         function = "lm"  # R's rlm takes no aliased columns.
     if right in UNEQUAL_SLOPES and "+" in response:
         response = "y"  # R's note on contrasts of these trends is garbled.
+    if "offset" in right and family == "Gamma":
+        family = 'Gamma("log")'
     if "poly" in right or "ns(" in right:
         right = right.replace("x", "z")  # R's poly takes no NA.
     fit = Both([f"{response} ~ {right}", "data=d"], [f'"{response} ~ {right}"', "data=d"])
