@@ -1,0 +1,134 @@
+import io
+import itertools
+import pickle
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+
+import lmpy
+from lmpy import LmpyError, LmpyWarning, aov, dataset, emmeans, emtrends, glm, lm, rlm, t_test, tukey_hsd
+from lmpy.means.letters import letter_groups, spelled
+from tests.cases import load
+
+FORMULA = "log(mpg) ~ factor(cyl) + am + ns(wt, 2) + offset(log(qsec))"
+
+
+def drawn(axes, gid):
+    return [each for each in axes.get_children() if each.get_gid() == gid]
+
+
+@pytest.mark.parametrize("weights", ["equal", "proportional", "cells"])
+def test_dask_and_loaded_fits_give_the_same_means(mtcars, tmp_path, weights):
+    arguments = {"weights": "carb", "subset": "hp < 300"}
+    fit = lm(FORMULA, mtcars, **arguments)
+    fit.save(tmp_path / "fit")
+    expected = emmeans(fit, "cyl", weights=weights, type="response").to_frame()
+    for other in (lm(FORMULA, dd.from_pandas(mtcars, 3), **arguments), lmpy.load(tmp_path / "fit")):
+        pd.testing.assert_frame_equal(emmeans(other, "cyl", weights=weights, type="response").to_frame(), expected)
+        np.testing.assert_allclose(emtrends(other, "cyl", "wt")["wt.trend"], emtrends(fit, "cyl", "wt")["wt.trend"])
+
+
+def test_a_grid_too_large_to_hold_is_averaged_or_refused():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({f"f{i}": rng.choice(list("abcd"), 500) for i in range(30)}).assign(y=rng.normal(size=500))
+    fit = lm("y ~ .", data)
+    coefficients = fit.coef().to_numpy()
+    assert emmeans(fit, "f0")["emmean"][0] == pytest.approx(coefficients[0] + coefficients[4:].sum() / 4)
+    proportional = emmeans(fit, "f0", weights="proportional")["emmean"][0]
+    assert proportional == pytest.approx(fit.predict(data.assign(f0="a")).mean())
+    with pytest.raises(LmpyError, match="too many to hold"):
+        emmeans(fit, list(data)[:-1])
+    with pytest.raises(LmpyError, match="joint counts"):
+        emmeans(fit, "f0", weights="cells")
+
+
+def test_letters_are_shared_exactly_by_means_that_do_not_differ():
+    rng = np.random.default_rng(1)
+    for size in [*rng.integers(2, 12, 100), 70]:
+        alike = np.triu(rng.random((size, size)) < rng.random(), 1)
+        alike |= alike.T | np.eye(size, dtype=bool)
+        letters = [set(each) - {" "} for each in spelled(letter_groups(alike))]
+        assert [[bool(a & b) for b in letters] for a in letters] == alike.tolist()
+
+
+def test_letters_follow_the_pairwise_tests_of_each_family(mtcars):
+    means = emmeans(lm("mpg ~ factor(cyl) * factor(gear)", mtcars), "~ cyl | gear")
+    letters = means.cld(0.15).to_frame().set_index(["gear", "cyl"])[".group"]
+    pairs = [(gear, *pair) for gear in (3, 4, 5) for pair in itertools.combinations((4, 6, 8), 2)]
+    for (gear, a, b), p in zip(pairs, means.pairs()["p.value"], strict=True):
+        assert bool(set(letters[gear, a]) & set(letters[gear, b])) == (p >= 0.15)
+    assert letters[4, 8] == ""
+
+
+def test_a_contrast_that_the_model_makes_zero_has_no_test(mtcars):
+    table = emtrends(lm("mpg ~ factor(cyl) + log(wt)", mtcars), "cyl", "wt").contrast("eff").to_frame()
+    assert (table["estimate"] == 0).all() and table["p.value"].isna().all()
+
+
+def test_a_logarithms_base_is_undone(mtcars):
+    means = emmeans(lm("log(mpg, 3) ~ factor(am)", mtcars), "am", type="response")
+    np.testing.assert_allclose(means["response"], np.exp(np.log(mtcars.mpg).groupby(mtcars.am).mean()))
+
+
+def test_warnings(mtcars):
+    with pytest.warns(LmpyWarning, match="involvement in interactions: wool:tension"):
+        emmeans(lm("breaks ~ wool * tension", dataset("warpbreaks")), "tension")
+    with pytest.warns(LmpyWarning, match="non-factors ignored: wt.*unadjusted.*emmeans"):
+        tukey_hsd(aov("mpg ~ factor(cyl) + wt", mtcars), "factor(cyl)")
+
+
+def test_unbalanced_strata_are_refused():
+    with pytest.raises(LmpyError, match="unbalanced: the units of stratum 'block'"):
+        emmeans(aov("yield ~ N * P + Error(block)", load("npk").iloc[1:]), "N")
+
+
+@pytest.mark.parametrize(
+    ("ask", "words"),
+    [
+        (lambda fit: emmeans(fit, "~ cyll"), "Did you mean 'cyl'"),
+        (lambda fit: emmeans(fit, "pairwise ~ cyl"), "one-sided"),
+        (lambda fit: emmeans(fit, "cyl", at={"weight": 3}), "No variable named weight"),
+        (lambda fit: emmeans(fit, "cyl", at={"cyl": 5}), "new level"),
+        (lambda fit: emmeans(fit, "cyl", at={"wt": 0}), "infinite in the reference grid"),
+        (lambda fit: emmeans(fit, "cyl", at={"wt": []}), "one or more"),
+        (lambda fit: emmeans(fit, "cyl").contrast("trt.vs.ctrl", ref=0), "position from 1"),
+        (lambda fit: emmeans(fit, "cyl").contrast({"a": [1, -1]}), "needs 3"),
+        (lambda fit: emmeans(fit, "~ 1").pairs(), "nothing to compare"),
+        (lambda fit: emtrends(fit, "wt", "cyl"), "no slope"),
+        (lambda fit: emmeans(fit.update("cbind(mpg, hp) ~ ."), "cyl"), "several responses"),
+        (lambda _: t_test("mpg ~ cyl", dataset("mtcars")), "exactly 2 levels"),
+        (lambda _: t_test("I(0 * mpg) ~ am", dataset("mtcars")), "essentially constant"),
+    ],
+)
+def test_refusals(mtcars, ask, words):
+    with pytest.raises(LmpyError, match=words):
+        ask(lm("mpg ~ factor(cyl) + log(wt)", mtcars))
+
+
+def test_a_result_pickles_without_the_rows(mtcars):
+    fit = glm("am ~ factor(cyl) + hp", pd.concat([mtcars] * 100), family="binomial")
+    means = emmeans(fit, "cyl", type="response").cld()
+    kept = pickle.dumps(means)
+    assert len(kept) < 6000 and str(pickle.loads(kept)) == str(means)
+
+
+def test_plots_show_the_intervals_and_keep_labels_as_text():
+    data = dataset("warpbreaks").assign(wool=lambda d: d.wool.map({"A": r"$\bad{$", "B": "<b>"}))
+    means = emmeans(lm("breaks ~ wool * tension", data), "~ tension | wool")
+    for result in (means.cld(sort=False), means.pairs().confint()):
+        figure = result.plot()
+        figure.savefig(io.BytesIO(), dpi=30)
+        limits = [line for lines in drawn(figure.axes[0], "intervals") for line in lines.get_segments()]
+        along = 1 if ".group" in result.to_frame() else 0
+        np.testing.assert_allclose(np.array(limits)[:, :, along], result.to_frame()[["lower.CL", "upper.CL"]])
+    assert "<b>" not in means.to_html()
+
+
+def test_plot_fit_draws_a_glm_on_the_response_scale_without_a_prediction_band(mtcars):
+    for fit in (glm("am ~ wt", mtcars, family="binomial"), rlm("mpg ~ wt", mtcars)):
+        (axes,) = fit.plot_fit().axes
+        (line,) = drawn(axes, "fit")
+        assert line.get_ydata()[0] == pytest.approx(fit.fitted()[mtcars.wt.idxmin()])
+        assert drawn(axes, "confidence") and not drawn(axes, "prediction")
