@@ -16,7 +16,7 @@ from lmpy.design.coding import INTERCEPT
 from lmpy.fitting.responses import Responses
 from lmpy.inference.joint import long_table, response_labels, stacked_index
 from lmpy.inference.responses import position_of
-from lmpy.linalg.solve import column_norms
+from lmpy.linalg.triangle import column_norms
 from lmpy.printing.parts import BLANK, Heading, Line, Part
 from lmpy.printing.result import Result
 from lmpy.printing.tables import table_digits

@@ -19,8 +19,8 @@ from lmpy.fitting.responses import ResponseFits, Responses
 from lmpy.inference.joint import response_labels
 from lmpy.inference.results import AnovaTable
 from lmpy.labelled import labelled_frame
-from lmpy.linalg.solve import column_norms, solve, solve_triangle
-from lmpy.linalg.triangle import triangulated
+from lmpy.linalg.solve import solve, solve_triangle
+from lmpy.linalg.triangle import column_norms, triangulated
 from lmpy.printing.numbers import MaybeNumber, format_numbers
 from lmpy.printing.parts import BLANK, Column, Heading, Line, Part, Table
 from lmpy.printing.tables import Numbers, PValues

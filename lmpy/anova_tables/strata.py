@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lmpy.anova_tables.aov_summary import AovSummary as AovSummary
-from lmpy.anova_tables.aov_summary import Sources
+from lmpy.anova_tables.aov_summary import AovSummary, Sources
 from lmpy.anova_tables.splits import Split, split_effects
 from lmpy.anova_tables.sums import Source, residual_source, sequential, sources_of
 from lmpy.anova_tables.units import Layer, column_count, layers_of
@@ -22,8 +21,8 @@ from lmpy.fitting.request import Request
 from lmpy.formula.terms import Formula, Terms, expand, is_call_to
 from lmpy.formula.tree import Call, Chain, Number, Parens, fault_at
 from lmpy.formula.update import with_terms
-from lmpy.linalg.solve import Solution, column_norms, regress
-from lmpy.linalg.triangle import triangulated
+from lmpy.linalg.solve import Solution, regress
+from lmpy.linalg.triangle import column_norms, triangulated
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,7 +18,7 @@ from lmpy.errors import LmpyError
 from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import Term, Terms, term_label
 from lmpy.formula.tree import Node
-from lmpy.linalg.solve import column_norms
+from lmpy.linalg.triangle import column_norms
 from lmpy.settings import current
 
 

@@ -13,8 +13,7 @@ from scipy.linalg import lapack
 from lmpy.arrays import Array, ieee
 from lmpy.data.columns import to_value
 from lmpy.errors import LmpyError, listing
-from lmpy.linalg.solve import column_norms
-from lmpy.linalg.triangle import triangulated
+from lmpy.linalg.triangle import column_norms, triangulated
 from lmpy.validation import non_negative
 
 

@@ -14,7 +14,8 @@ from scipy.linalg import lapack
 from lmpy.arrays import Array, ieee
 from lmpy.design.coding import Design
 from lmpy.errors import LmpyError, listing
-from lmpy.linalg.solve import column_norms, norm
+from lmpy.linalg.solve import norm
+from lmpy.linalg.triangle import column_norms
 
 #: A column is constant when centring leaves less than this share of its length.
 _CONSTANT = 1e-13

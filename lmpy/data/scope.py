@@ -15,8 +15,7 @@ import pandas as pd
 
 from lmpy.arrays import Array
 from lmpy.data.chunks import Chunks, InMemory
-from lmpy.data.containers import COPIES_ON_WRITE, as_array, as_table
-from lmpy.data.containers import aligned as aligned
+from lmpy.data.containers import COPIES_ON_WRITE, aligned, as_array, as_table
 from lmpy.data.tables import PandasTable, SomeRows, Table
 from lmpy.errors import LmpyError
 

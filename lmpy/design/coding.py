@@ -17,8 +17,7 @@ from lmpy.data.labels import check_text
 from lmpy.design.arrangement import Arrangement, Piece, arranged, cheapest_cell_factors
 from lmpy.design.frame import Frame
 from lmpy.design.survey import Survey
-from lmpy.design.variables import Codings, Part, factor_of, number_suffixes
-from lmpy.design.variables import Factor as Factor
+from lmpy.design.variables import Codings, Factor, Part, factor_of, number_suffixes
 from lmpy.errors import LmpyError, listing, warn
 from lmpy.formula.deparse import column_label, label
 from lmpy.formula.terms import Term, Terms

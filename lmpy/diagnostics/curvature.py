@@ -13,7 +13,8 @@ from lmpy.diagnostics.residual_tests import powers_of
 from lmpy.diagnostics.whitened import Whitened
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.formula.tree import Call, Chain, Name, Node, Number, call, joined
-from lmpy.linalg.solve import column_norms, solve
+from lmpy.linalg.solve import solve
+from lmpy.linalg.triangle import column_norms
 
 _HIGHEST_POWER = 5
 

@@ -22,7 +22,8 @@ from lmpy.fitting.kinds import FittedModel, kind_of
 from lmpy.fitting.side_models import side_matrix
 from lmpy.inference.results import HypothesisTest
 from lmpy.inference.scores import basis_of
-from lmpy.linalg.solve import column_norms, norm, regress
+from lmpy.linalg.solve import norm, regress
+from lmpy.linalg.triangle import column_norms
 from lmpy.printing.parts import CallerName
 from lmpy.validation import one_of, whole_number
 

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from lmpy.data.columns import common_prototype, conformed, prototype, to_value
-from lmpy.data.scope import Scope, aligned
+from lmpy.data.containers import aligned
+from lmpy.data.scope import Scope
 from lmpy.data.values import Value, logical, numeric, text
 from lmpy.errors import LmpyError, suggestion
 from lmpy.expressions.calendar import MONTHS

@@ -13,7 +13,8 @@ from lmpy.arrays import Array
 from lmpy.data.columns import conformed, to_value
 from lmpy.data.values import EXACT_INTEGERS, Value
 from lmpy.errors import LmpyError
-from lmpy.expressions.functions.table import DOTS, Function, Invocation
+from lmpy.expressions.functions.invocation import Invocation
+from lmpy.expressions.functions.table import DOTS, Function
 from lmpy.expressions.learned import Levels
 
 _MOST_ROWS_TRIED = 500

@@ -10,7 +10,8 @@ from scipy import special
 
 from lmpy.arrays import Array, ieee
 from lmpy.fitting.links import IDENTITY, Link
-from lmpy.linalg.solve import Solution, column_norms
+from lmpy.linalg.solve import Solution
+from lmpy.linalg.triangle import column_norms
 from lmpy.validation import probability
 
 

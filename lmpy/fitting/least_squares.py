@@ -25,8 +25,8 @@ from lmpy.formula.tree import Node
 from lmpy.linalg import refine
 from lmpy.linalg.pairs import Pair
 from lmpy.linalg.refine import Slope
-from lmpy.linalg.solve import Solution, column_norms, norm, solve_triangle
-from lmpy.linalg.triangle import MOST_JOINT_RESPONSES, triangulated
+from lmpy.linalg.solve import Solution, norm, solve_triangle
+from lmpy.linalg.triangle import MOST_JOINT_RESPONSES, column_norms, triangulated
 
 # Up to this condition the triangle alone gives about ten digits, which saves a pass for each of many responses.
 _WORTH_MANY_PASSES = 1e5

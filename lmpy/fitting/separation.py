@@ -12,7 +12,7 @@ from lmpy.design.rows import Rows
 from lmpy.fitting.families import Law
 from lmpy.fitting.outcomes import Outcomes
 from lmpy.fitting.scoring import Path, Scoring
-from lmpy.linalg.solve import column_norms
+from lmpy.linalg.triangle import column_norms
 
 _MOST_STEPS = 12
 # Beside the largest movement, one of less than this share is taken for none.

@@ -16,7 +16,7 @@ from lmpy.fitting.estimates import Estimates
 from lmpy.fitting.generalised import GlmFit
 from lmpy.fitting.kinds import FittedModel, Trait, unwrap
 from lmpy.labelled import labelled_frame, labelled_series
-from lmpy.linalg.solve import column_norms
+from lmpy.linalg.triangle import column_norms
 from lmpy.printing.numbers import format_numbers
 
 #: A covariance matrix in place of the model's own, or a function of the fit that gives one, such as `vcov_hc`.

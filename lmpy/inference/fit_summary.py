@@ -13,7 +13,7 @@ from lmpy.fitting.digest import Digest
 from lmpy.fitting.fit import Fit
 from lmpy.inference.coefficients import coefficient_tests, labelled_square
 from lmpy.labelled import labelled_frame
-from lmpy.linalg.solve import column_norms
+from lmpy.linalg.triangle import column_norms
 from lmpy.printing.names import make_unique
 from lmpy.printing.numbers import (
     Printed,

@@ -18,7 +18,8 @@ from lmpy.fitting.kinds import FittedModel, Trait, unwrap
 from lmpy.formula.tree import Place, fault_at
 from lmpy.inference.coefficients import Covariance, estimates_of, positions_of, wald_statistic
 from lmpy.inference.results import Restriction, TestTable, formula_part
-from lmpy.linalg.solve import column_norms, departure_squares
+from lmpy.linalg.solve import departure_squares
+from lmpy.linalg.triangle import column_norms
 from lmpy.printing.numbers import as_character
 from lmpy.printing.parts import BLANK, Heading, Line, Part
 from lmpy.printing.tables import Differences, PValues, Statistics

@@ -17,7 +17,7 @@ from lmpy.fitting.nested import scoring_of
 from lmpy.fitting.scoring import Scoring, Submodel
 from lmpy.inference.coefficients import percent_labels, positions_of
 from lmpy.labelled import labelled_frame
-from lmpy.linalg.solve import column_norms
+from lmpy.linalg.triangle import column_norms
 from lmpy.validation import probability
 
 SAVED_LEVEL = 0.95

@@ -16,7 +16,7 @@ from lmpy.formula.tree import Name
 from lmpy.inference.coefficients import coefficient_tests, positions_of
 from lmpy.inference.joint import response_labels, stacked_index, tidy
 from lmpy.inference.summary import Summary, summarise
-from lmpy.linalg.solve import column_norms
+from lmpy.linalg.triangle import column_norms
 from lmpy.printing.parts import BLANK, Heading, Part
 from lmpy.printing.result import Result
 

@@ -10,8 +10,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from lmpy.arrays import Array
-from lmpy.linalg.triangle import column_norms as column_norms
-from lmpy.linalg.triangle import triangulated
+from lmpy.linalg.triangle import column_norms, triangulated
 
 _PANEL = 64
 
@@ -105,7 +104,8 @@ def solve(triangle: Array, columns: int, tol: float, rows: int | None = None, le
     kept ones are projected out. `rows` is how many the triangle stands for, which bounds the rank.
     `lengths` gives the columns' first lengths, if others are projected out already.
     """
-    least = tol * (column_norms(triangle[:, :columns]) if lengths is None else lengths)
+    lengths = column_norms(triangle[:, :columns]) if lengths is None else lengths
+    least = tol * lengths
     most_rank = min(len(triangle), columns if rows is None else rows)
     checked = min(columns, most_rank)
     sound = stands_alone(np.abs(triangle.diagonal()[:checked]), least[:checked]).tolist()

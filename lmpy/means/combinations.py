@@ -17,7 +17,7 @@ from lmpy.errors import LmpyError
 from lmpy.fitting.estimates import Estimates
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.predictors import columns_behind, tallied
-from lmpy.linalg.solve import column_norms
+from lmpy.linalg.triangle import column_norms
 
 _NOISE = 1e-13
 

@@ -11,7 +11,6 @@ from scipy import special
 from lmpy.arrays import ieee
 from lmpy.inference.results import HypothesisTest, TestTable
 from lmpy.means.samples import read_groups
-from lmpy.means.t_tests import PairwiseTests, pairwise_t_test
 from lmpy.printing.parts import Heading
 from lmpy.validation import one_of
 
@@ -76,6 +75,3 @@ def levene_test(
     return TestTable(
         heading, ["group", " "], columns, float(table["F value"][0]), tuple(table["Df"]), float(table["Pr(>F)"][0])
     )
-
-
-__all__ = ["PairwiseTests", "bartlett_test", "levene_test", "oneway_test", "pairwise_t_test"]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import pandas as pd
 
 from lmpy.fitting.fit import Fit
+from lmpy.inference.adjust import AdjustMethod
 from lmpy.reports import broom
 from lmpy.validation import one_of
 
@@ -26,7 +27,7 @@ class HasGlmReports:
         self,
         conf_int: bool = False,
         conf_level: float = 0.95,
-        p_adjust: str | None = None,
+        p_adjust: AdjustMethod | None = None,
         *,
         exponentiate: bool = False,
     ) -> pd.DataFrame:

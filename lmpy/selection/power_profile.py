@@ -18,8 +18,8 @@ from lmpy.errors import LmpyError
 from lmpy.fitting.cases import Cases
 from lmpy.fitting.fit import Fit
 from lmpy.linalg.block import Block
-from lmpy.linalg.solve import column_norms, norm
-from lmpy.linalg.triangle import merge, reduce_blocks, triangulated
+from lmpy.linalg.solve import norm
+from lmpy.linalg.triangle import column_norms, merge, reduce_blocks, triangulated
 
 #: Over a stretch, the log of any row's power moves by at most twice `_REACH`. So many points then give 13 digits.
 _REACH, _POINTS = 6, 26

@@ -18,8 +18,8 @@ from lmpy.formula.terms import Term, Terms, expand
 from lmpy.formula.tree import Node
 from lmpy.formula.update import with_terms
 from lmpy.inference.likelihood import selection_criterion
-from lmpy.linalg.solve import Solution, column_norms, regress, solve
-from lmpy.linalg.triangle import triangulated
+from lmpy.linalg.solve import Solution, regress, solve
+from lmpy.linalg.triangle import column_norms, triangulated
 from lmpy.printing.tables import Differences, Numbers, PValues, Statistics
 from lmpy.selection.scorer import Move, Score, Scorer
 from lmpy.validation import one_of

@@ -10,8 +10,8 @@ import numpy as np
 from lmpy.arrays import Array, ieee
 from lmpy.design.coding import Design
 from lmpy.errors import LmpyError, listing
-from lmpy.linalg.solve import column_norms, norm, regress, solve
-from lmpy.linalg.triangle import triangulated
+from lmpy.linalg.solve import norm, regress, solve
+from lmpy.linalg.triangle import column_norms, triangulated
 from lmpy.selection.subset_search import best_subsets
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from lmpy.design.coding import Factor
+from lmpy.design.variables import Factor
 from lmpy.errors import LmpyError, listing
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.generalised import GlmFit

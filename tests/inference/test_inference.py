@@ -10,6 +10,7 @@ from lmpy import (
     anova,
     aov,
     bptest,
+    coeftest,
     dataset,
     linear_hypothesis,
     lm,
@@ -103,7 +104,7 @@ def test_update_changes_and_removes_arguments(mtcars):
 
 
 @pytest.mark.parametrize(
-    "use", [lambda fit: fit.cooks_distance(), lambda fit: fit.plot(), vif, anova, lambda fit: fit.predict(se_fit=True)]
+    "use", [lambda fit: fit.cooks_distance(), lambda fit: fit.plot(), vif, lambda fit: fit.predict(se_fit=True)]
 )
 def test_several_responses_get_a_clear_refusal(mtcars, use):
     with pytest.raises(LmpyError, match="several responses"):
@@ -148,7 +149,7 @@ def test_step_reads_the_rows_only_for_its_final_fit(mtcars, monkeypatch):
 
 def test_weighted_tukey_of_two_groups_is_the_t_test(mtcars):
     fit = aov("mpg ~ factor(am)", mtcars, weights="wt")
-    expected = [fit.coef().iloc[1], *fit.confint().iloc[1], fit.tidy()["p.value"][1]]
+    expected = [fit.coef().iloc[1], *fit.confint().iloc[1], coeftest(fit).to_frame().iloc[1, 3]]
     np.testing.assert_allclose(tukey_hsd(fit)["factor(am)"].iloc[0], expected, rtol=1e-6)
 
 

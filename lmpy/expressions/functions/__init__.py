@@ -19,6 +19,6 @@ from lmpy.expressions.functions import (  # noqa: F401
     times,
     vectors,
 )
-from lmpy.expressions.functions.table import FUNCTIONS, Function, Invocation
+from lmpy.expressions.functions.table import FUNCTIONS, Function
 
-__all__ = ["FUNCTIONS", "Function", "Invocation"]
+__all__ = ["FUNCTIONS", "Function"]

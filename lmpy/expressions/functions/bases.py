@@ -14,8 +14,9 @@ from lmpy.data.chunks import Chunks
 from lmpy.data.values import FALSE, TRUE, Value, factor_codes
 from lmpy.errors import LmpyError
 from lmpy.expressions.deferred import Basis
+from lmpy.expressions.functions.invocation import Invocation
 from lmpy.expressions.functions.summaries import has_missing
-from lmpy.expressions.functions.table import Invocation, function
+from lmpy.expressions.functions.table import function
 from lmpy.expressions.learned import Recurrence, Scaling
 
 HIGHEST_DEGREE = 50

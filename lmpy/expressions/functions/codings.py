@@ -11,7 +11,8 @@ from lmpy.data.contrasts import Contrast, polynomial_contrasts
 from lmpy.data.values import FALSE, TRUE, Value, numeric
 from lmpy.errors import LmpyError, listing
 from lmpy.expressions.functions.factors import as_factors, factor
-from lmpy.expressions.functions.table import Invocation, function
+from lmpy.expressions.functions.invocation import Invocation
+from lmpy.expressions.functions.table import function
 from lmpy.formula.tree import Call, Name, Node, String
 from lmpy.settings import CONTRAST_NAMES, current
 

@@ -13,7 +13,8 @@ from lmpy.data.labels import is_number
 from lmpy.data.values import Value, numeric, text
 from lmpy.errors import warn
 from lmpy.expressions.coercion import bare
-from lmpy.expressions.functions.table import Invocation, function
+from lmpy.expressions.functions.invocation import Invocation
+from lmpy.expressions.functions.table import function
 from lmpy.expressions.functions.times import format_time, in_unit, unit_named
 from lmpy.formula.deparse import deparse
 from lmpy.validation import one_of

@@ -7,8 +7,9 @@ from scipy import special
 
 from lmpy.arrays import Array
 from lmpy.data.values import FALSE, TRUE, Value, numeric
+from lmpy.expressions.functions.invocation import Invocation
 from lmpy.expressions.functions.mathematics import Formula, computed
-from lmpy.expressions.functions.table import Invocation, function
+from lmpy.expressions.functions.table import function
 
 _ZERO, _ONE = numeric(0), numeric(1)
 

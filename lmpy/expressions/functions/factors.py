@@ -15,7 +15,8 @@ from lmpy.data.collation import collated
 from lmpy.data.values import FALSE, NA, NA_LEVEL, Value, coded, text
 from lmpy.errors import LmpyError, listing, suggestion
 from lmpy.expressions.coercion import combinations, recycled
-from lmpy.expressions.functions.table import Invocation, function
+from lmpy.expressions.functions.invocation import Invocation
+from lmpy.expressions.functions.table import function
 from lmpy.expressions.learned import Levels
 from lmpy.formula.deparse import deparse
 

@@ -12,7 +12,8 @@ from lmpy.data.values import FALSE, Value
 from lmpy.errors import LmpyError, listing
 from lmpy.expressions.coercion import combinations, like, sort_keys, unified
 from lmpy.expressions.functions.factors import in_levels, levels_of, remembered
-from lmpy.expressions.functions.table import Invocation, function
+from lmpy.expressions.functions.invocation import Invocation
+from lmpy.expressions.functions.table import function
 from lmpy.expressions.learned import GroupValues
 from lmpy.formula.deparse import deparse
 from lmpy.formula.tree import Name, Node

@@ -14,7 +14,8 @@ from lmpy.data.scope import row_names
 from lmpy.data.values import TRUE, Value, factor_codes, logical, text
 from lmpy.errors import LmpyError
 from lmpy.expressions.deferred import Sheet
-from lmpy.expressions.functions.table import Invocation, function
+from lmpy.expressions.functions.invocation import Invocation
+from lmpy.expressions.functions.table import function
 from lmpy.expressions.learned import ColumnNames
 from lmpy.formula.tree import Name, Node, String
 

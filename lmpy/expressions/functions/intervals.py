@@ -13,7 +13,8 @@ from lmpy.data import chunks
 from lmpy.data.values import FALSE, SECONDS_A_DAY, TRUE, Value, coded, numeric
 from lmpy.errors import LmpyError
 from lmpy.expressions import calendar
-from lmpy.expressions.functions.table import Invocation, function
+from lmpy.expressions.functions.invocation import Invocation
+from lmpy.expressions.functions.table import function
 from lmpy.expressions.functions.times import on_one_scale, seconds
 from lmpy.expressions.learned import Breaks
 

@@ -15,8 +15,9 @@ from lmpy.data.values import FALSE, Value, factor_codes, logical, numeric
 from lmpy.errors import LmpyError, warn
 from lmpy.expressions.coercion import bare, like, number_kind, recycled, unified
 from lmpy.expressions.functions.conversions import as_logical
+from lmpy.expressions.functions.invocation import Invocation
 from lmpy.expressions.functions.operators import in_one_order
-from lmpy.expressions.functions.table import Invocation, function, variants
+from lmpy.expressions.functions.table import function, variants
 from lmpy.expressions.functions.times import on_one_scale
 from lmpy.expressions.learned import SummaryValue
 from lmpy.formula.deparse import deparse

@@ -12,7 +12,8 @@ from lmpy.data.collation import collated
 from lmpy.data.values import SECONDS_A_DAY, Value, factor_codes, logical
 from lmpy.errors import LmpyError, listing
 from lmpy.expressions.coercion import comparable, number_kind, recycled
-from lmpy.expressions.functions.table import Invocation, function, variants
+from lmpy.expressions.functions.invocation import Invocation
+from lmpy.expressions.functions.table import function, variants
 from lmpy.expressions.functions.times import on_one_scale, seconds, time_difference
 
 Operation = Callable[[Array, Array], Array]

@@ -12,7 +12,8 @@ from lmpy.arrays import Array
 from lmpy.data.values import FALSE, NA, TRUE, Value, numeric, text
 from lmpy.errors import LmpyError
 from lmpy.expressions.coercion import number_kind, sort_keys
-from lmpy.expressions.functions.table import Invocation, function, variants
+from lmpy.expressions.functions.invocation import Invocation
+from lmpy.expressions.functions.table import function, variants
 from lmpy.validation import one_of
 
 

@@ -10,7 +10,8 @@ import numpy as np
 from lmpy.data.values import Value, numeric
 from lmpy.errors import LmpyError
 from lmpy.expressions.functions.factors import as_factors, crossed
-from lmpy.expressions.functions.table import Invocation, function
+from lmpy.expressions.functions.invocation import Invocation
+from lmpy.expressions.functions.table import function
 
 _FUZZ = 1e-10
 

@@ -14,7 +14,8 @@ from lmpy.data.values import FALSE, TRUE, Value, numeric
 from lmpy.errors import LmpyError, warn
 from lmpy.expressions.deferred import Basis
 from lmpy.expressions.functions.bases import HIGHEST_DEGREE
-from lmpy.expressions.functions.table import Invocation, function
+from lmpy.expressions.functions.invocation import Invocation
+from lmpy.expressions.functions.table import function
 from lmpy.expressions.learned import Knots
 from lmpy.formula.deparse import deparse
 

@@ -15,7 +15,8 @@ from lmpy.data.values import FALSE, NA, Value, coded, logical, numeric, text
 from lmpy.errors import LmpyError, warn
 from lmpy.expressions.coercion import bare, by_combination, pasted
 from lmpy.expressions.functions.conversions import as_integer, by_level
-from lmpy.expressions.functions.table import Invocation, function, variants
+from lmpy.expressions.functions.invocation import Invocation
+from lmpy.expressions.functions.table import function, variants
 from lmpy.validation import one_of
 
 #: POSIX's classes, by their members or by a test of each character.

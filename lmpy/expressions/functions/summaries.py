@@ -15,7 +15,8 @@ from lmpy.data.values import FALSE, TRUE, Value, logical, numeric
 from lmpy.errors import LmpyError
 from lmpy.expressions.coercion import like, number_kind, sort_keys
 from lmpy.expressions.deferred import Sheet
-from lmpy.expressions.functions.table import Invocation, function, variants
+from lmpy.expressions.functions.invocation import Invocation
+from lmpy.expressions.functions.table import function, variants
 from lmpy.expressions.functions.times import on_one_scale
 from lmpy.expressions.functions.vectors import concatenate
 from lmpy.validation import one_of

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from lmpy.data.values import Value
 from lmpy.errors import LmpyError, suggestion
 from lmpy.expressions.deferred import Basis, Sheet
-from lmpy.expressions.functions.invocation import Invocation as Invocation
+from lmpy.expressions.functions.invocation import Invocation
 
 Body = TypeVar("Body", bound=Callable[..., Any])
 

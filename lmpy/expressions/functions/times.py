@@ -16,7 +16,8 @@ from lmpy.data.zones import zone_named
 from lmpy.errors import LmpyError, warn
 from lmpy.expressions import calendar
 from lmpy.expressions.coercion import recycled
-from lmpy.expressions.functions.table import Invocation, function, variants
+from lmpy.expressions.functions.invocation import Invocation
+from lmpy.expressions.functions.table import function, variants
 from lmpy.expressions.learned import TimeFormat, TimeUnit
 from lmpy.formula.deparse import deparse
 from lmpy.validation import one_of

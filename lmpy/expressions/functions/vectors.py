@@ -11,7 +11,8 @@ from lmpy.arrays import Array
 from lmpy.data.values import FALSE, TRUE, Value, numeric
 from lmpy.errors import LmpyError, warn
 from lmpy.expressions.coercion import bare, like, number_kind, sort_keys, unified, with_shared_levels
-from lmpy.expressions.functions.table import Invocation, function, variants
+from lmpy.expressions.functions.invocation import Invocation
+from lmpy.expressions.functions.table import function, variants
 from lmpy.expressions.functions.times import in_best_unit, on_one_scale
 from lmpy.formula.deparse import deparse
 from lmpy.formula.tree import Name, Node

@@ -1,5 +1,0 @@
-"""Public names: reports."""
-
-from lmpy.reports.objects import rprint
-
-__all__ = ["rprint"]
