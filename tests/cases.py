@@ -78,5 +78,7 @@ def check(case, folder=DATA):
             assert key not in case or [str(label) for label in getattr(result, axis)] == case[key]
     elif case.get("noise"):
         assert_matches_r(result, case["prints"])
-    elif not (case.get("tie") and within_last_digit(f"{printed}{result}\n", case["prints"])):
-        assert f"{printed}{result}\n" == case["prints"]
+    else:
+        text = printed if result is None else f"{printed}{result}\n"
+        if not (case.get("tie") and within_last_digit(text, case["prints"])):
+            assert text == case["prints"]

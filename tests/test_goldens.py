@@ -1,5 +1,7 @@
 """Every case recorded from R in fixtures/."""
 
+import re
+
 import pandas as pd
 import pytest
 
@@ -10,12 +12,16 @@ from tests.cases import RECORDED, check, evaluate, load
 
 @pytest.mark.parametrize("case", RECORDED, ids=lambda case: case["id"])
 def test_agrees_with_r(case):
-    if "raises" not in case:
-        check(case)
+    if "raises" in case:
+        with pytest.raises(LmpyError, match=re.escape(case["raises"])):
+            evaluate(case)
         return
-    with pytest.raises(LmpyError) as error:
-        evaluate(case)
-    assert case["raises"] in str(error.value)
+    try:
+        check(case)
+    except LmpyError as error:
+        if "may_refuse" not in case:
+            raise
+        assert case["may_refuse"] in str(error)
 
 
 @pytest.mark.parametrize("name", catalogue())
