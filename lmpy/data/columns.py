@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from lmpy.arrays import Array
 from lmpy.data.foreign import as_column
 from lmpy.data.stored_contrasts import stored_contrast
 from lmpy.data.values import SECONDS_A_DAY, SECONDS_IN, Kind, Value, coded, integers, logical
@@ -23,6 +24,8 @@ _FAMILIES = {
     "numeric": "numeric", "integer": "numeric", "logical": "logical",
     "character": "factor", "factor": "factor", "Date": "date", "POSIXct": "date", "difftime": "numeric",
 }  # fmt: skip
+# Up to this many, a dict is quicker than the setting up of pandas' hash table.
+_FEW_CELLS = 150
 _KINDS: dict[str, Kind] = {"b": "logical", "i": "integer", "u": "integer", "f": "numeric"}
 
 
@@ -30,15 +33,19 @@ def to_value(given: Any, name: str) -> Value:
     """A scalar, list, array, Series or numeric frame as a value. float64 data is not copied."""
     if isinstance(given, Value):
         return given
+    if type(given) is np.ndarray and given.ndim == 1 and given.dtype.kind in "biufO":
+        return _from_array(given, name)
+    if type(given) is np.ndarray and given.ndim == 2 and given.dtype.kind in "biuf":
+        return Value("numeric", given.astype(float, copy=False))
+    if isinstance(given, pd.Categorical):
+        return _from_categorical(given, name)
+    if isinstance(given, pd.arrays.StringArray | pd.arrays.ArrowStringArray):
+        return _from_objects(given, name)
     if isinstance(given, pd.Series):
         return _from_column(given, name)
-    if type(given) is np.ndarray and given.ndim == 1 and given.dtype.kind in "biufO":
-        return _from_column(given, name)
     if isinstance(given, pd.DataFrame):
-        columns = [_from_column(column, str(label)).numbers for label, column in given.items()]
-        data = np.column_stack(columns) if columns else np.empty((len(given), 0))
         named = not isinstance(given.columns, pd.RangeIndex)
-        return Value("numeric", data, columns=tuple(map(str, given.columns)) if named else None)
+        return Value("numeric", _matrix_of(given), columns=tuple(map(str, given.columns.tolist())) if named else None)
     if types.is_scalar(given):
         given = [given]
     elif not isinstance(given, list | tuple | range) and not hasattr(given, "__array__"):
@@ -121,17 +128,31 @@ def _common_levels(first: tuple[str, ...], second: tuple[str, ...], key: Callabl
     return second if len(second) == len(union) > len(first) else union
 
 
-def _from_column(series: Any, name: str) -> Value:
+def _matrix_of(frame: pd.DataFrame) -> Array:
+    if all(isinstance(each, np.dtype) and each.kind in "biuf" for each in set(frame.dtypes.tolist())):
+        return frame.to_numpy(float)
+    return np.column_stack([_from_column(column, str(label)).numbers for label, column in frame.items()])
+
+
+def _from_array(array: Array, name: str) -> Value:
+    kind = array.dtype.kind
+    if kind == "O":
+        return _from_objects(array, name)
+    return Value(_KINDS[kind], array if kind in "iu" else array.astype(float, copy=False))
+
+
+def _from_categorical(array: pd.Categorical, name: str) -> Value:
+    dtype = array.dtype
+    factor = coded("factor", array.codes.astype(np.intp), _category_labels(dtype.categories, name), bool(dtype.ordered))
+    return factor if (contrast := stored_contrast(dtype)) is None else replace(factor, contrast=contrast)
+
+
+def _from_column(series: pd.Series, name: str) -> Value:
     dtype = series.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "biufO":
-        array = series if type(series) is np.ndarray else series.values
-        if dtype.kind == "O":
-            return _from_objects(array, name)
-        return Value(_KINDS[dtype.kind], array if dtype.kind in "iu" else array.astype(float, copy=False))
+        return _from_array(series.values, name)
     if isinstance(dtype, pd.CategoricalDtype):
-        labels = _category_labels(dtype.categories, name)
-        factor = coded("factor", series.array.codes.astype(np.intp), labels, bool(dtype.ordered))
-        return factor if (contrast := stored_contrast(dtype)) is None else replace(factor, contrast=contrast)
+        return _from_categorical(series.array, name)
     if isinstance(dtype, pd.SparseDtype):
         return _from_column(series.sparse.to_dense(), name)
     if isinstance(dtype, pd.IntervalDtype | pd.PeriodDtype):
@@ -152,7 +173,9 @@ def _category_labels(categories: Any, name: str) -> list[str | None]:
     if isinstance(categories, pd.IntervalIndex | pd.PeriodIndex | pd.TimedeltaIndex | pd.MultiIndex):
         return [str(category) for category in categories]
     if categories.inferred_type == "string":
-        return [*map(str.__str__, categories.tolist())]
+        return [*map(str.__str__, _as_list(categories.array))]
+    if categories.dtype.kind in "iu":
+        return [*map(str, categories.tolist())]
     return _from_column(pd.Series(categories), name).strings()
 
 
@@ -165,13 +188,27 @@ def _from_timestamps(stamps: Any) -> Value:
     return Value("POSIXct", seconds, zone=None if stamps.tz is None else zone_name(stamps.tz))
 
 
-def _from_objects(array: Any, name: str) -> Value:
-    """Text, or Python objects, whose type shows only in the values."""
+def _as_list(array: Any) -> list[Any]:
+    return array.__arrow_array__().to_pylist() if isinstance(array, pd.arrays.ArrowStringArray) else array.tolist()
+
+
+def _factorized(array: Any, name: str) -> tuple[Array, list[Any]]:
+    """Each cell's place among the distinct values, or -1; and those values."""
+    if len(array) <= _FEW_CELLS and set(map(type, cells := _as_list(array))) == {str}:
+        places: dict[str, int] = {}
+        return np.array([places.setdefault(cell, len(places)) for cell in cells]), list(places)
     try:
         codes, distinct = pd.factorize(array) if isinstance(array, np.ndarray) else array.factorize()
     except (TypeError, NotImplementedError):
         raise LmpyError(f"invalid type (list) for variable '{name}': each cell must hold one value") from None
-    cells = distinct.tolist()
+    return codes, _as_list(distinct)
+
+
+def _from_objects(array: Any, name: str) -> Value:
+    """Text, or Python objects, whose type shows only in the values."""
+    codes, cells = _factorized(array, name)
+    if set(map(type, cells)) == {str}:
+        return Value("character", codes, tuple(cells))
     kinds = {_cell_kind(cell_type, name) for cell_type in set(map(type, cells))}
     if not kinds and array.dtype == object:
         return logical(np.full(len(array), np.nan))

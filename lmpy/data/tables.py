@@ -13,6 +13,10 @@ import pandas as pd
 from lmpy.arrays import Array
 from lmpy.errors import LmpyError
 
+# This method is private to pandas, so nothing depends on it but speed.
+_OFFERS_ARRAYS = hasattr(pd.DataFrame, "_get_column_array")
+_TEXT_AND_FACTORS = (pd.Categorical, pd.arrays.StringArray, pd.arrays.ArrowStringArray)
+
 
 class Table(Mapping[str, Any]):
     """Maps the name that a formula calls each column by to its label. Finding one column does not list the others."""
@@ -24,7 +28,7 @@ class Table(Mapping[str, Any]):
 
     @abstractmethod
     def column(self, name: str) -> Any:
-        """A pandas Series, or a numpy array."""
+        """A pandas Series, or an array of numpy's or pandas'."""
 
     @abstractmethod
     def all_labels(self) -> list[Any]: ...
@@ -88,12 +92,21 @@ class PandasTable(Table):
 
     def column(self, name: str) -> Any:
         if name not in self._read:
-            column = self.frame[self[name]]
+            position = self.frame.columns.get_loc(self[name])
             clash = not self._named_by_text and len(self) < self.frame.shape[1]
-            if column.ndim > 1 or (clash and list(map(str, self.all_labels())).count(name) > 1):
+            if type(position) is not int or (clash and list(map(str, self.all_labels())).count(name) > 1):
                 raise repeated(name)
-            self._read[name] = column
+            self._read[name] = self._column_at(position)
         return self._read[name]
+
+    def _column_at(self, position: int) -> Any:
+        """Making a Series takes longer than fitting a small column, so ask for the array where pandas offers it."""
+        array = self.frame._get_column_array(position) if _OFFERS_ARRAYS else None
+        if type(array) is np.ndarray and array.dtype.kind in "biufO":
+            view = array.view()
+            view.flags.writeable = False
+            return view
+        return array if isinstance(array, _TEXT_AND_FACTORS) else self.frame.iloc[:, position]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return PandasTable, (self.frame,)

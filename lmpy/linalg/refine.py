@@ -15,11 +15,15 @@ from lmpy.linalg.block import Block
 from lmpy.linalg.pairs import Pair
 from lmpy.linalg.solve import Solution, norm, solve_triangle
 
-_CHEAP_ENTRIES = 6_000
+_CHEAP_ENTRIES = 50_000
 _ILL_CONDITIONED = 1e3
 _CLOSE_FIT = 1e-6
+# Rounding errors that grow this much leave a coefficient under thirteen digits, and the residuals under fifteen.
+_MOST_GROWTH, _MOST_RESIDUAL_GROWTH = 1e3, 20
 # A coefficient with this share of the response may be a true zero, which refinement would show as one.
 _NEAR_ZERO = 1e-12
+# With this few residual degrees of freedom, a summary lists the residuals, and some are often zero.
+_FEW_DF = 5
 # Splitting and multiplying numbers beyond this range would overflow or underflow.
 _SAFE_RANGE = (1e-120, 1e120)
 
@@ -41,18 +45,26 @@ class Refined(NamedTuple):
 
 
 def steps_needed(solution: Solution, entries: int) -> int:
-    """How many corrections to make: none on large, well-conditioned problems, where QR alone is accurate."""
-    explained, unexplained = norm(solution.effects[:, 0]), norm(solution.remainder[:, 0])
-    sizes = [*solution.lengths.tolist(), math.hypot(explained, unexplained)]
-    if solution.rank == 0 or not _SAFE_RANGE[0] < min(sizes) <= max(sizes) < _SAFE_RANGE[1]:
+    """How many corrections to make: none where QR alone is accurate, and its errors cannot show."""
+    explained, unexplained = float(norm(solution.effects[:, 0])), float(norm(solution.remainder[:, 0]))
+    size, lengths = math.hypot(explained, unexplained), solution.lengths.tolist()
+    if solution.rank == 0 or not _SAFE_RANGE[0] < min(size, *lengths) <= max(size, *lengths) < _SAFE_RANGE[1]:
         return 0
     if solution.condition > _ILL_CONDITIONED:
         return 2 if solution.condition < 1e7 else 4
     if unexplained < _CLOSE_FIT * explained:
         return 2
-    return int(
-        entries <= _CHEAP_ENTRIES or np.abs(solution.estimates * solution.lengths).min() < _NEAR_ZERO * sizes[-1]
-    )
+    estimates = solution.estimates.tolist()
+    if entries > _CHEAP_ENTRIES:
+        return int(any(abs(each) * length < _NEAR_ZERO * size for each, length in zip(estimates, lengths, strict=True)))
+    if entries // (len(solution.aliased) + 1) - solution.rank <= _FEW_DF or size > _MOST_RESIDUAL_GROWTH * unexplained:
+        return 1
+    return int(any(map(_shows_errors, estimates, (size * solution.unit_errors).tolist())))
+
+
+def _shows_errors(estimate: float, error_scale: float) -> bool:
+    """Whether it may have lost digits, or may be a round number, such as 2.5, that is to come out exactly."""
+    return error_scale > _MOST_GROWTH * abs(estimate) or abs(float(f"{estimate:.7e}") / estimate - 1) < 1e-11
 
 
 def is_delicate(condition: Array, explained: Array, unexplained: Array) -> Array:
