@@ -83,7 +83,7 @@ class Comparison:
 
     def _cell(self, ours: str, row: str, column: str) -> None:
         cursor = self._cursor
-        if not isinstance(ours, Printed):
+        if not (isinstance(ours, Printed) and NUMBER.fullmatch(ours.strip())):
             if not (
                 cursor.take_label(ours)
                 or cursor.take_label(escaped(ours))
@@ -166,8 +166,9 @@ class Comparison:
         return count - start
 
     def _table(self, table: Table) -> None:
-        cursor, columns = self._cursor, [column for column in table.columns if not column.marks]
-        marks = next((column.cells for column in table.columns if column.marks), None)
+        # A console may leave out R's stars, but those of a table for a paper are cells like the others.
+        cursor, columns = self._cursor, [column for column in table.columns if table.rules or not column.marks]
+        marks = None if table.rules else next((column.cells for column in table.columns if column.marks), None)
         seen = [""] * len(table.rows)
         while columns:
             cursor.expect_words(" ".join(reversed(table.axes or ())))

@@ -17,8 +17,9 @@ _WARNING_LIST = re.compile(
     r"(?:Warning messages?|Warnmeldung(?:en)?|Messages? d['’]avis|警告信息|警告訊息|警告メッセージ) ?[:：]$"
     r"|There were \d+ "
 )
+#: emmeans' word on bias is a line of its table.
 _WARNING = re.compile(
-    r"Warning(?: in |:)|Warnung(?: in |:)|Avis(?: dans | ?:)|警告 ?[:：]|.{1,200}里有警告"
+    r"Warning(?: in |:(?! EMMs are biased))|Warnung(?: in |:)|Avis(?: dans | ?:)|警告 ?[:：]|.{1,200}里有警告"
     r"|Note: model has aliased|NOTE: Results may be misleading"
 )
 _OUTPUT_START = re.compile(r"An(?:alysis of \w+|ova) Table|Call:|Single term|\[1\] |# A tibble|\$\w")
