@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import threading
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeAlias, TypeVar
 
@@ -14,12 +15,25 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
+class _Thread(threading.local):
+    is_quiet = False
+
+
+_thread = _Thread()
+
+
 def ieee(function: Callable[P, T]) -> Callable[P, T]:
     """Let 0/0 and overflow give NaN and Inf without numpy's warnings, as they do in R."""
 
     @functools.wraps(function)
     def quiet(*args: P.args, **kwargs: P.kwargs) -> T:
-        with np.errstate(all="ignore"):
+        if _thread.is_quiet:  # These nest a dozen deep in a fit.
             return function(*args, **kwargs)
+        _thread.is_quiet = True
+        try:
+            with np.errstate(all="ignore"):
+                return function(*args, **kwargs)
+        finally:
+            _thread.is_quiet = False
 
     return quiet

@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 def one_of(argument: str, value: object, choices: Sequence[T]) -> T:
     """Return the choice that `value` names. As in R, an unambiguous beginning will do."""
-    found = [choice for choice in choices if np.isscalar(value) or value is None if choice == value]
+    found = [choice for choice in choices if choice == value] if value is None or np.isscalar(value) else []
     if not found and isinstance(value, str) and value:
         found = [choice for choice in choices if isinstance(choice, str) and choice.startswith(value)]
     if len(found) != 1:

@@ -19,16 +19,17 @@ from lmpy.errors import LmpyError
 from lmpy.formula.tree import Name, Node, names_in
 
 
-def with_data(scope: Scope, data: Any, argument: str) -> Scope:
-    """The scope with other data, in memory or partitioned."""
+def with_data(scope: Scope, data: Any, argument: str, name: str | None = None) -> Scope:
+    """The scope with other data, in memory or partitioned. The data keeps its old name unless given one."""
+    name = name or scope.data_name
     if distributed.is_dask(data):
-        return distributed.partitioned(scope, data)
+        return replace(distributed.partitioned(scope, data), data_name=name)
     matrices = {}
     if isinstance(data, Mapping):
-        matrices = snapshot({str(name): each for name, each in data.items() if getattr(each, "ndim", 1) == 2})
+        matrices = snapshot({str(key): each for key, each in data.items() if getattr(each, "ndim", 1) == 2})
         if matrices:
-            data = {name: _placeholder(each) if str(name) in matrices else each for name, each in data.items()}
-    return Scope(as_table(data, argument), scope.env, scope.data_name, matrices)
+            data = {key: _placeholder(each) if str(key) in matrices else each for key, each in data.items()}
+    return Scope(as_table(data, argument), scope.env, name, matrices)
 
 
 def _placeholder(matrix: Any) -> Any:

@@ -27,6 +27,7 @@ _FAMILIES = {
 # Up to this many, a dict is quicker than the setting up of pandas' hash table.
 _FEW_CELLS = 150
 _KINDS: dict[str, Kind] = {"b": "logical", "i": "integer", "u": "integer", "f": "numeric"}
+_PLAIN = {kind: Value(kind, np.empty(0)) for kind in _KINDS.values()}
 
 
 def to_value(given: Any, name: str) -> Value:
@@ -98,6 +99,8 @@ def conformed(value: Value, like: Value, name: str, strict: bool = True) -> Valu
 
 def prototype(value: Value) -> Value:
     """What to remember of a column: its type, with none of its rows."""
+    if value.kind in _PLAIN and value.data.ndim == 1 and value.columns is None and not value.per_row:
+        return _PLAIN[value.kind]
     empty = value.with_data(np.empty((0, *value.data.shape[1:]), np.intp if value.is_coded else float))
     return Value("character", empty.data, mixed=value.mixed) if value.kind == "character" else empty
 
@@ -138,7 +141,7 @@ def _from_array(array: Array, name: str) -> Value:
     kind = array.dtype.kind
     if kind == "O":
         return _from_objects(array, name)
-    return Value(_KINDS[kind], array if kind in "iu" else array.astype(float, copy=False))
+    return _PLAIN[_KINDS[kind]].with_data(array if kind in "iu" else array.astype(float, copy=False))
 
 
 def _from_categorical(array: pd.Categorical, name: str) -> Value:

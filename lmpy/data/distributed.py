@@ -29,7 +29,7 @@ _QUIET_SECONDS = 2
 
 
 def is_dask(value: object) -> bool:
-    return hasattr(value, "__dask_graph__") and hasattr(value, "map_partitions")
+    return hasattr(type(value), "map_partitions") and hasattr(value, "__dask_graph__")
 
 
 def partitioned(scope: Scope, frame: Any) -> Scope:

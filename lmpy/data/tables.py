@@ -71,10 +71,10 @@ def repeated(name: str) -> LmpyError:
 
 class PandasTable(Table):
     def __init__(self, frame: pd.DataFrame) -> None:
-        self.frame, self.index = frame, frame.index
+        self.frame, self.index, self._names = frame, frame.index, frame.columns
         self._read: dict[str, Any] = {}
         # pandas keeps a hash table of its labels from one fit to the next.
-        self._named_by_text = frame.columns.inferred_type == "string" and not frame.columns.hasnans
+        self._named_by_text = self._names.inferred_type == "string" and not self._names.hasnans
 
     @property
     def size(self) -> int:
@@ -83,16 +83,15 @@ class PandasTable(Table):
     def all_labels(self) -> list[Any]:
         return self.frame.columns.tolist()
 
+    def __contains__(self, name: object) -> bool:
+        return name in (self._names if self._named_by_text else self._labels)
+
     def __getitem__(self, name: str) -> Any:
-        if not self._named_by_text:
-            return self._labels[name]
-        if name not in self.frame.columns:
-            raise KeyError(name)
-        return name
+        return name if self._named_by_text and name in self._names else self._labels[name]
 
     def column(self, name: str) -> Any:
         if name not in self._read:
-            position = self.frame.columns.get_loc(self[name])
+            position = self._names.get_loc(name if self._named_by_text else self._labels[name])
             clash = not self._named_by_text and len(self) < self.frame.shape[1]
             if type(position) is not int or (clash and list(map(str, self.all_labels())).count(name) > 1):
                 raise repeated(name)

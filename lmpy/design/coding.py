@@ -78,23 +78,25 @@ class Design:
 
 
 def make_design(terms: Terms, template: Frame, survey: Survey, contrasts: Mapping[str, Contrast]) -> Design:
-    values = {variable: template.values[variable] for variable in terms.predictors}
-    labels = {variable: survey.labels.get(variable, {}) for variable, value in values.items() if value.is_categorical}
-    for variable, counts in labels.items():
-        check_text(variable, values[variable], counts)
-    level_counts = {variable: len(counts) or 2 for variable, counts in labels.items()}
-    widths = {variable: value.width for variable, value in values.items()}
-    at_most = 1 + sum(math.prod(level_counts.get(each) or widths.get(each, 1) for each in term) for term in terms.terms)
-    if at_most > current().max_columns:
-        all_widths = {variable: value.width for variable, value in template.values.items()}
-        check_width(terms, code_terms(terms, labels), all_widths, level_counts)
-    factors = tuple((each, factor_of(each, values[each], counts, contrasts)) for each, counts in labels.items())
-    numbers = tuple((each, number_suffixes(value)) for each, value in values.items() if each not in labels)
+    values, level_counts, widths = template.values, {}, {}
+    for variable in terms.predictors:
+        if values[variable].is_categorical:
+            check_text(variable, values[variable], counts := survey.labels.get(variable, {}))
+            level_counts[variable] = len(counts) or 2
+        else:
+            widths[variable] = values[variable].width
+    sizes = dict.fromkeys(terms.variables, 1) | widths | level_counts
+    at_most = 1 + sum([math.prod(map(sizes.__getitem__, term)) for term in terms.terms])
+    if at_most > (settings := current()).max_columns:
+        all_widths = {variable: value.width for variable, value in values.items()}
+        check_width(terms, code_terms(terms, level_counts), all_widths, level_counts)
+    factors = [(each, factor_of(each, values[each], survey.labels.get(each, {}), contrasts)) for each in level_counts]
+    numbers = [(each, number_suffixes(values[each])) for each in widths]
     if (terms.formula.response,) in terms.terms:
         warn(f"the response appeared on the right-hand side and was dropped: '{label(terms.variables[0])}'")
     if at_most > _MOST_COLUMNS_KEPT:
         return laid_out(terms, dict(factors), dict(numbers))
-    return _kept_design(terms, factors, numbers, current())
+    return _kept_design(terms, tuple(factors), tuple(numbers), settings)
 
 
 @functools.lru_cache(maxsize=128)

@@ -93,13 +93,13 @@ class Frames:
 
 
 def model_frames(scope: Scope, variables: Iterable[Node], selection: Selection) -> Frames:
-    return evaluated_frames(Evaluator(scope), variables, selection)
+    evaluator, variables = Evaluator(scope), tuple(variables)
+    return frames_like(build_frame(evaluator, variables, selection), evaluator, variables)
 
 
-def evaluated_frames(evaluator: Evaluator, variables: Iterable[Node], selection: Selection) -> Frames:
-    scope, variables = evaluator.scope, tuple(variables)
-    template = build_frame(evaluator, variables, selection)
-    learned = evaluator.learned
+def frames_like(template: Frame, evaluator: Evaluator, variables: tuple[Node, ...]) -> Frames:
+    """The frames of all the data, given the one that the evaluator has made."""
+    scope, learned, selection = evaluator.scope, evaluator.learned, template.selection
     if scope.partitions is None:
         return Frames(InMemory(template), template, learned)
     nodes = [*template.values, *filter(None, [selection.subset])]

@@ -107,7 +107,7 @@ class Rows:
     @cached_property
     def _entries(self) -> int:
         arrangement, size = self._arrangement, len(self.frame)
-        cells = math.prod(len(self.design.factors[variable].levels) for variable in arrangement.cell_factors)
+        cells = math.prod([len(self.design.factors[variable].levels) for variable in arrangement.cell_factors])
         return size * (arrangement.products + len(self.responses)) + min(size, cells) * len(self.design.names)
 
     @cached_property

@@ -8,7 +8,7 @@ from lmpy.arrays import ieee
 from lmpy.data.scope import Scope
 from lmpy.data.values import Value, numeric
 from lmpy.design.coding import check_width, code_terms
-from lmpy.design.frame import Frames, Selection, announced, evaluated_frames, frame_of
+from lmpy.design.frame import Frames, Selection, announced, frame_of, frames_like
 from lmpy.expressions.deferred import Basis
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.formula.terms import Terms
@@ -23,13 +23,14 @@ def sized_frames(scope: Scope, terms: Terms, selection: Selection) -> Frames:
     """The model frames. Too wide a design is refused before a large basis is computed."""
     evaluator = Evaluator(scope)
     drafts = {node: evaluator.draft(node) for node in announced(evaluator, terms.variables, selection)}
-    if any(isinstance(draft, Basis) and _is_large(draft) for draft in drafts.values()):
+    if any(map(_is_large, drafts.values())):
         _check_width(evaluator, terms, selection, drafts)
-    return evaluated_frames(evaluator, terms.variables, selection)
+    values = {node: evaluator.value(node) if isinstance(each, Basis) else each for node, each in drafts.items()}
+    return frames_like(frame_of(evaluator, values, selection), evaluator, terms.variables)
 
 
-def _is_large(basis: Basis) -> bool:
-    return basis.width >= _LARGE_WIDTH or len(basis) * basis.width >= _LARGE_SIZE
+def _is_large(draft: Value | Basis) -> bool:
+    return isinstance(draft, Basis) and (draft.width >= _LARGE_WIDTH or len(draft) * draft.width >= _LARGE_SIZE)
 
 
 def _check_width(evaluator: Evaluator, terms: Terms, selection: Selection, drafts: dict[Node, Value | Basis]) -> None:

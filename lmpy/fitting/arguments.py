@@ -20,9 +20,10 @@ from lmpy.formula.tree import Constant, Name, Node, Number, String, call
 from lmpy.validation import non_negative, one_of
 
 ROW_ARGUMENTS = ("subset", "weights", "offset")
+TOLERANCE = 1e-7
 DEFAULTS: dict[str, Any] = {
     "data": None, "subset": None, "weights": None, "na_action": "omit", "singular_ok": True,
-    "contrasts": None, "offset": None, "tol": 1e-7, "env": None, "data_name": None,
+    "contrasts": None, "offset": None, "tol": TOLERANCE, "env": None, "data_name": None,
 }  # fmt: skip
 _NO_SCOPE = Scope(NO_DATA)
 
@@ -51,7 +52,8 @@ class UpdateArguments(FitArguments, total=False):
 
 
 def new_request(function: str, formula: Formula, **arguments: Any) -> Request:
-    return changed_request(Request(function, formula, _NO_SCOPE), formula, arguments)
+    given = {name: value for name, value in arguments.items() if value is not DEFAULTS.get(name, _NO_SCOPE)}
+    return changed_request(Request(function, formula, _NO_SCOPE), formula, given)
 
 
 def changed_request(old: Request, formula: Formula, arguments: Mapping[str, Any]) -> Request:
@@ -140,10 +142,8 @@ def _changed_scope(old: Request, given: Mapping[str, Any]) -> Scope:
             for name in ROW_ARGUMENTS:
                 if name not in given and getattr(old.selection, name) == Name(reserved_name(name)):
                     raise LmpyError(f"`{name}` was given for the old data's rows; give it again for the new data")
-        scope = with_data(scope, data, "data")
-    if data is not None or given.get("data_name") is not None:
-        scope = replace(scope, data_name=given.get("data_name") or name_of(data, "data"))
-    return scope
+        return with_data(scope, data, "data", given.get("data_name") or name_of(data, "data"))
+    return scope if given.get("data_name") is None else replace(scope, data_name=given["data_name"] or "data")
 
 
 def ready_for(request: Request, nodes: list[Node]) -> Request:

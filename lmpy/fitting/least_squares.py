@@ -146,7 +146,7 @@ def _plain(problem: Problem, solution: Solution, column: int) -> _Answer:
 def _refined(problem: Problem, solution: Solution, column: int) -> _Answer | None:
     """The answer to the last digit, where that is needed or costs little."""
     design, rows = problem.design, problem.rows
-    steps = refine.steps_needed(solution, problem.survey.rows * (len(design.names) + 1))
+    steps = refine.steps_needed(solution, problem.survey.observations, len(design.names))
 
     def slope_at(coefficients: Pair) -> Slope:
         return rows.reduce(partial(_slope, coefficients), Slope.plus)

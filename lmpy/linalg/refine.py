@@ -44,7 +44,7 @@ class Refined(NamedTuple):
     residual_norm: np.float64
 
 
-def steps_needed(solution: Solution, entries: int) -> int:
+def steps_needed(solution: Solution, rows: int, columns: int) -> int:
     """How many corrections to make: none where QR alone is accurate, and its errors cannot show."""
     explained, unexplained = float(norm(solution.effects[:, 0])), float(norm(solution.remainder[:, 0]))
     size, lengths = math.hypot(explained, unexplained), solution.lengths.tolist()
@@ -55,9 +55,9 @@ def steps_needed(solution: Solution, entries: int) -> int:
     if unexplained < _CLOSE_FIT * explained:
         return 2
     estimates = solution.estimates.tolist()
-    if entries > _CHEAP_ENTRIES:
+    if rows * (columns + 1) > _CHEAP_ENTRIES:
         return int(any(abs(each) * length < _NEAR_ZERO * size for each, length in zip(estimates, lengths, strict=True)))
-    if entries // (len(solution.aliased) + 1) - solution.rank <= _FEW_DF or size > _MOST_RESIDUAL_GROWTH * unexplained:
+    if rows - solution.rank <= _FEW_DF or size > _MOST_RESIDUAL_GROWTH * unexplained:
         return 1
     return int(any(map(_shows_errors, estimates, (size * solution.unit_errors).tolist())))
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any, Never, Unpack, cast
 
 from lmpy.errors import LmpyError
-from lmpy.fitting.arguments import DEFAULTS, NaAction, UnweightedArguments, new_request
+from lmpy.fitting.arguments import DEFAULTS, TOLERANCE, NaAction, UnweightedArguments, new_request
 from lmpy.fitting.kinds import unwrap
 from lmpy.fitting.least_squares import fit_model
 from lmpy.fitting.request import Request
@@ -28,7 +28,7 @@ def lm(
     singular_ok: bool = True,
     contrasts: Mapping[str, Any] | None = None,
     offset: Any = None,
-    tol: float = 1e-7,
+    tol: float = TOLERANCE,
     env: Mapping[str, Any] | None = None,
     data_name: str | None = None,
     **unused: Never,
