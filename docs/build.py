@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator
+from collections import defaultdict
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,49 +13,64 @@ from nbclient import NotebookClient
 
 import lmpy
 import lmpy.testing
-from lmpy.models.aov import AovModel
-from lmpy.models.linear import LinearModel
+from lmpy.models.base import Model
 from lmpy.printing.result import Result
 
 HERE = Path(__file__).parent
+PROPERTIES = (property, cached_property)
 OPENING = """# Reference
 
 Written from the docstrings by `docs/build.py`. `help(name)` shows the same with an example.
 """
 
 
+def prose(thing: Any) -> str:
+    return " ".join((inspect.getdoc(thing) or "").split(">>>")[0].split())
+
+
 def entry(name: str, thing: Any) -> str:
-    prose = " ".join((inspect.getdoc(thing) or "").split(">>>")[0].split())
     if inspect.isfunction(thing):
         parameters = [
             each.replace(annotation=each.empty)
             for each in inspect.signature(thing).parameters.values()
-            if each.name != "self"
+            if each.name not in ("self", "unused")
         ]
         name += str(inspect.Signature(parameters))
-    return f"- **`{name}`**: {prose}"
+    return f"- **`{name}`**: {prose(thing)}"
 
 
-def members(kind: type, inherited_from: type) -> Iterator[str]:
-    for name, member in inspect.getmembers(kind, lambda each: inspect.isfunction(each) or isinstance(each, property)):
-        if not name.startswith("_") and member is not getattr(inherited_from, name, None):
-            yield entry(name, member)
+def members(kind: type) -> dict[str, Any]:
+    """The public methods and properties."""
+    found = inspect.getmembers(kind, lambda each: inspect.isfunction(each) or isinstance(each, PROPERTIES))
+    return {name: member for name, member in found if not name.startswith("_")}
 
 
-def descendants(kind: type) -> set[type]:
-    return {each for child in kind.__subclasses__() for each in (child, *descendants(child))}
+def class_section(kind: type, listed: dict[Any, str]) -> list[str]:
+    """`listed` says under which class each member is described. This adds the members that it describes."""
+    own, shared = [], defaultdict(list)
+    for name, member in members(kind).items():
+        if member not in listed:
+            listed[member] = kind.__name__
+            own.append(entry(name, member))
+        elif listed[member] != "Result":
+            shared[listed[member]].append(f"`{name}`")
+    as_elsewhere = [f"- As for [{other}](#{other.lower()}): {', '.join(names)}." for other, names in shared.items()]
+    return [prose(kind), "", *own, *as_elsewhere]
 
 
 def reference() -> str:
+    public = {name: getattr(lmpy, name) for name in lmpy.__all__}
+    results = [each for each in public.values() if isinstance(each, type) and issubclass(each, Result)]
     sections = {
-        "lmpy": [entry(name, getattr(lmpy, name)) for name in lmpy.__all__ if name != "LinearModel"],
+        "lmpy": [entry(name, each) for name, each in public.items() if each not in results],
         "lmpy.testing": [entry(name, getattr(lmpy.testing, name)) for name in lmpy.testing.__all__],
-        "Every result": list(members(Result, object)),
+        "Every result": [entry(name, member) for name, member in members(Result).items()],
     }
-    shown = [kind for kind in descendants(Result) if ">>>" in (kind.__doc__ or "")]
-    for kind in sorted(shown, key=lambda each: (each is not LinearModel, each.__name__)):
-        own = members(kind, LinearModel if kind is AovModel else Result)
-        sections[kind.__name__] = [entry("", kind).split(": ", 1)[1], "", *own]
+    listed = dict.fromkeys(members(Result).values(), "Result")
+    # The models come first, and a class before those that extend it.
+    first = [lmpy.LinearModel, lmpy.MultivariateModel]
+    for kind in dict.fromkeys([*first, *(each for each in results if issubclass(each, Model)), *results]):
+        sections[kind.__name__] = class_section(kind, listed)
     return OPENING + "".join(f"\n## {title}\n\n" + "\n".join(lines).strip() + "\n" for title, lines in sections.items())
 
 
@@ -63,6 +79,8 @@ def main() -> None:
     mtcars = lmpy.dataset("mtcars")
     lmpy.lm("mpg ~ wt + hp", mtcars).plot().savefig(HERE / "diagnostics.png", dpi=85)
     lmpy.lm("mpg ~ wt + factor(cyl)", mtcars).plot_fit("wt", by="cyl").savefig(HERE / "fit.png", dpi=85)
+    means = lmpy.emmeans(lmpy.lm("mpg ~ factor(cyl) + wt", mtcars), "~ cyl")
+    means.cld().plot().savefig(HERE / "means.png", dpi=85)
     tour = NotebookClient(nbformat.read(HERE / "tour.ipynb", 4), record_timing=False).execute()
     nbformat.write(tour, HERE / "tour.ipynb")
 

@@ -2,6 +2,7 @@
 
 import doctest
 import importlib
+import inspect
 import pkgutil
 import re
 import shlex
@@ -11,14 +12,17 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
-import lmpy
-from docs.build import reference
+import lmpy.testing
+from docs.build import members, prose, reference
 from lmpy.cli import main
 from lmpy.expressions.functions import FUNCTIONS
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 PUBLIC = {name: getattr(lmpy, name) for name in lmpy.__all__}
+NAMED = [*PUBLIC.values(), *(getattr(lmpy.testing, name) for name in lmpy.testing.__all__)]
+METHODS = [member for each in NAMED if isinstance(each, type) for member in members(each).values()]
+FUNCTIONS_AND_METHODS = list(dict.fromkeys(filter(inspect.isfunction, [*NAMED, *METHODS])))
 MODULES = [each.name for each in pkgutil.walk_packages(lmpy.__path__, "lmpy.") if each.name != "lmpy.__main__"]
 DOCTESTS = [
     test
@@ -38,12 +42,25 @@ def test_docstring(test):
 
 
 def test_public_names_have_examples():
-    methods = [
-        member
-        for name in dir(lmpy.LinearModel)
-        if name[0] != "_" and callable(member := getattr(lmpy.LinearModel, name))
+    assert [
+        each.__qualname__ for each in [*PUBLIC.values(), *FUNCTIONS_AND_METHODS] if ">>>" not in (each.__doc__ or "")
+    ] == []
+
+
+def test_each_parameter_is_documented():
+    silent = [
+        (each.__qualname__, name)
+        for each in FUNCTIONS_AND_METHODS
+        for name in inspect.signature(each).parameters
+        if name not in ("self", "unused") and not re.search(rf"\b{name}\b", prose(each))
     ]
-    assert [each for each in [*PUBLIC.values(), *methods] if ">>>" not in each.__doc__] == []
+    assert silent == []
+
+
+def test_the_porting_table_has_every_function():
+    table = (ROOT / "docs/porting.md").read_text("utf-8")
+    functions = [name for name, each in PUBLIC.items() if inspect.isfunction(each)]
+    assert [name for name in [*functions, *lmpy.testing.__all__] if not re.search(rf"[`(]{name}[`(]", table)] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -75,7 +92,7 @@ def test_the_manual_lists_the_functions_that_formulas_have():
 def test_the_tour_runs_and_shows_tables_and_single_pictures():
     notebook = NotebookClient(nbformat.read(ROOT / "docs/tour.ipynb", 4), timeout=300).execute()
     cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
-    assert "data = mtcars" in cells[0].outputs[0].data["text/html"]
+    assert "data = air" in cells[0].outputs[0].data["text/html"]
     for cell in cells:
         (output,) = cell.outputs
         draws = "plot" in cell.source

@@ -16,7 +16,7 @@ def catalogue() -> dict[str, Any]:
 
 
 def dataset(name: str) -> pd.DataFrame:
-    """One of R's data sets, with its row names and factor levels; `attrs["source"]` credits it.
+    """R's data set of this `name`, with its row names and factor levels; `attrs["source"]` credits it.
 
     They are mtcars, iris, PlantGrowth, ToothGrowth, warpbreaks, airquality, USArrests, longley and cars.
 

@@ -15,7 +15,7 @@ from lmpy.linalg.triangle import triangulated
 
 
 def vif(fit: FittedModel) -> pd.Series | pd.DataFrame:
-    """car's `vif`: a Series; or, if a term has several columns, a frame of GVIF, Df and GVIF^(1/(2*Df)).
+    """car's `vif` of `fit`: a Series; or, if a term has several columns, a frame of GVIF, Df and GVIF^(1/(2*Df)).
 
     >>> vif(lm("mpg ~ wt + hp", dataset("mtcars"))).round(4).tolist()
     [1.7666, 1.7666]

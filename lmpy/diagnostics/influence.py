@@ -186,7 +186,11 @@ class InfluenceMeasures(Result):
     _default_index: bool
 
     def to_frame(self) -> pd.DataFrame:
-        """The measures, one column each."""
+        """The measures, one column each.
+
+        >>> list(lm("mpg ~ wt", dataset("mtcars")).influence_measures().to_frame())
+        ['dfb.1_', 'dfb.wt', 'dffit', 'cov.r', 'cook.d', 'hat']
+        """
         return self.infmat.copy()
 
     def tidy(self) -> pd.DataFrame:

@@ -61,7 +61,11 @@ class CoefficientTests(Result):
         return self.to_frame().iloc[:, 3]
 
     def to_frame(self) -> pd.DataFrame:
-        """The table at full precision."""
+        """The table at full precision.
+
+        >>> list(coeftest(lm("mpg ~ wt", dataset("mtcars"))).to_frame())
+        ['Estimate', 'Std. Error', 't value', 'Pr(>|t|)']
+        """
         return labelled_frame(self._numbers.copy(), self._names, self._labels)
 
     def tidy(self, conf_int: bool = False, conf_level: float = 0.95) -> pd.DataFrame:

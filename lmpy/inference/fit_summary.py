@@ -57,7 +57,11 @@ class FitSummary(Result):
         return labelled_frame(np.column_stack(list(tests.values())), self._fit.estimates.kept_names, list(tests))
 
     def to_frame(self) -> pd.DataFrame:
-        """The coefficient table."""
+        """The coefficient table.
+
+        >>> list(lm("mpg ~ wt", dataset("mtcars")).summary().to_frame().index)
+        ['(Intercept)', 'wt']
+        """
         return self.coefficients
 
     def tidy(self) -> pd.DataFrame:
