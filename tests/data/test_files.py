@@ -9,6 +9,7 @@ import pickle
 import struct
 import sys
 import warnings
+import zipfile
 from itertools import groupby
 
 import numpy as np
@@ -56,6 +57,14 @@ def test_row_names_zones_and_na_of_an_rds_file():
     assert rich.index[:2].tolist() == [3, 4] and {"basisa", "basisb"} < set(rich)
     with pytest.raises(LmpyError, match=r"invalid type \(list\) for variable 'cells'"):
         lm("y ~ cells", rich)
+
+
+def test_a_workspace_may_hold_anything_beside_its_frame():
+    assert cells(read_data(FILES / "workspace.RData")) == {"y": [1.5, 2, 4], "pad": [" a", "a", None]}
+
+
+def test_a_span_of_time_in_an_spss_file_is_its_seconds():
+    assert cells(read_data(FILES / "spans.sav")) == {"span": [90, 108_000, None]}
 
 
 def test_stored_contrasts_follow_their_column():
@@ -110,6 +119,9 @@ def test_parquet_files_and_folders(tmp_path, mtcars):
         ("a,b\n9007199254740993,x\nNA,y\n", {}, {"a": [2**53 + 1, None], "b": ["x", "y"]}),
         ("a\n123456789012345678901\n", {}, {"a": ["123456789012345678901"]}),
         ("a,b\n-99,NA\n1,.\n", {"na": ["-99", "."]}, {"a": [None, 1], "b": ["NA", None]}),
+        ('" n ",g\n" 1.5"," a"\n" NA", "a "\n2, a \n', {}, {"n": [1.5, None, 2], "g": [" a", "a ", "a"]}),
+        ('a,b\n1,"x,"" y"\n2,"5"" "\n', {}, {"a": [1, 2], "b": ['x," y', '5" ']}),
+        ('"a" "b"\n"1" 2 "x;y "\n"2" 3 "q\\"r"\n', {}, {"a": [2, 3], "b": ["x;y ", 'q"r']}),
         ("a b,a.b,2,if\n1,2,3,4\n", {}, {"a.b.1": [1], "a.b": [2], "X2": [3], "if.": [4]}),
         ('# note\na b\n\'x y\' "p \\"q" # end\n', {"sep": "whitespace"}, {"a": ["x y"], "b": ['p "q']}),
     ],
@@ -163,6 +175,8 @@ def test_refusals_name_the_cause(text, options, words):
         ("g,a,b\nx,1,7\ny,2,8\nz,4.5,9\nAll,7.5,24\n", "line 5 holds the sums"),
         ("a,b\n.,x\n1,y\n", r"column 'a' is text only for its '\.'.*na="),
         ("a\tb\n1\tx\n1,5\ty\n", "comma in '1,5'.*decimal="),
+        ("a,b\n−1,x\n1,y\n", "text for its '−1'"),
+        ('a,b\n"1,200.5",x\n1,y\n', "text for its '1,200.5'"),
     ],
 )
 def test_what_r_would_misread_silently_gets_a_warning(text, words):
@@ -186,6 +200,17 @@ def test_a_small_file_cannot_fill_the_memory():
         read(content.replace(struct.pack(">3d", 30, 1, 1), struct.pack(">3d", 2e9, 1, 1)))
     with pytest.raises(LmpyError, match="longer than the file"):
         read(b"X\n" + struct.pack(">6i", 2, 0x40503, 0x20300, 21, 2**28, 254))
+
+
+def test_a_small_sheet_or_parquet_file_cannot_fill_the_memory():
+    with zipfile.ZipFile(FILES / "trial.xlsx") as book, zipfile.ZipFile(stray := io.BytesIO(), "w") as copy:
+        for name in book.namelist():
+            far = b'<row r="300000"><c r="J300000"><v>1</v></c></row></sheetData>'
+            copy.writestr(name, book.read(name).replace(b"</sheetData>", far))
+    with pytest.raises(LmpyError, match="spans 300,000 rows"):
+        read(stray.getvalue(), name="data")
+    with pytest.raises(LmpyError, match="9,000,000 rows, far more"):
+        read(pd.DataFrame({"x": np.zeros(9_000_000, bool)}).to_parquet(row_group_size=10**7, compression="gzip"))
 
 
 def damaged(content, rng):

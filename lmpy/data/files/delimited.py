@@ -7,14 +7,16 @@ import csv
 import io
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
+from typing import Any
 
 import pandas as pd
 
-from lmpy.data.files.cells import typed_columns
+from lmpy.data.files.cells import text_column, typed_columns
 from lmpy.data.files.dialect import WHITESPACE, Dialect, option
 from lmpy.data.files.doubts import checked_frame
-from lmpy.data.files.grid import Row, table_of
+from lmpy.data.files.grid import GUARD, Grid, Row, table_of
 from lmpy.data.labels import NUMBER_AS_TYPED, is_number
 from lmpy.errors import LmpyError
 
@@ -26,18 +28,49 @@ _SNIFFED_LINES, _SNIFFED_WIDTH = 20, 2000
 
 
 def read_text(content: bytes, dialect: Dialect) -> pd.DataFrame:
-    lines = io.StringIO(_decoded(content, dialect.encoding), newline="").readlines()
+    lines = io.StringIO(text := _decoded(content, dialect.encoding), newline="").readlines()
     del lines[: dialect.skip]
     above, sep = dialect.skip, dialect.sep
     if lines and (hint := re.fullmatch(r"sep=([^\w\s\"]|\t)\s*", lines[0])):  # Excel's
         above, sep = above + 1, sep or hint[1]
         del lines[0]
     sep = sep or _separator(lines)
-    rows = _words(lines, above) if sep == WHITESPACE else _records(lines, sep, above)
+    has_padding = '" ' in text or ' "' in text
+    if sep == WHITESPACE:
+        rows = _words(lines, above)
+    else:
+        rows = _records(_guarded(lines, sep) if has_padding else lines, sep, above)
     table = table_of(rows, dialect, fills=sep != WHITESPACE)
     if len(table.names) == 1 and dialect.sep is None and _is_spaced(lines[:_SNIFFED_LINES]):
         raise LmpyError(f"its cells are set apart by spaces: give {option('sep', WHITESPACE)}")
-    return checked_frame(table, typed_columns(table, dialect, either_mark=sep == ";"), dialect)
+    bare = _unguarded(table) if has_padding else table
+    columns: list[Any] = typed_columns(bare, dialect, either_mark=sep == ";")
+    for j, (cells, bare_cells) in enumerate(zip(table.columns, bare.columns, strict=True)):
+        if columns[j].dtype.kind == "O" and cells is not bare_cells:
+            columns[j] = text_column([cell.replace(GUARD, "") for cell in cells], dialect.na)
+    return checked_frame(bare, columns, dialect)
+
+
+def _guarded(lines: list[str], sep: str) -> list[str]:
+    """Outer spaces within quotes were written on purpose, and R tells "a" from " a"."""
+    cell = re.compile(rf'(?<![^{re.escape(sep)}])({"" if sep == " " else " *+"})"((?:[^"]++|"")*+)"')
+    return [
+        cell.sub(lambda found: f'{found[1]}"{_guard(found[2])}"', line) if '" ' in line or ' "' in line else line
+        for line in lines
+    ]
+
+
+def _guard(cell: str) -> str:
+    return f"{GUARD}{cell}{GUARD}" if cell != cell.strip(" ") else cell
+
+
+def _unguarded(table: Grid) -> Grid:
+    """Numbers, flags and row names have no use for their spaces."""
+
+    def bare(cells: list[str]) -> list[str]:
+        return [cell.replace(GUARD, "").strip() for cell in cells] if GUARD in "".join(cells) else cells
+
+    return replace(table, columns=list(map(bare, table.columns)), row_names=table.row_names and bare(table.row_names))
 
 
 def _decoded(content: bytes, encoding: str) -> str:
@@ -60,6 +93,8 @@ def _decoded(content: bytes, encoding: str) -> str:
 
 def _separator(lines: list[str]) -> str:
     """The separator of the first line that has one; the sniffer chooses if that line has several."""
+    if lines and re.fullmatch(r'"[^"\t;,|]*"( "[^"]*")+\s*', lines[0]):  # As `write.table` starts a file
+        return WHITESPACE
     sample = [_QUOTED.sub("q", line) for line in islice(filter(str.strip, lines), _SNIFFED_LINES)]
     found = next(filter(None, ([sep for sep in _SEPARATORS if sep in line.rstrip()] for line in sample)), [","])
     if len(found) > 1:
@@ -123,4 +158,4 @@ def _words(lines: list[str], above: int) -> Iterator[Row]:
         words = [word for word in _WORD.findall(line) if not word[2]]
         if any(word[3].startswith('"') for word in words):
             raise _stray_quote(number)
-        yield number, [re.sub(r'\\"|""', '"', double) or single or bare for double, single, _, bare in words]
+        yield number, [_guard(re.sub(r'\\"|""', '"', double)) or single or bare for double, single, _, bare in words]

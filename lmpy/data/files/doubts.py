@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from lmpy.data.labels import is_number
 from lmpy.errors import warn
 
 _MISSING_MARK = re.compile(r"[-.*?–—]+|(?i:n/?a|n\.a\.|null|none|missing)|#[A-Z0/]+[!?]?")
+_THOUSANDS = re.compile(r"(?<=[0-9])[,.'’ ](?=[0-9]{3}(?![0-9]))")
 _TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|totale|totaal|sum|summe|gesamt|合计|合計):?")
 
 
@@ -50,10 +52,17 @@ def _ends_with_its_sum(column: Any) -> bool:
 def _warn_of_numbers_as_text(name: str, cells: list[str], na: tuple[str, ...]) -> None:
     """With few distinct values, such a column would silently be fitted as a factor."""
     first = next((cell for cell in cells if cell and cell not in na and not _MISSING_MARK.fullmatch(cell)), "")
-    if not is_number(first.replace(",", ".")):
+    if not is_number(_plain(first)):
         return
     odd = [cell for cell in dict.fromkeys(cells) if cell and cell not in na and not is_number(cell)]
     if odd and all(map(_MISSING_MARK.fullmatch, odd)):
         warn(f"column '{name}' is text only for its {odd[0]!r}; if that means NA, give {option('na', odd[0])}")
     elif odd and all(is_number(cell.replace(",", ".")) for cell in odd):
         warn(f"column '{name}' is text for the comma in {odd[0]!r}; for decimals, give {option('decimal', ',')}")
+    elif odd and all(is_number(_plain(cell)) for cell in odd):
+        warn(f"column '{name}' is text for its {odd[0]!r}; write plain numbers, such as -1200.5")
+
+
+def _plain(cell: str) -> str:
+    """The cell without full-width digits, a printer's minus, a decimal comma and the marks of thousands."""
+    return _THOUSANDS.sub("", unicodedata.normalize("NFKC", cell)).replace("−", "-").replace(",", ".")

@@ -18,6 +18,9 @@ from lmpy.printing.names import make_unique
 #: The number of a row's line in the file, and its cells.
 Row = tuple[int, list[str]]
 
+#: Stands at both ends of a cell whose outer spaces are within quotes, and so are part of it. No text file has it.
+GUARD = "\0"
+
 _RESERVED = frozenset(
     "if else repeat while function for next break in TRUE FALSE NULL Inf NaN NA "  # noqa: SIM905
     "NA_integer_ NA_real_ NA_character_ NA_complex_".split()
@@ -63,7 +66,7 @@ def table_of(rows: Iterable[Row], dialect: Dialect, fills: bool = True) -> Grid:
     if len(lines) <= dialect.header:
         raise LmpyError(f"it needs {'a header and ' if dialect.header else ''}at least one row of data")
     if dialect.header:
-        header = cells[: lengths[0]]
+        header = [name.replace(GUARD, "").strip() for name in cells[: lengths[0]]]
         del cells[: lengths[0]], lengths[0]
         header_line = lines.pop(0)
     else:

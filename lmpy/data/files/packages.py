@@ -6,7 +6,8 @@ import datetime
 import io
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,8 @@ from lmpy.printing.numbers import as_character
 
 # A first sheet with fewer rows is probably a cover, or notes.
 _COVER_ROWS = 6
+# One stray cell in a far corner makes a small sheet span millions. A filled cell takes a few bytes at least.
+_CELLS_ALWAYS_ALLOWED, _CELLS_A_BYTE = 2_000_000, 10
 
 
 def read_sheet(content: bytes, dialect: Dialect) -> pd.DataFrame:
@@ -37,7 +40,14 @@ def read_sheet(content: bytes, dialect: Dialect) -> pd.DataFrame:
         raise LmpyError(f"it has no sheet {dialect.name!r}, only {listing(names)}{suggestion(dialect.name, names)}")
     name = dialect.name or names[0]
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # Of merged cells, which are unused.
-        rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        sheet = book.get_sheet_by_name(name)
+    height, width = (last + 1 for last in sheet.end or (0, 0))
+    if height * width > max(_CELLS_ALWAYS_ALLOWED, _CELLS_A_BYTE * len(content)):
+        raise LmpyError(
+            f"the sheet {name!r} spans {height:,} rows and {width:,} columns, far more than its size accounts for. "
+            "Delete any stray cell outside the table, or save it as CSV"
+        )
+    rows = sheet.to_python(skip_empty_area=False)
     try:
         lines = ((number, list(map(_cell_text, row))) for number, row in enumerate(rows, 1) if number > dialect.skip)
         grid = table_of(lines, dialect)
@@ -74,7 +84,12 @@ def read_stata(content: bytes, dialect: Dialect) -> pd.DataFrame:
 def read_spss(content: bytes, dialect: Dialect) -> pd.DataFrame:
     import pyreadstat
 
-    return _labelled(*pyreadstat.read_sav(io.BytesIO(content), encoding=_override(dialect)))
+    read = partial(pyreadstat.read_sav, encoding=_override(dialect))
+    frame, about = read(io.BytesIO(content))
+    # A span of time is its seconds, as in R. pyreadstat makes it a time of day.
+    if spans := [name for name, kind in about.original_variable_types.items() if re.match("D?TIME", kind or "")]:
+        frame = frame.assign(**read(io.BytesIO(content), usecols=spans, disable_datetime_conversion=True)[0])
+    return _labelled(frame, about)
 
 
 def _override(dialect: Dialect) -> str | None:
@@ -104,12 +119,28 @@ def _factor(column: Any, labels: Mapping[Any, str], is_text: bool) -> Any:
     return pd.Categorical.from_codes(np.append(positions, -1)[pd.Index(codes).get_indexer(column)], levels.tolist())
 
 
-def read_parquet(source: bytes | Path) -> pd.DataFrame:
-    import pyarrow
+def read_parquet(content: bytes, room: int) -> pd.DataFrame:
     import pyarrow.parquet
 
+    def read() -> Any:
+        file = pyarrow.parquet.ParquetFile(io.BytesIO(content))
+        rows = sum(file.metadata.row_group(i).num_rows for i in range(file.num_row_groups))
+        if 8 * rows * file.metadata.num_columns > room:
+            raise LmpyError(f"it has {rows:,} rows, far more than its size accounts for; if that is right, use Dask")
+        return file.read()
+
+    return _from_arrow(read)
+
+
+def read_parquet_folder(folder: Path) -> pd.DataFrame:
+    return _from_arrow(partial(_folder, folder))
+
+
+def _from_arrow(read: Callable[[], Any]) -> pd.DataFrame:
+    import pyarrow
+
     pyarrow.array(pd.array([], "period[D]"))  # This makes pandas tell Arrow of its periods and intervals.
-    table = pyarrow.parquet.ParquetFile(io.BytesIO(source)).read() if isinstance(source, bytes) else _folder(source)
+    table = read()
     table.validate(full=True)
     frame = as_table(table).frame
     return frame.rename_axis(None) if frame.index.name == "__null_dask_index__" else frame

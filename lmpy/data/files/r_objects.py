@@ -83,13 +83,16 @@ class _Reader:
         return str(self._text((symbol.referenced_object or symbol).value))
 
     def _text(self, chars: Any) -> str | None:
-        marks = chars.info.gp
+        if isinstance(chars, bytes):  # As `r_parser` leaves it. NA has the length -1.
+            marks, text = chars[1] << 4 | chars[2] >> 4, None if chars[4] == 0xFF else chars[8:]
+        else:
+            marks, text = chars.info.gp, chars.value
         encoding = "utf-8" if marks & _UTF8 else "latin-1" if marks & _LATIN1 else self.encoding
         try:
-            return None if chars.value is None else chars.value.decode(encoding)
+            return None if text is None else text.decode(encoding)
         except UnicodeError:
             raise LmpyError(
-                f"its text {chars.value[:40]!r} is not {encoding}: give {option('encoding', 'cp1252')} or another"
+                f"its text {(text or b'')[:40]!r} is not {encoding}: give {option('encoding', 'cp1252')} or another"
             ) from None
 
     def is_table(self, stored: Any) -> bool:
@@ -100,9 +103,10 @@ class _Reader:
         if kind == "ALTREP":
             form, state, attributes = values
             kind, values = self._expanded(self._symbol(form.value[0]), state) if expand else ("REAL", None)
+        elif kind == "STR" and values and isinstance(values[0], bytes):
+            values = list(map({each: self._text(each) for each in set(values)}.__getitem__, values))
         elif kind == "STR":
-            texts = {key: self._text(each) for key, each in dict(zip(map(id, values), values, strict=True)).items()}
-            values = [texts[key] for key in map(id, values)]
+            values = list(map(self._text, values))
         named = self.tagged(attributes)
         return _Vector(kind, values, named, self.vector(named["class"]).values if "class" in named else [])
 
@@ -161,7 +165,7 @@ class _Reader:
             return text_column(vector.values)
         if "POSIXlt" in vector.classes:
             raise LmpyError(f"column '{name}' is a POSIXlt, which R's lm refuses too; save it as.POSIXct")
-        if vector.type == "VEC":  # Cells that no model takes, and that are refused if one names them.
+        if vector.type in ("VEC", "RAW"):  # Cells that no model takes, and that are refused if one names them.
             return pd.Series([[] for _ in vector.values], dtype=object).to_numpy()
         if vector.type not in ("LGL", "INT", "REAL", "CPLX"):
             raise LmpyError(f"column '{name}' is of R's type {vector.type}, which is no vector")

@@ -20,7 +20,7 @@ import pandas as pd
 from lmpy.data.files.delimited import read_text
 from lmpy.data.files.dialect import Dialect
 from lmpy.data.files.grid import r_names
-from lmpy.data.files.packages import read_parquet, read_sheet, read_spss, read_stata
+from lmpy.data.files.packages import read_parquet, read_parquet_folder, read_sheet, read_spss, read_stata
 from lmpy.data.files.r_objects import read_r
 from lmpy.errors import LmpyError, LmpyWarning, listing
 
@@ -110,7 +110,7 @@ def read_file(source: Source, dialect: Dialect) -> tuple[pd.DataFrame, Format]:
         if path and path.is_dir():
             kind = Format.PARQUET
             _refuse_other_options(dialect, kind)
-            return read_parquet(path), kind
+            return read_parquet_folder(path), kind
         packed = path.read_bytes() if path else (sys.stdin.buffer if isinstance(source, str) else source).read()  # type: ignore[union-attr, unused-ignore]
         packed = packed.encode(dialect.encoding) if isinstance(packed, str) else packed
         room = max(_ALWAYS_ALLOWED, _MOST_GROWTH * len(packed))
@@ -122,6 +122,8 @@ def read_file(source: Source, dialect: Dialect) -> tuple[pd.DataFrame, Format]:
         raise LmpyError(f"cannot read {shown}: {error}") from None
     except ImportError as error:
         raise LmpyError(f'reading {shown} needs {error.name}: pip install "lmpy[files]"') from None
+    except MemoryError:
+        raise LmpyError(f"cannot read {shown}: it does not fit in memory, or is damaged") from None
     except (KeyboardInterrupt, SystemExit, LmpyWarning):
         raise
     except BaseException as error:  # Each library has its own, and a panic in Rust is no Exception.
@@ -172,5 +174,5 @@ def _read(kind: Format, content: bytes, dialect: Dialect, room: int) -> pd.DataF
         if kind is Format.R:
             return read_r(content, dialect, room)
         if kind is Format.PARQUET:
-            return read_parquet(content)
+            return read_parquet(content, room)
         return (read_stata if kind is Format.STATA else read_spss)(content, dialect)
