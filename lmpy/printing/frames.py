@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import math
 from collections.abc import Sequence
 from numbers import Real
 from typing import Any
@@ -10,7 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.printing.numbers import Printed, as_character, count, format_numbers, with_na
+from lmpy.arrays import Array
+from lmpy.printing.numbers import Printed, as_character, count, format_numbers, number_texts, with_na
 from lmpy.printing.parts import Column, Table
 
 #: A column's cells. None is a missing text, level or time, which R spells differently from place to place.
@@ -27,13 +29,13 @@ _TYPE_OF_OBJECTS = {
 }
 
 
-def data_frame_table(frame: pd.DataFrame, rows: Sequence[str] | None, digits: int | None = None) -> Table:
+def data_frame_table(frame: pd.DataFrame, rows: Sequence[str] | None, valued: bool = True) -> Table:
     """R's print of a data frame under these row labels; without `rows`, as with `row.names = FALSE`."""
     # Taking a frame apart into Series costs more than formatting it, so plain numbers come out in one piece.
     if all(dtype == np.float64 for dtype in frame.dtypes.tolist()):
-        cells: list[Sequence[str]] = [format_numbers(with_na(each), digits) for each in frame.to_numpy().T.tolist()]
+        cells: list[Sequence[str]] = [number_cells(each, valued) for each in frame.to_numpy().T]
     else:
-        cells = [_in_frame(typed(column), digits) for _, column in frame.items()]
+        cells = [_in_frame(typed(column), valued) for _, column in frame.items()]
     columns = [Column(label_text(name), own) for name, own in zip(frame.columns.tolist(), cells, strict=True)]
     return Table([""] * len(frame) if rows is None else rows, columns)
 
@@ -53,24 +55,34 @@ def is_number_column(column: pd.Series) -> bool:
     return column.dtype.kind in "biufcm" or pd.api.types.infer_dtype(column) == "integer"
 
 
-def format_column(column: pd.Series, digits: int | None = None) -> Cells:
+def number_cells(numbers: Array, valued: bool) -> Sequence[str]:
+    """R's `format` of floats or integers. `valued` cells keep their numbers, which only a comparison with R needs."""
+    if numbers.dtype.kind != "f":
+        return list(map(count if valued else str, numbers.tolist()))
+    floats = np.add(numbers, 0.0, dtype=float).tolist()
+    known = with_na(floats) if math.isnan(sum(floats)) else floats
+    return format_numbers(known) if valued else number_texts(known)
+
+
+def format_column(column: pd.Series, valued: bool) -> Cells:
     """R's `format` of a `typed` column, without padding. Spans of time are numbers of their `span_unit`."""
     match column.dtype.kind:
         case "f":
-            return format_numbers(with_na(np.asarray(column.array, float).tolist()), digits)
+            return number_cells(np.asarray(column.array, float), valued)
         case "i" | "u" if isinstance(column.dtype, np.dtype):
-            return list(map(count, column.tolist()))
+            return number_cells(column.to_numpy(), valued)
         case "m":
-            return format_column(column.dt.total_seconds() / _SECONDS_IN.get(span_unit(column), 1), digits)
+            return format_column(column.dt.total_seconds() / _SECONDS_IN.get(span_unit(column), 1), valued)
         case "c":
-            return _complex_cells(column.to_numpy(), digits)
+            return _complex_cells(column.to_numpy())
     missing = Printed("NA") if is_number_column(column) else None
     if column.dtype.kind == "M":
         values = column.dt.strftime("%Y-%m-%d" if _are_days(column.dropna()) else "%Y-%m-%d %H:%M:%S")
     else:
         values = column
     shown = count if missing and column.dtype.kind != "b" else label_text
-    return [missing if gone else shown(value) for value, gone in zip(values.tolist(), column.isna(), strict=True)]
+    cells = zip(values.tolist(), np.asarray(column.array.isna()).tolist(), strict=True)
+    return [missing if gone else value if type(value) is str else shown(value) for value, gone in cells]
 
 
 def span_unit(spans: pd.Series) -> str:
@@ -99,8 +111,8 @@ def label_text(value: Any) -> str:
     return str(value)
 
 
-def _in_frame(column: pd.Series, digits: int | None) -> list[str]:
-    cells = ["<NA>" if cell is None else cell for cell in format_column(column, digits)]
+def _in_frame(column: pd.Series, valued: bool) -> list[str]:
+    cells = ["<NA>" if cell is None else cell for cell in format_column(column, valued)]
     if column.dtype.kind == "m":
         unit = span_unit(column)
         return [f"{cell} {unit}" for cell in cells]
@@ -111,8 +123,8 @@ def _are_days(times: pd.Series) -> bool:
     return not (times.dt.hour.any() or times.dt.minute.any() or times.dt.second.any())
 
 
-def _complex_cells(values: Any, digits: int | None) -> list[str]:
+def _complex_cells(values: Any) -> list[str]:
     known = values[~np.isnan(values)]
-    real, imaginary = format_numbers(known.real, digits), format_numbers(np.abs(known.imag), digits)
+    real, imaginary = format_numbers(known.real), format_numbers(np.abs(known.imag))
     texts = (f"{a}{'-' if z.imag < 0 else '+'}{b}i" for z, a, b in zip(known, real, imaginary, strict=True))
     return ["NA" if np.isnan(value) else next(texts) for value in values]

@@ -59,17 +59,22 @@ def format_numbers(
 
     `exact` gives the numbers before any rounding that the caller did.
     """
-    settings = current()
     numbers = [None if value is None else float(value) + 0.0 for value in values]
-    finite = [number for number in numbers if number is not None and math.isfinite(number)]
-    spec = _common_format(finite, digits or settings.digits, settings.scipen if scipen is None else scipen)
-    if len(finite) == len(numbers):
-        texts = [format(number, spec) for number in finite]
-    else:
-        texts = [_word(number) or format(number, spec) for number in numbers]
-        width = max(map(len, texts))
-        texts = [text.rjust(width) for text in texts]
+    texts = number_texts(numbers, digits, scipen)
     return [Printed(*cell) for cell in zip(texts, numbers if exact is None else exact, strict=True)]
+
+
+def number_texts(numbers: list[Any], digits: int | None = None, scipen: int | None = None) -> list[str]:
+    """The text of `format_numbers`, which takes half the time. The numbers are floats other than -0.0, or None."""
+    settings = current()
+    is_whole = None not in numbers and all(map(math.isfinite, numbers))
+    finite = numbers if is_whole else [number for number in numbers if number is not None and math.isfinite(number)]
+    spec = "%" + _common_format(finite, digits or settings.digits, settings.scipen if scipen is None else scipen)
+    if is_whole:
+        return ((spec + "\n") * len(numbers) % tuple(numbers)).splitlines()
+    texts = [_word(number) or spec % number for number in numbers]
+    width = max(map(len, texts))
+    return [text.rjust(width) for text in texts]
 
 
 def format_number(value: MaybeNumber, digits: int | None = None) -> Printed:
@@ -154,7 +159,7 @@ def _word(number: MaybeNumber) -> str:
 
 def _common_format(numbers: list[float], digits: int, scipen: int) -> str:
     """The format spec that serves all the numbers: fixed unless scientific is narrower."""
-    sizes = sorted(map(abs, filter(None, numbers))) or [0.0]
+    sizes = sorted(set(map(abs, filter(None, numbers)))) or [0.0]
     decimals, significant = 0, 1
     for size in sizes:
         needed, exponent = _needed_digits(size, digits)

@@ -74,7 +74,8 @@ def matrix_table(frame: pd.DataFrame, digits: int | None = None, nan_rows: Array
 
 def position_labels(count: int, pattern: str) -> list[str]:
     """R's labels for the rows ("[{},]") or columns ("[,{}]") of a matrix without names."""
-    return [pattern.format(i + 1).rjust(len(pattern.format(count))) for i in range(count)]
+    width = len(pattern.format(count))
+    return [label.rjust(width) for label in map(pattern.format, range(1, count + 1))]
 
 
 def split_columns(cells: Sequence[str], count: int) -> list[Sequence[str]]:

@@ -12,7 +12,15 @@ import pandas as pd
 
 from lmpy.data.scope import as_frame
 from lmpy.errors import LmpyError
-from lmpy.printing.frames import data_frame_table, format_column, is_number_column, label_text, span_unit, typed
+from lmpy.printing.frames import (
+    data_frame_table,
+    format_column,
+    is_number_column,
+    label_text,
+    number_cells,
+    span_unit,
+    typed,
+)
 from lmpy.printing.numbers import count, format_numbers, with_na
 from lmpy.printing.parts import BLANK, Column, Line, Part, Table, Vector
 from lmpy.printing.result import Result
@@ -42,34 +50,44 @@ def rprint(x: object, *, digits: int | None = None) -> None:
     disp        -0.03652  0.001072
     """
     with contextlib.nullcontext() if digits is None else options(digits=digits):
-        print(x if isinstance(x, Result) else render_text(object_parts(x)))
+        print(x if isinstance(x, Result) else render_text(object_parts(x, valued=False)))
 
 
-def object_parts(x: Any, from_one: bool = True) -> list[Part]:
-    """The layout of `x`. `from_one` says whether whole numbers in an index without a name are counted from 1."""
+def object_parts(x: Any, from_one: bool = True, valued: bool = True) -> list[Part]:
+    """The layout of `x`. `from_one` says whether whole numbers in an index without a name are counted from 1.
+
+    With `valued`, each printed number keeps its value.
+    """
     if x is None:
         return [Line("NULL")]
     if isinstance(x, float):
         return [Vector(None, format_numbers(with_na([x])))]
+    if _is_plain(x) and x.ndim == 1 and 0 < len(x) <= _MOST_CELLS:
+        return [Vector(None, number_cells(x, valued))]
     if isinstance(x, Mapping) and all(map(pd.api.types.is_scalar, x.values())):
         x = pd.Series(x)
     if isinstance(x, pd.Series):
-        return _vector(x, _row_labels(x.index, from_one))
+        return _vector(x, valued, _row_labels(x.index, from_one))
     if isinstance(x, pd.Index | pd.api.extensions.ExtensionArray):
-        return _vector(pd.Series(x), None)
+        return _vector(pd.Series(x), valued)
     if pd.api.types.is_scalar(x):
-        return _vector(pd.Series([x]), None)
+        return _vector(pd.Series([x]), valued)
     if isinstance(x, Sequence) and all(map(pd.api.types.is_scalar, x)):
-        return _vector(pd.Series(list(x), dtype=object), None)
+        return _vector(pd.Series(list(x), dtype=object), valued)
     if isinstance(x, np.ndarray | Sequence):
-        return _array(x)
+        return _array(x, valued)
     if hasattr(x, "compute"):
         raise LmpyError("rprint takes what is in memory; pass x.head() or x.compute()")
     if isinstance(x, Mapping) or hasattr(x, "columns"):
-        return _data_frame(x if isinstance(x, pd.DataFrame) else as_frame(x), from_one)
+        return _data_frame(x if isinstance(x, pd.DataFrame) else as_frame(x), from_one, valued)
     if hasattr(x, "to_pandas"):
-        return _vector(x.to_pandas(), None)
+        return _vector(x.to_pandas(), valued)
     raise LmpyError(f"rprint takes a number, text, a list, an array, a Series or a frame, not a {type(x).__name__}")
+
+
+def _is_plain(x: Any) -> bool:
+    """Such an array needs no Series, which takes longer to make than a few numbers to format."""
+    return type(x) is np.ndarray and x.dtype.kind in "fiu"
 
 
 def _row_labels(index: pd.Index, from_one: bool) -> list[str]:
@@ -85,7 +103,7 @@ def _omitted(number: int, what: str) -> list[Part]:
     return [Line(" [ reached 'max' / getOption(\"max.print\") -- omitted ", count(number), f" {what} ]")]
 
 
-def _data_frame(frame: pd.DataFrame, from_one: bool) -> list[Part]:
+def _data_frame(frame: pd.DataFrame, from_one: bool, valued: bool) -> list[Part]:
     height, width = frame.shape
     if not width:
         return [Line("data frame with 0 columns and ", count(height), " row" if height == 1 else " rows")]
@@ -93,22 +111,22 @@ def _data_frame(frame: pd.DataFrame, from_one: bool) -> list[Part]:
         names = padded([label_text(name) for name in frame.columns], left=True)
         return [Vector(None, names), Line("<0 rows> (or 0-length row.names)")]
     shown = frame.iloc[: _MOST_CELLS // width] if height * width > _MOST_CELLS else frame
-    table = data_frame_table(shown, _row_labels(shown.index, from_one))
+    table = data_frame_table(shown, _row_labels(shown.index, from_one), valued)
     return [table, *(_omitted(height - len(shown), "rows") if len(shown) < height else [])]
 
 
-def _vector(values: pd.Series, names: list[str] | None) -> list[Part]:
+def _vector(values: pd.Series, valued: bool, names: list[str] | None = None) -> list[Part]:
     if len(values) > _MOST_CELLS + 1:
-        shown = _vector(values.iloc[:_MOST_CELLS], names and names[:_MOST_CELLS])
+        shown = _vector(values.iloc[:_MOST_CELLS], valued, names and names[:_MOST_CELLS])
         return [*shown, *_omitted(len(values) - _MOST_CELLS, "entries")]
     values = typed(values)
     is_factor = isinstance(values.dtype, pd.CategoricalDtype)
     if values.empty and not is_factor:
         return [Line(f"{_EMPTY_TYPES.get(values.dtype.kind, 'character')}(0)")]
     if is_factor:
-        cells = ["<NA>" if cell is None else escaped(cell) for cell in format_column(values)]
+        cells = ["<NA>" if cell is None else escaped(cell) for cell in format_column(values, valued)]
     else:
-        cells = _bare_or_quoted(values)
+        cells = _bare_or_quoted(values, valued)
     if not names and not is_number_column(values):
         cells = padded(cells, left=True)
     if is_factor:
@@ -120,8 +138,8 @@ def _vector(values: pd.Series, names: list[str] | None) -> list[Part]:
     return [Line(f"Time differences in {span_unit(values)}"), Vector(names, cells)]
 
 
-def _bare_or_quoted(values: pd.Series) -> list[str]:
-    cells = format_column(values)
+def _bare_or_quoted(values: pd.Series, valued: bool) -> list[str]:
+    cells = format_column(values, valued)
     if is_number_column(values):
         return [cell or "NA" for cell in cells]
     if values.dtype.kind == "M" and values.dt.tz is not None:
@@ -140,7 +158,7 @@ def _levels_line(factor: pd.CategoricalDtype) -> Line:
     return Line(count(len(levels)), " Levels: " + between.join(shown))
 
 
-def _array(given: Any) -> list[Part]:
+def _array(given: Any, valued: bool) -> list[Part]:
     try:
         array = np.asarray(given)
     except ValueError:
@@ -148,25 +166,29 @@ def _array(given: Any) -> list[Part]:
     if np.ma.is_masked(given):
         array = np.where(given.mask, np.array(None), array)
     if array.ndim < 2:
-        return _vector(pd.Series(array.reshape(-1)), None)
+        return _vector(pd.Series(array.reshape(-1)), valued)
     if array.ndim == 2:
-        return _matrix(array)
+        return _matrix(array, valued)
     parts: list[Part] = []
     for backwards in np.ndindex(*array.shape[:1:-1]):
         place = backwards[::-1]
-        parts += [Line(", , " + ", ".join(str(i + 1) for i in place)), BLANK, *_matrix(array[:, :, *place]), BLANK]
+        parts += [Line(", , " + ", ".join(str(i + 1) for i in place)), BLANK]
+        parts += [*_matrix(array[:, :, *place], valued), BLANK]
     return parts
 
 
-def _matrix(array: Any) -> list[Part]:
+def _matrix(array: Any, valued: bool) -> list[Part]:
     height, width = array.shape
     if not height and not width:
         return [Line("<0 x 0 matrix>")]
     shown = min(height, _MOST_CELLS // max(1, width))
-    values = [typed(pd.Series(column)) for column in array[:shown].T]
-    columns = [
-        Column(f"[,{j + 1}]", _bare_or_quoted(column), left=not is_number_column(column), verbatim=True)
-        for j, column in enumerate(values)
-    ]
+    columns = [_matrix_column(f"[,{j + 1}]", column, valued) for j, column in enumerate(array[:shown].T)]
     table = Table(position_labels(height, "[{},]")[:shown], columns)
     return [table, *(_omitted(height - shown, "rows") if shown < height else [])]
+
+
+def _matrix_column(label: str, cells: Any, valued: bool) -> Column:
+    if _is_plain(cells):
+        return Column(label, number_cells(cells, valued), verbatim=True)
+    column = typed(pd.Series(cells))
+    return Column(label, _bare_or_quoted(column, valued), left=not is_number_column(column), verbatim=True)
