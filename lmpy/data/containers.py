@@ -10,11 +10,9 @@ import numpy as np
 import pandas as pd
 
 from lmpy.data.foreign import as_column, foreign_table
+from lmpy.data.snapshots import frame_snapshot
 from lmpy.data.tables import ArrayTable, PandasTable, Table
 from lmpy.errors import LmpyError, listing
-
-COPIES_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
-_WIDE = 500
 
 
 def as_table(data: Any, argument: str = "data") -> Table:
@@ -22,11 +20,7 @@ def as_table(data: Any, argument: str = "data") -> Table:
     if isinstance(data, pd.DataFrame):
         if isinstance(data.columns, pd.MultiIndex):
             raise LmpyError(f"'{argument}' has several levels of column names; flatten them to one")
-        if len(data.columns) > _WIDE:
-            data.iloc[:, 0]  # pandas now knows where each column lies, and no copy has to find that out again.
-        # A copy keeps the class and the attrs, which pandas would then copy again for every column read.
-        plain = COPIES_ON_WRITE and type(data) is pd.DataFrame and not data.attrs
-        return PandasTable(data.copy(deep=False) if plain else pd.DataFrame(data, copy=not COPIES_ON_WRITE))
+        return PandasTable(frame_snapshot(data))
     if isinstance(data, Mapping):
         return _plain_columns(data) or PandasTable(_from_columns(data, argument))
     if isinstance(data, pd.Series):

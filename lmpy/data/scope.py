@@ -15,7 +15,8 @@ import pandas as pd
 
 from lmpy.arrays import Array
 from lmpy.data.chunks import Chunks, InMemory
-from lmpy.data.containers import COPIES_ON_WRITE, aligned, as_array, as_table
+from lmpy.data.containers import aligned, as_array, as_table
+from lmpy.data.snapshots import COPIES_ON_WRITE
 from lmpy.data.tables import PandasTable, SomeRows, Table
 from lmpy.errors import LmpyError
 
@@ -184,7 +185,7 @@ def is_reserved(name: str) -> bool:
 
 def as_frame(data: Any, argument: str = "data") -> pd.DataFrame:
     """All the data as a pandas frame that later changes to the original cannot reach."""
-    return as_table(data, argument).frame
+    return as_table(data, argument).frame.copy(deep=False)  # Tables can share one frame.
 
 
 def snapshot(env: Any) -> dict[str, Any]:
