@@ -59,8 +59,10 @@ def _stages(fit: GlmFit, models: Submodels) -> tuple[Stage, ...]:
 def _chosen_test(largest: GlmFit, test: str | bool | None) -> str | None:
     """None is R's default, which depends on the dispersion, and False is no test."""
     known = largest.estimates.df == np.inf
-    if test is None or test is False:
-        return None if test is False else "Chisq" if known else "F"
+    if test is False:
+        return None
+    if test is None:
+        return "Chisq" if known else "F" if largest.df_residual else None
     test = one_of("test", test, ("Chisq", "LRT", "F", "Rao", "Cp"))
     if test == "F" and known:
         what = "a fixed dispersion" if largest.law.estimates_dispersion else f"a '{largest.family.family}' family"

@@ -33,6 +33,11 @@ _FAMILIES = {
     "quasibinomial": _Entry(Binomial(), "logit", quasi=True),
     "quasipoisson": _Entry(Poisson(), "log", quasi=True),
 }
+#: R's other families, and what comes nearest.
+_UNSUPPORTED = {
+    "negative.binomial": 'for overdispersed counts, use "quasipoisson"',
+    "quasi": "use the family that has its variance: gaussian, quasipoisson, quasibinomial, Gamma or inverse.gaussian",
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,6 +53,8 @@ class Family(Result):
     link: str
 
     def __post_init__(self) -> None:
+        if self.family in _UNSUPPORTED:
+            raise LmpyError(f"the family {self.family!r} is not supported; {_UNSUPPORTED[self.family]}")
         if self.family not in _FAMILIES:
             hint = suggestion(str(self.family), _FAMILIES) or f"; the families are {listing(_FAMILIES, 10)}"
             raise LmpyError(f"'family' not recognized: {self.family!r}{hint}")
@@ -107,6 +114,8 @@ def family_from(code: Node) -> Family:
     link = None
     match code:
         case Name(name) | String(name) | Call(name, ()):
+            pass
+        case Call(name, _) if name in _UNSUPPORTED:
             pass
         case Call(name, (Argument(None | "link", given),)):
             link = given.value if isinstance(given, String) else deparse(given)

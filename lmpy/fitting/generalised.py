@@ -31,6 +31,9 @@ from lmpy.formula.terms import Terms
 from lmpy.linalg.solve import norm
 from lmpy.validation import non_negative
 
+# Below this, rounding noise would pass for a column of its own.
+_LEAST_TOL = 1e-13
+
 
 class Stage(NamedTuple):
     """A model within the fit's design."""
@@ -111,7 +114,8 @@ def at_dispersion(fit: GlmFit, dispersion: float | None) -> GlmFit:
 
 def with_tolerance(control: Control, request: Request) -> Request:
     """Working weights can be tiny, so R aliases a column of a glm only when next to nothing of it is left."""
-    return request if "tol" in request.shown else replace(request, tol=min(1e-7, control.epsilon / 1000))
+    tol = min(1e-7, max(control.epsilon / 1000, _LEAST_TOL))
+    return request if "tol" in request.shown else replace(request, tol=tol)
 
 
 def refit_glm(control: Control, request: Request, terms: Terms | None = None) -> GlmFit:
@@ -135,7 +139,11 @@ def fit_glm(control: Control, request: Request, terms: Terms | None = None, find
     df = counts.observations - solution.rank
     scale = np.sqrt(closing.working_squares / (df or np.nan)) if law.estimates_dispersion else 1
     log_lik = law.distribution.log_lik(Totals(counts.rows, scoring.opening.weight, path.deviance, closing.row_terms))
-    iterated = needs_null_fit(problem) and (np.isnan(last.null) or not path.converged)
+    if needs_null_fit(problem) and (np.isnan(last.null) or not path.converged):
+        null_deviance = fitted_null_deviance(scoring, path)
+    else:
+        # Where every count lies on one bound, the link's inverse stops just short of it.
+        null_deviance = 0.0 if law.distribution.discrete and np.isinf(last.null) else closing.null_deviance
     fit = GlmFit(
         request=problem.request,
         spec=problem.spec,
@@ -158,7 +166,7 @@ def fit_glm(control: Control, request: Request, terms: Terms | None = None, find
         refit=partial(refit_glm, control),
         control=control,
         deviance=path.deviance,
-        null_deviance=fitted_null_deviance(scoring, path) if iterated else closing.null_deviance,
+        null_deviance=null_deviance,
         log_lik=-np.inf if closing.fractional and not law.is_binomial else log_lik,
         iterations=path.iterations if names else 0,
         converged=path.converged or not names,
@@ -203,11 +211,12 @@ def _path(scoring: Scoring, last: _LastPass, finds_start: bool) -> Path:
         return scoring.run(deviance_at=last.deviance_at)
     except NoValidStart as error:
         start = flat_start(scoring)
+        names = scoring.problem.design.names
         if not np.isfinite(scoring.step_at(start).sums[0]):
-            raise LmpyError(
-                f"{error}, as `start`: a number for each of {listing(scoring.problem.design.names)}"
-            ) from None
-        if finds_start:
+            if not names:
+                raise LmpyError("invalid fitted means in empty model: the offset is out of the link's range") from None
+            raise LmpyError(f"{error}, as `start`: a number for each of {listing(names)}") from None
+        if finds_start or not names:
             return scoring.run(start=start, deviance_at=last.deviance_at)
         zeros = f" + [0] * {len(start) - 1}" if len(start) > 1 else ""
         raise LmpyError(f"{error}, such as start=[{start[0]:.3g}]{zeros}") from None

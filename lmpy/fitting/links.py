@@ -32,6 +32,14 @@ class Link:
     #: Whether only a positive linear predictor stands for a mean.
     positive: bool = False
 
+    def limits(self, eta: Array, lower: Array, upper: Array) -> Array:
+        """An interval about `eta` as one of means. It stops at zero where the inverse turns back or has a pole."""
+        ends = np.array([lower, upper])
+        if self.positive or self.name == "inverse":
+            ends = np.where(ends * np.sign(eta) < 0, np.copysign(0, eta), ends)
+        means = np.sort(self.inverse(ends), axis=0)
+        return np.where(eta > 0, means, np.nan) if self.positive else means
+
     def __repr__(self) -> str:
         return f"<{self.name} link>"
 

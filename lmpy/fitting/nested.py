@@ -8,10 +8,11 @@ from functools import partial
 import numpy as np
 
 from lmpy.arrays import Array, ieee
+from lmpy.design.rows import Rows
 from lmpy.errors import LmpyError, listing, warn
 from lmpy.fitting.generalised import GlmFit
 from lmpy.fitting.null_model import flat_start
-from lmpy.fitting.outcomes import prepare_outcomes
+from lmpy.fitting.outcomes import Outcomes, prepare_outcomes
 from lmpy.fitting.scoring import NoValidStart, Path, Scoring, Submodel
 from lmpy.fitting.working import residuals_at
 from lmpy.formula.terms import Terms
@@ -22,7 +23,12 @@ def scoring_of(fit: GlmFit, purpose: str, terms: Terms | None = None) -> Scoring
     """The fit's rows, ready to be fitted again: under its own design, or under that of other `terms`."""
     fit.rows(purpose)
     problem, _ = prepare_outcomes(fit.family, fit.request, terms or fit.terms)
-    return Scoring(problem, replace(fit.control, start=None))
+    return Scoring(problem.with_rows(_as_shares), replace(fit.control, start=None))
+
+
+def _as_shares(rows: Rows) -> Rows:
+    """R refits a `cbind` response as shares with weights, whose iterations start elsewhere."""
+    return rows if Outcomes(*rows.responses).trials is None else replace(rows, responses=rows.responses[:2])
 
 
 class Submodels:

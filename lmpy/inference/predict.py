@@ -221,7 +221,7 @@ def _table(job: _Job, rows: Rows, means: Array, weights: Array | None, fitted_to
 def _on_response_scale(link: Link, parts: dict[str, Array]) -> dict[str, Array]:
     undone = {"fit": link.inverse(parts["fit"])}
     if "lwr" in parts:
-        undone["lwr"], undone["upr"] = np.sort([link.inverse(parts["lwr"]), link.inverse(parts["upr"])], axis=0)
+        undone["lwr"], undone["upr"] = link.limits(parts["fit"], parts["lwr"], parts["upr"])
     if "se.fit" in parts:
         undone["se.fit"] = parts["se.fit"] * np.abs(link.slope(parts["fit"]))
     return undone

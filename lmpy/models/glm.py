@@ -37,8 +37,8 @@ def glm(
     labels, `cbind(successes, failures)`, or shares with the numbers of trials as `weights`.
 
     The iterations begin at the coefficients in `start`, if given. They end when the deviance changes by less than
-    `epsilon` of itself, or after `maxit`. `tol` is a thousandth of `epsilon` unless given. `data`, `subset`,
-    `na_action`, `singular_ok`, `contrasts`, `offset`, `env` and `data_name` are as for `lm`.
+    `epsilon` of itself, or after `maxit`. `tol` is by default a thousandth of `epsilon`, from 1e-13 to 1e-7.
+    `data`, `subset`, `na_action`, `singular_ok`, `contrasts`, `offset`, `env` and `data_name` are as for `lm`.
 
     >>> glm("am ~ wt", dataset("mtcars"), family="binomial").coef().round(3).to_dict()
     {'(Intercept)': 12.04, 'wt': -4.024}

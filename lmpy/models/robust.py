@@ -7,8 +7,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, Self, Unpack, cast
 
+import pandas as pd
+
 from lmpy.anova_tables.compare import SumsType
 from lmpy.anova_tables.wald import wald_by_term
+from lmpy.diagnostics.robust_influence import RobustInfluence
 from lmpy.errors import LmpyError
 from lmpy.fitting.arguments import NaAction, UpdateArguments
 from lmpy.fitting.kinds import ROBUST, FittedModel
@@ -79,7 +82,8 @@ def rlm(
 
 
 def build_rlm(psi: str | None, maxit: int | None, request: Request) -> RobustModel:
-    psi = one_of("psi", psi.removeprefix("psi.") if isinstance(psi, str) else psi or _DEFAULT_PSI, list(PSI))
+    psi = _DEFAULT_PSI if psi is None else psi
+    psi = one_of("psi", psi.removeprefix("psi.") if isinstance(psi, str) else psi, list(PSI))
     maxit = _DEFAULT_MAXIT if maxit is None else whole_number("maxit", maxit, 1)
     shown: dict[str, Node | None] = {
         "psi": None if psi == _DEFAULT_PSI else Name(f"psi.{psi}"),
@@ -127,6 +131,15 @@ class RobustModel(Model, HasDesign, HasEstimates, HasRlmReports, Result):
         13.29
         """
         return self._fit.scale
+
+    def hatvalues(self) -> pd.Series:
+        """Each row's leverage in the last iteration, in which outlying rows count for less.
+
+        >>> round(rlm("dist ~ speed", dataset("cars")).hatvalues()[48].item(), 4)
+        0.0312
+        """
+        influence = RobustInfluence(self._fit, self._fit.cases("hatvalues"))
+        return cast(pd.Series, influence.cases.labelled(influence.hat, None, pad=0, counted=True))
 
     def summary(self, correlation: bool = False, digits: int | None = None) -> RlmSummary:
         """The coefficient table and the scale. It prints with `digits`, and the coefficients' `correlation` if asked.
