@@ -38,14 +38,39 @@ TABLES = [
     ("car::Anova(fit)", "anova(fit, type=2)"),
     ('car::Anova(fit, test = "F")', 'anova(fit, type=2, test="F")'),
     ("car::Anova(fit, type = 3)", "anova(fit, type=3)"),
+    ('car::Anova(fit, test = "Wald")', 'anova(fit, type=2, test="Wald")'),
     ("step(fit, ~ . + u + h)", 'fit.step("~ . + u + h")'),
     ("lmtest::coeftest(fit)", "coeftest(fit)"),
+    (
+        'car::linearHypothesis(update(fit, . ~ . + u), "u = 0.1")',
+        'linear_hypothesis(fit.update(". ~ . + u"), "u = 0.1")',
+    ),
     ("lmtest::lrtest(fit, update(fit, . ~ . + u))", 'lrtest(fit, fit.update(". ~ . + u"))'),
 ]
+#: The profile limits of the last coefficient, from a root finder in place of R's interpolation.
+EXACT_LIMITS = """
+b = na.omit(coef(fit)); x = model.matrix(fit)[, names(b), drop = FALSE]; j = length(b); s = summary.glm(fit)
+gain = function(at) {
+  held = glm.fit(x[, -j, drop = FALSE], fit$y, fit$prior.weights, etastart = fit$linear.predictors, family = fit$family,
+    offset = at * x[, j] + if (is.null(fit$offset)) 0 else fit$offset, control = list(epsilon = 1e-13, maxit = 200))
+  stopifnot(fit$converged, held$converged, !held$boundary)
+  (held$deviance - fit$deviance) / s$dispersion - qchisq(0.95, 1)
+}
+e = s$coefficients[j, 2]
+sapply(c(-3, 3), function(far) uniroot(gain, b[j] + c(0, far * e), tol = 1e-10 * e)$root)"""
 NUMBERS = [
+    *[(EXACT_LIMITS, "fit.confint(fit.coef().dropna().index[-1])")] * 4,
     *((f'resid(fit, "{each}")', f'fit.resid("{each}")') for each in ("deviance", "pearson", "working", "response")),
     *((f"{each}(fit)", f"fit.{each}()") for each in ("hatvalues", "rstandard", "rstudent", "dfbetas", "dffits")),
+    *((f"{each}(fit)", f"fit.{each}()") for each in ("dfbeta", "covratio", "vcov", "fitted")),
     ("cooks.distance(fit)", "fit.cooks_distance()"),
+    ('resid(fit, "partial")', 'fit.resid("partial")'),
+    ('predict(fit, type = "terms")', 'fit.predict(type="terms")'),
+    ("cbind(fit$weights, fit$prior.weights, fit$y)", "np.transpose([fit.weights, fit.prior_weights, fit.y])"),
+    ("car::vif(update(fit, . ~ . + u + h))", 'vif(fit.update(". ~ . + u + h"))'),
+    ("sandwich::vcovHC(fit)", "vcov_hc(fit)"),
+    ("sandwich::vcovCL(fit, d[names(fitted(fit)), 'trials'])", 'vcov_cl(fit, "~ trials")'),
+    ("broom::glance(fit)", "fit.glance()"),
     ("c(AIC(fit), BIC(fit), sigma(fit), nobs(fit))", "[fit.aic(), fit.bic(), fit.sigma(), fit.nobs()]"),
     ("confint.default(fit)", 'fit.confint(method="wald")'),
     (
@@ -53,17 +78,26 @@ NUMBERS = [
         f'fit.predict({NEW[1]}, type="response", se_fit=True)',
     ),
 ]
-ROBUST_TABLES = [("fit", "fit"), ("lmtest::coeftest(fit)", "coeftest(fit)")]
+ROBUST_TABLES = [
+    ("fit", "fit"),
+    ("summary(fit, correlation = TRUE)", "fit.summary(correlation=True)"),
+    ("lmtest::coeftest(fit)", "coeftest(fit)"),
+    ("car::Anova(fit)", "anova(fit, type=2)"),
+]
 ROBUST_NUMBERS = [
     ("fit$w", "fit.robustness_weights"),
     ("vcov(fit)", "fit.vcov()"),
     ("fitted(fit)", "fit.fitted()"),
     ("confint.default(fit)", "fit.confint()"),
+    ("resid(fit)", "fit.resid()"),
+    ("hatvalues(fit)", "fit.hatvalues()"),
+    ("sandwich::vcovHC(fit)", "vcov_hc(fit)"),
+    (f"do.call(cbind, predict(fit, {NEW[0]}, se.fit = TRUE)[1:2])", f"fit.predict({NEW[1]}, se_fit=True)"),
 ]
 
 
 def random_frame(rng):
-    n = int(rng.choice([25, 40, 80, 200]))
+    n = int(rng.choice([14, 25, 40, 80, 200]))
     x, z, u = rng.normal(size=(3, n))
     frame = pd.DataFrame({"x": x, "z": z * 10.0 ** rng.integers(-2, 4), "u": u, "pos": rng.lognormal(1, 0.4, n)})
     frame["year"], frame["k"] = rng.integers(1990, 2020, n), rng.integers(0, 6, n)
@@ -107,7 +141,7 @@ def random_rlm(rng):
 
 
 def random_cases(seed, count, folder, robust=False):
-    """Write `count` frames to the folder. Return a list for each model: its summary, then three more questions."""
+    """Write `count` frames to the folder. Return a list for each model: its summary, then four more questions."""
     rng, models, types = np.random.default_rng(seed), [], {}
     tables, numbers = (ROBUST_TABLES, ROBUST_NUMBERS) if robust else (TABLES, NUMBERS)
     for number in range(count):
@@ -128,7 +162,7 @@ def random_cases(seed, count, folder, robust=False):
         function = "rlm" if robust else "glm"
         asked = [(("summary(fit)", "fit.summary()"), {"prints": ""})]
         asked += [(tables[i], {"prints": ""}) for i in rng.choice(len(tables), 2, replace=False)]
-        asked += [(numbers[rng.integers(len(numbers))], {"values": []})]
+        asked += [(numbers[i], {"values": []}) for i in rng.choice(len(numbers), 2, replace=False)]
         models.append(
             [
                 {
