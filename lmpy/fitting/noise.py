@@ -34,7 +34,8 @@ def with_residual_noise(residuals: pd.Series, values: Array, response: Array) ->
     return residuals
 
 
-def with_profile_note(frame: pd.DataFrame, limits: pd.DataFrame) -> pd.DataFrame:
-    """R interpolates profile `limits`, with an error in proportion to the interval's width. `frame` shows them."""
-    frame.attrs["profile"] = {name: float(upper - lower) for name, lower, upper in limits.itertuples()}
-    return frame
+@ieee
+def with_profile_note(limits: pd.DataFrame) -> pd.DataFrame:
+    """R interpolates profile limits, with an error in proportion to the interval's width."""
+    limits.attrs["profile"] = dict(zip(limits.index, np.diff(limits.to_numpy())[:, 0].tolist(), strict=True))
+    return limits

@@ -14,6 +14,7 @@ from lmpy.arrays import Array, ieee
 from lmpy.errors import LmpyError, listing, warn
 from lmpy.fitting.generalised import GlmFit
 from lmpy.fitting.nested import scoring_of
+from lmpy.fitting.noise import with_profile_note
 from lmpy.fitting.scoring import Scoring, Submodel
 from lmpy.inference.coefficients import percent_labels, positions_of
 from lmpy.labelled import labelled_frame
@@ -51,7 +52,7 @@ def profile_confint(fit: GlmFit, parm: str | Sequence[str] | None = None, level:
     ]:
         cause = "the profile leaves the link's range first" if fit.converged else "the fit has not converged"
         warn(f'a profile limit of {listing(lost)} was not found: {cause}. See also method="wald"')
-    return labelled_frame(limits, chosen, percent_labels(level))
+    return with_profile_note(labelled_frame(limits, chosen, percent_labels(level)))
 
 
 @ieee

@@ -53,7 +53,10 @@ def coefficient_rows(
         columns["conf.low"], columns["conf.high"] = limits.to_numpy().T
     if exponentiate:
         columns |= {name: np.exp(columns[name]) for name in ("estimate", "conf.low", "conf.high") if name in columns}
-    return pd.DataFrame({"term": fit.design.names} | columns)
+    rows = pd.DataFrame({"term": fit.design.names} | columns)
+    if limits is not None:
+        rows.attrs = limits.attrs
+    return rows
 
 
 def glance(fit: Fit) -> pd.DataFrame:

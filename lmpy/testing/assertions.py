@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import itertools
 import os
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +15,8 @@ from lmpy.testing.causes import likely_cause
 from lmpy.testing.forms import Form, form_of
 from lmpy.testing.matching import Comparison
 from lmpy.testing.pasted import output_lines
-from lmpy.testing.rcode import statements
+from lmpy.testing.rcode import Tokens, split_at, split_call, statements
+from lmpy.testing.reading import Precision
 from lmpy.testing.transcript import chosen_text
 from lmpy.validation import non_negative
 
@@ -63,8 +65,9 @@ def assert_matches_r(
     if not lines:
         raise AssertionError("R's text is empty" if command is None else f"R printed nothing for {command}")
     form = form_of(result, lines)
-    if command is not None and not _ROUNDING.isdisjoint(statements(command)[0]):
-        form = replace(form, least_digits=0, follows_digits=False)
+    if command is not None and not _ROUNDING.isdisjoint(code := statements(command)[0]):
+        form = replace(form, precision=Precision(decimals=_rounded_to(code)), follows_digits=False)
+    form = replace(form, precision=form.precision._replace(noise=noise))
     if exact:
         ours = (result if isinstance(result, str) else render_text(form.layout())) + "\n"
         # knitr drops the empty lines at the ends.
@@ -72,12 +75,12 @@ def assert_matches_r(
             raise AssertionError(_changed_bytes(text, ours))
         return
     with options(show_signif_stars=True):
-        comparison = form.compare(noise)
+        comparison = form.compare()
         if comparison.matches and not (comparison.other_lengths and form.follows_digits):
             return
         # R's second roundings, and the length of its numbers, depend on the digits that it was set to.
         others = range(3, 20) if comparison.parting is None and form.follows_digits else ()
-        tried = [comparison, *(_at_digits(digits, form, noise) for digits in others)]
+        tried = [comparison, *(each for digits in others if not (each := _at_digits(digits, form)).mixes_digits)]
     if matching := [each for each in tried if each.matches]:
         if min(matching, key=lambda each: len(each.other_lengths)).ends_short:
             raise AssertionError("the result differs from R's. Likely cause: R's text is cut off, in its last number.")
@@ -89,9 +92,16 @@ def assert_matches_r(
     raise AssertionError("\n".join([*report, f"  {comparison.parting}"] if comparison.parting else report))
 
 
-def _at_digits(digits: int, form: Form, noise: float) -> Comparison:
+def _rounded_to(command: Tokens) -> int:
+    """The decimals of a command that ends in `round(x, 3)`; 0 where it rounds in some other way."""
+    head, inside = split_call(command) or ((), ())
+    digits = "".join(split_at(",", inside)[-1]).removeprefix("digits=")
+    return int(digits) if head[-1:] == ("round",) and re.fullmatch("[0-9]{1,2}", digits) else 0
+
+
+def _at_digits(digits: int, form: Form) -> Comparison:
     with options(digits=digits):
-        return form.compare(noise)
+        return form.compare()
 
 
 def _changed_bytes(theirs: str, ours: str) -> str:

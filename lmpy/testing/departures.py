@@ -45,13 +45,12 @@ def departures(result: Any, fit: Fit | None, comparison: Comparison) -> Iterator
     if cells and np.isnan(ours).all():
         yield f"values that are missing here; or {_LISTED}NaN for what the data cannot estimate, where R has a number"
     only_limits = {cell.column.startswith("conf.") or cell.column.endswith(" %") for cell in cells} == {True}
-    if (
-        isinstance(result, pd.DataFrame)
-        and "profile" in result.attrs
-        and only_limits
-        and np.allclose(ratios, 1, rtol=0.05)
-    ):
-        yield _LISTED + "R interpolates profile limits, and lmpy solves for them; print fewer digits in R"
+    if isinstance(result, pd.DataFrame) and only_limits:
+        rough = _LISTED + "R interpolates profile limits, and lmpy solves for them"
+        if "profile" in result.attrs and np.allclose(ratios, 1, rtol=0.05):
+            yield f"{rough}; print fewer digits in R"
+        elif np.allclose(ratios, 1, rtol=1e-3):
+            yield f"if these are a glm's limits, {rough}. Build on confint()'s own frame, as with assign()"
     yield from _time_units(cells, ratios)
     yield from _robust_scaling(result, cells, ratios)
     if fit and cells and fit.solution.condition > _ILL_CONDITIONED:

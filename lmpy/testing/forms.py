@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -24,7 +24,7 @@ from lmpy.testing.kable import is_kable, kable_lines
 from lmpy.testing.matching import Comparison
 from lmpy.testing.noise import with_known_noise
 from lmpy.testing.pasted import output_lines
-from lmpy.testing.reading import number_value
+from lmpy.testing.reading import Precision, number_value
 from lmpy.testing.tibble import is_tibble, read_tibble
 
 _LONE_NUMBER = re.compile(r"(?<![\w.)])(-?[0-9]++\.?[0-9]*+(?:e[-+][0-9]++)?)(?![\w.(])")
@@ -41,8 +41,7 @@ class Form:
     layout: Layout
     #: R's lines, less what only frames a table.
     lines: list[str]
-    #: A number that R printed with fewer significant digits has zeros in the others.
-    least_digits: int = 0
+    precision: Precision = field(default_factory=Precision)
     #: Whether long labels may end in an ellipsis.
     shortens: bool = False
     #: Whether the numbers have as many digits as `options(digits)` asks for.
@@ -50,8 +49,8 @@ class Form:
     #: What differs even before the cells are compared.
     fault: str | None = None
 
-    def compare(self, noise: float = 0) -> Comparison:
-        comparison = Comparison(self.layout(), self.lines, self.least_digits, self.shortens, noise)
+    def compare(self) -> Comparison:
+        comparison = Comparison(self.layout(), self.lines, self.precision, self.shortens)
         comparison.parting = self.fault or comparison.parting
         return comparison
 
@@ -68,13 +67,14 @@ def form_of(result: Any, lines: list[str]) -> Form:
 
 def _forms(result: Any, lines: list[str]) -> Iterator[Form]:
     if isinstance(result, str):
-        yield Form(lambda: [_printed_line(line) for line in output_lines(result)], lines)
+        is_lone = len(_LONE_NUMBER.findall(result)) == 1
+        yield Form(lambda: list(map(_printed_line, output_lines(result))), lines, follows_digits=not is_lone)
     elif is_tibble(lines):
         yield from map(partial(_tibble, lines), _frames(result, ("tidy", "to_frame")))
     elif is_kable(lines):
         for frame in _frames(result, ("to_frame", "tidy")):
             for layout in _frame_layouts(frame):
-                yield Form(layout, kable_lines(lines, frame), follows_digits=False)
+                yield Form(layout, kable_lines(lines, frame), Precision(decimals=0), follows_digits=False)
     elif isinstance(result, Result):
         search = getattr(result, "_search", None) if lines[0].startswith("Start:") else None
         yield Form(lambda: with_known_noise(result, [*(search._layout() if search else ()), *result._layout()]), lines)
@@ -122,6 +122,8 @@ def _frame_layouts(frame: pd.DataFrame) -> Iterator[Layout]:
         yield partial(_plain_parts, frame.to_numpy())
     elif isinstance(frame.index, pd.MultiIndex) or frame.index.name is not None:
         yield from _frame_layouts(frame.reset_index(allow_duplicates=True))
+        if frame.index.nlevels > 1 and frame.index.unique(0).size == 1:
+            yield partial(_plain_parts, frame.droplevel(0))
 
 
 def _table(frame: pd.DataFrame, rows: Sequence[str] | None) -> list[Part]:
@@ -154,7 +156,7 @@ def _tibble(lines: list[str], frame: pd.DataFrame) -> Form:
         assert isinstance(table, Table)
         return [replace(table, rows=table.rows[: len(shown)], columns=table.columns[: shown.shape[1]])]
 
-    return Form(layout, tibble.lines, 2, shortens=True, follows_digits=False, fault=tibble.fault(frame))
+    return Form(layout, tibble.lines, Precision(2), shortens=True, follows_digits=False, fault=tibble.fault(frame))
 
 
 def _vectors(value: Any, lines: list[str]) -> Iterator[Form]:
@@ -169,7 +171,7 @@ def _vectors(value: Any, lines: list[str]) -> Iterator[Form]:
     if len(lines) == 1 and (log_lik := _LOG_LIK.fullmatch(lines[0])):
         lines = [f"[1] {log_lik[1]}"]
     is_lone = len(part.cells) == 1
-    form = partial(Form, least_digits=2 if is_lone else 0, follows_digits=not is_lone)
+    form = partial(Form, precision=Precision(2 if is_lone else 0), follows_digits=not is_lone)
     if lines[0].startswith("[1]"):
         yield form(partial(_unnamed, value), lines)
     elif part.names is None and is_lone:

@@ -12,6 +12,7 @@ from lmpy.testing.knitted import Content, html_blocks
 
 _RULE = re.compile(r"\|[-:| ]++|-++(?: ++-++)++|=++(?: ++=++)++")
 _NUMBER = re.compile(r"-?[0-9]{1,400}(?:\.[0-9]{1,400})?(?:e[-+][0-9]{1,3})?")
+_BIG_MARK = re.compile(r"(?<=[0-9]),(?=[0-9]{3}(?![0-9]))")
 _ESCAPE = re.compile(r"\\(?=[^\w\s]|_)")
 _LONG_ENTITY = re.compile(r"&(?=#[0-9]{8})")
 
@@ -29,7 +30,7 @@ def kable_lines(lines: list[str], frame: pd.DataFrame) -> list[str]:
     rows = [_cells(line) for line in lines if not (_RULE.fullmatch(line) or line.startswith(("Table:", ": ")))]
     body = [row for row in rows[1:] if len(row) >= frame.shape[1]]
     kinds = [dtype.kind for dtype in frame.dtypes]
-    columns = {j: [row[j] for row in body] for j in range(-len(kinds), 0) if kinds[j] in "iuf"}
+    columns = {j: [_BIG_MARK.sub("", row[j]) for row in body] for j in range(-len(kinds), 0) if kinds[j] in "iuf"}
     decimals = {j: _decimals(cells) for j, cells in columns.items() if kinds[j] == "f"}
     # A column that was rounded to all zeros no longer shows to how many decimals.
     fewest = min(filter(None, decimals.values()), default=0)

@@ -12,7 +12,17 @@ from lmpy.printing.parts import CallerName, Code, Column, Legend, Line, Part, Ta
 from lmpy.printing.text import escaped
 from lmpy.testing.calls import same_code
 from lmpy.testing.rcode import Scanner
-from lmpy.testing.reading import NUMBER, STARS, Arbitrary, Cursor, Mismatch, agrees, number_value
+from lmpy.testing.reading import (
+    NUMBER,
+    STARS,
+    Arbitrary,
+    Cursor,
+    Mismatch,
+    Precision,
+    agrees,
+    is_rounded_twice,
+    number_value,
+)
 
 _INDEX = re.compile(r"\[\d+\]")
 _ENTRY = re.compile(r'"(?:[^"\\]|\\.){0,1000}+"|\S+')
@@ -41,16 +51,16 @@ class Difference(NamedTuple):
 class Comparison:
     """The cells that differ, and where the texts part ways altogether, if they do."""
 
-    def __init__(
-        self, parts: Iterable[Part], lines: list[str], least_digits: int = 0, shortens: bool = False, noise: float = 0
-    ) -> None:
+    def __init__(self, parts: Iterable[Part], lines: list[str], precision: Precision, shortens: bool) -> None:
         self.differences: list[Difference] = []
         self.parting: str | None = None
         #: The numbers, counted from 1, that agree but differ in length from lmpy's, and by how much.
         self.other_lengths: dict[int, int] = {}
+        #: For each number that lmpy rounds twice, whether R has the same text.
+        self._second_roundings: set[bool] = set()
         self._numbers_read = 0
         self._cursor = Cursor(lines, shortens)
-        self._least_digits, self._noise = least_digits, noise
+        self._precision = precision
         try:
             for part in parts:
                 self._match(part)
@@ -62,6 +72,11 @@ class Comparison:
     @property
     def matches(self) -> bool:
         return not self.differences and self.parting is None
+
+    @property
+    def mixes_digits(self) -> bool:
+        """Whether only some of R's numbers are rounded twice, as all would be at the digits in force."""
+        return len(self._second_roundings) > 1
 
     @property
     def ends_short(self) -> bool:
@@ -95,13 +110,15 @@ class Comparison:
                 self.differences.append(Difference(row, column, theirs, ours))
         elif (theirs := cursor.take(NUMBER)) is None:
             raise Mismatch(f"{row} {column}: R has {cursor.rest or 'nothing'} where lmpy has {ours.strip()}")
-        elif not agrees(theirs, ours, self._least_digits, self._noise):
+        elif not agrees(theirs, ours, self._precision):
             self.differences.append(Difference(row, column, theirs, ours))
         else:
             self._numbers_read += 1
-            is_noise = isinstance(ours, Arbitrary) or abs(ours.value) <= max(ours.noise, self._noise)
+            is_noise = isinstance(ours, Arbitrary) or abs(ours.value) <= max(ours.noise, self._precision.noise)
             if len(theirs) != len(ours.strip()) and not is_noise:
                 self.other_lengths[self._numbers_read] = len(theirs) - len(ours.strip())
+            if not is_noise and is_rounded_twice(ours):
+                self._second_roundings.add(theirs == ours.strip())
 
     def _line(self, line: Line) -> None:
         cursor = self._cursor

@@ -23,7 +23,10 @@ _WARNING = re.compile(
     r"|Note: model has aliased|NOTE: Results may be misleading"
 )
 _OUTPUT_START = re.compile(r"An(?:alysis of \w+|ova) Table|Call:|Single term|\[1\] |# A tibble|\$\w")
-_SCALING = re.compile(r'attr\(,"scaled:\w+"\) *\n.*')
+#: What R keeps beside the numbers of `scale`, a test's interval and `model.matrix`.
+_ATTRIBUTES = re.compile(
+    r'attr\(,"(?:scaled:\w+"\) *\n|(?:conf\.level|assign|contrasts)"\)).*(?:\n *+\[[0-9]++\] .*)*+'
+)
 _CHATTER = re.compile(
     r"```|Loading required package|<sup>Created on|Created on .* with reprex|Waiting for profiling to be done"
     r"|Выполняю профилирование|Re-fitting to get Hessian"
@@ -65,7 +68,7 @@ def output_lines(text: str) -> list[str]:
         found = ((line, _PREFIX.match(line)) for line in lines)
         lines = [line[prefix.end() :] if prefix else line for line, prefix in found if prefix or has_prompts]
     kept, aside, before = [], None, ""
-    for raw in _SCALING.sub("", "\n".join(lines)).split("\n"):
+    for raw in _ATTRIBUTES.sub("", "\n".join(lines)).split("\n"):
         line = raw.strip()
         if start := next((each for each in (PROMPT, _WARNING_LIST, _WARNING) if each.match(line)), None):
             aside = start

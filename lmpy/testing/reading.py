@@ -5,12 +5,25 @@ from __future__ import annotations
 import math
 import re
 import sys
+from typing import NamedTuple
 
 from lmpy.printing.numbers import Printed
 
 NUMBER = re.compile(r"(?:< *)?-?(?:(?:[0-9]{1,400}(?:\.[0-9]{0,400})?|\.[0-9]{1,400})(?:e[-+]?[0-9]{1,3})?|Inf)|NaN|NA")
 _SHORTENED = re.compile(r"(.{0,500}?)(?:…|~(?=[*0-9]*(?: |$)))([^\s⁰¹²³⁴⁵⁶⁷⁸⁹˟*]*)[⁰¹²³⁴⁵⁶⁷⁸⁹˟*0-9]*")
+_WHOLE = re.compile(r"-?[0-9]+")
 STARS = re.compile(r"\*{1,3}|\.")
+
+
+class Precision(NamedTuple):
+    """What R's numbers say beyond the digits that they show."""
+
+    #: A number that R printed with fewer significant digits has zeros in the others.
+    least_digits: int = 0
+    #: A short whole number has zeros in this many decimals.
+    decimals: int = 2
+    #: All numbers up to this size count as zero.
+    noise: float = 0
 
 
 class Mismatch(Exception):
@@ -106,7 +119,7 @@ def number_value(text: str) -> float:
     return math.nan if text == "NA" else float(text.lstrip("< "))
 
 
-def agrees(theirs: str, ours: Printed, least_digits: int = 0, noise: float = 0) -> bool:
+def agrees(theirs: str, ours: Printed, precision: Precision) -> bool:
     """Whether R's text is what lmpy prints, or a correct rounding of its full-precision value."""
     printed, value = number_value(theirs), ours.value
     if isinstance(ours, Arbitrary):
@@ -118,13 +131,26 @@ def agrees(theirs: str, ours: Printed, least_digits: int = 0, noise: float = 0) 
         return _is_bound(theirs.lstrip("< "), ours)
     # R rounds some numbers twice, or pads them with zeros afterwards; lmpy's text follows it in that.
     same_text = theirs == ours.strip()
-    is_noise = max(abs(printed), abs(value)) <= max(ours.noise, noise)
-    return same_text or is_noise or _rounds(theirs, value, ours.margin, least_digits)
+    is_noise = max(abs(printed), abs(value)) <= max(ours.noise, precision.noise)
+    if _WHOLE.fullmatch(theirs) and not _WHOLE.fullmatch(ours.strip()):
+        # Within the three digits that R always shows, a whole number is one; it is not any fraction, rounded.
+        theirs = f"{printed:.{precision.decimals if printed == 0 else min(precision.decimals, _room(theirs))}f}"
+    return same_text or is_noise or _rounds(theirs, value, ours.margin, precision.least_digits)
+
+
+def is_rounded_twice(cell: Printed) -> bool:
+    """Whether the text is no correct rounding of the number, as "2.370" for 2.368 is not."""
+    text = cell.strip()
+    return math.isfinite(cell.value) and text[-1:].isdigit() and text[0] != "<" and not _rounds(text, cell.value)
+
+
+def _room(whole: str) -> int:
+    return max(0, 3 - len(whole.lstrip("-")))
 
 
 def _is_bound(bound: str, ours: Printed) -> bool:
     """Whether a p-value is below the bound that lmpy prints too, or below the machine's precision."""
-    if ours.lstrip().startswith("<") and bound == ours.strip("< "):
+    if ours.lstrip().startswith("<") and float(bound) == number_value(ours):
         return True
     return ours.value < sys.float_info.epsilon * (1 + 1e-6) and _rounds(bound, sys.float_info.epsilon)
 

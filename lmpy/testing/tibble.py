@@ -13,8 +13,8 @@ _TYPE = r"<[\w\[\],. …~]{1,40}>"
 _TYPES = re.compile(rf"(?:{_TYPE} *+)++")
 _MORE_ROWS = re.compile(rf"{_COUNT} more rows?")
 _MORE_COLUMNS = re.compile(rf"{_COUNT} more variables?:?")
-#: A tibble lines up exponents, as in "1.12e- 6".
-_SPACED_EXPONENT = re.compile(r"(?<=[0-9]e[-+]) {1,2}(?=[0-9])")
+#: A tibble lines up exponents, as in "1.12e- 6" and "3   e-10".
+_SPACED_EXPONENT = re.compile(r"(?<=[0-9 ]e[-+]) {1,2}(?=[0-9])|(?<=[0-9.]) ++(?=e[-+] {0,2}[0-9]++(?: |$))")
 
 
 class Tibble(NamedTuple):
