@@ -1,4 +1,5 @@
 import shutil
+import subprocess
 
 import matplotlib
 import pytest
@@ -6,6 +7,8 @@ from hypothesis import settings
 from matplotlib import pyplot
 
 from lmpy import dataset
+
+R_PACKAGES = {"broom", "car", "effectsize", "emmeans", "jsonlite", "leaps", "lmtest", "MASS", "sandwich"}
 
 pytest.register_assert_rewrite("tests.cases")
 matplotlib.use("agg")
@@ -18,10 +21,13 @@ def mtcars():
     return dataset("mtcars")
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def rscript():
     if not shutil.which("Rscript"):
         pytest.skip("no Rscript on the PATH")
+    listing = subprocess.run(["Rscript", "-e", "cat(.packages(TRUE))"], capture_output=True, text=True, check=True)
+    if absent := R_PACKAGES - set(listing.stdout.split()):
+        pytest.skip(f"R lacks {', '.join(sorted(absent))}")
 
 
 @pytest.fixture(autouse=True)
