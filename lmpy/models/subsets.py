@@ -16,7 +16,8 @@ from lmpy.fitting.arguments import FitArguments, new_request
 from lmpy.fitting.cases import needs_rows
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.kinds import Kind, Trait
-from lmpy.fitting.least_squares import fit_model
+from lmpy.fitting.least_squares import fit_problem
+from lmpy.fitting.problem import prepare
 from lmpy.fitting.submodels import on_same_rows
 from lmpy.formula.deparse import deparse_lines
 from lmpy.formula.terms import parse_formula
@@ -32,6 +33,7 @@ from lmpy.printing.numbers import count
 from lmpy.printing.parts import Code, Column, Heading, Line, Part, Table
 from lmpy.printing.result import Result
 from lmpy.selection.column_formula import column_formula
+from lmpy.selection.subset_search import require_hope
 from lmpy.selection.subset_summary import Scale, SubsetsSummary
 from lmpy.selection.subsets import SubsetRule, fit_subsets
 from lmpy.validation import one_of, whole_number
@@ -67,15 +69,18 @@ def regsubsets(
     search = one_of("method", method, ("exhaustive", "forward", "backward"))
     if (kept := whole_number("nbest", nbest, 1, _MOST_OF_A_SIZE)) > 1 and search != "exhaustive":
         raise LmpyError(f"a {search} search follows one model of each size; `nbest` needs method='exhaustive'")
-    fit, *others = fit_model(new_request("lm", parse_formula(formula), data=data, **arguments))
-    if others:
-        raise LmpyError("regsubsets takes one response")
-    design = fit.design
+    problem = prepare(new_request("lm", parse_formula(formula), data=data, **arguments))
+    design = problem.design
     inside, outside = _columns_named(design, force_in), _columns_named(design, force_out)
     if both := [f"'{design.names[j]}'" for j in inside if j in outside]:
         raise LmpyError(f"can't force the same variable in and out: {listing(both)}")
     most = len(design.names) + 1 if nvmax is None else whole_number("nvmax", nvmax, len(inside) + 1)
-    rule = SubsetRule(search, most, kept, inside, outside, fit.request.tol)
+    rule = SubsetRule(search, most, kept, inside, outside, problem.request.tol)
+    if search == "exhaustive":
+        require_hope(len(rule.free(design)), min(most - len(inside), problem.survey.observations))
+    fit, *others = fit_problem(problem)
+    if others:
+        raise LmpyError("regsubsets takes one response")
     if aliased := fit.estimates.aliased_names:
         warn(f"{len(aliased)}  linear dependencies found: earlier columns determine {listing(aliased)}")
     subsets = rule.search(design, fit.triangle, fit.n)

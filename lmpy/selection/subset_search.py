@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from lmpy.arrays import Array, ieee
 from lmpy.errors import LmpyError
 from lmpy.linalg.solve import Solution
 from lmpy.selection.progress import progress
-from lmpy.selection.subset_tree import Families, Leaders
+from lmpy.selection.subset_tree import Families, Leaders, dots
 
 #: Work is counted in the entries of the families' columns. A core gets through about this many in a second.
 _SECOND = 5e7
 _MOST_WORK = 3600 * _SECOND
 _BATCH_ENTRIES = 1 << 17
-_MOST_COLUMNS_SEEDED_BACKWARD = 100
+#: Past this many columns, a backward search and the closer bound cost more than they save.
+_MOST_COLUMNS_BOUNDED = 100
+#: Past this many, even to estimate what the bounds will save takes too long.
+_MOST_COLUMNS_ESTIMATED = 250
 
 
 @ieee
@@ -24,13 +29,26 @@ def best_subsets(
     """The `count` best of each size up to `most`. `lengths` are the columns' before any others were projected out."""
     leaders = Leaders(len(lengths), min(most, solution.rank), count)
     lengths = np.where(lengths > 0, lengths, 1)
-    if method == "backward" or (method == "exhaustive" and len(lengths) <= _MOST_COLUMNS_SEEDED_BACKWARD):
+    if method == "backward" or (method == "exhaustive" and len(lengths) <= _MOST_COLUMNS_BOUNDED):
         _backward(Families.of(solution, lengths), solution.rank, leaders)
     if method != "backward":
         _forward(Families.of(solution, lengths), leaders, tol)
     if method == "exhaustive":
         _exhaustive(Families.of(solution, lengths), leaders, tol)
     return leaders.subsets()
+
+
+def require_hope(columns: int, most: int) -> None:
+    """Refuse a wide exhaustive search that would be hopeless if no bound cut it short."""
+    if columns > _MOST_COLUMNS_ESTIMATED and math.comb(columns, min(most, 10) - 1) * columns > _MOST_WORK:
+        raise _hopeless(columns, most)
+
+
+def _hopeless(columns: int, most: int) -> LmpyError:
+    return LmpyError(
+        f"an exhaustive search of {columns} columns for subsets of up to {most} could take more than an hour; "
+        'lower `nvmax`, or use method="forward" or "backward"'
+    )
 
 
 def _forward(family: Families, leaders: Leaders, tol: float) -> None:
@@ -85,10 +103,7 @@ def _expected_work(families: Families, leaders: Leaders, tol: float) -> float:
     most = 4 * _BATCH_ENTRIES // families.columns.size
     while len(families.floor):
         if (work := work + _work(families)) > _MOST_WORK:
-            raise LmpyError(
-                f"an exhaustive search of {families.chosen.shape[1]} columns for subsets of up to {leaders.most} would "
-                'take more than an hour; lower `nvmax`, or use method="forward" or "backward"'
-            )
+            raise _hopeless(families.chosen.shape[1], leaders.most)
         families = _branches(_sample(families, most, random), leaders, tol)
     return work
 
@@ -122,10 +137,8 @@ def _branches(families: Families, leaders: Leaders, tol: float) -> Families:
     # To drop d columns costs at least as much as to drop the dearest of them alone. These are for d = 0, 1, ...
     cheapest = np.column_stack([np.zeros(len(costs)), np.sort(costs)[:, : free - 2]])
     hopeful = cheapest < room
-    # It also costs at least their sum, over the largest eigenvalue of their duals' correlations.
-    overlap_needed = np.where(hopeful, cheapest.cumsum(axis=1) / room, np.nan)
-    if len(worth := np.flatnonzero(np.fmax.reduce(overlap_needed, axis=1) > 1.2)):
-        hopeful[worth] &= overlap_needed[worth] < _largest_eigenvalues(families.duals[worth, 1:])[:, None]
+    if 2 < free <= _MOST_COLUMNS_BOUNDED and len(worth := np.flatnonzero(hopeful[:, 1:].any(axis=1))):
+        hopeful[worth, 1:] &= ~(_least_costs(families.columns[worth], families.duals[worth]) >= room[worth, 1:])
     alive, places = hopeful[:, :-1].any(axis=1), (costs + 1e-4 * np.maximum(gains, 0)).argmax(axis=1)
     if len(only_pairs := np.flatnonzero(hopeful[:, -1] & ~alive)):
         least, places[only_pairs] = _best_pairs(families.columns[only_pairs], gains[only_pairs] >= 0)
@@ -153,11 +166,28 @@ def _best_pairs(lines: Array, addable: Array) -> tuple[Array, Array]:
     return np.maximum(0, rss * (1 - 1e-14) - gains.max(axis=1)), gains.argmax(axis=1)
 
 
+def _least_costs(columns: Array, duals: Array) -> Array:
+    """For d = 1, 2, ... and all but two, a bound on what dropping any d free columns adds to the `floor`.
+
+    With t the coefficients and G the cross products in units of the duals' lengths, moving t by e costs e'Ge. Take m
+    so that Q = mG - I is positive, and q = Qt. Then e'Qe is at least its tangent at -st, for any s. What is left is a
+    sum over columns: m times the cost is at least the dropped ones' (t + sq)², less s²(q'q + q't).
+    """
+    lengths = np.sqrt(dots(duals[:, 1:], duals[:, 1:]))
+    unit = duals[:, 1:] / lengths[:, :, None]
+    largest, t = 1.001 * _largest_eigenvalues(unit)[:, None], dots(unit, duals[:, :1])
+    q = largest * lengths * dots(columns[:, 1:], columns[:, :1]) - t
+    squares, products, rest = np.sort([t * t, t * q, q * q])[:, :, :-2].cumsum(axis=2)
+    gain = np.maximum(products, 0) ** 2 / (dots(q, q + t)[:, None] - rest)
+    # Near a dependency, q has too few digits, so s stays at zero.
+    bounds: Array = (squares + np.where(lengths.max(axis=1, keepdims=True) < 1e4, 0.999 * gain, 0)) / largest
+    return bounds
+
+
 def _largest_eigenvalues(lines: Array) -> Array:
-    """A close upper bound for each set of lines' cosines, from the sum of the eigenvalues' 16th powers."""
-    unit = lines / np.sqrt(np.einsum("fji,fji->fj", lines, lines))[:, :, None]
-    power = unit @ unit.transpose(0, 2, 1)
-    for _ in range(3):
+    """A close upper bound for each set of lines' cross products, from the sum of the eigenvalues' 64th powers."""
+    power = lines @ lines.transpose(0, 2, 1)
+    for _ in range(5):
         power = power @ power
-    bounds: Array = np.einsum("fij,fij->f", power, power) ** (1 / 16)
+    bounds: Array = np.einsum("fij,fij->f", power, power) ** (1 / 64)
     return bounds

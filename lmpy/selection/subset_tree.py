@@ -72,7 +72,7 @@ class Families(NamedTuple):
         return self._replace(chosen=chosen, columns=_without(self.columns, taken.column))
 
     def excluding(self, taken: Settled) -> Families:
-        cost = _dots(self.duals[:, 0], taken.dual) ** 2 / _dots(taken.dual, taken.dual)
+        cost = dots(self.duals[:, 0], taken.dual) ** 2 / dots(taken.dual, taken.dual)
         return self._replace(duals=_without(self.duals, taken.dual), floor=self.floor + cost)
 
     def gains(self, tol: float) -> Array:
@@ -87,7 +87,7 @@ class Families(NamedTuple):
     @property
     def rss(self) -> Array:
         """Of the chosen columns alone."""
-        return _dots(self.columns[:, 0], self.columns[:, 0])
+        return dots(self.columns[:, 0], self.columns[:, 0])
 
 
 class Settled(NamedTuple):
@@ -96,19 +96,19 @@ class Settled(NamedTuple):
     dual: Array
 
 
-def _dots(first: Array, second: Array) -> Array:
+def dots(first: Array, second: Array) -> Array:
     products: Array = np.einsum("...i,...i->...", first, second)
     return products
 
 
 def _projections(lines: Array) -> tuple[Array, Array]:
     """The squared length of each line after the first, and that of the first's projection on it."""
-    squares = _dots(lines[:, 1:], lines[:, 1:])
-    return squares, _dots(lines[:, 1:], lines[:, :1]) ** 2 / squares
+    squares = dots(lines[:, 1:], lines[:, 1:])
+    return squares, dots(lines[:, 1:], lines[:, :1]) ** 2 / squares
 
 
 def _without(lines: Array, directions: Array) -> Array:
-    multiples = _dots(lines, directions[:, None]) / _dots(directions, directions)[:, None]
+    multiples = dots(lines, directions[:, None]) / dots(directions, directions)[:, None]
     parts: Array = np.einsum("fj,fi->fji", multiples, directions)
     np.subtract(lines, parts, out=parts)
     return parts
