@@ -5,9 +5,10 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal, TypeAlias, cast
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from lmpy.anova_tables import sums
@@ -15,23 +16,27 @@ from lmpy.arrays import ieee
 from lmpy.errors import LmpyError
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.generalised import GlmFit, refit_glm
-from lmpy.fitting.kinds import FittedModel, Trait, unwrap
+from lmpy.fitting.kinds import FittedModel, Trait, kind_of, unwrap
 from lmpy.fitting.least_squares import fit_problem
 from lmpy.fitting.problem import prepare
-from lmpy.formula.terms import Formula
+from lmpy.fitting.submodels import on_same_rows
+from lmpy.formula.terms import Formula, Terms, parse_formula
 from lmpy.formula.tree import Number
-from lmpy.inference.coefficients import Covariance
+from lmpy.formula.update import updated, with_terms
+from lmpy.inference.coefficients import Covariance, positions_of
 from lmpy.inference.likelihood import log_lik, parameters
 from lmpy.inference.results import AnovaTable, TestTable, formula_part
 from lmpy.printing.numbers import MaybeNumber
 from lmpy.printing.parts import BLANK, Heading, Part
 from lmpy.printing.tables import Differences, PValues, Statistics
-from lmpy.validation import one_of
+from lmpy.validation import one_of, whole_number
 
 _TYPES = {1: sums.type_1, 2: sums.type_2, 3: sums.type_3, "I": sums.type_1, "II": sums.type_2, "III": sums.type_3}
 
 
 SumsType = Literal[1, 2, 3, "I", "II", "III"]
+#: A fit; or, from the one before, a formula for `update` or the names or numbers of terms to drop.
+NextModel: TypeAlias = FittedModel | str | int | Sequence[str] | Sequence[int]
 
 
 def anova(models: Sequence[FittedModel], type: SumsType, test: str | None, vcov: Covariance) -> AnovaTable:
@@ -49,14 +54,23 @@ def anova(models: Sequence[FittedModel], type: SumsType, test: str | None, vcov:
     return _nested(fits, test)
 
 
-def lrtest(*fits: FittedModel) -> TestTable:
+def lrtest(*fits: NextModel) -> TestTable:
     """lmtest's likelihood ratio test of each of the `fits` against the one before; of one, against its intercept.
+
+    After the first, a model may be given as a formula such as ". ~ . - x", or as terms to drop: names, or numbers
+    from 1. It is fitted to the same rows.
 
     >>> mtcars = dataset("mtcars")
     >>> round(lrtest(lm("mpg ~ wt", mtcars), lm("mpg ~ wt + hp", mtcars)).statistic, 3)
     11.377
     """
-    records = [unwrap(fit, "lrtest", Trait.LIKELIHOOD) for fit in fits]
+    records: list[Fit] = []
+    for given in fits:
+        if kind_of(given) or not records:
+            records.append(unwrap(cast(FittedModel, given), "lrtest", Trait.LIKELIHOOD))
+        else:
+            (before := records[-1]).rows("lrtest of a changed model")
+            records.append(before.refit(on_same_rows(before, changed_formula(before.terms, given))))
     if any(isinstance(fit, GlmFit) and fit.law.quasi for fit in records):
         raise LmpyError('lrtest needs a likelihood, and a quasi family has none; use anova(..., test="F")')
     if not records:
@@ -77,6 +91,19 @@ def lrtest(*fits: FittedModel) -> TestTable:
     }
     heading, rows = models_heading("Likelihood ratio test", records)
     return TestTable(heading, rows, columns, chisq[-1], abs(df[-1]), p[-1])  # type: ignore[arg-type]
+
+
+def changed_formula(terms: Terms, given: Any) -> Formula:
+    """For a `NextModel` that is not a fit."""
+    if isinstance(given, str) and "~" in given:
+        return updated(terms.formula, parse_formula(given, needs_response=False))
+    dropped = {
+        positions_of(each, terms.labels, "term")[0]
+        if isinstance(each, str)
+        else whole_number("a term's number", each, 1, len(terms.terms)) - 1
+        for each in (given if pd.api.types.is_list_like(given) else [given])
+    }
+    return with_terms(terms, [term for i, term in enumerate(terms.terms) if i not in dropped])
 
 
 def _intercept_only(fit: Fit) -> Fit:

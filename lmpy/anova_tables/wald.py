@@ -5,12 +5,12 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from scipy import special
 
-from lmpy.anova_tables.compare import SumsType, require_comparable
+from lmpy.anova_tables.compare import NextModel, SumsType, changed_formula, require_comparable
 from lmpy.anova_tables.sums import adjustments, numeral_for
 from lmpy.arrays import Array, ieee
 from lmpy.design.coding import laid_out
@@ -20,18 +20,14 @@ from lmpy.fitting.fit import Fit
 from lmpy.fitting.generalised import GlmFit
 from lmpy.fitting.kinds import FittedModel, Trait, kind_of, unwrap
 from lmpy.fitting.submodels import on_same_rows
-from lmpy.formula.terms import Formula, expand, parse_formula
+from lmpy.formula.terms import Formula, Terms, expand
 from lmpy.formula.tree import Chain, Number
-from lmpy.formula.update import updated, with_terms
-from lmpy.inference.coefficients import Covariance, estimates_of, positions_of, wald_statistic
+from lmpy.inference.coefficients import Covariance, estimates_of, wald_statistic
 from lmpy.inference.results import AnovaTable, TestTable, formula_part
 from lmpy.linalg.solve import departure_squares
 from lmpy.printing.parts import BLANK, Heading, Line
 from lmpy.printing.tables import Numbers, PValues, Statistics
-from lmpy.validation import one_of, whole_number
-
-#: A fit; or, from the one before, a formula for `update` or the names or numbers of terms to drop.
-NextModel: TypeAlias = FittedModel | str | int | Sequence[str] | Sequence[int]
+from lmpy.validation import one_of
 
 
 class _Model(NamedTuple):
@@ -98,7 +94,7 @@ def _next(before: _Model, given: Any, is_last: bool) -> _Model:
         if _setting(fit) != _setting(_record(given)):
             raise LmpyError("nesting of models cannot be determined: they differ in their kind, family or offsets")
         return _of_fit(given)
-    formula = _changed(fit, given)
+    formula = _intercept_only(fit.terms) if given is None else changed_formula(fit.terms, given)
     terms = expand(formula)
     if is_last and set(terms.variables) <= set(fit.terms.variables) and terms.variables[0] == fit.terms.variables[0]:
         names = laid_out(terms, fit.design.factors, fit.design.numbers).names
@@ -114,19 +110,8 @@ def _setting(fit: Fit) -> object:
     return type(fit), family, {*fit.terms.offsets, fit.request.selection.offset}
 
 
-def _changed(fit: Fit, given: Any) -> Formula:
-    terms = fit.terms
-    if given is None:
-        return Formula(terms.formula.response, Number(1) if terms.intercept else Chain(("-",), (Number(1), Number(1))))
-    if isinstance(given, str) and "~" in given:
-        return updated(terms.formula, parse_formula(given, needs_response=False))
-    dropped = {
-        positions_of(each, terms.labels, "term")[0]
-        if isinstance(each, str)
-        else whole_number("a term's number", each, 1, len(terms.terms)) - 1
-        for each in (given if isinstance(given, list | tuple | range | np.ndarray) else [given])
-    }
-    return with_terms(terms, [term for i, term in enumerate(terms.terms) if i not in dropped])
+def _intercept_only(terms: Terms) -> Formula:
+    return Formula(terms.formula.response, Number(1) if terms.intercept else Chain(("-",), (Number(1), Number(1))))
 
 
 def _compared(first: _Model, second: _Model, vcov: Covariance, test: str) -> tuple[float, float]:

@@ -52,8 +52,9 @@ def formula_columns(text: str, data: Any, subset: Any, env: Mapping[str, Any] | 
 def numeric_columns(x: Any, argument: str, wanted: Sequence[Any] | None = None) -> Columns:
     """A copy of the columns, or of the wanted ones, as floats. Text is refused by name."""
     if isinstance(x, pd.Series | list | tuple) or (isinstance(x, np.ndarray) and not x.dtype.names):
-        if np.ndim(x if isinstance(x, np.ndarray) else np.asarray(x, object)) not in (1, 2):
-            raise LmpyError(f"'{argument}' must have rows and columns")
+        cells = x if isinstance(x, np.ndarray) else np.asarray(x, object)
+        if cells.ndim not in (1, 2) or (isinstance(x, list | tuple) and cells.ndim == 1 and any(map(np.ndim, x))):
+            raise LmpyError(f"'{argument}' must have rows and columns, with as many columns in each row")
         by_position, x = wanted is not None and not isinstance(x, pd.Series), pd.DataFrame(x, copy=False)
         if by_position and wanted is not None:
             if x.shape[1] != len(wanted):

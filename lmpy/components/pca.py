@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -14,10 +14,9 @@ from numpy.typing import ArrayLike
 from lmpy.arrays import Array
 from lmpy.components.columns import formula_columns, numeric_columns, require_in_memory
 from lmpy.components.rotation import Rotation, component_names, rotate
-from lmpy.data.scope import row_names
-from lmpy.design.spec import Spec
+from lmpy.data.scope import Scope, row_names
+from lmpy.design.spec import Spec, names_used
 from lmpy.errors import LmpyError
-from lmpy.fitting.cases import needs_rows
 from lmpy.labelled import labelled_frame, labelled_series, text_index
 from lmpy.printing.numbers import count, format_numbers, format_rounded, round_half_even
 from lmpy.printing.parts import BLANK, Column, Heading, Part, Table, Vector
@@ -58,14 +57,20 @@ def prcomp(
         raise LmpyError("'data' and 'subset' go with a formula; without one, pass the rows wanted as `x`")
     else:
         columns, spec = numeric_columns(x, "x"), None
-    rotation, scores = rotate(columns.matrix, columns.labels, center, scale)
+    rotation = rotate(columns.matrix, columns.labels, center, scale)
     sdev = rotation.sdev
     kept = len(sdev) if rank is None else min(len(sdev), whole_number("rank", rank, 1))
     if tol is not None:
-        kept = min(kept, max(1, int((sdev > non_negative("tol", tol) * sdev[0]).sum())))
+        kept = min(kept, max(1, int((sdev > non_negative("tol", tol) * float(sdev[0])).sum())))
     if kept < len(sdev):
-        rotation, scores = replace(rotation, loadings=rotation.loadings[:, :kept]), scores[:, :kept].copy()
+        rotation = replace(rotation, loadings=rotation.loadings[:, :kept])
+    scores = (rotation.loadings.T @ columns.matrix.T).T
     return PrincipalComponents(rotation, columns.labels, (scores, columns.index), spec)
+
+
+def _scores_in(spec: Spec, rotation: Rotation, scope: Scope) -> pd.DataFrame:
+    scores = rotation.scores(spec.matrix(scope).to_numpy()[:, int(spec.design.terms.intercept) :])
+    return pd.DataFrame(scores, scope.index, text_index(component_names(scores.shape[1])), copy=False)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -78,7 +83,7 @@ class PrincipalComponents(Result):
 
     _rotation: Rotation
     _labels: Sequence[Any]
-    #: With their rows' labels. Those of a loaded `pcr` fit are gone.
+    #: With their rows' labels. A `pcr` fit that was loaded, or made on Dask, has none.
     _scores: tuple[Array, pd.Index] | None
     #: How a formula made the columns.
     _spec: Spec | None = None
@@ -169,14 +174,13 @@ class PrincipalComponents(Result):
         """
         if newdata is None:
             if self._scores is None:
-                raise needs_rows("the table of scores")
+                raise LmpyError("the scores need the fit's rows in memory; pass the rows as `newdata` to predict()")
             return pd.DataFrame(*self._scores, self._names, copy=True)
+        if self._spec is not None:
+            pieces = self._spec.scope(newdata).pieces(names_used(self._spec.inputs))
+            return pieces.map(partial(_scores_in, self._spec, self._rotation)).collection()
         require_in_memory(newdata)
-        if self._spec is None:
-            matrix, index, _ = numeric_columns(newdata, "newdata", self._labels)
-        else:
-            frame = self._spec.matrix(self._spec.scope(newdata))
-            matrix, index = frame.to_numpy()[:, int(self._spec.design.terms.intercept) :], frame.index
+        matrix, index, _ = numeric_columns(newdata, "newdata", self._labels)
         return pd.DataFrame(self._rotation.scores(matrix), index, self._names, copy=False)
 
     def n_components(self, *, variance: float | None = None, eigenvalue: float | None = None) -> int:

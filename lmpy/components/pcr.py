@@ -2,28 +2,28 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import lapack
 
 from lmpy.arrays import Array, ieee
-from lmpy.components.rotation import Rotation, component_names
-from lmpy.components.shrinkage import Directions
-from lmpy.data.scope import Scope
-from lmpy.data.tables import ArrayTable
-from lmpy.design.frame import Selection
+from lmpy.components.rotation import Rotation, component_names, rotate
+from lmpy.components.shrinkage import Directions, centred_predictors
 from lmpy.errors import LmpyError
+from lmpy.fitting.arguments import new_request
 from lmpy.fitting.cases import Cases
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.least_squares import fit_single
-from lmpy.fitting.request import Request
 from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import Formula
 from lmpy.formula.tree import Name, joined
 from lmpy.inference.fit_summary import deleted_rows
-from lmpy.labelled import labelled_frame, text_index
+from lmpy.labelled import labelled_frame
 from lmpy.linalg.solve import norm
 from lmpy.printing.numbers import count, format_numbers
 from lmpy.printing.parts import Column, Heading, Line, Part, Table
@@ -57,16 +57,49 @@ class ComponentRule:
         return wanted
 
 
-def fit_on_scores(cases: Cases, scores: Array) -> Fit:
-    names, response = component_names(scores.shape[1]), column_label(cases.rows.design.terms.variables[0])
-    response = "response" if response in names else response
-    frame = cases.labelled(np.column_stack([cases.response, scores]), text_index([response, *names]))
-    table = ArrayTable(dict(zip([response, *names], frame.to_numpy().T, strict=True)))
-    table.index = frame.index
-    formula = Formula(Name(response), joined("+", [Name(name) for name in names]))
-    selection = Selection(na_action=cases.frame.selection.na_action)
-    shown = {"data": Name("components")}
-    return fit_single(Request("lm", formula, Scope(table), selection, has_data=True, shown=shown))
+def rotation_of(fit: Fit, scale: bool) -> Rotation:
+    """Of the predictors. Rows in memory give the signs that `prcomp` does; partitions give only their triangle."""
+    names = fit.design.names[1:]
+    if fit.request.scope.partitions is None:
+        return rotate(fit.cases("pcr").rows.matrix()[:, 1:], names, True, scale)
+    rotation = rotate(centred_predictors(fit.triangle, 1), names, False, scale, fit.n)
+    return replace(rotation, centres=fit.triangle[0, 1:-1] / fit.triangle[0, 0])
+
+
+@ieee
+def component_coefficients(fit: Fit, rotation: Rotation, ncomp: int) -> Array:
+    """Of the regression on the leading components, in the variables' own units."""
+    triangle, turn = fit.triangle, rotation.loadings[:, :ncomp]
+    turn = turn if rotation.spreads is None else turn / rotation.spreads[:, None]
+    on_scores = lapack.dgels(triangle[1:, 1:-1] @ turn, triangle[1:, -1])[1][:ncomp]
+    slopes = turn @ on_scores
+    return np.append(triangle[0, -1] / triangle[0, 0] - slopes @ rotation.centres, slopes)
+
+
+class ComponentFits(Sequence[Fit]):
+    """The fit on the predictors, and that on the leading components, which is made when it is first asked for."""
+
+    def __init__(self, fit: Fit, rotation: Rotation, ncomp: int) -> None:
+        self._fit, self._leading = fit, replace(rotation, loadings=rotation.loadings[:, :ncomp])
+
+    def __len__(self) -> int:
+        return 2
+
+    def __getitem__(self, place: Any) -> Any:
+        return self._fit if place == 0 else (self._fit, self._on_scores)[place]
+
+    @cached_property
+    def _on_scores(self) -> Fit:
+        fit, names = self._fit, component_names(self._leading.loadings.shape[1])
+        response = "response" if (label := column_label(fit.terms.variables[0])) in names else label
+        scores = fit.pieces.map(partial(_with_scores, self._leading, [response, *names])).collection()
+        formula = Formula(Name(response), joined("+", [Name(name) for name in names]))
+        request = new_request("lm", formula, data=scores, na_action=fit.request.selection.na_action)
+        return fit_single(replace(request, shown={"data": Name("components")}))
+
+
+def _with_scores(rotation: Rotation, names: list[str], cases: Cases) -> Any:
+    return cases.labelled(np.column_stack([cases.response, rotation.scores(cases.rows.matrix()[:, 1:])]), names)
 
 
 @ieee

@@ -56,8 +56,8 @@ def component_names(count: int) -> list[str]:
 
 
 @ieee
-def rotate(matrix: Array, labels: Sequence[Any], center: Any, scale: Any) -> tuple[Rotation, Array]:
-    """All the components of the columns, and the scores. `matrix` is overwritten."""
+def rotate(matrix: Array, labels: Sequence[Any], center: Any, scale: Any, rows: int | None = None) -> Rotation:
+    """All the components of the columns, which are centred and scaled in place. A triangle stands for its `rows`."""
     if matrix.size == 0:
         raise LmpyError("a dimension is zero: principal components need rows and columns")
     sums = matrix.sum(axis=0)
@@ -71,7 +71,7 @@ def rotate(matrix: Array, labels: Sequence[Any], center: Any, scale: Any) -> tup
         # The first mean's rounding error, without which a constant column would not come to zero.
         matrix -= (rest := matrix.sum(axis=0) / len(matrix))
         centres = rough + rest
-    root_df = np.sqrt(max(1, len(matrix) - 1))
+    root_df = np.sqrt(max(1, (rows or len(matrix)) - 1))
     if spreads is None and scale:
         spreads = column_norms(matrix) / root_df
     if spreads is not None:
@@ -81,7 +81,7 @@ def rotate(matrix: Array, labels: Sequence[Any], center: Any, scale: Any) -> tup
     # From this shape on, LAPACK itself starts with a QR, so the components keep the signs that they have in R.
     is_tall = len(matrix) >= 2 * len(labels)
     _, singular, directions, _ = lapack.dgesdd(triangulated(matrix) if is_tall else matrix, full_matrices=False)
-    return Rotation(singular / root_df, directions.T, centres, spreads), (directions @ matrix.T).T
+    return Rotation(singular / root_df, directions.T, centres, spreads)
 
 
 def _named(labels: Sequence[Any], chosen: Array) -> str:

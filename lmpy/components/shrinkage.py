@@ -21,6 +21,12 @@ from lmpy.linalg.triangle import column_norms
 _CONSTANT = 1e-13
 
 
+def centred_predictors(triangle: Array, first: int) -> Array:
+    """Their part of the triangle of [design | response], in which they start at `first`. A constant one is zero."""
+    centred = triangle[first:, first:-1]
+    return np.where(column_norms(centred) > _CONSTANT * column_norms(triangle[:, first:-1]), centred, 0)
+
+
 @dataclass(frozen=True, eq=False)
 class Directions:
     #: Of the predictors and then the response; None without an intercept.
@@ -41,30 +47,32 @@ class Directions:
         first = int(design.terms.intercept)
         if len(triangle) <= first:
             raise LmpyError("the predictors do not vary: there is only one row")
-        centred, response = triangle[first:, first:-1], triangle[first:, -1]
+        centred, response = centred_predictors(triangle, first), triangle[first:, -1]
         norms = column_norms(centred)
-        constant = norms <= _CONSTANT * column_norms(triangle[:, first:-1])
-        if scaled and constant.any():
-            names = listing(f"'{design.names[first + j]}'" for j in np.flatnonzero(constant))
+        if scaled and not norms.all():
+            names = listing(f"'{design.names[first + j]}'" for j in np.flatnonzero(norms == 0))
             raise LmpyError(f"cannot rescale a constant/zero column to unit variance: {names}; leave it out")
         scales = norms / np.sqrt(rows) if scaled else np.ones(len(norms))
-        left, lengths, right, _ = lapack.dgesdd(np.where(constant, 0, centred / scales), full_matrices=False)
+        left, lengths, right, _ = lapack.dgesdd(centred / scales, full_matrices=False)
         count = min(rows - first, int((lengths > max(rows, len(norms)) * np.finfo(float).eps * lengths[0]).sum()))
         effects = response @ left[:, :count]
         means = triangle[0, 1:] / triangle[0, 0] if first else None
         residual_norm = float(norm(response - left[:, :count] @ effects))
         return Directions(means, scales, lengths[:count], right[:count].T, effects, residual_norm)
 
+    @ieee
     def slopes(self, kept: Array) -> Array:
         """On the scaled predictors: a row for each row of `kept`, the share of each direction's effect to keep."""
         slopes: Array = (kept * (self.effects / self.lengths)) @ self.loadings.T
         return slopes
 
+    @ieee
     def coefficients(self, kept: Array) -> Array:
         """The same in the variables' own units, after the intercept."""
         slopes: Array = self.slopes(kept) / self.scales
         return slopes if self.means is None else np.column_stack([self.means[-1] - slopes @ self.means[:-1], slopes])
 
+    @ieee
     def under_penalties(self, lambdas: Sequence[float] | Array) -> Array:
         """What ridge regression keeps of each direction."""
         return 1 / (1 + np.array(lambdas)[:, None] / self.lengths**2)

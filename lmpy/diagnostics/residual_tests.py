@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from lmpy.arrays import Array, ieee
@@ -65,7 +66,7 @@ def bptest(
     >>> bptest(fit, "~ wt * hp + I(wt^2) + I(hp^2)").parameter
     5
     """
-    white = Whitened.of(fit, "bptest")
+    white, studentize = Whitened.of(fit, "bptest"), one_of("studentize", studentize, (True, False))
     excess = white.fit.n * white.residuals**2 - 1
     # The test needs a constant among its regressors, even where the model has none.
     if varformula is None:
@@ -123,7 +124,9 @@ def resettest(
     0.003041
     """
     white = Whitened.of(fit, "resettest")
-    powers = sorted({whole_number("power", each, 2, 20) for each in np.atleast_1d(power).tolist() or [power]})
+    given: Any = power if pd.api.types.is_list_like(power) else [power]
+    if not (powers := sorted({whole_number("power", each, 2, 20) for each in given})):
+        raise LmpyError("'power' must hold at least one power")
     design, cases = white.fit.design, white.cases
     if of_fitted := one_of("type", type, ("fitted", "regressor")) == "fitted":
         offset = cases.offset
@@ -160,7 +163,7 @@ def dwtest(
     0.02061
     """
     alternative = one_of("alternative", alternative, ("greater", "two.sided", "less"))
-    white = Whitened.of(fit, "dwtest")
+    white, exact = Whitened.of(fit, "dwtest"), one_of("exact", exact, (True, False, None))
     if white.fit.df_residual < 2:
         raise LmpyError("the Durbin-Watson test needs at least 2 residual degrees of freedom")
     statistic = float(norm(white.residuals[1:] - white.residuals[:-1]) ** 2)

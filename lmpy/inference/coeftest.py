@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,12 +11,19 @@ from scipy import special
 
 from lmpy.arrays import Array
 from lmpy.fitting.kinds import FittedModel, Trait, unwrap
-from lmpy.inference.coefficients import Covariance, coefficient_tests, covariance_matrix, estimates_of
+from lmpy.inference.coefficients import (
+    Covariance,
+    coefficient_tests,
+    covariance_matrix,
+    estimates_of,
+    percent_labels,
+    positions_of,
+)
 from lmpy.labelled import labelled_frame
 from lmpy.printing.parts import BLANK, Heading, Part
 from lmpy.printing.result import Result
 from lmpy.printing.tables import coefficient_table, table_digits
-from lmpy.validation import probability
+from lmpy.validation import one_of, probability
 
 
 def coeftest(fit: FittedModel, vcov: Covariance = None, *, df: float | None = None) -> CoefficientTests:
@@ -68,6 +76,21 @@ class CoefficientTests(Result):
         """
         return labelled_frame(self._numbers.copy(), self._names, self._labels)
 
+    def confint(self, parm: str | Sequence[str] | None = None, level: float = 0.95) -> pd.DataFrame:
+        """Intervals at this `level`, under the same covariance and df, for all coefficients or those named in `parm`.
+
+        >>> coeftest(lm("mpg ~ wt + hp", dataset("mtcars")), vcov_hc).confint("wt", 0.9).round(4).to_numpy().tolist()
+        [[-5.1836, -2.572]]
+        """
+        limits = self._limits(probability("level", level))
+        table = labelled_frame(limits, self._names, percent_labels(level))
+        return table if parm is None else table.iloc[sorted(positions_of(parm, self._names, "coefficient"))]
+
+    def _limits(self, level: float) -> Array:
+        reach = special.stdtrit(self.parameter, (1 - level) / 2) * self._numbers[:, 1:2]
+        limits: Array = self._numbers[:, :1] + reach * [1, -1]
+        return limits
+
     def tidy(self, conf_int: bool = False, conf_level: float = 0.95) -> pd.DataFrame:
         """broom's row for each coefficient. `conf_int` adds intervals at `conf_level`, under the same covariance.
 
@@ -76,9 +99,8 @@ class CoefficientTests(Result):
         """
         estimates, errors, statistics, p_values = self._numbers.T
         columns = {"estimate": estimates, "std.error": errors, "statistic": statistics, "p.value": p_values}
-        if conf_int:
-            reach = -special.stdtrit(self.parameter, (1 - probability("conf_level", conf_level)) / 2) * errors
-            columns |= {"conf.low": estimates - reach, "conf.high": estimates + reach}
+        if one_of("conf_int", conf_int, (True, False)):
+            columns["conf.low"], columns["conf.high"] = self._limits(probability("conf_level", conf_level)).T
         return pd.DataFrame({"term": self._names, **columns})
 
     def _layout(self) -> list[Part]:

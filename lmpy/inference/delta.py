@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -44,7 +45,7 @@ def _names(estimates: Estimates, given: Sequence[str] | None) -> list[str]:
     if given is None:
         # A name that R code must quote has its backticks already.
         return ["Intercept" if name == INTERCEPT else name for name in estimates.names]
-    names = list(given) if pd.api.types.is_list_like(given) else []
+    names = list(itertools.islice(given, len(estimates.names) + 1)) if pd.api.types.is_list_like(given) else []
     if not all(isinstance(name, str) for name in names) or not len(names) == len(set(names)) == len(estimates.names):
         raise LmpyError(f"'parameter_names' must be a name of its own for each of {listing(estimates.names, 10)}")
     return names

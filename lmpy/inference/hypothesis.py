@@ -48,13 +48,16 @@ def linear_hypothesis(
     69.211
     """
     model = unwrap(fit, "linear_hypothesis", Trait.ESTIMATES)
-    test = one_of("test", test or ("Chisq" if isinstance(model, GlmFit) else "F"), ("F", "Chisq"))
+    default = "Chisq" if isinstance(model, GlmFit) else "F"
+    kind = one_of("test", default if test is None else test, ("F", "Chisq"))
     estimates = estimates_of(fit, "linear_hypothesis", vcov)
     if estimates.solution.aliased.any():
         aliased = listing(estimates.aliased_names)
         raise LmpyError(f"there are aliased coefficients in the model ({aliased}); drop their terms first")
-    if model.df_residual == 0 and (test == "F" or np.isnan(estimates.scale)):
+    if model.df_residual == 0 and (kind == "F" or np.isnan(estimates.scale)):
         raise LmpyError("residual df = 0: there is no error variance to test against")
+    if vcov is None and estimates.scale == 0:
+        raise LmpyError("residual sum of squares is 0: the fit is exact, so there is no error variance to test against")
     names = model.design.names
     matrix, target = _restrictions(hypothesis, rhs, names)
     count, spread = len(matrix), matrix @ estimates.solution.inverse
@@ -72,9 +75,9 @@ def linear_hypothesis(
         if np.isnan(chisq):
             raise LmpyError("'vcov' is singular for these restrictions, as with fewer clusters than restrictions")
         columns["Df"] = [None, count]
-    statistic = float(chisq / count if test == "F" else chisq)
-    p_value = float(special.fdtrc(count, model.df_residual, statistic) if test == "F" else special.chdtrc(count, chisq))
-    columns |= {str(test): Statistics([None, statistic]), f"Pr(>{test})": PValues([None, p_value])}
+    statistic = float(chisq / count if kind == "F" else chisq)
+    p_value = float(special.fdtrc(count, model.df_residual, statistic) if kind == "F" else special.chdtrc(count, chisq))
+    columns |= {kind: Statistics([None, statistic]), f"Pr(>{kind})": PValues([None, p_value])}
     equations = [_equation(row, value, names) for row, value in zip(matrix, target, strict=True)]
     sides = [" ".join(each.rpartition(" = ")[0].split()) for each in equations]
     each_one = zip(sides, target.tolist(), departure.tolist(), estimates.errors_of(matrix).tolist(), strict=True)
@@ -84,7 +87,7 @@ def linear_hypothesis(
         *(BLANK, Line("Model 1: restricted model"), formula_part(model.terms.formula, "Model 2: "), BLANK),
         *([] if vcov is None else [Line("Note: Coefficient covariance matrix supplied."), BLANK]),
     ]
-    df = (count, model.df_residual) if test == "F" else count
+    df = (count, model.df_residual) if kind == "F" else count
     restrictions = [Restriction(*each) for each in each_one]
     return TestTable(heading, ["1", "2"], columns, statistic, df, p_value, _restrictions=restrictions)
 
@@ -92,9 +95,11 @@ def linear_hypothesis(
 def _restrictions(hypothesis: Any, rhs: Any, names: list[str]) -> tuple[Array, Array]:
     given = [hypothesis] if isinstance(hypothesis, str) else hypothesis
     if isinstance(given, pd.DataFrame) and not isinstance(given.columns, pd.RangeIndex):
+        if not given.columns.is_unique:
+            raise LmpyError("'hypothesis' has two columns for one coefficient")
         positions_of(list(given.columns), names, "coefficient")
         given = given.reindex(columns=names, fill_value=0)
-    if pd.api.types.is_list_like(given) and np.ndim(given) == 1 and all(isinstance(each, str) for each in given):
+    if np.asarray(given, object).ndim == 1 and all(isinstance(each, str) for each in given):
         if rhs is not None and any("=" in each and each not in names for each in given):
             raise LmpyError("give the right-hand sides in the equations or in `rhs`, not both")
         rows = np.array([_parsed(each, names) for each in given]).reshape(-1, len(names) + 1)
@@ -102,7 +107,7 @@ def _restrictions(hypothesis: Any, rhs: Any, names: list[str]) -> tuple[Array, A
     try:
         matrix = np.atleast_2d(np.array(given, float))
         target = np.broadcast_to(np.array(0 if rhs is None else rhs, float).ravel(), len(matrix))
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise LmpyError("'hypothesis' must be equations or a matrix, and 'rhs' one number for each row") from None
     if matrix.shape[1:] != (len(names),) or not len(matrix) or not np.isfinite(np.append(matrix, target)).all():
         raise LmpyError(f"'hypothesis' needs at least one row, with a finite number for each of {listing(names, 10)}")

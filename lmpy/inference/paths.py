@@ -25,7 +25,7 @@ def finite_numbers(argument: str, given: ArrayLike) -> Array:
     """One number or several, as a new array."""
     fault = LmpyError(f"'{argument}' must be a finite number, or a list of up to {_MOST_STEPS:,} of them")
     try:
-        if isinstance(given, str) or (isinstance(given, range) and len(given) > _MOST_STEPS):
+        if isinstance(given, str) or (isinstance(given, range) and len(given) > _MOST_STEPS) or np.iscomplexobj(given):
             raise fault
         numbers = np.array(given, float, ndmin=1)
     except (TypeError, ValueError, OverflowError):

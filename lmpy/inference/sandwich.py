@@ -49,7 +49,8 @@ def vcov_hc(
     >>> (vcov_hc(fit, "HC1").to_numpy().diagonal() ** 0.5).round(4).tolist()
     [2.0367, 0.6512, 0.007]
     """
-    kind = one_of("type", "HC0" if type == "HC" else type, [*_DISCOUNTS, "const"])
+    kind = one_of("type", type, [*_DISCOUNTS, "HC", "const"])
+    kind = "HC0" if kind == "HC" else kind
     if kind == "const":
         estimates = unwrap(fit, 'vcov_hc(type="const")').estimates
         return labelled_square(estimates, estimates.covariance)
@@ -90,7 +91,8 @@ def vcov_cl(
     (3, 3)
     """
     model = with_scores(fit, "vcov_cl")
-    kind = one_of("type", type or ("HC1" if model.request.function == "lm" else "HC0"), ("HC0", "HC1", "HC2", "HC3"))
+    default = "HC1" if model.request.function == "lm" else "HC0"
+    kind = one_of("type", default if type is None else type, ("HC0", "HC1", "HC2", "HC3"))
     if isinstance(model, RlmFit) and kind in ("HC2", "HC3"):
         raise LmpyError("clustered HC2/HC3 are only applicable to (generalized) linear regression models, not an rlm")
     labels = row_labels(model, cluster, "cluster", "vcov_cl")
@@ -115,7 +117,9 @@ def newey_west(
     """
     model = with_scores(fit, "newey_west")
     cases = model.cases("newey_west")
-    scores = basis_of(model.solution, cases, pulls(cases))
+    # In units of the largest, so that the products of scores neither overflow nor underflow.
+    unit = np.abs(pulled := pulls(cases)).max() or 1
+    scores = basis_of(model.solution, cases, pulled / unit)
     recolour: Array = np.eye(model.rank)
     if one_of("prewhite", prewhite, (True, False)):
         values, vectors = np.linalg.eigh(scores[:-1].T @ scores[:-1])
@@ -126,13 +130,14 @@ def newey_west(
         transition = (vectors / values) @ (vectors.T @ (scores[:-1].T @ scores[1:]))
         scores, recolour = scores[1:] - (transition.T @ scores[:-1].T).T, np.linalg.inv(recolour - transition.T)
     lags = _automatic_lag(model, scores, prewhite) if lag is None else whole_number("lag", lag, 0)
-    meat = _bartlett_meat(scores, lags)
-    return sandwich(model, recolour @ meat @ recolour.T * (model.n / model.df_residual if adjust else 1))
+    factor = model.n / model.df_residual if one_of("adjust", adjust, (True, False)) else 1
+    return sandwich(model, recolour @ _bartlett_meat(scores, lags) @ recolour.T * factor * unit**2)
 
 
 def _automatic_lag(fit: Fit, scores: Array, prewhitened: bool) -> int:
     slopes = np.array([name != INTERCEPT or fit.rank == 1 for name in fit.estimates.kept_names], float)
     series = scores @ (fit.solution.triangle @ slopes)
+    series /= np.abs(series).max()
     lags = np.arange(1, int((3 if prewhitened else 4) * (fit.n / 100) ** (2 / 9)) + 1)
     products = np.array([series[:-k] @ series[k:] for k in lags])
     ratio = 2 * (lags @ products) / (series @ series + 2 * products.sum())

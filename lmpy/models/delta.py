@@ -122,4 +122,4 @@ class DeltaEstimate(Result):
         # Without a test, car rounds the upper limit as if it were the statistic.
         *together, statistic = list(columns.values())[:6]
         cells = [*estimate_cells(digits, *together), format_rounded(statistic, statistic_digits(digits), digits)]
-        return with_p_values([self._label], columns, cells, digits, None, missing="NA")[:1]
+        return with_p_values([self._label], columns, cells, digits, None, missing="NA")

@@ -4,16 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 from lmpy.arrays import Array
 from lmpy.components.pca import PrincipalComponents
-from lmpy.components.pcr import ComponentRule, ExplainedVariance, explained_variance, fit_on_scores
-from lmpy.components.rotation import Rotation, rotate
+from lmpy.components.pcr import (
+    ComponentFits,
+    ComponentRule,
+    ExplainedVariance,
+    component_coefficients,
+    explained_variance,
+    rotation_of,
+)
+from lmpy.components.rotation import Rotation
 from lmpy.components.shrinkage import Directions
 from lmpy.design.coding import Design
 from lmpy.errors import LmpyError
@@ -72,15 +78,13 @@ def pcr(
 
 
 def build_pcr(rule: ComponentRule, request: Request) -> ComponentRegression:
-    if request.scope.partitions is not None:
-        raise LmpyError("pcr needs the data in memory; pass data.compute()")
     fit, *others = fit_model(request)
-    cases, names = fit.cases("pcr"), fit.design.names
-    if others or not fit.terms.intercept or len(names) < 2 or cases.offset is not None or request.selection.weights:
+    has_extras = fit.terms.offsets or request.selection.offset or request.selection.weights
+    if others or has_extras or not fit.terms.intercept or len(fit.design.names) < 2:
         raise LmpyError("pcr takes one response, an intercept and at least one predictor, and no offset or weights")
-    rotation, scores = rotate(cases.rows.matrix()[:, 1:], names[1:], True, rule.scale)
-    on_scores = fit_on_scores(cases, scores[:, : rule.count(rotation, fit.n)])
-    return ComponentRegression([fit, on_scores], partial(build_pcr, rule), _rule=rule, _rotation=rotation)
+    rotation = rotation_of(fit, rule.scale)
+    fits = ComponentFits(fit, rotation, rule.count(rotation, fit.n))
+    return ComponentRegression(fits, partial(build_pcr, rule), _rule=rule, _rotation=rotation)
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -96,16 +100,16 @@ class ComponentRegression(Model, Result):
     _rule: ComponentRule
     _rotation: Rotation
 
-    @property
+    @cached_property
     def ncomp(self) -> int:
         """The number of components kept."""
-        return len(self._fits[1].design.names) - 1
+        return self._rule.count(self._rotation, self._fits[0].n)
 
     @property
     def pca(self) -> PrincipalComponents:
         """All the predictors' principal components."""
         fit = self._fits[0]
-        if not fit.has_rows:
+        if not fit.has_rows or fit.request.scope.partitions is not None:
             return self._without_scores
         rows = fit.cases("pca").rows
         return replace(self._without_scores, _scores=(self._rotation.scores(rows.matrix()[:, 1:]), rows.frame.index))
@@ -120,10 +124,8 @@ class ComponentRegression(Model, Result):
         >>> pcr("mpg ~ wt + hp", dataset("mtcars"), ncomp=2).coef().round(3).tolist()
         [37.227, -3.878, -0.032]
         """
-        rotation, on_scores = self._rotation, self._fits[1].coefficients
-        slopes = rotation.loadings[:, : self.ncomp] @ on_scores[1:]
-        slopes = slopes if rotation.spreads is None else slopes / rotation.spreads
-        return labelled_series(np.append(on_scores[0] - slopes @ rotation.centres, slopes), self._fits[0].design.names)
+        fit = self._fits[0]
+        return labelled_series(component_coefficients(fit, self._rotation, self.ncomp), fit.design.names)
 
     def to_frame(self) -> pd.DataFrame:
         """The coefficients, as one column.
@@ -210,22 +212,11 @@ class ComponentRegression(Model, Result):
         shown = {**request.shown, "ncomp": Number(self.ncomp)} | (
             {"scale": Constant("TRUE")} if self._rule.scale else {}
         )
+        held = format_number(100 * self._rotation.shares[: self.ncomp].sum(), 4)
+        kept = [count(self.ncomp), " of ", count(len(self._rotation.sdev))]
         return [
-            *(
-                BLANK,
-                Heading("Call:"),
-                Code(replace(request, shown=shown).call_lines()),
-                BLANK,
-                Heading("Coefficients:"),
-            ),
+            *(BLANK, Heading("Call:"), Code(replace(request, shown=shown).call_lines()), BLANK),
+            Heading("Coefficients:"),
             *(Vector(list(coefficients.index), format_numbers(coefficients, table_digits(3)), gap=2), BLANK),
-            Line(
-                count(self.ncomp),
-                " of ",
-                count(len(self._rotation.sdev)),
-                " components hold ",
-                format_number(100 * self._rotation.shares[: self.ncomp].sum(), 4),
-                "% of the predictors' variance",
-            ),
-            BLANK,
+            *(Line(*kept, " components hold ", held, "% of the predictors' variance"), BLANK),
         ]

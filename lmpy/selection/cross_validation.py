@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from lmpy.arrays import Array, ieee
 from lmpy.errors import LmpyError
-from lmpy.fitting.cases import needs_rows
+from lmpy.fitting.cases import Cases, needs_rows
 from lmpy.fitting.kinds import FittedModel, Trait, unwrap
 from lmpy.formula.terms import Formula
 from lmpy.inference.results import formula_part
@@ -51,24 +51,19 @@ def cross_validate(
     squares = squares if cases.rows.weights is None else squares[cases.counted]
     means, errors = squares.mean(axis=0), squares.std(axis=0, ddof=1) / np.sqrt(len(squares))
     steps = model._path_index()[: len(means)] if path else None
-    predictions = cases.labelled(predicted if path else predicted[:, 0], steps)
-    rows = _Rows(cases.frame.index, observed, predicted[:, 0], parts.codes, parts.labels, record.n)
-    return CrossValidation(predictions, means, errors, steps, rows, record.terms.formula, record.response_name)
+    rows = _Rows(cases, observed, predicted, parts)
+    is_loo = len(parts) == len(cases.frame)
+    return CrossValidation(
+        means, errors, steps, None if is_loo else len(parts), record.n, record.terms.formula, record.response_name, rows
+    )
 
 
-@dataclass(frozen=True, eq=False)
-class _Rows:
-    index: pd.Index
-    #: A pickle leaves the response out.
-    observed: Array | None
-    #: At a path's first step.
+class _Rows(NamedTuple):
+    cases: Cases
+    observed: Array
+    #: A column for each step of a path.
     predicted: Array
-    folds: Array
-    fold_labels: pd.Index
-    counted: int
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"observed": None}
+    folds: Folds
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -81,13 +76,27 @@ class CrossValidation(Result):
     (32, 10)
     """
 
-    predictions: Any
     _means: Array
     _errors: Array
     _steps: pd.Index | None
-    _rows: _Rows
+    #: None for leave-one-out.
+    _fold_count: int | None
+    _row_count: int
     _formula: Formula
     _response: str
+    #: A pickle leaves them out.
+    _held: _Rows | None
+
+    def _rows(self, purpose: str) -> _Rows:
+        if self._held is None:
+            raise needs_rows(purpose)
+        return self._held
+
+    @property
+    def predictions(self) -> Any:
+        """Each row's prediction from the fit without its fold, on the response's scale."""
+        rows = self._rows("`predictions`")
+        return rows.cases.labelled(rows.predicted[:, 0] if self._steps is None else rows.predicted, self._steps)
 
     @property
     def mse(self) -> Any:
@@ -109,7 +118,8 @@ class CrossValidation(Result):
     @property
     def folds(self) -> pd.Series:
         """The fold of each row used. Pass it as `folds` to judge another model on the same ones."""
-        return pd.Series(self._rows.fold_labels[self._rows.folds], self._rows.index.view())
+        folds = self._rows("`folds`").folds
+        return pd.Series(folds.labels[folds.codes], folds.frame.index.view())
 
     def _by_step(self, values: Array) -> Any:
         return float(values[0]) if self._steps is None else pd.Series(values, self._steps, copy=True)
@@ -142,24 +152,19 @@ class CrossValidation(Result):
 
         if self._steps is not None:
             return error_curve(self.mse, self._errors, self.best, ax)
-        if self._rows.observed is None:
-            raise needs_rows("this plot")
-        return held_out_plot(self._rows.observed, self._rows.predicted, self._response, ax)
+        rows = self._rows("this plot")
+        return held_out_plot(rows.observed, rows.predicted[:, 0], self._response, ax)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(replace(self, _held=None))
 
     def _layout(self) -> list[Part]:
-        rows, table = self._rows, self.to_frame()
-        folds = len(rows.fold_labels)
-        kind = ["Leave-one-out"] if folds == len(rows.index) else [count(folds), "-fold"]
+        table = self.to_frame()
+        kind = ["Leave-one-out"] if self._fold_count is None else [count(self._fold_count), "-fold"]
         columns = [Column(str(name), format_numbers(values, table_digits(3))) for name, values in table.items()]
         ending: list[Part] = []
         if self._steps is not None:
             columns.insert(0, Column(str(self._steps.name), format_numbers(self._steps, table_digits(3))))
             ending = [BLANK, Line(f"Least at {self._steps.name} = ", format_number(self.best))]
-        return [
-            *(
-                Heading(*kind, " cross-validation of ", count(rows.counted), " rows"),
-                formula_part(self._formula),
-                BLANK,
-            ),
-            *(Table([""] * len(table), columns), *ending),
-        ]
+        title = Heading(*kind, " cross-validation of ", count(self._row_count), " rows")
+        return [title, formula_part(self._formula), BLANK, Table([""] * len(table), columns), *ending]

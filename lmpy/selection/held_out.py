@@ -30,6 +30,7 @@ from lmpy.inference.leverage import leverages, orthonormal_rows
 from lmpy.inference.paths import path_predictions
 from lmpy.linalg.solve import solve
 from lmpy.linalg.triangle import merge, reduce_blocks
+from lmpy.selection.fold_products import by_cross_products
 from lmpy.selection.folds import Folds
 from lmpy.selection.progress import progress
 
@@ -57,6 +58,8 @@ def held_out(fit: Fit, folds: Folds, path: Path | None, least_squares: bool) -> 
     if least_squares and not (lessons or learned.entangled or functions or fit.variance_model):
         if path is None and len(folds) == len(cases.frame):
             return cases.response, _by_leverages(fit, cases, folds)
+        if path is None and (predictions := by_cross_products(fit, cases, folds)) is not None:
+            return cases.response, predictions
         if len(folds) * fit.triangle.size <= _MOST_TRIANGLE_ENTRIES:
             return cases.response, _by_triangles(fit, cases, folds, path)
     return _by_refits(fit, cases, folds, path, not lessons.isdisjoint(walk(fit.terms.variables[0])))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -42,7 +42,7 @@ def compare_fits(
     >>> table.to_frame()["AIC"].round(2).to_dict()
     {'weight': 166.03, 'both': 156.65}
     """
-    given = [fits] if kind_of(fits) or isinstance(fits, str) or not isinstance(fits, Iterable) else fits
+    given: Any = [fits] if kind_of(fits) or not pd.api.types.is_list_like(fits) else fits
     keys = [str(key) for key in given] if isinstance(given, Mapping) else []
     models = [*(given.values() if isinstance(given, Mapping) else given), *others]
     records = [unwrap(model, "compare_fits", Trait.LIKELIHOOD) for model in models]

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import lapack
 
 from lmpy.arrays import Array, ieee
 from lmpy.design.coding import Design
 from lmpy.errors import LmpyError, listing
-from lmpy.linalg.solve import norm, regress, solve
+from lmpy.linalg.solve import norm, solve
 from lmpy.linalg.triangle import column_norms, triangulated
 from lmpy.selection.subset_search import best_subsets
 
@@ -30,6 +31,7 @@ class SubsetRule:
         forced = {*self.forced_in, *self.forced_out}
         return [j for j in range(design.terms.intercept, len(design.names)) if j not in forced]
 
+    @ieee
     def search(self, design: Design, triangle: Array, rows: int) -> list[list[int]]:
         """The columns of each model, in the design's order."""
         fixed, free = [*range(design.terms.intercept), *self.forced_in], self.free(design)
@@ -50,6 +52,7 @@ def fit_subsets(triangle: Array, subsets: Sequence[Sequence[int]], rows: int) ->
     """A row of coefficients for each subset, with zero for the columns that it lacks; and its residuals' length."""
     coefficients, norms = np.zeros((len(subsets), triangle.shape[1] - 1)), np.zeros(len(subsets))
     for i, subset in enumerate(subsets):
-        solution = regress(triangle, np.array(subset), 0, rows)
-        coefficients[i, subset], norms[i] = solution.padded(solution.estimates, 0), norm(solution.remainder[:, 0])
+        answer = lapack.dgels(triangle[:, subset], triangle[:, -1])[1]
+        coefficients[i, subset] = answer[: len(subset)]
+        norms[i] = norm(answer[len(subset) :]) if len(subset) < rows else 0
     return coefficients, norms

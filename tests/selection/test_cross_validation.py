@@ -1,5 +1,7 @@
 """Held-out rows teach a model nothing, however its data was given."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -53,6 +55,40 @@ def test_the_quick_ways_agree_with_refitting(folds):
     pd.testing.assert_series_equal(quick.predictions, slow.predictions)
     assert quick.mse == pytest.approx(slow.mse)
     assert quick.folds.groupby(level=0).nunique().max() == 1
+
+
+def many_levels():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(2400, 3)), columns=["y", "x", "o"])
+    return frame.assign(g=pd.Categorical(np.arange(2400) // 20), w=rng.integers(0, 9, 2400)), np.arange(2400) % 3
+
+
+@pytest.mark.parametrize(
+    ("formula", "arguments"),
+    [("y ~ x + g", {}), ("y ~ x * g + offset(o)", {"weights": "w", "contrasts": {"g": "contr.sum"}})],
+)
+def test_a_large_factor_needs_no_triangle_for_each_fold(monkeypatch, formula, arguments):
+    frame, folds = many_levels()
+    monkeypatch.delattr("lmpy.selection.held_out._by_triangles")
+    found = cross_validate(lm(formula, frame, **arguments), folds).predictions
+    for fold in range(3):
+        expected = lm(formula, frame[folds != fold], **arguments).predict(frame[folds == fold])
+        np.testing.assert_allclose(found[folds == fold], expected, atol=1e-9)
+
+
+def test_a_column_that_only_one_fold_has_is_refused_beside_a_large_factor():
+    frame, folds = many_levels()
+    with pytest.raises(LmpyError, match="with fold 1 held out, the other rows do not determine"):
+        cross_validate(lm("y ~ g + x", frame.assign(x=frame["x"] * (folds == 1))), folds)
+
+
+def test_a_pickle_has_no_rows(mtcars):
+    errors = cross_validate(lm("mpg ~ wt", mtcars), "loo")
+    saved = pickle.dumps(errors)
+    assert b"Mazda" not in saved and errors.predictions.iloc[0].tobytes() not in saved
+    assert pickle.loads(saved).mse == errors.mse
+    with pytest.raises(LmpyError, match="needs the rows"):
+        _ = pickle.loads(saved).predictions
 
 
 def test_random_folds_are_even_and_seeded(mtcars):

@@ -85,6 +85,25 @@ def test_ridge_on_dask_and_from_a_fit():
     pd.testing.assert_series_equal(lm_ridge(fit).coef(), fit.coef())
 
 
+@pytest.mark.parametrize("scale", [False, True])
+def test_pcr_on_dask(scale):
+    air = dataset("airquality")
+    lazy, formula = dd.from_pandas(air, 3), "Ozone ~ Solar.R + Wind + I(2 * Wind) + factor(Month)"
+    here, there = (pcr(formula, data, ncomp=3, scale=scale, na_action="exclude") for data in (air, lazy))
+    np.testing.assert_allclose(there.coef(), here.coef())
+    np.testing.assert_allclose(there.pca.sdev, here.pca.sdev, atol=1e-9)
+    np.testing.assert_allclose(there.resid().compute(), here.resid())
+    np.testing.assert_allclose(there.predict(lazy, se_fit=True).compute(), here.predict(air, se_fit=True))
+    assert there.summary().sigma == pytest.approx(here.summary().sigma)
+    with pytest.raises(LmpyError, match=r"constant.*Day"):
+        pcr("Ozone ~ Wind + I(0 * Day + 0.1)", lazy, ncomp=1, scale=True)
+
+
+def test_ridge_refuses_intervals(mtcars):
+    with pytest.raises(LmpyError, match="`interval` is not defined for a ridge path"):
+        lm_ridge("mpg ~ wt + hp", mtcars).predict(mtcars, interval="confidence")
+
+
 def test_pcr_keeps_excluded_rows_and_updates():
     air = dataset("airquality")
     fit = pcr("Ozone ~ Wind + Temp", air, ncomp=2, na_action="exclude").update(". ~ . - Temp + Day")

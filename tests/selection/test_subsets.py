@@ -50,6 +50,26 @@ def test_exhaustive_search_agrees_with_brute_force(seed):
     np.testing.assert_allclose(table["rss"], expected, rtol=1e-7, atol=1e-15)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_no_bound_cuts_off_a_leader_among_columns_that_matter_equally(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(400, 11)) + seed * rng.normal(size=(400, 1)) * (-1) ** (np.arange(11) * seed // 3)
+    frame = pd.DataFrame(x).add_prefix("x").assign(y=x.sum(axis=1) + rng.normal(size=400))
+    expected = [rss for size in range(1, 12) for rss in brute_force(frame, size, [])[:2]]
+    np.testing.assert_allclose(regsubsets("y ~ .", frame, nvmax=None, nbest=2).to_frame()["rss"], expected)
+
+
+def test_columns_that_matter_equally_are_pruned(monkeypatch):
+    rng, visited, branches = np.random.default_rng(0), [], subset_search._branches
+    x = rng.normal(size=(2000, 22)) + rng.normal(size=(2000, 1))
+    frame = pd.DataFrame(x).add_prefix("x").assign(y=x.sum(axis=1) + rng.normal(size=2000))
+    monkeypatch.setattr(
+        subset_search, "_branches", lambda each, *rest: visited.append(len(each.floor)) or branches(each, *rest)
+    )
+    regsubsets("y ~ .", frame, nvmax=None)
+    assert sum(visited) < 2**22 / 200
+
+
 def test_an_exact_fit_ends_the_search():
     frame = problem(0, 40, 100).assign(
         y=lambda frame: frame["x3"] / frame["x3"].std() + frame["x9"] / frame["x9"].std()
@@ -57,9 +77,10 @@ def test_an_exact_fit_ends_the_search():
     assert list(regsubsets("y ~ .", frame, nvmax=None).coef(2).index) == ["(Intercept)", "x3", "x9"]
 
 
-def test_a_hopeless_search_is_refused():
+@pytest.mark.parametrize(("columns", "nvmax"), [(150, 20), (1000, 8)])
+def test_a_hopeless_search_is_refused(columns, nvmax):
     with pytest.raises(LmpyError, match="more than an hour"):
-        regsubsets("y ~ .", problem(4, 150, 300), nvmax=20)
+        regsubsets("y ~ .", problem(4, columns, 300), nvmax=nvmax)
 
 
 def test_a_long_search_shows_progress(monkeypatch, capsys):
