@@ -73,7 +73,9 @@ class Influence:
         """The root of the mean deviance without each row: for least squares, the residual standard error."""
         df, length = self.fit.df_residual, self.fit.residual_norm
         remaining = 1 - np.where(self.hat < 1, (self._residuals / length) ** 2 / self._left, 0)
-        values: Array = length * np.sqrt(np.maximum(remaining, 0) / (df - 1 if df > 1 else np.nan))
+        # Less than none is rounding in least squares. In a glm it is the one-step estimate failing, which gives NaN.
+        remaining = remaining if isinstance(self.fit, GlmFit) else np.maximum(remaining, 0)
+        values: Array = length * np.sqrt(remaining / (df - 1 if df > 1 else np.nan))
         return values
 
     @property

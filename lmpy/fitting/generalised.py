@@ -133,7 +133,9 @@ def fit_glm(control: Control, request: Request, terms: Terms | None = None, find
         )
     scoring = _counted(Scoring(problem, control))
     last = _LastPass(scoring)
-    path = _path(scoring, last, finds_start)
+    path = first = _path(scoring, last, finds_start)
+    if first.ran_off and (path := scoring.mended(first, flat_start(scoring))) is not first:
+        warn("the iterations ran off to absurd estimates, which R would print; they were begun again from the mean")
     closing = last.at(path.coefficients, path.previous)
     law, counts, solution = scoring.law, scoring.problem.survey.counts, path.solution
     df = counts.observations - solution.rank
@@ -241,10 +243,10 @@ def _warn_of_trouble(fit: GlmFit, problem: Problem, path: Path, closing: Closing
     if closing.at_bound and not law.estimates_dispersion:
         what = "probabilities numerically 0 or 1" if law.is_binomial else "rates numerically 0"
         warn(f"glm.fit: fitted {what} occurred")
-    if fit.converged and fit.terms.intercept and fit.deviance > 1.001 * fit.null_deviance + 1e-6:
+    if fit.converged and (path.ran_off or (fit.terms.intercept and fit.deviance > 1.001 * fit.null_deviance + 1e-6)):
         warn(
-            "the iterations diverged: the deviance is above the null deviance, so these are not the best estimates. "
-            "Give another `start`, such as the coefficients of a smaller model"
+            "the iterations diverged, so these are not the best estimates. Give another `start`, such as the "
+            "coefficients of a smaller model"
         )
     if fit.separated:
         terms = listing(f"'{label}'" for label in fit.separated_terms)

@@ -55,7 +55,9 @@ class Submodels:
             except NoValidStart:
                 message = f"no valid set of coefficients has been found for the model of {self._named(columns)}"
                 raise LmpyError(f"{message}; use a link that keeps the means in range") from None
-        if not path.converged:
+        if path.ran_off:
+            path = scoring.mended(path, flat_start(scoring) * columns, submodel)
+        if not path.converged or path.ran_off:
             warn(f"glm.fit: algorithm did not converge for the model of {self._named(columns)}; raise `maxit`")
         return path
 

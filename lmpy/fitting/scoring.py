@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -41,6 +42,16 @@ class Path(NamedTuple):
     converged: bool
     #: R's words for each way in which a step had to be shortened.
     truncations: tuple[str, ...]
+
+    @property
+    def ran_off(self) -> bool:
+        """Whether it overshot to where means are cut off at their bounds, and the deviance no longer tells of a step.
+
+        A step there is far too long for the deviance that there is to lose.
+        """
+        if self.previous is None or self.iterations < 2:
+            return False
+        return bool(norm(self.triangle[:, :-1] @ (self.coefficients - self.previous)) ** 2 > 1e6 * (self.deviance + 1))
 
 
 class NoValidStart(LmpyError):
@@ -104,6 +115,14 @@ class Scoring:
         assert here is not None
         return Path(here, float(deviance), previous, triangle, solution, iteration, converged, tuple(truncations))
 
+    def mended(self, path: Path, start: Array, submodel: Submodel | None = None) -> Path:
+        """In place of a path that ran off, one from `start` that only descends, if that does better."""
+        with contextlib.suppress(LmpyError):
+            again = replace(self, descends=True).run(submodel, start)
+            if again.deviance < path.deviance:
+                return again
+        return path
+
     def solved(self, triangle: Array, submodel: Submodel | None) -> tuple[Solution, Array]:
         """The solution of one step, and the coefficients of all columns."""
         if not np.isfinite(triangle).all():
@@ -141,6 +160,7 @@ class Scoring:
                 return here, step
             if previous is None:
                 raise NoValidStart("no valid set of coefficients has been found: please supply starting values")
-            truncations[f"step size truncated{' due to divergence' if step.sums[1] else ': out of bounds'}"] = None
+            if not rises:
+                truncations[f"step size truncated{' due to divergence' if step.sums[1] else ': out of bounds'}"] = None
             here = (here + previous) / 2
         raise LmpyError("inner loop 1; cannot correct step size: give another `start`, or use another link")

@@ -136,5 +136,7 @@ class _Profile:
         if not path.converged:
             return None
         root = np.sqrt(max(path.deviance - fit.deviance, 0) / np.float64(fit.dispersion))
+        if fit.separated and root > self.target + 2:
+            return None  # A guess that far off may be stuck where the means are cut off at their bounds.
         score = path.triangle[:, column] @ (path.triangle @ np.append(-path.coefficients, 1))
         return _Point(distance, path.coefficients, root, -side * score / (fit.dispersion * root))

@@ -121,6 +121,16 @@ def test_a_step_out_of_range_is_halved(mtcars):
     np.testing.assert_allclose(fit.coef(), [1.0504, -0.6943], atol=1e-3)
 
 
+@pytest.mark.parametrize("family", ["binomial", "binomial(cloglog)"])
+def test_large_weights_do_not_send_a_fit_or_its_refits_astray(mtcars, family):
+    """R's iterations begin so near 0 and 1 that they overshoot, and "converge" at estimates of 1e15."""
+    plain = glm("vs ~ wt + mpg", mtcars, family=family)
+    heavy, said = with_warnings("vs ~ wt + mpg", mtcars, family=family, weights="rep(1000, 32)")
+    assert said.startswith("the iterations ran off")
+    np.testing.assert_allclose(heavy.coef(), plain.coef(), rtol=1e-3)
+    np.testing.assert_allclose(heavy.drop1().to_frame()["Deviance"], 1000 * plain.drop1().to_frame()["Deviance"], 1e-6)
+
+
 def test_the_start_that_an_error_suggests_works(mtcars):
     with pytest.raises(LmpyError, match=r"no valid set of coefficients.* start=\[-0.901\] \+ \[0\] \* 1"):
         glm("am ~ wt", mtcars, family="binomial(log)")

@@ -26,7 +26,7 @@ CAPS = {
     "refused by design": 0.01,
     "both refuse": 0.15,
 }
-BY_DESIGN = re.compile("lrtest needs a likelihood|have lost all their weight|has no robust covariances")
+BY_DESIGN = re.compile("lrtest needs a likelihood|have lost all their weight|has no robust covariances|AIC is inf")
 
 
 def fit_of(case, folder):
@@ -37,7 +37,7 @@ def is_unsettled(case, outcome, folder):
     """Whether some iterations ran off, hit a bound or were cut short in a refit, so that rounding steers them."""
     fit = fit_of(case, folder)._fit
     said = "\n".join([*outcome["warnings"], *evaluate(case, folder)[2]])
-    ran_off = re.search("separation|boundary|truncated|numerically 0|diverged|null deviance did not", said)
+    ran_off = re.search("separation|boundary|truncated|numerically 0|diverged|ran off|null deviance did not", said)
     return bool(ran_off or ("not converge" in said and (fit.converged or "maxit" not in case["r"])))
 
 
@@ -48,6 +48,8 @@ def departs(case, folder):
         return ("add1" in question and "offset" in model) or ("drop1" in question and "~ 0 +" in model)
     if "sandwich::" in question:
         return "weights" in model if "rlm(" in model else not fit_of(case, folder).prior_weights.all()
+    if question.startswith(("dffits", "dfbetas", "covratio", "rstudent")):
+        return bool(fit_of(case, folder)._fit.counts.missing and np.isnan(evaluate(case, folder)[0]).any(axis=None))
     return False
 
 
@@ -81,8 +83,9 @@ def verdict(case, outcome, folder):
     except LmpyError as error:
         return "both refuse" if "error" in outcome else "refused by design" if BY_DESIGN.search(str(error)) else error
     if "error" in outcome:
-        # R finds no start for a refit, or one of its packages breaks. The fit itself must fail in both or neither.
-        return outcome["error"] if case["r"].endswith("summary(fit)") else "only R fails"
+        # R finds no start for a refit, or one of its packages breaks. A summary's only refit is for an offset.
+        refits = "offset" in case["r"] or not case["r"].endswith("summary(fit)")
+        return "only R fails" if refits else outcome["error"]
     if "values" in case:
         found = numbers_verdict(case, result, outcome["values"])
     else:

@@ -55,3 +55,16 @@ def test_a_level_with_no_events_has_one_finite_limit():
 def test_gaussian_limits_are_wald_s(mtcars):
     fit = glm("mpg ~ wt + hp", mtcars)
     np.testing.assert_allclose(fit.confint(), fit.confint(method="wald"), rtol=1e-9)
+
+
+def test_complete_separation_has_limits_on_its_near_side():
+    rng, finite = np.random.default_rng(0), 0
+    for x, z in rng.normal(size=(12, 2, 10)):
+        with pytest.warns(LmpyWarning):
+            fit = glm("I(x + z > 0) ~ x + z", {"x": x, "z": z}, family="binomial")
+        limits = fit.confint()
+        assert limits.notna().all(axis=None)
+        for (name, _), limit in limits[np.isfinite(limits)].stack().dropna().items():
+            assert rise_at(fit, "binomial", name, limit) == pytest.approx(stats.chi2.ppf(0.95, 1), rel=1e-4)
+            finite += 1
+    assert finite > 12
