@@ -34,6 +34,8 @@ class Noise(NamedTuple):
 class Combinations:
     #: Zero where a row is `undefined`.
     values: Array
+    #: The size of what was added up for each value, which bounds its rounding error.
+    magnitudes: Array
     noises: Sequence[Noise]
     #: The degrees of freedom of all rows; None for Satterthwaite's, from the noises.
     fixed_df: float | None
@@ -51,7 +53,8 @@ class Combinations:
         values = kept @ estimates.values + np.nan_to_num(offsets)
         noises = _of_strata(estimates, strata, kept) if strata else _of_estimates(estimates, kept)
         df = None if strata else estimates.df
-        return Combinations(values, noises, df, *estimates.breaches(rows), undefined.astype(float))
+        magnitudes = np.abs(kept) @ np.abs(estimates.values) + np.abs(np.nan_to_num(offsets))
+        return Combinations(values, magnitudes, noises, df, *estimates.breaches(rows), undefined.astype(float))
 
     @property
     def width(self) -> int:
@@ -69,17 +72,40 @@ class Combinations:
             )
 
         def sums(array: Array) -> Array:
-            total = np.concatenate([own @ array[rows] for rows, own in zip(groups, weights, strict=True)])
-            # A contrast that the model makes zero must not become a ratio of two rounding errors.
-            total[(np.abs(total) <= _NOISE * sizes(array)).reshape(len(total), -1).all(axis=1)] = 0
-            return total
+            return np.concatenate([own @ array[rows] for rows, own in zip(groups, weights, strict=True)])
 
-        return self._mapped(sums, sizes)
+        result = self._mapped(sums, sizes)
+        # A contrast that the model makes zero must not become a ratio of two rounding errors.
+        is_exact = result._root_sizes <= _NOISE * sizes(self._root_sizes)
+        for noise in result.noises:
+            noise.root[is_exact] = 0
+        bounds = np.where(is_exact, result.magnitudes, sizes(self.values))
+        result.values[np.abs(result.values) <= _NOISE * bounds] = 0
+        return result
+
+    @property
+    def _root_sizes(self) -> Array:
+        return np.asarray(np.max([np.abs(noise.root).max(axis=1, initial=0) for noise in self.noises], axis=0))
+
+    def transformed(self, values: Array, slopes: Array) -> Combinations:
+        """A smooth function of each row, by the delta method. What was not estimable then stays so in any contrast."""
+        defined = self.estimable & np.isfinite(values) & np.isfinite(slopes)
+        factors = np.where(defined, slopes, 0)[:, None]
+        return replace(
+            self,
+            values=np.where(defined, values, 0),
+            magnitudes=np.where(defined, np.abs(values) + np.abs(slopes) * self.magnitudes, 0),
+            noises=[noise._replace(root=factors * noise.root) for noise in self.noises],
+            breaches=self.breaches[:, :0],
+            allowances=self.allowances[:, :0],
+            undefined=(~defined).astype(float),
+        )
 
     def _mapped(self, linear: Callable[[Array], Array], bound: Callable[[Array], Array]) -> Combinations:
         return replace(
             self,
             values=linear(self.values),
+            magnitudes=bound(self.magnitudes),
             noises=[noise._replace(root=linear(noise.root)) for noise in self.noises],
             breaches=linear(self.breaches),
             allowances=bound(self.allowances),

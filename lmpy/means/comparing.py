@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from lmpy.arrays import Array
 from lmpy.data.values import Value
-from lmpy.errors import LmpyError
+from lmpy.errors import LmpyError, listing
 from lmpy.inference.grid import Grid
 from lmpy.means.averaging import MOST_NUMBERS
 from lmpy.means.contrasts import Method, Reference, contrast_family, family_name, mean_labels
@@ -20,6 +21,7 @@ from lmpy.means.report import Report
 from lmpy.printing.numbers import as_character
 
 BIAS_NOTE = "Warning: EMMs are biased unless design is perfectly balanced"
+_STILL = "Note: contrasts are still on the"
 
 
 def regrouped(report: Report, by: str | Sequence[str] | None) -> Report:
@@ -37,7 +39,15 @@ def compared_columns(report: Report) -> list[str]:
     return [name for name in report.grid.levels if name not in report.by]
 
 
-def contrasted(report: Report, method: Method, ref: Reference, reverse: bool, adjust: Adjustment | None) -> Report:
+def contrasted(
+    report: Report,
+    method: Method,
+    ref: Reference,
+    reverse: bool,
+    adjust: Adjustment | None,
+    column: str | None = None,
+) -> Report:
+    """`column` heads the names of the contrasts, and already says what was compared."""
     names, groups = compared_columns(report), report.grid.groups(report.by)
     pairwise = family_name(method) in ("pairwise", "revpairwise")
     count = sum(len(rows) * (len(rows) - 1) // 2 if pairwise else len(rows) for rows in groups)
@@ -45,18 +55,21 @@ def contrasted(report: Report, method: Method, ref: Reference, reverse: bool, ad
         raise LmpyError(
             f"{count:,} contrasts are too many to hold; compare within families, or choose levels with `at`"
         )
-    labels, prefix = mean_labels(report.grid, names), names[0] if names else ""
+    labels, prefix = mean_labels(report.shown_grid(), names, column is None), names[0] if names else ""
     families = [contrast_family(method, [labels[row] for row in rows], ref, reverse, prefix) for rows in groups]
     if not any(family.names for family in families):
         raise LmpyError("there is nothing to compare: each family has only one mean")
     weights = [family.weights for family in families]
     sum_to_zero = all((np.abs(own.sum(axis=1)) <= 1e-6 * np.abs(own).sum(axis=1)).all() for own in weights)
     report = _on_contrast_scale(report, sum_to_zero)
-    titles = [name.replace(" - ", " / ") if report.undone else name for family in families for name in family.names]
+    titles = [name for family in families for name in family.names]
     usual = next(family.adjust for family in families if family.names)
+    firsts = np.repeat([rows[0] for rows in groups], list(map(len, weights)))
+    grid = _contrast_grid(report, firsts, column or "contrast", titles)
     return replace(
         report,
-        grid=_contrast_grid(report, np.repeat([rows[0] for rows in groups], list(map(len, weights))), titles),
+        grid=grid,
+        contrast_columns=(next(iter(grid.levels)), *(name for name in report.contrast_columns if name in report.by)),
         numbers=report.numbers.combined(groups, weights),
         heading="estimate",
         intervals=False,
@@ -68,22 +81,56 @@ def contrasted(report: Report, method: Method, ref: Reference, reverse: bool, ad
     )
 
 
+def interaction_contrasted(
+    report: Report, methods: Method | Sequence[Method], ref: Reference, reverse: bool, adjust: Adjustment | None
+) -> Report:
+    """Contrasts of one column's levels, of the next column's contrasts, and so on."""
+    names, by = compared_columns(report), report.by
+    given = list(methods) if isinstance(methods, list | tuple) else [methods] * len(names)
+    if len(given) != len(names) or not names:
+        raise LmpyError(
+            f"'interaction' needs one family of contrasts, or one for each column compared: {listing(names) or 'none'}"
+        )
+    if report.grid.size < math.prod(len(report.grid.levels[name]) for name in names) * len(report.grid.groups(by)):
+        raise LmpyError("'interaction' needs crossed factors, and some of these are nested")
+    families, columns = [family_name(method) or "custom" for method in given], []
+    has_control = [family.startswith("trt.vs.ctrl") for family in families]
+    for name, method, family, takes_ref in reversed(list(zip(names, given, families, has_control, strict=True))):
+        others = tuple(other for other in report.grid.levels if other != name)
+        own_ref = ref if takes_ref or not any(has_control) else None
+        report = contrasted(replace(report, by=others), method, own_ref, reverse, "none", f"{name}_{family}")
+        columns.insert(0, report.contrast_columns[0])
+    order = np.argsort(report.grid.cells([*columns, *by]), kind="stable")
+    return replace(
+        report,
+        grid=report.grid.take(order).only([*columns, *by]),
+        numbers=report.numbers.take(order),
+        by=by,
+        adjust=adjustment("none" if adjust is None else adjust, False),
+        pairwise=False,
+        means_compared=None,
+    )
+
+
 def _on_contrast_scale(report: Report, sum_to_zero: bool) -> Report:
-    scale, notes = report.scale, tuple(note for note in report.notes if note != BIAS_NOTE)
+    scale, notes = (
+        report.scale,
+        tuple(note for note in report.notes if note != BIAS_NOTE and not note.startswith(_STILL)),
+    )
     if scale is None:
         return replace(report, notes=notes)
     if scale.of_contrasts and sum_to_zero:
         ratios = scale.of_contrasts
         return replace(report, notes=notes, scale=replace(ratios, of_contrasts=ratios))
     note = (
-        f"Note: contrasts are still on the {scale.contrast_name} scale. Consider using\n"
+        f"{_STILL} {scale.contrast_name} scale. Consider using\n"
         "      regrid() if you want contrasts of back-transformed estimates."
     )
     return replace(report, notes=(*notes, note), scale=None)
 
 
-def _contrast_grid(report: Report, rows: Array, titles: list[str]) -> Grid:
-    kept, name = report.grid.take(rows).only(report.by), "contrast"
+def _contrast_grid(report: Report, rows: Array, name: str, titles: list[str]) -> Grid:
+    kept = report.grid.take(rows).only(report.by)
     while name in report.by:
         name += "1"
     places = {title: place for place, title in enumerate(dict.fromkeys(titles))}

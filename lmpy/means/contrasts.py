@@ -36,12 +36,12 @@ class Family(NamedTuple):
     adjust: Adjustment
 
 
-def mean_labels(grid: Grid, names: Sequence[str]) -> list[str]:
+def mean_labels(grid: Grid, names: Sequence[str], prefixed: bool) -> list[str]:
     """What contrasts call each row: its levels, numbers under their column's name, in brackets if they hold signs."""
     pieces = []
     for name in names:
         labels = [str(label) for label in grid.levels[name].strings()]
-        prefix = name if all(map(is_number, labels)) else ""
+        prefix = name if prefixed and all(map(is_number, labels)) else ""
         pieces.append([prefix + labels[number] for number in grid.level_numbers(name).tolist()])
     joined = [" ".join(row) for row in zip(*pieces, strict=True)] or ["overall"] * grid.size
     return [f"({label})" if re.search(r"[-+*/]", label) else label for label in joined]

@@ -10,12 +10,14 @@ import numpy as np
 import pandas as pd
 
 from lmpy.errors import LmpyError
-from lmpy.means.comparing import compared_columns, contrasted, lettered, regrouped
+from lmpy.means.comparing import compared_columns, contrasted, interaction_contrasted, lettered, regrouped
 from lmpy.means.contrasts import Method, Reference
 from lmpy.means.display import table_parts
 from lmpy.means.multiplicity import Adjustment, adjustment
 from lmpy.means.reference import known_column
 from lmpy.means.report import Report
+from lmpy.means.rescaling import Transform, regridded, shown_as
+from lmpy.means.scales import ScaleType
 from lmpy.printing.parts import Line, Part
 from lmpy.printing.result import Result
 from lmpy.validation import finite_number, probability
@@ -56,36 +58,63 @@ class EstimatedMeans(Result):
 
     def contrast(
         self,
-        method: Method = "eff",
+        method: Method | None = None,
         *,
+        interaction: Method | Sequence[Method] | None = None,
         ref: Reference = None,
         adjust: Adjustment | None = None,
         reverse: bool = False,
         by: str | Sequence[str] | None = None,
+        type: ScaleType | None = None,
     ) -> EstimatedMeans:
-        """Test the contrasts that `method` names, or a dict of your own weights, within each family.
+        """Test the contrasts that `method` names ("eff" if none), or a dict of your own weights, within each family.
 
         `ref` is the control of "trt.vs.ctrl": a level, its position from 1, or a list to average. `adjust` replaces
         the method's usual adjustment, `reverse` turns differences around, and `by` sets other families (`[]` for one).
+        `interaction`, in place of `method`, crosses the contrasts of the columns: give one method, or one for each.
+        `type` is as for `summary`.
 
         >>> means = emmeans(lm("weight ~ group", dataset("PlantGrowth")), "~ group")
         >>> means.contrast("trt.vs.ctrl", ref="ctrl")["p.value"].round(4).tolist()
         [0.3227, 0.1535]
         """
-        report = regrouped(replace(self._report, adjust="none"), by)
-        return EstimatedMeans(contrasted(report, method, ref, reverse, adjust), "*".join(compared_columns(report)))
+        report = regrouped(replace(shown_as(self._report, type), adjust="none"), by)
+        if interaction is None:
+            contrasts = contrasted(report, "eff" if method is None else method, ref, reverse, adjust)
+        elif method is None:
+            contrasts = interaction_contrasted(report, interaction, ref, reverse, adjust)
+        else:
+            raise LmpyError("give 'method' or 'interaction', not both, as in contrast(interaction=\"pairwise\")")
+        return EstimatedMeans(contrasts, "*".join(compared_columns(report)))
 
     def pairs(
-        self, adjust: Adjustment | None = None, reverse: bool = False, *, by: str | Sequence[str] | None = None
+        self,
+        adjust: Adjustment | None = None,
+        reverse: bool = False,
+        *,
+        by: str | Sequence[str] | None = None,
+        type: ScaleType | None = None,
     ) -> EstimatedMeans:
         """All differences within each family, by Tukey's method unless `adjust` names another.
 
-        `reverse` takes earlier means from later ones, and `by` sets other families (`[]` for one).
+        `reverse` takes earlier means from later ones, and `by` sets other families (`[]` for one). `type` is as for
+        `summary`.
 
         >>> emmeans(lm("mpg ~ factor(cyl) + wt", dataset("mtcars")), "~ cyl").pairs()["p.value"].round(4).tolist()
         [0.0127, 0.0028, 0.3871]
         """
-        return self.contrast("pairwise", adjust=adjust, reverse=reverse, by=by)
+        return self.contrast("pairwise", adjust=adjust, reverse=reverse, by=by, type=type)
+
+    def regrid(self, transform: Transform = "response") -> EstimatedMeans:
+        """Move the estimates to the response scale, or on to the link that `transform` names, by the delta method.
+
+        Contrasts are then taken on that scale: differences of probabilities, or with "log" their ratios.
+
+        >>> risks = emmeans(glm("vs ~ factor(am)", dataset("mtcars"), family="binomial"), "~ am").regrid()
+        >>> risks.pairs()["estimate"].round(3).tolist()
+        [-0.17]
+        """
+        return EstimatedMeans(regridded(self._report, transform), self._term, self._summarised)
 
     def summary(
         self,
@@ -95,11 +124,12 @@ class EstimatedMeans(Result):
         adjust: Adjustment | None = None,
         null: float | None = None,
         by: str | Sequence[str] | None = None,
+        type: ScaleType | None = None,
     ) -> EstimatedMeans:
         """The same estimates with intervals and tests, or with those that the pair `infer` asks for.
 
         `level`, `adjust` and the families that `by` names replace the present ones. `null` is the value to test
-        against, on the model's own scale.
+        against, on the model's own scale. `type` shows the "link" or the "response" scale, as in `emmeans`.
 
         >>> list(emmeans(lm("weight ~ group", dataset("PlantGrowth")), "~ group").summary().to_frame())[4:]
         ['lower.CL', 'upper.CL', 't.ratio', 'p.value']
@@ -107,7 +137,8 @@ class EstimatedMeans(Result):
         if np.shape(infer) not in ((), (2,)) or np.asarray(infer).dtype != bool:
             raise LmpyError(f"'infer' must be True, False, or a pair of them for intervals and tests, not {infer!r}")
         intervals, tests = np.broadcast_to(infer, 2).tolist()
-        report = regrouped(self._report if adjust is None else replace(self._report, adjust="none"), by)
+        report = shown_as(self._report, type)
+        report = regrouped(report if adjust is None else replace(report, adjust="none"), by)
         report = replace(
             report,
             intervals=intervals,
@@ -119,27 +150,37 @@ class EstimatedMeans(Result):
         return EstimatedMeans(report, self._term, True)
 
     def confint(
-        self, level: float = 0.95, *, adjust: Adjustment | None = None, by: str | Sequence[str] | None = None
+        self,
+        level: float = 0.95,
+        *,
+        adjust: Adjustment | None = None,
+        by: str | Sequence[str] | None = None,
+        type: ScaleType | None = None,
     ) -> EstimatedMeans:
         """The estimates with intervals at `level`, which as in R does not follow the means' own.
 
-        `adjust` and `by` are as for `summary`.
+        `adjust`, `by` and `type` are as for `summary`.
 
         >>> pairs = emmeans(lm("weight ~ group", dataset("PlantGrowth")), "~ group").pairs()
         >>> pairs.confint()["upper.CL"].round(3).tolist()
         [1.062, 0.197, -0.174]
         """
-        return self.summary((True, False), level=level, adjust=adjust, by=by)
+        return self.summary((True, False), level=level, adjust=adjust, by=by, type=type)
 
     def test(
-        self, null: float | None = None, *, adjust: Adjustment | None = None, by: str | Sequence[str] | None = None
+        self,
+        null: float | None = None,
+        *,
+        adjust: Adjustment | None = None,
+        by: str | Sequence[str] | None = None,
+        type: ScaleType | None = None,
     ) -> EstimatedMeans:
-        """The estimates with tests. `null`, `adjust` and `by` are as for `summary`.
+        """The estimates with tests. `null`, `adjust`, `by` and `type` are as for `summary`.
 
         >>> emmeans(lm("weight ~ group", dataset("PlantGrowth")), "~ group").test(5)["p.value"].round(3).tolist()
         [0.872, 0.097, 0.013]
         """
-        return self.summary((False, True), null=null, adjust=adjust, by=by)
+        return self.summary((False, True), null=null, adjust=adjust, by=by, type=type)
 
     def cld(self, alpha: float = 0.05, *, adjust: Adjustment | None = None, sort: bool = True) -> EstimatedMeans:
         """Add the column `.group`: two means of a family share a letter exactly when they do not differ at `alpha`.
@@ -168,12 +209,12 @@ class EstimatedMeans(Result):
         if self._term is None:
             return plot_means(report.grid, points, title, ax)
         null = report.undone.undo(np.zeros(1))[0][0] if report.undone else 0
-        return plot_contrasts(report.grid, points, title, null, ax)
+        return plot_contrasts(report.shown_grid(), report.by, points, title, null, ax)
 
     def to_frame(self) -> pd.DataFrame:
         """emmeans' columns at full precision, with NaN for what cannot be estimated."""
         report = self._report
-        columns = [*report.grid.newdata().items(), *report.columns.items()]
+        columns = [*report.shown_grid().newdata().items(), *report.columns.items()]
         if self._letters:
             columns.append((".group", [each.replace(" ", "") for each in self._letters]))
         # A factor may be called "df" or "response".
@@ -200,7 +241,9 @@ class EstimatedMeans(Result):
             names["p.value"] = "adj.p.value"
         labels = len(report.grid.levels)
         frame.columns = pd.Index([*frame.columns[:labels], *(names.get(name, name) for name in frame.columns[labels:])])
-        if self._term is not None:
+        if self._term is not None and not next(iter(report.grid.levels)).startswith("contrast"):
+            frame.insert(0, "term", self._term, allow_duplicates=True)
+        elif self._term is not None:
             frame = frame.iloc[:, [*range(1, labels), 0, *range(labels, frame.shape[1])]]
             frame.insert(labels - 1, "term", self._term, allow_duplicates=True)
             frame.insert(labels + 1, "null.value", float(report.null), allow_duplicates=True)
@@ -208,7 +251,7 @@ class EstimatedMeans(Result):
 
     def _layout(self) -> list[Part]:
         report = self._report
-        grid = report.grid
+        grid = report.shown_grid()
         if self._term is not None and report.undone:  # R shows the families of ratios by their unrounded values.
             grid = replace(grid, levels={name: levels.as_text() for name, levels in grid.levels.items()})
         parts = table_parts(grid, report.by, report.columns, report.margins(), self._letters)

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from lmpy.arrays import ieee
+from lmpy.formula.terms import parse_formula
 from lmpy.inference.results import HypothesisTest, TestTable
 from lmpy.means.samples import read_groups
 from lmpy.printing.parts import Heading
@@ -24,7 +25,7 @@ def oneway_test(formula: str, data: Any = None, *, subset: Any = None, var_equal
     >>> round(oneway_test("weight ~ group", dataset("PlantGrowth")).p_value, 5)
     0.01739
     """
-    groups = read_groups("oneway_test", formula, data, subset)
+    groups = read_groups("oneway_test", parse_formula(formula), data, subset)
     count, weights = len(groups.labels), groups.sizes / groups.variances()
     if var_equal:
         table = groups.f_test()
@@ -47,7 +48,7 @@ def bartlett_test(formula: str, data: Any = None, *, subset: Any = None) -> Hypo
     >>> round(bartlett_test("weight ~ group", dataset("PlantGrowth")).p_value, 4)
     0.2371
     """
-    groups = read_groups("bartlett_test", formula, data, subset)
+    groups = read_groups("bartlett_test", parse_formula(formula), data, subset)
     variances, within, df = groups.variances(), groups.sizes - 1, len(groups.labels) - 1
     correction = 1 + ((1 / within).sum() - 1 / within.sum()) / (3 * df)
     statistic = float(within @ np.log(groups.squares.sum() / within.sum() / variances) / correction)
@@ -67,7 +68,7 @@ def levene_test(
     0.3412
     """
     center = one_of("center", center, ("median", "mean"))
-    groups = read_groups("levene_test", formula, data, subset)
+    groups = read_groups("levene_test", parse_formula(formula), data, subset)
     centres = groups.means if center == "mean" else np.array([np.median(sample) for sample in groups.samples()])
     table = replace(groups, values=np.abs(groups.values - centres[groups.members])).f_test()
     heading = [Heading(f"Levene's Test for Homogeneity of Variance (center = {center})")]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 import numpy as np
 
@@ -28,7 +28,8 @@ from lmpy.means.comparing import BIAS_NOTE
 from lmpy.means.estimated import EstimatedMeans
 from lmpy.means.reference import known_column, reference_values, shown_columns
 from lmpy.means.report import Report
-from lmpy.means.scales import scale_of
+from lmpy.means.rescaling import shown_as
+from lmpy.means.scales import ScaleType, scale_of
 from lmpy.validation import finite_number, one_of, probability
 
 # emmeans' step, as a share of the covariate's range.
@@ -41,7 +42,7 @@ def emmeans(
     *,
     at: Mapping[str, Any] | None = None,
     weights: Weights = "equal",
-    type: Literal["link", "response"] = "link",
+    type: ScaleType = "link",
     level: float = 0.95,
     vcov: Covariance = None,
     offset: float | None = None,
@@ -62,10 +63,9 @@ def emmeans(
     <BLANKLINE>
     Confidence level used: 0.95
     """
-    response = one_of("type", type, ("link", "response")) == "response"
     report = _report(fit, "emmeans", specs, at, weights, level, vcov, offset=offset)
     scale = scale_of(fit._fits[0], report.numbers.estimates)
-    return EstimatedMeans(replace(report, scale=scale, response=response))
+    return EstimatedMeans(shown_as(replace(report, scale=scale), type))
 
 
 def emtrends(

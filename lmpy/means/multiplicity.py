@@ -48,7 +48,10 @@ class Simultaneous:
     def known(self) -> Array:
         """The rows that count in the size of the family."""
         errors = self.numbers.errors[self.rows]
-        return np.asarray(self.rows[errors > 0 if self.tested or self.adjust == "mvt" else errors >= 0])
+        if self.adjust == "mvt":
+            return np.asarray(self.rows[errors > 0])
+        is_zero = (errors == 0) & (self.numbers.values[self.rows] == 0)
+        return np.asarray(self.rows[(errors >= 0) & ~(is_zero & self.tested)])
 
     @property
     def means(self) -> float:

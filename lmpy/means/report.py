@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -37,6 +37,8 @@ class Report:
     pairwise: bool = False
     #: For contrasts, the number of means in a family.
     means_compared: int | None = None
+    #: The grid's columns that name contrasts.
+    contrast_columns: tuple[str, ...] = ()
     #: R gives an rlm's df as NA, and tests it as if they were infinite.
     has_df: bool = True
 
@@ -47,6 +49,14 @@ class Report:
     @property
     def undone(self) -> Scale | None:
         return self.scale if self.response else None
+
+    def shown_grid(self, over: str = " / ") -> Grid:
+        """Differences that are undone are called ratios."""
+        levels = dict(self.grid.levels)
+        for name in self.contrast_columns if self.undone else ():
+            titles = tuple(title.replace(" - ", over) for title in levels[name].levels)
+            levels[name] = replace(levels[name], levels=titles)
+        return replace(self.grid, levels=levels)
 
     @cached_property
     @ieee

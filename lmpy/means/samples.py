@@ -18,7 +18,7 @@ from lmpy.expressions.functions.factors import sorted_factor
 from lmpy.fitting.arguments import new_request
 from lmpy.fitting.predictors import cell_keys
 from lmpy.formula.deparse import column_label, deparse
-from lmpy.formula.terms import Terms, parse_formula
+from lmpy.formula.terms import Formula, Terms
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,9 +67,9 @@ class Groups:
         return f_tests([Source("", count - 1, between)], Source("", len(self.values) - count, self.squares.sum()))
 
 
-def read_groups(purpose: str, formula: str, data: Any, subset: Any, least: int = 2) -> Groups:
+def read_groups(purpose: str, formula: Formula, data: Any, subset: Any, least: int = 2) -> Groups:
     """Several variables on the right are crossed, and numbers count as labels."""
-    request = new_request(purpose, parse_formula(formula), data=data, subset=subset)
+    request = new_request(purpose, formula, data=data, subset=subset)
     if request.scope.partitions is not None:
         raise LmpyError(f"{purpose} needs the data in memory; pass data.compute()")
     terms = request.terms()

@@ -5,18 +5,23 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from lmpy.arrays import Array, ieee
+from lmpy.data.scope import NO_DATA, Scope
+from lmpy.expressions.evaluate import Evaluator
 from lmpy.expressions.learned import Scaling
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.generalised import GlmFit
-from lmpy.fitting.links import IDENTITY
+from lmpy.fitting.links import IDENTITY, Link
+from lmpy.fitting.predictors import columns_behind
 from lmpy.formula.deparse import deparse
 from lmpy.formula.tree import Argument, Call, Chain, Name, Node, Number, Parens, walk
 from lmpy.printing.numbers import as_character, signif
+
+ScaleType = Literal["link", "response"]
 
 
 class Step(NamedTuple):
@@ -40,6 +45,10 @@ def _power_step(exponent: float, low: float = 0) -> Step:
     return Step(partial(_power, exponent, 1), partial(_power, exponent - 1, exponent), low)
 
 
+def _tanh_slope(x: Array) -> Array:
+    return np.asarray(np.cosh(x) ** -2.0)
+
+
 _EXP = Step(np.exp, np.exp)
 _LOG_BASES = {"log": np.e, "log10": 10, "log2": 2}
 _STEPS: dict[str, tuple[Step, ...]] = {
@@ -50,7 +59,9 @@ _STEPS: dict[str, tuple[Step, ...]] = {
     "sqrt": (_power_step(2),),
     "inverse": (_power_step(-1),),
     "1/mu^2": (_power_step(-0.5),),
-    "asin.sqrt": (Step(np.sin, np.cos, 0, np.pi / 2), _power_step(2)),
+    "asin": (Step(np.sin, np.cos, 0, np.pi / 2),),
+    "asinh": (Step(np.sinh, np.cosh, 0),),
+    "atanh": (Step(np.tanh, _tanh_slope),),
 }
 
 
@@ -66,6 +77,8 @@ class Scale:
     heading: str = "response"
     #: The scale of a contrast whose weights add to zero, if that can be undone too.
     of_contrasts: Scale | None = None
+    #: What undoing it leads to, where that is still a transformed response, such as `y - 1`.
+    remainder: str | None = None
 
     @ieee
     def undo(self, values: Array) -> tuple[Array, Array]:
@@ -94,22 +107,25 @@ def scale_of(fit: Fit, means: Array) -> Scale | None:
     ratios = _ratios("log", 2) if (inner.name, link.name) == ("sqrt", "log") else None
     ratios = ratios if inner.steps else link.of_contrasts
     of_contrasts = ratios and replace(ratios, undone_name=f"{inner.name}[{ratios.name}]")
-    return Scale(
-        link.name, f"{inner.name}[{link.name}]", link.name, link.steps + inner.steps, of_contrasts=of_contrasts
-    )
+    name, steps = f"{inner.name}[{link.name}]", link.steps + inner.steps
+    return Scale(link.name, name, link.name, steps, of_contrasts=of_contrasts, remainder=inner.remainder)
+
+
+def link_scale(link: Link) -> Scale:
+    of_contrasts = {"log": _ratios("log"), "logit": _ratios("log odds ratio", heading="odds.ratio")}.get(link.name)
+    return _named(link.name, _STEPS.get(link.name, (Step(link.inverse, link.slope),)), of_contrasts)
 
 
 def _of_link(fit: Fit, means: Array) -> Scale | None:
     link = fit.estimates.link
     if link.name == IDENTITY.name:
         return None
-    steps = _STEPS.get(link.name, (Step(link.inverse, link.slope),))
+    scale = link_scale(link)
     if link.name == "inverse" and (means < 0).any():
-        steps = (_power_step(-1, -np.inf),)
-    of_contrasts = {"log": _ratios("log"), "logit": _ratios("log odds ratio", heading="odds.ratio")}.get(link.name)
+        scale = replace(scale, steps=(_power_step(-1, -np.inf),))
     family = fit.family.family if isinstance(fit, GlmFit) else ""
     heading = {"binomial": "prob", "poisson": "rate"}.get(family.removeprefix("quasi"), "response")
-    return replace(_named(link.name, steps, of_contrasts), heading=heading)
+    return replace(scale, heading=heading)
 
 
 def _of_response(fit: Fit, node: Node) -> Scale | None:
@@ -117,7 +133,10 @@ def _of_response(fit: Fit, node: Node) -> Scale | None:
         case Parens(inner):
             return _of_response(fit, inner)
         case Chain(("*",), (Number(factor), Call() as call)) if (own := _of_call(fit, call)) and own.steps and factor:
-            return _named(f"{as_character(factor)}*{own.name}", (_line(1 / factor), *own.steps))
+            name, contrast_name = (f"{as_character(factor)}*{each}" for each in (own.name, own.contrast_name))
+            return Scale(name, name, contrast_name, (_line(1 / factor), *own.steps), remainder=own.remainder)
+        case Chain(("-",), (Call("log", (_,)) as first, Call("log", (_,)))) if "log" not in fit.spec.constants:
+            return _named(first.function, _STEPS["log"], _ratios("log"))
         case Call():
             return _of_call(fit, node)
     transformed = any(isinstance(each, Call) and _of_call(fit, each) for each in walk(node))
@@ -131,23 +150,42 @@ def _of_call(fit: Fit, call: Call) -> Scale | None:
     if name in fit.spec.constants:
         return _named(name, None)
     match name, first.value, others:
-        case "asin", Call("sqrt"), []:
-            return replace(_named("asin(sqrt(mu))", _STEPS["asin.sqrt"]), contrast_name="asin.sqrt")
+        case "asin" | "asinh", Call("sqrt"), []:
+            label = f"{name}(sqrt(mu))"
+            return Scale(label, label, f"{name}.sqrt", _STEPS[name] + _STEPS["sqrt"])
+        case "atanh", Name(), []:
+            return Scale("atanh(mu)", "atanh(mu)", name, _STEPS[name])
         case "log", _, [Argument(None | "base", Number(base))] if first.name in (None, "x"):
-            return _shifted(name, first.value, base)
+            return _shifted(fit, call, base)
         case "scale", _, _ if isinstance(state := fit.spec.learned.states.get(call), Scaling):
             centre, spread = float(state.centres[0]), float(state.spreads[0])
             label = f"scale({as_character(signif(centre, 3))}, {as_character(signif(spread, 3))})"
             return _named(label, (_line(spread, centre),))
-        case "I" | "log" | "log10" | "log2" | "log1p" | "exp" | "sqrt", _, []:
-            return _shifted("identity" if name == "I" else name, first.value, _LOG_BASES.get(name))
+        case "I" | "log" | "log10" | "log2" | "log1p" | "exp" | "sqrt" | "inverse", _, []:
+            return _shifted(fit, call, _LOG_BASES.get(name))
     return _named(name, None)
 
 
-def _shifted(name: str, argument: Node, base: float | None) -> Scale:
-    """The function of a column, or of a column plus a constant. Any other argument counts as the response itself."""
+def _shifted(fit: Fit, call: Call, base: float | None) -> Scale:
+    """The function of a response, or of a response plus a constant."""
+    name, argument = "identity" if call.function == "I" else call.function, call.arguments[0].value
     steps = _STEPS[name] if base is None else (_line(np.log(base)), _EXP)
-    match argument:
-        case Chain(("+",), (Name(), Number(shift)) | (Number(shift), Name())):
-            return _named(f"{name}(mu + {as_character(round(shift, 3))})", (*steps, _line(1, -shift)))
-    return _named(name, steps, None if base is None else _ratios(name, np.log(base)))
+    response, shift = _without_shift(fit, argument)
+    if steps and any(isinstance(each, Call) and _of_call(fit, each) for each in walk(response)):
+        return _named(deparse(call), None)
+    has_constants = any(isinstance(each, Number) for each in walk(response))
+    remainder = deparse(response) if has_constants else None
+    if shift is None:
+        return replace(_named(name, steps, None if base is None else _ratios(name, np.log(base))), remainder=remainder)
+    label, contrast_name = (f"{name}(mu + {as_character(each)})" for each in (round(shift, 3), shift))
+    return Scale(label, label, contrast_name, (*steps, _line(1, -shift)), remainder=remainder)
+
+
+def _without_shift(fit: Fit, node: Node) -> tuple[Node, float | None]:
+    if isinstance(node, Chain) and node.operators == ("+",):
+        for response, shift in (node.operands, node.operands[::-1]):
+            if not columns_behind(fit.spec, [shift]):
+                value = Evaluator(Scope(NO_DATA, fit.spec.constants), fit.spec.learned).value(shift)
+                if value.data.size == 1:
+                    return response, float(value.numbers.item())
+    return node, None

@@ -13,6 +13,8 @@ from scipy import special
 from lmpy.arrays import Array, ieee
 from lmpy.errors import LmpyError, listing
 from lmpy.formula.deparse import column_label
+from lmpy.formula.terms import Formula, parse_formula
+from lmpy.formula.tree import Argument, Call, Chain, Number, Parens, fault_at
 from lmpy.inference.adjust import METHODS, AdjustMethod, adjusted
 from lmpy.inference.results import HypothesisTest
 from lmpy.labelled import labelled_frame
@@ -47,6 +49,15 @@ def _variance_of_differences(groups: Groups, first: Array, second: Array, pooled
     return variance, 1 / (own + other)
 
 
+def _paired_differences(formula: Formula) -> Formula | None:
+    match formula.response, formula.right:
+        case Call("Pair", (Argument(None, first), Argument(None, second))), Number(1):
+            return Formula(Chain(("-",), (Parens(first), Parens(second))), formula.right)
+        case Call("Pair") as pair, _:
+            raise fault_at(pair.place, "a paired test takes two columns and no groups, as in Pair(after, before) ~ 1")
+    return None
+
+
 @ieee
 def t_test(
     formula: str,
@@ -58,7 +69,7 @@ def t_test(
     mu: float = 0,
     conf_level: float = 0.95,
 ) -> TTest:
-    """R's `t.test`. `formula` is "y ~ group" for two groups of `data`, or "y ~ 1" for one sample or for differences.
+    """R's `t.test`. `formula` is "y ~ group" for two groups of `data`, "y ~ 1" for one sample, or "Pair(x, y) ~ 1".
 
     `subset` chooses rows. Two groups get Welch's test unless `var_equal`. `mu` is the mean or difference under the
     null hypothesis, `alternative` the side that is tested, and `conf_level` the level of the interval.
@@ -69,7 +80,9 @@ def t_test(
     """
     alternative = one_of("alternative", alternative, get_args(Alternative))
     mu, level = finite_number("mu", mu), probability("conf_level", conf_level)
-    groups = read_groups("t_test", formula, data, subset, least=1)
+    written = parse_formula(formula)
+    differences = _paired_differences(written)
+    groups = read_groups("t_test", differences or written, data, subset, least=1)
     means, labels, has_groups = groups.means.tolist(), groups.labels, len(groups.terms.variables) > 1
     if has_groups and (len(labels) != 2 or len(groups.terms.variables) > 2):
         raise LmpyError(
@@ -88,8 +101,9 @@ def t_test(
         subject = f"difference in means between group {labels[0]} and group {labels[1]}"
     else:
         variance, df = groups.variances() / groups.sizes, groups.sizes - 1
-        method, name = "One Sample t-test", column_label(groups.terms.variables[0])
-        estimate, centre, subject = {"mean of x": means[0]}, means[0], "mean"
+        method, subject = ("Paired t-test", "mean difference") if differences else ("One Sample t-test", "mean")
+        name = column_label(written.response or written.right)
+        estimate, centre = {subject if differences else "mean of x": means[0]}, means[0]
     error = np.sqrt(variance)
     if error[0] <= 10 * np.finfo(float).eps * max(map(abs, means)):
         raise LmpyError("data are essentially constant, so there is no variance to test against")
@@ -181,7 +195,7 @@ def pairwise_t_test(
     alternative = one_of("alternative", alternative, get_args(Alternative))
     if paired and pool_sd:
         raise LmpyError("pooling of SD is incompatible with paired tests")
-    groups = read_groups("pairwise_t_test", formula, data, subset)
+    groups = read_groups("pairwise_t_test", parse_formula(formula), data, subset)
     count, sizes, means = len(groups.labels), groups.sizes, groups.means
     if count > current().max_columns:
         raise LmpyError(

@@ -81,11 +81,11 @@ def _draw(axes: Axes, grid: Grid, x: str, trace: Sequence[str], rows: Array, num
     return line
 
 
-def plot_contrasts(grid: Grid, points: Points, title: str, null: float, ax: Target) -> Figure:
+def plot_contrasts(grid: Grid, by: Sequence[str], points: Points, title: str, null: float, ax: Target) -> Figure:
     if grid.size > _MOST_ROWS:
         raise LmpyError(f"there are {grid.size:,} contrasts, and a plot takes at most {_MOST_ROWS}")
-    contrast, *by = grid.levels
-    names = zip(row_labels(grid, [contrast], False), row_labels(grid, by, True), strict=True)
+    compared = [name for name in grid.levels if name not in by]
+    names = zip(row_labels(grid, compared, False), row_labels(grid, by, True), strict=True)
     table = pd.DataFrame(np.column_stack(points[:3]), [f"{family}:  {name}" if by else name for name, family in names])
     figure, (axes,) = panels(1, 6, intervals_height(grid.size), ax=ax)
     draw_intervals(axes, table, null)

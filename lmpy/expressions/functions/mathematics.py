@@ -40,6 +40,7 @@ _ELEMENTWISE: dict[str, Formula] = {
     **{spelled: getattr(np, "arc" + name) for name in _ANGLES for spelled in ("a" + name, "np.arc" + name)},
     "np.log": np.log,
     "np.square": np.square,
+    "inverse": lambda x: 1 / x,
     "gamma": _gamma,
     "lgamma": special.gammaln,
     "factorial": lambda x: _gamma(x + 1),
