@@ -20,6 +20,7 @@ from lmpy.linalg.triangle import column_norms
 from lmpy.printing.parts import BLANK, Heading, Line, Part
 from lmpy.printing.result import Result
 from lmpy.printing.tables import table_digits
+from lmpy.validation import true_or_false
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -93,6 +94,7 @@ class AovSummaries(Result):
 def summarise_variance(responses: Responses, note: Sequence[str], intercept: bool, split: Split | None) -> AovSummaries:
     terms = split_effects(responses.solution, responses.design, np.arange(len(responses.design.names)), split)
     width = max((len(label) for label, _ in terms), default=0)
+    intercept = true_or_false("intercept", intercept)
     terms = [(label, effects) for label, effects in terms if intercept or label != INTERCEPT]
     rows = [*(label for label, _ in terms), "Residuals"]
     df = [*(len(effects) for _, effects in terms), responses.df_residual]

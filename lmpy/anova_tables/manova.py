@@ -24,6 +24,7 @@ from lmpy.linalg.triangle import column_norms, triangulated
 from lmpy.printing.numbers import MaybeNumber, format_numbers
 from lmpy.printing.parts import BLANK, Column, Heading, Line, Part, Table
 from lmpy.printing.tables import Numbers, PValues
+from lmpy.validation import true_or_false
 
 RANK_TOLERANCE = 1e-7
 _ROUNDING_NOISE = 1e-13
@@ -62,7 +63,7 @@ class ManovaSummary(AnovaTable):
 
 @ieee
 def manova_summary(fits: ResponseFits, test: ManovaTest, intercept: bool, tol: float) -> ManovaSummary:
-    responses = fits.responses
+    responses, intercept = fits.responses, true_or_false("intercept", intercept)
     terms = [(label, effects) for label, effects in _sequential(responses) if intercept or label != INTERCEPT]
     if responses.df_residual == 0:
         columns = {"Df": [len(effects) for _, effects in terms]}

@@ -21,7 +21,7 @@ def split_effects(solution: Solution, design: Design, columns: Array, split: Spl
     """The effects of each term in a solution on these `columns`, each followed by those of its named groups."""
     labels = design.terms.labels
     terms = sequential_effects(solution, design.assign[columns], labels)
-    if not split:
+    if split is None:
         return terms
     if not (isinstance(split, Mapping) and all(isinstance(groups, Mapping) for groups in split.values())):
         raise LmpyError("'split' must be a dict of dicts, such as {'dose': {'linear': 1, 'rest': [2, 3]}}")

@@ -23,6 +23,7 @@ from lmpy.formula.tree import Call, Chain, Number, Parens, fault_at
 from lmpy.formula.update import with_terms
 from lmpy.linalg.solve import Solution, regress
 from lmpy.linalg.triangle import column_norms, triangulated
+from lmpy.validation import true_or_false
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +124,7 @@ def projected(fit: Fit, units: Terms, purpose: str) -> Iterator[Layer]:
 
 
 def aov_summary(strata: Sequence[Stratum], note: Sequence[str], intercept: bool, split: Split | None) -> AovSummary:
-    tables = {}
+    tables, intercept = {}, true_or_false("intercept", intercept)
     for stratum in strata:
         if stratum.name != INTERCEPT:
             sources = sources_of(split_effects(stratum.solution, stratum.design, stratum.columns, split))

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from lmpy.arrays import Array
 from lmpy.data.labels import check_text, is_number
@@ -15,6 +14,7 @@ from lmpy.design.coding import INTERCEPT, code_terms
 from lmpy.design.frame import Frame
 from lmpy.design.survey import survey
 from lmpy.errors import LmpyError
+from lmpy.fitting.predictors import cell_keys
 from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import Term, Terms, term_label
 from lmpy.formula.tree import Node
@@ -57,11 +57,8 @@ class _Basis(NamedTuple):
 
 def cells_of(frame: Frame, factors: Iterable[Node]) -> Array:
     """Number the occupied combinations of the factors' levels, from 0."""
-    cells: Array = np.zeros(len(frame), np.int64)
-    for factor in factors:
-        codes = frame[factor].data.astype(np.int64)
-        cells = pd.factorize(cells * (codes.max() + 1) + codes)[0]
-    return cells
+    codes = [frame[factor].data for factor in factors]
+    return cell_keys(codes)[0] if codes else np.zeros(len(frame), np.int64)
 
 
 def column_count(terms: Terms, frame: Frame) -> int:

@@ -51,7 +51,7 @@ def _matched(estimates: Estimates, vcov: Any) -> Array:
         vcov = vcov.loc[kept, kept]
     try:
         matrix = np.asarray(vcov, float)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise LmpyError("'vcov' must be a covariance matrix, such as vcov_hc(fit)") from None
     if matrix.shape == (len(names),) * 2:
         return matrix[np.ix_(estimates.solution.kept, estimates.solution.kept)]
@@ -100,7 +100,7 @@ def positions_of(wanted: str | Sequence[str], names: Sequence[str], what: str) -
     """Where the named coefficients or terms stand."""
     wanted = list(wanted) if pd.api.types.is_list_like(wanted) else [wanted]  # type: ignore[list-item]
     for name in wanted:
-        if name not in names:
+        if not isinstance(name, str) or name not in names:
             hint = suggestion(name, names) if isinstance(name, str) else ". Give names, not numbers"
             raise LmpyError(f"the fit has no {what} {name!r}{hint or f'; it has {listing(names, 10)}'}")
     return [names.index(name) for name in wanted]

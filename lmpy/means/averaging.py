@@ -21,10 +21,9 @@ from lmpy.fitting.predictors import OFFSET_ARGUMENT, columns_behind
 from lmpy.formula.deparse import column_label
 from lmpy.formula.tree import Node
 from lmpy.inference.grid import Grid
-from lmpy.means.cells import Layout, Weights
+from lmpy.means.cells import MOST_ROWS, Layout, Weights
 
 MOST_NUMBERS = 50_000_000
-_MOST_ROWS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -54,10 +53,10 @@ def crossed(layout: Layout, names: Sequence[str], width: int = 1) -> Grid:
 
 
 def _require_room(rows: int, width: int, names: Collection[str]) -> None:
-    if rows > _MOST_ROWS or rows * width > MOST_NUMBERS:
+    if rows > MOST_ROWS or rows * width > MOST_NUMBERS:
         raise LmpyError(
             f"the reference grid of {listing(names)} would have {rows:,} rows, which is too many to hold "
-            f"(the limits are {_MOST_ROWS:,} rows and {MOST_NUMBERS:,} numbers); show fewer, or choose levels with `at`"
+            f"(the limits are {MOST_ROWS:,} rows and {MOST_NUMBERS:,} numbers); show fewer, or choose levels with `at`"
         )
 
 

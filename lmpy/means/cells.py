@@ -18,6 +18,8 @@ from lmpy.inference.grid import Grid
 
 Weights = Literal["equal", "proportional", "cells"]
 
+MOST_ROWS = 1_000_000
+
 
 @dataclass(frozen=True, eq=False)
 class Layout:

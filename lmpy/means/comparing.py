@@ -5,17 +5,18 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from lmpy.arrays import Array
+from lmpy.arrays import Array, ieee
 from lmpy.data.values import Value
 from lmpy.errors import LmpyError, listing
 from lmpy.inference.grid import Grid
 from lmpy.means.averaging import MOST_NUMBERS
-from lmpy.means.contrasts import Method, Reference, contrast_family, family_name, mean_labels
+from lmpy.means.contrasts import Method, Reference, contrast_count, contrast_family, family_name, mean_labels
 from lmpy.means.letters import letter_groups, spelled
-from lmpy.means.multiplicity import Adjustment, adjustment
+from lmpy.means.multiplicity import Adjustment, adjustment, require_tractable
 from lmpy.means.reference import known_column
 from lmpy.means.report import Report
 from lmpy.printing.numbers import as_character
@@ -39,6 +40,7 @@ def compared_columns(report: Report) -> list[str]:
     return [name for name in report.grid.levels if name not in report.by]
 
 
+@ieee
 def contrasted(
     report: Report,
     method: Method,
@@ -50,7 +52,10 @@ def contrasted(
     """`column` heads the names of the contrasts, and already says what was compared."""
     names, groups = compared_columns(report), report.grid.groups(report.by)
     pairwise = family_name(method) in ("pairwise", "revpairwise")
-    count = sum(len(rows) * (len(rows) - 1) // 2 if pairwise else len(rows) for rows in groups)
+    counts = [contrast_count(method, len(rows)) for rows in groups]
+    count, adjust = sum(counts), None if adjust is None else adjustment(adjust, pairwise)
+    if pairwise and adjust:
+        require_tractable(adjust, max(counts))
     if count * max(report.numbers.width, *map(len, groups)) > MOST_NUMBERS:
         raise LmpyError(
             f"{count:,} contrasts are too many to hold; compare within families, or choose levels with `at`"
@@ -75,7 +80,7 @@ def contrasted(
         intervals=False,
         tests=True,
         null=0,
-        adjust=adjustment(usual if adjust is None else adjust, pairwise),
+        adjust=adjust or usual,
         pairwise=pairwise,
         means_compared=max(map(len, groups)),
     )
@@ -86,14 +91,15 @@ def interaction_contrasted(
 ) -> Report:
     """Contrasts of one column's levels, of the next column's contrasts, and so on."""
     names, by = compared_columns(report), report.by
-    given = list(methods) if isinstance(methods, list | tuple) else [methods] * len(names)
+    given: list[Any] = list(methods) if isinstance(methods, list | tuple) else [methods] * len(names)
     if len(given) != len(names) or not names:
         raise LmpyError(
             f"'interaction' needs one family of contrasts, or one for each column compared: {listing(names) or 'none'}"
         )
     if report.grid.size < math.prod(len(report.grid.levels[name]) for name in names) * len(report.grid.groups(by)):
         raise LmpyError("'interaction' needs crossed factors, and some of these are nested")
-    families, columns = [family_name(method) or "custom" for method in given], []
+    families = [family_name(method) or "custom" for method in given]
+    columns: list[str] = []
     has_control = [family.startswith("trt.vs.ctrl") for family in families]
     for name, method, family, takes_ref in reversed(list(zip(names, given, families, has_control, strict=True))):
         others = tuple(other for other in report.grid.levels if other != name)

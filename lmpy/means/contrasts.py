@@ -52,6 +52,14 @@ def family_name(method: Method) -> FamilyName | None:
     return None if isinstance(method, Mapping) else one_of("method", method, get_args(FamilyName))
 
 
+def contrast_count(method: Method, means: int) -> int:
+    """About how many contrasts there will be, before any is made."""
+    if isinstance(method, Mapping):
+        return len(method)
+    pairs = means * (means - 1) // 2
+    return {"pairwise": pairs, "revpairwise": pairs, "poly": len(_DEGREES)}.get(str(family_name(method)), means)
+
+
 def contrast_family(method: Method, labels: list[str], ref: Reference, reverse: bool, prefix: str) -> Family:
     name, count = family_name(method), len(labels)
     if ref is not None and not (name or "").startswith("trt.vs.ctrl"):
@@ -130,7 +138,7 @@ def _own(given: Mapping[str, ArrayLike], count: int) -> Family:
     for name, weights in given.items():
         try:
             rows.append(np.asarray(weights, float))
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError):
             raise LmpyError(f"the weights of contrast {name!r} must be numbers") from None
         if rows[-1].shape != (count,) or not np.isfinite(rows[-1]).all():
             raise LmpyError(

@@ -20,7 +20,7 @@ from lmpy.means.rescaling import Transform, regridded, shown_as
 from lmpy.means.scales import ScaleType
 from lmpy.printing.parts import Line, Part
 from lmpy.printing.result import Result
-from lmpy.validation import finite_number, probability
+from lmpy.validation import finite_number, probability, true_or_false
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -79,6 +79,7 @@ class EstimatedMeans(Result):
         [0.3227, 0.1535]
         """
         report = regrouped(replace(shown_as(self._report, type), adjust="none"), by)
+        reverse = true_or_false("reverse", reverse)
         if interaction is None:
             contrasts = contrasted(report, "eff" if method is None else method, ref, reverse, adjust)
         elif method is None:
@@ -134,9 +135,10 @@ class EstimatedMeans(Result):
         >>> list(emmeans(lm("weight ~ group", dataset("PlantGrowth")), "~ group").summary().to_frame())[4:]
         ['lower.CL', 'upper.CL', 't.ratio', 'p.value']
         """
-        if np.shape(infer) not in ((), (2,)) or np.asarray(infer).dtype != bool:
+        pair = infer if isinstance(infer, list | tuple) else (infer, infer)
+        if len(pair) != 2:
             raise LmpyError(f"'infer' must be True, False, or a pair of them for intervals and tests, not {infer!r}")
-        intervals, tests = np.broadcast_to(infer, 2).tolist()
+        intervals, tests = (true_or_false("infer", each) for each in pair)
         report = shown_as(self._report, type)
         report = regrouped(report if adjust is None else replace(report, adjust="none"), by)
         report = replace(
@@ -190,7 +192,9 @@ class EstimatedMeans(Result):
         >>> emmeans(lm("weight ~ group", dataset("PlantGrowth")), "~ group").cld()[".group"].tolist()
         ['a', 'ab', 'b']
         """
-        report, letters, notes = lettered(self._report, probability("alpha", alpha), adjust, sort)
+        report, letters, notes = lettered(
+            self._report, probability("alpha", alpha), adjust, true_or_false("sort", sort)
+        )
         return EstimatedMeans(report, self._term, True, letters, notes)
 
     def plot(self, *, ax: Target = None) -> Figure:
@@ -212,7 +216,11 @@ class EstimatedMeans(Result):
         return plot_contrasts(report.shown_grid(), report.by, points, title, null, ax)
 
     def to_frame(self) -> pd.DataFrame:
-        """emmeans' columns at full precision, with NaN for what cannot be estimated."""
+        """emmeans' columns at full precision, with NaN for what cannot be estimated.
+
+        >>> list(emmeans(lm("weight ~ group", dataset("PlantGrowth")), "~ group").to_frame())
+        ['group', 'emmean', 'SE', 'df', 'lower.CL', 'upper.CL']
+        """
         report = self._report
         columns = [*report.shown_grid().newdata().items(), *report.columns.items()]
         if self._letters:
@@ -235,7 +243,7 @@ class EstimatedMeans(Result):
         """
         report, names = self._report, dict(_BROOM_NAMES)
         intervals, tests = (report.intervals, report.tests) if self._summarised else (False, True)
-        shown = self.summary((intervals or bool(conf_int), tests), level=conf_level)
+        shown = self.summary((intervals or true_or_false("conf_int", conf_int), tests), level=conf_level)
         frame = replace(shown, _letters=self._letters).to_frame()
         if report.adjustment_note(False):
             names["p.value"] = "adj.p.value"

@@ -13,7 +13,7 @@ from lmpy.formula.terms import parse_formula
 from lmpy.inference.results import HypothesisTest, TestTable
 from lmpy.means.samples import read_groups
 from lmpy.printing.parts import Heading
-from lmpy.validation import one_of
+from lmpy.validation import one_of, true_or_false
 
 
 @ieee
@@ -27,7 +27,7 @@ def oneway_test(formula: str, data: Any = None, *, subset: Any = None, var_equal
     """
     groups = read_groups("oneway_test", parse_formula(formula), data, subset)
     count, weights = len(groups.labels), groups.sizes / groups.variances()
-    if var_equal:
+    if true_or_false("var_equal", var_equal):
         table = groups.f_test()
         f, df = table["F value"][0], table["Df"][1]
     else:

@@ -69,6 +69,8 @@ class LargestT:
         """Narrow down from between the limits for one statistic and Bonferroni's."""
         alpha = 1 - level
         low, high = t_reach(alpha, df) * 0.999, t_reach(alpha / max(1, self.size), df) * 1.001
+        if not low > 0:  # The level is too small to tell from zero.
+            return 0
         for _ in range(5):
             t = low * (high / low) ** (np.arange(17) / 16)
             tails = self._tail(t, df)

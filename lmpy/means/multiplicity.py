@@ -34,6 +34,14 @@ def adjustment(adjust: Adjustment, pairwise: bool) -> Adjustment:
     return "mvt" if chosen in ("dunnett", "dunnettx") else chosen
 
 
+def require_tractable(adjust: Adjustment, family_size: int) -> None:
+    if adjust == "mvt" and family_size > _MOST_CORRELATED:
+        raise LmpyError(
+            f"the exact adjustment takes at most {_MOST_CORRELATED} estimates in a family, and there are "
+            f"{family_size:,}; pass adjust='sidak' or 'holm'"
+        )
+
+
 @dataclass(frozen=True, eq=False)
 class Simultaneous:
     """One family's estimable rows, under one adjustment."""
@@ -66,11 +74,6 @@ class Simultaneous:
     def _largest(self) -> LargestT:
         if self.adjust == "tukey":
             return studentized_range(self.means)
-        if len(self.known) > _MOST_CORRELATED:
-            raise LmpyError(
-                f"the exact adjustment takes at most {_MOST_CORRELATED} estimates in a family, and there are "
-                f"{len(self.known):,}; pass adjust='sidak' or 'holm'"
-            )
         return largest_of(self.numbers.correlation(self.known))
 
     @ieee

@@ -15,6 +15,7 @@ from lmpy.fitting.fit import Fit
 from lmpy.fitting.predictors import MOST_CELLS, Predictor, Predictors, describe_predictors, level_numbers
 from lmpy.formula.parser import parse
 from lmpy.formula.tree import Chain, Node, Number, Unary, fault_at, names_in
+from lmpy.means.cells import MOST_ROWS
 
 
 def known_column(name: object, columns: Collection[str], owner: str = "the reference grid") -> str:
@@ -80,7 +81,10 @@ def _at(name: str, predictor: Predictor, given: Any) -> Predictor:
     if own.width > 1:
         raise LmpyError(f"'at' cannot set '{name}', which is a matrix")
     value = value.flat
-    if not len(value) or not (np.isfinite(value.data) & ~value.missing).all() or len(set(value.data)) < len(value):
+    if len(value) > MOST_ROWS:
+        raise LmpyError(f"'at' gives '{name}' {len(value):,} values, and the limit is {MOST_ROWS:,}")
+    is_usable = value.data.dtype != object and (np.isfinite(value.data) & ~value.missing).all()
+    if not is_usable or not 0 < len(np.unique(value.data)) == len(value):
         raise LmpyError(f"'at' needs one or more distinct values for '{name}', none of them NA or infinite")
     if predictor.role == "factor" and (own.is_coded or value.is_coded):
         return replace(predictor, values=_some_levels(name, own, value))

@@ -12,7 +12,7 @@ from lmpy.arrays import Array, ieee
 from lmpy.inference.grid import Grid
 from lmpy.means.combinations import Combinations
 from lmpy.means.largest_t import error_in_r
-from lmpy.means.multiplicity import Adjustment, Simultaneous, adjustment_note
+from lmpy.means.multiplicity import Adjustment, Simultaneous, adjustment_note, require_tractable
 from lmpy.means.scales import Scale
 from lmpy.printing.numbers import as_character
 
@@ -41,6 +41,10 @@ class Report:
     contrast_columns: tuple[str, ...] = ()
     #: R gives an rlm's df as NA, and tests it as if they were infinite.
     has_df: bool = True
+
+    def __post_init__(self) -> None:
+        if self.adjust == "mvt":
+            require_tractable(self.adjust, max(map(len, self.grid.groups(self.by))))
 
     @cached_property
     def families(self) -> list[Simultaneous]:

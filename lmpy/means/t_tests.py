@@ -24,7 +24,7 @@ from lmpy.printing.parts import BLANK, Column, Heading, Line, Part, Table, Vecto
 from lmpy.printing.result import Result
 from lmpy.printing.tables import split_columns
 from lmpy.settings import current
-from lmpy.validation import finite_number, one_of, probability
+from lmpy.validation import finite_number, one_of, probability, true_or_false
 
 Alternative = Literal["two.sided", "less", "greater"]
 
@@ -80,7 +80,7 @@ def t_test(
     """
     alternative = one_of("alternative", alternative, get_args(Alternative))
     mu, level = finite_number("mu", mu), probability("conf_level", conf_level)
-    written = parse_formula(formula)
+    var_equal, written = true_or_false("var_equal", var_equal), parse_formula(formula)
     differences = _paired_differences(written)
     groups = read_groups("t_test", differences or written, data, subset, least=1)
     means, labels, has_groups = groups.means.tolist(), groups.labels, len(groups.terms.variables) > 1
@@ -193,6 +193,8 @@ def pairwise_t_test(
     """
     method = one_of("p_adjust_method", p_adjust_method, METHODS)
     alternative = one_of("alternative", alternative, get_args(Alternative))
+    paired = true_or_false("paired", paired)
+    pool_sd = not paired if pool_sd is None else true_or_false("pool_sd", pool_sd)
     if paired and pool_sd:
         raise LmpyError("pooling of SD is incompatible with paired tests")
     groups = read_groups("pairwise_t_test", parse_formula(formula), data, subset)
@@ -205,12 +207,14 @@ def pairwise_t_test(
     if paired:
         if sizes.min() < sizes.max() or groups.dropped_rows:
             raise LmpyError("paired tests need groups of one size without NA; drop the incomplete pairs first")
+        if sizes[0] < 2:
+            raise LmpyError("not enough observations: paired tests need at least 2 pairs")
         samples = np.array(groups.samples())
         variance = np.concatenate([np.var(samples[i + 1 :] - samples[i], axis=1, ddof=1) for i in range(count - 1)])
         kind, df, variance = "paired t tests", sizes[first] - 1, variance / sizes[first]
     else:
-        kind = "t tests with non-pooled SD" if pool_sd is False else "t tests with pooled SD"
-        variance, df = _variance_of_differences(groups, first, second, pool_sd is not False)
+        kind = "t tests with pooled SD" if pool_sd else "t tests with non-pooled SD"
+        variance, df = _variance_of_differences(groups, first, second, pool_sd)
     t = (means[second] - means[first]) / np.sqrt(variance)
     p = adjusted(_p_values(t, df, alternative), method)
     return PairwiseTests(kind, groups.name("and"), method, groups.labels, t, df, p)
@@ -257,7 +261,11 @@ class PairwiseTests(Result):
         return labelled_frame(self._square(values), self._labels[1:], self._labels[:-1])
 
     def to_frame(self) -> pd.DataFrame:
-        """The adjusted p-values."""
+        """The adjusted p-values.
+
+        >>> list(pairwise_t_test("weight ~ group", dataset("PlantGrowth")).to_frame())
+        ['ctrl', 'trt1']
+        """
         return self.p_value
 
     def tidy(self) -> pd.DataFrame:

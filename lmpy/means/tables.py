@@ -23,7 +23,7 @@ from lmpy.printing.parts import BLANK, Column, Heading, Line, Part, Table, Vecto
 from lmpy.printing.result import Result
 from lmpy.printing.tables import split_columns
 from lmpy.settings import current
-from lmpy.validation import one_of
+from lmpy.validation import one_of, true_or_false
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +96,7 @@ def model_tables(
     >>> tables.tables["group"].round(3).tolist()
     [5.032, 4.661, 5.526]
     """
-    means = one_of("type", type, ("effects", "means")) == "means"
+    means, se = one_of("type", type, ("effects", "means")) == "means", true_or_false("se", se)
     strata = getattr(fit, "_strata", None)
     model = unwrap(fit, "model_tables") if strata is None else fit._fits[0]
     variances = dict.fromkeys(model.terms.labels, float(model.sigma) ** 2)
@@ -150,7 +150,11 @@ class ModelTables(Result):
         return {label: cells.series(cells.counts.copy()) for label, cells in self._cells.items()}
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each term and cell."""
+        """A row for each term and cell.
+
+        >>> list(model_tables(aov("weight ~ group", dataset("PlantGrowth")), "means").to_frame())
+        ['mean', 'rep']
+        """
         frames = {
             label: pd.DataFrame(
                 {"mean" if self._means else "effect": cells.values.ravel(), "rep": cells.counts.ravel()},

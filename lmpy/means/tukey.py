@@ -21,7 +21,7 @@ from lmpy.printing.numbers import format_number, format_numbers, format_rounded,
 from lmpy.printing.parts import BLANK, Code, Column, Heading, Line, Part, Table
 from lmpy.printing.result import Result
 from lmpy.settings import current
-from lmpy.validation import probability
+from lmpy.validation import probability, true_or_false
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -46,6 +46,7 @@ def tukey_hsd(
     [0.3909, 0.198, 0.012]
     """
     model, level = unwrap(fit, "tukey_hsd"), probability("conf_level", conf_level)
+    ordered = true_or_false("ordered", ordered)
     if model.df_residual < 2:
         raise LmpyError("Tukey's intervals need at least 2 residual degrees of freedom")
     terms = factor_terms(model, which)
@@ -106,7 +107,11 @@ class TukeyDifferences(Result):
         return self._tables[term].frame()
 
     def to_frame(self) -> pd.DataFrame:
-        """All the differences, with the term as the index's first level."""
+        """All the differences, with the term as the index's first level.
+
+        >>> list(tukey_hsd(aov("weight ~ group", dataset("PlantGrowth"))).to_frame())
+        ['diff', 'lwr', 'upr', 'p adj']
+        """
         return pd.concat(self._frames())
 
     def _frames(self) -> dict[str, pd.DataFrame]:

@@ -67,6 +67,30 @@ def test_a_contrast_that_the_model_makes_zero_has_no_test(mtcars):
     assert (table["estimate"] == 0).all() and table["p.value"].isna().all()
 
 
+def test_rounding_makes_no_interaction_in_an_additive_model():
+    fit = lm("I(breaks / 7 + 2^20 - 4) ~ wool + tension", dataset("warpbreaks").iloc[3:])
+    table = emmeans(fit, "~ tension | wool").pairs().pairs(by="contrast").to_frame()
+    assert (table["estimate"] == 0).all() and table["p.value"].isna().all()
+
+
+@pytest.mark.parametrize("response", ["log(mpg + k)", "log(k + mpg)"])
+def test_a_shift_is_undone_however_it_is_written(mtcars, response):
+    means = emmeans(lm(f"{response} ~ factor(am)", mtcars, env={"k": 2}), "am", type="response")
+    np.testing.assert_allclose(means["response"], np.exp(np.log(mtcars.mpg + 2).groupby(mtcars.am).mean()) - 2)
+
+
+def test_a_response_that_is_only_partly_undone_says_so(mtcars):
+    with pytest.warns(LmpyWarning, match="the response scale is that of mpg - 1"):
+        emmeans(lm("log(mpg - 1) ~ factor(am)", mtcars), "am").confint(type="response")
+    assert "no transformation done" in str(emmeans(lm("log(log(mpg)) ~ factor(am)", mtcars), "am", type="response"))
+
+
+def test_a_mean_without_a_logarithm_is_not_estimable(mtcars):
+    with pytest.warns(LmpyWarning, match="flagged as non-estimable"):
+        logs = emmeans(lm("y ~ factor(cyl)", mtcars.assign(y=mtcars.mpg - 17)), "cyl").regrid("log")
+    assert logs.pairs()["estimate"].isna().tolist() == [False, True, True]
+
+
 def test_a_logarithms_base_is_undone(mtcars):
     means = emmeans(lm("log(mpg, 3) ~ factor(am)", mtcars), "am", type="response")
     np.testing.assert_allclose(means["response"], np.exp(np.log(mtcars.mpg).groupby(mtcars.am).mean()))
@@ -96,6 +120,18 @@ def test_unbalanced_strata_are_refused():
         (lambda fit: emmeans(fit, "cyl").contrast("trt.vs.ctrl", ref=0), "position from 1"),
         (lambda fit: emmeans(fit, "cyl").contrast({"a": [1, -1]}), "needs 3"),
         (lambda fit: emmeans(fit, "~ 1").pairs(), "nothing to compare"),
+        (lambda fit: emmeans(fit, "cyl").pairs(reverse="no"), "True or False"),
+        (lambda fit: emmeans(fit, "cyl", level=10**400), "between 0 and 1"),
+        (lambda fit: emmeans(fit, "cyl", at={"wt": 10**400}), "one or more"),
+        (lambda fit: emmeans(fit, "cyl", at={"wt": np.arange(1e6 + 1)}), "the limit is 1,000,000"),
+        (lambda fit: emmeans(fit, "wt", at={"wt": np.arange(1, 27)}).pairs("mvt"), "at most 300"),
+        (lambda fit: emmeans(fit, "wt", at={"wt": np.arange(1, 303)}).contrast("consec"), "at most 300"),
+        (lambda fit: emmeans(fit, "wt", at={"wt": np.arange(1, 501)}).cld(), "too many to hold"),
+        (lambda fit: emmeans(fit, "cyl").contrast("eff", interaction="eff"), "not both"),
+        (lambda fit: emmeans(fit, "cyl").contrast(interaction=["eff", "eff"]), "one for each column"),
+        (lambda fit: emmeans(fit.update("abs(.) ~ ."), "cyl").regrid(), "Unknown transformation"),
+        (lambda _: t_test("Pair(mpg, hp) ~ am", dataset("mtcars")), "two columns and no groups"),
+        (lambda _: lmpy.pairwise_t_test("y ~ g", {"y": [1, 2], "g": ["a", "b"]}, paired=True), "2 pairs"),
         (lambda fit: emtrends(fit, "wt", "cyl"), "no slope"),
         (lambda fit: emmeans(fit.update("cbind(mpg, hp) ~ ."), "cyl"), "several responses"),
         (lambda _: t_test("mpg ~ cyl", dataset("mtcars")), "exactly 2 levels"),
