@@ -6,11 +6,13 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from lmpy.fitting.noise import NOISE
 from lmpy.fitting.robust import RlmFit
 from lmpy.inference.coefficients import coefficient_tests
 from lmpy.inference.display import coefficient_cells
 from lmpy.inference.fit_summary import FitSummary, deleted_lines
-from lmpy.printing.numbers import count, format_numbers, format_rounded, format_significant
+from lmpy.linalg.solve import norm
+from lmpy.printing.numbers import count, format_numbers, format_rounded, format_significant, with_leeway
 from lmpy.printing.parts import BLANK, Code, Column, Heading, Line, Part, Table, Vector
 from lmpy.printing.tables import split_columns, table_digits
 
@@ -61,7 +63,9 @@ class RlmSummary(FitSummary):
         *tests, _ = coefficient_tests(fit.estimates).values()
         cells = format_rounded([value for column in tests for value in column.tolist()], digits)
         columns = zip(_COLUMNS, split_columns(cells, 3), strict=True)
-        quantiles = Vector(["Min", "1Q", "Median", "3Q", "Max"], format_numbers(fit.spread.values, digits))
+        # MASS does not round away the noise of a row that is fitted exactly.
+        spread = with_leeway(format_numbers(fit.spread.values, digits), NOISE * norm(fit.triangle[:, -1]))
+        quantiles = Vector(["Min", "1Q", "Median", "3Q", "Max"], spread)
         return [
             *(BLANK, Code(fit.request.call_lines(), "Call: ")),
             Heading("Residuals:"),

@@ -1,5 +1,7 @@
 """What is done with a glm or an rlm after the fit, and where its answer is not R's."""
 
+import re
+
 import dask
 import dask.dataframe as dd
 import numpy as np
@@ -13,6 +15,18 @@ from lmpy.testing import assert_matches_r, run_in_r
 from tests.cases import RECORDED
 
 WARPBREAKS = dataset("warpbreaks")
+NOISY_MEDIAN = """
+Call: rlm(formula = y ~ 1, data = d)
+Residuals:
+      Min        1Q    Median        3Q       Max
+-3.00e-01 -1.50e-01  1.11e-16  1.50e-01  3.00e-01
+
+Coefficients:
+            Value  Std. Error t value
+(Intercept) 0.4000 0.0816     4.8990
+
+Residual standard error: 0.2965 on 6 degrees of freedom
+"""
 
 
 def in_parts(frame, reads):
@@ -155,3 +169,10 @@ def test_an_rlm_leaves_out_rows_of_weight_zero(mtcars):
     """R counts them as exact fits, which shrinks the scale."""
     weighted, chosen = (rlm("mpg ~ wt", mtcars, weights="carb - 1", subset=each) for each in (None, "carb > 1"))
     np.testing.assert_allclose(weighted.summary().coefficients, chosen.summary().coefficients)
+
+
+def test_an_rlm_s_median_residual_may_be_r_s_rounding_noise():
+    fit = rlm("y ~ 1", {"y": [0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7]}, data_name="d")
+    assert_matches_r(fit.summary(), NOISY_MEDIAN)
+    with pytest.raises(AssertionError, match="Median"):
+        assert_matches_r(fit.summary(), re.sub(r"e-1\d", "e-09", NOISY_MEDIAN))
