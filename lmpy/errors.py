@@ -27,7 +27,7 @@ class FormulaError(LmpyError):
     ...     lm("mpg ~ wtt", dataset("mtcars"))
     ... except FormulaError as error:
     ...     print(error)
-    object 'wtt' not found. Did you mean 'wt'?
+    object 'wtt' not found. Did you mean 'wt'? Pass values that are not in the data with env={...}
         mpg ~ wtt
               ^^^
     """

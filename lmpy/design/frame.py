@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -15,15 +15,12 @@ from lmpy.data.scope import Scope, row_names
 from lmpy.data.values import Value
 from lmpy.errors import LmpyError
 from lmpy.expressions.evaluate import Evaluator, column_names
-from lmpy.expressions.functions.indexing import positions
+from lmpy.expressions.functions.indexing import passed_on, positions
 from lmpy.expressions.learned import Learned
 from lmpy.formula.deparse import column_label, deparse
-from lmpy.formula.tree import Call, Name, Node, Parens, Unary, children, fault_at
+from lmpy.formula.tree import Call, Name, Node, fault_at
 
 NA_ACTIONS = ("omit", "exclude", "fail")
-_KEEPING_NUMBERS = (
-    "c", "[", "[[", "$", "I", "sort", "rev", "unique", "head", "tail", "rep", "as.integer", "as.numeric", "as.vector",
-)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -179,7 +176,7 @@ def _chosen_rows(evaluator: Evaluator, subset: Node | None, labels: pd.Index) ->
 def _check_positions(evaluator: Evaluator, subset: Node, value: Value, size: int) -> None:
     """Refuse numbers that R would read as row numbers from 1, and that were probably meant otherwise."""
     code, scope = deparse(subset), evaluator.scope
-    from_python = [name for name in _passed_on(subset) if name in scope.env or scope.column_name(name) is not None]
+    from_python = [name for name in passed_on(subset) if name in scope.env or scope.column_name(name) is not None]
     if value.kind == "factor":
         raise fault_at(subset.place, f"`subset` is a factor, whose codes R reads as row numbers; write {code} == '...'")
     if len(value) == size > 1 and np.isin(value.numbers[~value.missing], (0, 1)).all():
@@ -193,17 +190,6 @@ def _check_positions(evaluator: Evaluator, subset: Node, value: Value, size: int
             f"rows in Python, as with data.loc[{name}], data.iloc[{name}] or data.drop({name}), or pass a mask. "
             f"For positions from 0, ({name} + 1) gives R's",
         )
-
-
-def _passed_on(node: Node) -> Iterator[str]:
-    """The names whose numbers reach the result as they are, or with a minus."""
-    if isinstance(node, Name):
-        yield node.name
-    elif isinstance(node, Parens | Unary):
-        yield from _passed_on(children(node)[0])
-    elif isinstance(node, Call) and node.function in _KEEPING_NUMBERS:
-        for argument in node.arguments if node.function == "c" else node.arguments[:1]:
-            yield from _passed_on(argument.value)
 
 
 def _missing_rows(value: Value, chosen: Array | None) -> Array | None:

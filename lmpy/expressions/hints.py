@@ -16,6 +16,14 @@ _ELSEWHERE = {
     "Error": "only aov() takes Error() strata",
     "lag": "R has two. Write dplyr::lag, which moves values down the rows; stats::lag leaves them where they are",
     "lead": "write dplyr::lead",
+    **dict.fromkeys(("s", "te", "ti"), "penalised splines are in pyGAM. For a spline with fixed df write ns(x, 4)"),
+    **{
+        name: f'write as.integer(format(x, "%{code}"))'
+        for name, code in {"year": "Y", "month": "m", "day": "d", "mday": "d", "yday": "j", "hour": "H"}.items()
+    },
+    "wday": "write weekdays(x)",
+    "as.POSIXlt": 'for a part of a date or time write as.integer(format(x, "%m")), or another code',
+    "strptime": "write as.POSIXct(x, format = ...)",
 }
 
 
@@ -31,15 +39,15 @@ def unknown_object(name: str, scope: Scope) -> LmpyError:
         hint = f'{near or "."} To use your variable of that name, pass env={{"{name}": {name}}}'
     else:
         near = suggestion(name, [*scope.labels, *map(str, scope.env)])
-        hint = f"{near or '.'} It is no column of the data; give other values to the fit with env={{...}}"
+        hint = f"{near or '.'} Pass values that are not in the data with env={{...}}"
     return LmpyError(f"object '{name}' not found{hint}")
 
 
 def unknown_function(name: str, scope: Scope) -> LmpyError:
-    if reason := _ELSEWHERE.get(name.removeprefix("stats::")):
-        return LmpyError(f'could not find function "{name}": {reason}')
     if _caller_has(name, callable):
         hint = f'. To use your function of that name, pass env={{"{name}": {name}}}'
+    elif reason := _ELSEWHERE.get(name.rpartition("::")[2]):
+        hint = f": {reason}"
     else:
         known = [*FUNCTIONS, *(str(key) for key, value in scope.env.items() if callable(value))]
         near = suggestion(name, [each for each in known if _is_slip(name, each)])

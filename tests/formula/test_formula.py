@@ -29,6 +29,13 @@ from tests.fuzzing import random_formula_text
         ("mpg ~ poly(wt, 2, raw=True)", "R writes TRUE", "True"),
         ("mpg ~ wt − hp", "plain minus", "−"),
         ("mpg ~ wt + (1 | cyl)", "mixed-model", "(1 | cyl)"),
+        ("mpg ~ wt | cyl", "pyfixest for absorbed fixed effects", "wt | cyl"),
+        ("mpg ~ ns(wt, 2.5)", "whole number", "ns(wt, 2.5)"),
+        ("mpg ~ s(wt)", "write ns(x, 4)", "s(wt)"),
+        ("mpg ~ lubridate::month(wt)", 'format(x, "%m")', "lubridate::month(wt)"),
+        ("mpg ~ lag(wt)", "dplyr::lag", "lag(wt)"),
+        ("mpg ~ as.character(as.Date(hp), '%m')", "write format(", "as.character(as.Date(hp), '%m')"),
+        ("mpg ~ strftime(as.POSIXct(hp, 'CET'))", "give tz=", "strftime(as.POSIXct(hp, 'CET'))"),
         ("mpg ~ 'wt'", "backticks", "'wt'"),
         ("mpg ~ wt ~ hp", "response ~ terms", "mpg ~ wt ~ hp"),
         ("mpg ~ I(factor(cyl) + 1)", "not meaningful", "(factor(cyl) + 1)"),
@@ -42,6 +49,23 @@ def test_a_fault_is_named_and_marked(mtcars, formula, words, marked):
     message, code, carets = str(error.value).split("\n")
     assert words in message
     assert code[carets.index("^") : len(carets)] == marked
+
+
+@pytest.mark.parametrize("term", ["sample(wt)", "logit(wt)", "poly(wt, degree)"])
+def test_an_unknown_name_gets_the_env_hint_and_no_other_function(mtcars, term):
+    with pytest.raises(FormulaError, match=r"env=\{\.\.\.\}") as error:
+        lm(f"mpg ~ {term}", mtcars)
+    assert "Did you mean" not in str(error.value)
+
+
+def test_the_env_hint_stands_beside_a_suggestion_and_names_the_callers_own(mtcars):
+    with pytest.raises(FormulaError, match=r"Did you mean 'wt'\? .*env=\{"):
+        lm("mpg ~ wtt", mtcars)
+    i, month = 2, np.sqrt  # noqa: F841
+    with pytest.raises(FormulaError, match=r'env=\{"i": i\}'):
+        lm("mpg ~ poly(wt, i)", mtcars)
+    with pytest.raises(FormulaError, match=r'env=\{"month": month\}'):
+        lm("mpg ~ month(wt)", mtcars)
 
 
 @pytest.mark.parametrize(
@@ -64,6 +88,23 @@ def test_python_cannot_be_reached(mtcars, code):
         lm(f"mpg ~ I({code})", mtcars)
 
 
+@pytest.mark.parametrize("formula", ["mpg[train] ~ wt[train]", "mpg[-train] ~ mtcars[-train, 'wt']"])
+def test_row_positions_from_python_are_refused(mtcars, formula):
+    with pytest.raises(FormulaError, match=r"Python counts from 0.*data\.iloc\[train\]"):
+        lm(formula, mtcars, env={"train": np.arange(10)})
+
+
+def test_row_positions_from_python_can_be_moved_to_those_of_r(mtcars):
+    fit = lm("mpg[train + 1] ~ wt[train + 1]", mtcars, env={"train": np.arange(10)})
+    np.testing.assert_allclose(fit.coef(), np.polyfit(mtcars["wt"][:10], mtcars["mpg"][:10], 1)[::-1])
+
+
+def test_group_means_of_the_fit_serve_a_dask_frame(mtcars):
+    dd, fit = pytest.importorskip("dask.dataframe"), lm("mpg ~ ave(wt, cyl)", mtcars)
+    new = dd.from_pandas(mtcars.reset_index(drop=True), 3)
+    np.testing.assert_allclose(fit.predict(new).compute(), fit.fitted())
+
+
 def test_patsy_spellings_mean_what_r_does(mtcars):
     theirs = lm("mpg ~ factor(cyl) + log(wt) + hp", mtcars).coef().to_numpy()
     np.testing.assert_array_equal(lm('mpg ~ C(cyl) + np.log(wt) + Q("hp")', mtcars).coef(), theirs)
@@ -79,6 +120,17 @@ def test_patsy_spellings_mean_what_r_does(mtcars):
         ("poly(wt, hp, disp, degree = 999, raw = TRUE)", "limit is 10,000"),
         ("bs(wt, df = 1e9)", "limit is 10,000"),
         ("cut(wt, 1e9)", "limit is 10,000"),
+        *[
+            (f"grepl('{pattern}', paste0('{'a' * 60}!', cyl))", "too many ways")
+            for pattern in (
+                "(a+)+$",
+                "(a|aa)*$",
+                "a*" * 12 + "$",
+                "a?" * 40 + "a{40}b",
+                "(a|a)" * 40 + "b",
+                "(a*){20}b",
+            )
+        ],
         ("(" * 101 + "wt" + ")" * 101, "nested more than 100"),
         ("I(" + "-" * 5000 + "wt)", "nested more than 100"),
         ("(" + " + ".join(f"I(wt^{i})" for i in range(30)) + ")^30", "more than 10,000 terms"),

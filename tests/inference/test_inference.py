@@ -175,8 +175,13 @@ def test_matrices_in_new_data_are_matched_by_name(mtcars):
         (lm("mpg ~ as.matrix(X)", mtcars, env={"X": both}), mtcars),
     ):
         np.testing.assert_allclose(fit.predict(new), expected)
-    with pytest.raises(LmpyError, match="newdata has 'cyl' where"):
-        lm("mpg ~ mtcars[, 6]", mtcars).predict(mtcars[["am", "vs", "wt", "hp", "qsec", "cyl"]])
+
+
+def test_a_column_chosen_by_position_is_found_in_new_data_by_its_name(mtcars):
+    fit, new = lm("mpg ~ mtcars[, 6]", mtcars), mtcars[["am", "vs", "wt", "hp", "qsec", "cyl"]]
+    np.testing.assert_allclose(fit.predict(new), 37.285126 - 5.344472 * mtcars["wt"], rtol=1e-6)  # R's mpg ~ wt.
+    with pytest.raises(LmpyError, match="'wt' not found in newdata"):
+        fit.predict(mtcars.rename(columns={"wt": "weight"}))
 
 
 def test_without_data_later_formulas_see_the_callers_arrays(mtcars):

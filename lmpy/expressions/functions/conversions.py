@@ -11,11 +11,11 @@ import pandas as pd
 
 from lmpy.data.labels import is_number
 from lmpy.data.values import Value, numeric, text
-from lmpy.errors import warn
+from lmpy.errors import LmpyError, warn
 from lmpy.expressions.coercion import bare
 from lmpy.expressions.functions.invocation import Invocation
 from lmpy.expressions.functions.table import function
-from lmpy.expressions.functions.times import format_time, in_unit, unit_named
+from lmpy.expressions.functions.times import in_unit, unit_named
 from lmpy.formula.deparse import deparse
 from lmpy.validation import one_of
 
@@ -80,7 +80,9 @@ def as_logical(call: Invocation, x: Value) -> Value:
 
 @function("as.character", rows="x", by_label=True)
 def as_character(call: Invocation, x: Value, format_: Value | None = None) -> Value:
-    return x.as_text() if format_ is None else format_time(call, x, format_)
+    if format_ is not None:
+        raise LmpyError("as.character has ignored a format since R 4.3; write format(x, ...)")
+    return x.as_text()
 
 
 _MODES: dict[str, Callable[[Invocation, Value], Value]] = {

@@ -48,7 +48,8 @@ def _by_group(call: Invocation, summarise: Node, x: Value, cells: Array, more: A
 
 @function("ave", rows="x ...", by_label=True, quoted="FUN")
 def ave(call: Invocation, x: Value, *groups: Value, FUN: Node = _MEAN) -> Value:
-    call.require_one_piece(x, *groups)
+    if not call.context.repeats:
+        call.require_one_piece(x, *groups)
     if named := next(
         (name for name, each in zip(call.dot_names, groups, strict=True) if name and len(each) == 1), None
     ):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -17,10 +17,13 @@ from lmpy.expressions.deferred import Sheet
 from lmpy.expressions.functions.invocation import Invocation
 from lmpy.expressions.functions.table import function
 from lmpy.expressions.learned import ColumnNames
-from lmpy.formula.tree import Name, Node, String
+from lmpy.formula.tree import Call, Name, Node, Parens, String, Unary, children
 
 #: Gives the labels of what is indexed, which only an index of text needs.
 Labels = Callable[[], Sequence[str]]
+_KEEPING_NUMBERS = (
+    "c", "[", "[[", "$", "I", "sort", "rev", "unique", "head", "tail", "rep", "as.integer", "as.numeric", "as.vector",
+)  # fmt: skip
 
 
 def positions(index: Value, length: int, names: Labels = tuple) -> Array:
@@ -45,6 +48,28 @@ def positions(index: Value, length: int, names: Labels = tuple) -> Array:
     return np.where(numbers <= length, numbers - 1, -1).astype(np.intp)
 
 
+def passed_on(node: Node) -> Iterator[str]:
+    """The names whose numbers reach the result as they are, or with a minus."""
+    if isinstance(node, Name):
+        yield node.name
+    elif isinstance(node, Parens | Unary):
+        yield from passed_on(children(node)[0])
+    elif isinstance(node, Call) and node.function in _KEEPING_NUMBERS:
+        for argument in node.arguments if node.function == "c" else node.arguments[:1]:
+            yield from passed_on(argument.value)
+
+
+def _refuse_positions_from_python(call: Invocation, index: Value) -> None:
+    env = call.context.scope.env
+    if index.is_number and len(index) > 1:
+        for name in passed_on(call.sources[id(index)]):
+            if np.ndim(env.get(name)):
+                raise LmpyError(
+                    f"this takes row numbers from '{name}', and Python counts from 0 where R counts from 1. Choose "
+                    f"the rows in Python, as with data.iloc[{name}]. For positions from 0, ({name} + 1) gives R's"
+                )
+
+
 def _within(index: Any, length: int, names: Labels = tuple) -> Array:
     if index is None:
         return np.arange(length)
@@ -62,6 +87,8 @@ def _vector(x: Any) -> Value:
 
 def _picked(call: Invocation, x: Value | Sheet, index: Value, found: Array) -> Array:
     """The positions, once it is settled how they treat the rows: as a shift, as a table to look up in, or neither."""
+    if x.per_row:
+        _refuse_positions_from_python(call, index)
     if index.per_row:
         if (
             x.per_row

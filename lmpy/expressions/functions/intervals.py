@@ -122,7 +122,7 @@ def _period_edges(call: Invocation, x: Value, breaks: Value, from_monday: bool, 
         start = first - (first + (3 if from_monday else 4) * SECONDS_A_DAY) % length
         call.check_length((last - start) / (count * length))
         steps = count * length * np.arange((last - start) // (count * length) + 3)
-        if period in ("DSTday", "week"):
+        if period == "DSTday":
             edges = calendar.instants(start + steps, x.zone)
         else:
             edges = calendar.instants(np.array([start]), x.zone) + steps

@@ -42,7 +42,11 @@ def bs(
         numbers, (low, high) = x.flat.numbers, learned.boundary
         if ((numbers < low) | (numbers > high)).any() and warn_outside.flag("warn.outside"):
             warn(f"some 'x' values beyond boundary knots may cause ill-conditioned bases, in {deparse(call.node)}")
-        return _numbered(_splines(learned, power)(numbers)[:, first:])
+        values = _splines(learned, power)(numbers)
+        if len(learned.inner) > power and learned.inner[-1 - power] == high:
+            # More knots there than the degree make a jump, so the upper boundary has a column to itself.
+            values[numbers >= high] = np.arange(values.shape[1]) == len(learned.inner)
+        return _numbered(values[:, first:])
 
     return Basis(x.flat, width, compute)
 
@@ -99,6 +103,8 @@ def _numbered(matrix: Array) -> Value:
 
 def _width(call: Invocation, x: Value, df: Value | None, knots: Value | None, least: int) -> int:
     wanted = knots.data.size + least if knots is not None else least if df is None else df.whole("df")
+    if knots is None and df is not None and df.number("df") != wanted:
+        raise LmpyError("'df' must be a whole number, or R misplaces the last knot; use round()")
     if wanted < least and not call.context.repeats:
         warn(f"'df' was too small; have used {least}")
     call.check_shape(len(x), wanted)

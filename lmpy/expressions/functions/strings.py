@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import re
-import string
 import unicodedata
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -17,24 +15,8 @@ from lmpy.expressions.coercion import bare, by_combination, pasted
 from lmpy.expressions.functions.conversions import as_integer, by_level
 from lmpy.expressions.functions.invocation import Invocation
 from lmpy.expressions.functions.table import function, variants
+from lmpy.expressions.patterns import regular_expression
 from lmpy.validation import one_of
-
-#: POSIX's classes, by their members or by a test of each character.
-_CLASS_MEMBERS = {"digit": "0-9", "xdigit": "0-9A-Fa-f", "space": r"\s", "blank": r" \t", "cntrl": r"\x00-\x1f\x7f"}
-_CLASS_TESTS: dict[str, Callable[[str], bool]] = {
-    "alpha": str.isalpha,
-    "alnum": str.isalnum,
-    "upper": str.isupper,
-    "lower": str.islower,
-    "punct": lambda letter: letter in string.punctuation or unicodedata.category(letter)[0] in "PS",
-    "print": str.isprintable,
-    "graph": lambda letter: letter.isprintable() and not letter.isspace(),
-}
-_EXTENDED = {r"\<": r"\b(?=\w)", r"\>": r"\b(?<=\w)", "$": r"\Z"}
-_PATTERN_PART = re.compile(r"\\.|\[\^?\]?(?:\[:\w+:\]|[^\]])*+\]|.", re.DOTALL)
-_PERL_PATTERN_PART = re.compile(r"\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]])*+\]|.", re.DOTALL)
-_BRACKET_PART = re.compile(r"\[:(\w+):\]|\\.|.", re.DOTALL)
-_PERL_SPACES = {r"\h": r" \t\xa0\u1680\u2000-\u200a\u202f\u205f\u3000", r"\v": r"\n-\r\x85\u2028\u2029"}
 
 
 @variants({"tolower": str.lower, "toupper": str.upper}, rows="x")
@@ -52,7 +34,7 @@ def change_case(change: Callable[[str], str], call: Invocation, x: Value) -> Val
 @function("trimws", rows="x")
 def trimws(call: Invocation, x: Value, which: Value = text(["both"]), whitespace: Value = text(["[ \t\r\n]"])) -> Value:
     side, x = one_of("which", which.string("which"), ("both", "left", "right")), x.as_text()
-    blank = _compiled(whitespace.string("whitespace"), x, perl=True)
+    blank = regular_expression(whitespace.string("whitespace"), list(set().union(*x.levels)), perl=True)
 
     def trimmed(label: str) -> str:
         start, end = 0, len(label)
@@ -108,7 +90,7 @@ def nchar(
     return numeric(sizes if keeps_na else np.nan_to_num(sizes, nan=len("NA")), "integer")
 
 
-@function("paste", rows="...", by_label=True)
+@function("paste", rows="...", by_label=True, keeps_nulls=True)
 def paste(
     call: Invocation, *values: Value, sep: Value = text([" "]), collapse: Value | None = None, recycle0: Value = FALSE
 ) -> Value:
@@ -125,7 +107,7 @@ def paste(
     return text([collapse.string("collapse").join(map(str, joined.strings()))])
 
 
-@function("paste0", rows="...", by_label=True)
+@function("paste0", rows="...", by_label=True, keeps_nulls=True)
 def paste0(call: Invocation, *values: Value, collapse: Value | None = None, recycle0: Value = FALSE) -> Value:
     return paste(call, *values, sep=text([""]), collapse=collapse, recycle0=recycle0)
 
@@ -149,39 +131,5 @@ def grepl(
             warn("argument 'ignore.case = TRUE' will be ignored")
         compiled = re.compile(re.escape(wanted))
     else:
-        compiled = _compiled(wanted, x, perl.flag("perl"), ignore_case.flag("ignore.case"))
+        compiled = regular_expression(wanted, x.levels, perl.flag("perl"), ignore_case.flag("ignore.case"))
     return logical(by_level(x, lambda label: bool(compiled.search(label))).numbers == 1)
-
-
-def _compiled(pattern: str, x: Value, perl: bool, ignore_case: bool = False) -> re.Pattern[str]:
-    """One of R's regular expressions as Python's, for use on the labels of `x`."""
-
-    def member(found: re.Match[str]) -> str:
-        if (name := found[1]) in _CLASS_MEMBERS:
-            return _CLASS_MEMBERS[name]
-        if name in _CLASS_TESTS:
-            letters = set(string.printable).union(*x.levels)
-            return re.escape("".join(filter(_CLASS_TESTS[name], letters)))
-        if name:
-            raise LmpyError(f"invalid regular expression {pattern!r}: there is no class [:{name}:]")
-        if len(found[0]) == 2 and perl:
-            return _PERL_SPACES.get(found[0], found[0])
-        return re.escape(found[0]).replace(r"\-", "-")
-
-    def part(found: re.Match[str]) -> str:
-        piece = found[0]
-        if piece[0] == "[" and len(piece) > 1:
-            opening = "[^" if piece[1] == "^" else "["
-            return opening + _BRACKET_PART.sub(member, piece[len(opening) : -1]) + "]"
-        if perl:
-            return f"[{_PERL_SPACES[piece]}]" if piece in _PERL_SPACES else piece
-        return _EXTENDED.get(piece, piece)
-
-    translated = (_PERL_PATTERN_PART if perl else _PATTERN_PART).sub(part, pattern)
-    flags = (re.NOFLAG if perl else re.DOTALL) | (re.IGNORECASE if ignore_case else re.NOFLAG)
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            return re.compile(translated, flags)
-    except (re.error, OverflowError, RecursionError) as error:
-        raise LmpyError(f"invalid regular expression {pattern!r}: {error}") from None

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from lmpy.data.values import Value
+from lmpy.data.values import Value, text
 from lmpy.errors import LmpyError, suggestion
 from lmpy.expressions.deferred import Basis, Sheet
 from lmpy.expressions.functions.invocation import Invocation
@@ -41,6 +41,8 @@ class Function:
     by_label: bool = False
     #: Whether it takes data frames, NULL and empty arguments as they come, and calls `entangle` itself.
     raw: bool = False
+    #: Whether NULL among its dots is an empty vector, rather than no argument.
+    keeps_nulls: bool = False
     #: A parameter that receives its expression, unevaluated.
     quoted: str | None = None
 
@@ -69,8 +71,10 @@ class Function:
         named, dots, given = {}, [], []
         for target, (name, node), value in zip(targets, call.node.arguments, values, strict=True):
             if value is None and not self.raw:
-                call.nulls.append(target)
-                continue
+                if not (self.keeps_nulls and target == DOTS):
+                    call.nulls.append(target)
+                    continue
+                value = text([])
             call.sources[id(value)] = node
             if type(value) is Sheet and not self.raw:
                 call.require_one_piece(value)
@@ -107,7 +111,7 @@ class Function:
                 entangles = value.per_row and target not in self.shifts
             else:
                 entangles = not self.summary and (
-                    len(value) != len(columns[0]) if value.per_row else value.data.size != 1
+                    len(value) != len(columns[0]) if value.per_row else value.data.size > 1
                 )
             if entangles:
                 call.entangle(*columns)

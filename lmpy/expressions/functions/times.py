@@ -15,7 +15,7 @@ from lmpy.data.values import FALSE, SECONDS_A_DAY, SECONDS_IN, Unit, Value, nume
 from lmpy.data.zones import zone_named
 from lmpy.errors import LmpyError, warn
 from lmpy.expressions import calendar
-from lmpy.expressions.coercion import recycled
+from lmpy.expressions.coercion import pasted, recycled
 from lmpy.expressions.functions.invocation import Invocation
 from lmpy.expressions.functions.table import function, variants
 from lmpy.expressions.learned import TimeFormat, TimeUnit
@@ -219,6 +219,8 @@ def format_time(
 ) -> Value:
     _require_time(call, x)
     zone = (_zone(tz) or x.zone) if x.kind == "POSIXct" else None
+    if call.name == "strftime" and zone not in (None, "UTC") and not _zone(tz):
+        raise LmpyError("strftime writes times in the zone of R's session; give tz=, or use format() for their own")
 
     def has_clock(piece: Value) -> int:
         return int((calendar.clock_times(piece, zone) % SECONDS_A_DAY > 0).any())
@@ -240,4 +242,5 @@ def name_of_part(codes: tuple[str, str], call: Invocation, x: Value, abbreviate:
 @function("quarters", rows="x")
 def quarters(call: Invocation, x: Value, abbreviate: Value = FALSE) -> Value:
     _require_time(call, x)
-    return calendar.by_distinct_time(x, None, lambda times: calendar.labelled(times.quarter, "Q{}".format))
+    numbers = calendar.by_distinct_time(x, None, lambda times: calendar.labelled(times.quarter, str))
+    return pasted([text(["Q"]), numbers], "")
