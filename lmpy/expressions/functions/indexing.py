@@ -63,7 +63,7 @@ def _refuse_positions_from_python(call: Invocation, index: Value) -> None:
     env = call.context.scope.env
     if index.is_number and len(index) > 1:
         for name in passed_on(call.sources[id(index)]):
-            if np.ndim(env.get(name)):
+            if np.ndim(env.get(name, 0)):
                 raise LmpyError(
                     f"this takes row numbers from '{name}', and Python counts from 0 where R counts from 1. Choose "
                     f"the rows in Python, as with data.iloc[{name}]. For positions from 0, ({name} + 1) gives R's"
