@@ -27,9 +27,9 @@ def with_coefficient_noise(coefficients: pd.Series, estimates: Estimates) -> pd.
 
 
 @ieee
-def with_residual_noise(residuals: pd.Series, values: Array, response: Array) -> pd.Series:
-    floor = NOISE * float(np.abs(response).max(initial=0))
-    if (np.abs(values) <= floor).any():
+def with_residual_noise(residuals: pd.Series, fitted: Array) -> pd.Series:
+    floor = NOISE * float(np.abs(fitted).max(initial=0))
+    if np.isfinite(floor) and (np.abs(residuals.to_numpy()) <= floor).any():
         residuals.attrs["noise"] = floor
     return residuals
 

@@ -12,6 +12,8 @@ import pandas as pd
 from lmpy.design.spec import names_used
 from lmpy.fitting.cases import Cases
 from lmpy.fitting.fit import Fit
+from lmpy.fitting.generalised import GlmFit
+from lmpy.fitting.noise import with_residual_noise
 from lmpy.formula.deparse import column_label
 from lmpy.inference.predict import predict
 from lmpy.validation import one_of
@@ -49,7 +51,13 @@ def prior_weights(fit: Fit) -> Any:
 
 def resid(fit: Fit, type: str = "working") -> Any:
     kind = one_of("type", type, [*_RESIDUALS, "partial"])
-    return partial_residuals(fit) if kind == "partial" else per_row(fit, "resid", _RESIDUALS[kind])
+    if kind == "partial":
+        return partial_residuals(fit)
+    values = per_row(fit, "resid", _RESIDUALS[kind])
+    in_response_units = kind == "response" or (kind == "working" and not isinstance(fit, GlmFit))
+    if in_response_units and isinstance(values, pd.Series):
+        return with_residual_noise(values, fit.cases("resid").fitted)
+    return values
 
 
 def partial_residuals(fit: Fit) -> pd.DataFrame:

@@ -15,6 +15,7 @@ from lmpy.errors import LmpyError, listing, suggestion
 from lmpy.fitting.estimates import Estimates
 from lmpy.fitting.generalised import GlmFit
 from lmpy.fitting.kinds import FittedModel, Trait, unwrap
+from lmpy.fitting.noise import with_coefficient_noise
 from lmpy.labelled import labelled_frame, labelled_series
 from lmpy.linalg.triangle import column_norms
 from lmpy.printing.numbers import format_numbers
@@ -61,9 +62,9 @@ def _matched(estimates: Estimates, vcov: Any) -> Array:
 
 
 def coef(estimates: Estimates, complete: bool = True) -> pd.Series:
-    if complete:
-        return labelled_series(estimates.solution.padded(estimates.values), estimates.names)
-    return labelled_series(estimates.values.copy(), estimates.kept_names)
+    values = estimates.solution.padded(estimates.values) if complete else estimates.values.copy()
+    labelled = labelled_series(values, estimates.names if complete else estimates.kept_names)
+    return with_coefficient_noise(labelled, estimates)
 
 
 @ieee

@@ -33,16 +33,16 @@ def coeftest(fit: FittedModel, vcov: Covariance = None, *, df: float | None = No
     >>> coeftest(fit, vcov_hc(fit, "HC1")).statistic.round(4).tolist()
     [18.2779, -5.9549, -4.5511]
     """
-    unwrap(fit, "coeftest", Trait.ESTIMATES)
+    own = unwrap(fit, "coeftest", Trait.ESTIMATES).estimates
     matrix = covariance_matrix(fit, vcov)
     estimates = estimates_of(fit, "coeftest", matrix, df)
     if estimates.df == 0:
         estimates = replace(estimates, df=np.inf)
     tests = coefficient_tests(estimates)
-    numbers, names = np.column_stack(list(tests.values())), estimates.kept_names
+    numbers, names = np.column_stack([*tests.values(), own.errors]), estimates.kept_names
     if matrix is None or len(matrix) > len(names):
         numbers, names = estimates.solution.padded(numbers), estimates.names
-    return CoefficientTests(numbers, names, list(tests), estimates.df)
+    return CoefficientTests(numbers[:, :-1], names, list(tests), estimates.df, numbers[:, -1])
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -57,6 +57,8 @@ class CoefficientTests(Result):
     _names: list[str]
     _labels: list[str]
     parameter: float
+    #: The fit's own standard errors, beside which a robust one may be known for rounding noise.
+    _model_errors: Array
 
     @property
     def statistic(self) -> pd.Series:

@@ -103,6 +103,8 @@ def estimate_cells(digits: int, estimates: Numbers, errors: Numbers, *others: Nu
     # Where the smallest is a power of ten, R's may fall just short of it, and be rounded to one more decimal first.
     margin = 0.5 * 10.0 ** -(decimals + 1) if abs(math.remainder(math.log10(smallest), 1)) < 1e-12 else 0
     texts = _without_false_zeros(format_rounded(together, decimals, digits), digits)
+    # R does not pad NaN, so a column of nothing else is only as wide as its heading.
+    texts = [Printed("NaN") if text.endswith("NaN") else text for text in texts]
     return split_columns(with_leeway(texts, noises, margin), 2 + len(others))
 
 

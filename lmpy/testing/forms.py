@@ -132,7 +132,7 @@ def _table(frame: pd.DataFrame, rows: Sequence[str] | None) -> list[Part]:
 
 def _with_rownames(frame: pd.DataFrame, header: str) -> pd.DataFrame:
     """broom's `augment` moves the row names into a column."""
-    if header.startswith(".rown") and ".rownames" not in frame:
+    if header.startswith(".rown") and ".rownames" not in frame and frame.index.nlevels == 1:
         numbered = frame.index.dtype.kind in "iu"
         return frame.set_axis((frame.index + 1 if numbered else frame.index).astype(str)).reset_index(names=".rownames")
     return frame
@@ -154,7 +154,8 @@ def _tibble(lines: list[str], frame: pd.DataFrame) -> Form:
     def layout() -> list[Part]:
         (table,) = _table(frame, position_labels(len(frame), "{}"))
         assert isinstance(table, Table)
-        return [replace(table, rows=table.rows[: len(shown)], columns=table.columns[: shown.shape[1]])]
+        columns = [replace(column, cells=column.cells[: len(shown)]) for column in table.columns[: shown.shape[1]]]
+        return [replace(table, rows=table.rows[: len(shown)], columns=columns)]
 
     return Form(layout, tibble.lines, Precision(2), shortens=True, follows_digits=False, fault=tibble.fault(frame))
 

@@ -20,7 +20,7 @@ from lmpy.testing.reading import (
     Mismatch,
     Precision,
     agrees,
-    is_rounded_twice,
+    is_misrounded,
     number_value,
 )
 
@@ -56,8 +56,7 @@ class Comparison:
         self.parting: str | None = None
         #: The numbers, counted from 1, that agree but differ in length from lmpy's, and by how much.
         self.other_lengths: dict[int, int] = {}
-        #: For each number that lmpy rounds twice, whether R has the same text.
-        self._second_roundings: set[bool] = set()
+        self._needs_these_digits = self._has_other_digits = False
         self._numbers_read = 0
         self._cursor = Cursor(lines, shortens)
         self._precision = precision
@@ -75,8 +74,8 @@ class Comparison:
 
     @property
     def mixes_digits(self) -> bool:
-        """Whether only some of R's numbers are rounded twice, as all would be at the digits in force."""
-        return len(self._second_roundings) > 1
+        """Whether one number is right only as R rounds at the digits in force, while another shows other digits."""
+        return self._needs_these_digits and self._has_other_digits
 
     @property
     def ends_short(self) -> bool:
@@ -115,15 +114,20 @@ class Comparison:
         else:
             self._numbers_read += 1
             is_noise = isinstance(ours, Arbitrary) or abs(ours.value) <= max(ours.noise, self._precision.noise)
-            if len(theirs) != len(ours.strip()) and not is_noise:
-                self.other_lengths[self._numbers_read] = len(theirs) - len(ours.strip())
-            if not is_noise and is_rounded_twice(ours):
-                self._second_roundings.add(theirs == ours.strip())
+            if not is_noise:
+                self._note_digits(theirs, ours)
+
+    def _note_digits(self, theirs: str, ours: Printed) -> None:
+        text = ours.strip()
+        if len(theirs) != len(text):
+            self.other_lengths[self._numbers_read] = len(theirs) - len(text)
+        self._needs_these_digits |= is_misrounded(theirs, ours.value)
+        self._has_other_digits |= len(theirs) != len(text) or (theirs != text and is_misrounded(text, ours.value))
 
     def _line(self, line: Line) -> None:
         cursor = self._cursor
         if line.text.startswith("data:"):
-            cursor.rest = re.sub(r"[\w.]+\$", "", cursor.next_line())
+            cursor.rest = re.sub(r"(?<![\w.])[\w.]++\$", "", cursor.next_line())
         for i, piece in enumerate(line.pieces):
             if isinstance(piece, Printed):
                 cursor.next_line()

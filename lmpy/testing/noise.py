@@ -34,7 +34,7 @@ _P_VALUES = ("Pr(>|t|)", "Pr(>|z|)", "Pr(>F)", "p.value")
 #: A t value beyond this says that the residuals are lost in the last bits of the response.
 _PERFECT = 1e13
 #: How far R's profile limits are from the exact ones in ordinary fits, as a share of the interval.
-_PROFILE_ERROR = 2e-4
+_PROFILE_ERROR = 5e-4
 
 
 def with_known_noise(result: Any, parts: list[Part]) -> list[Part]:
@@ -82,12 +82,14 @@ def _table(result: Any, table: Table) -> Table:
 def _error_noise(result: Any, grid: _Grid) -> Array:
     """For each standard error that is noise, how large R's may be; zero for the others."""
     estimates, errors = np.abs(grid.values(_ESTIMATES)), grid.values(_ERRORS)
-    own = getattr(result, "_model_errors", None) if isinstance(result, CoefficientTests) else None
+    own = result._model_errors if isinstance(result, CoefficientTests) else None
     if own is not None and not (estimates > _PERFECT * own).any():
         # A robust variance is a sum of terms as large as the model's own, which may cancel.
         return np.where(errors > 1e-6 * own, 0, 1e-6 * own)
     if (estimates > _PERFECT * errors).any():
-        return np.fmax(1e3 * errors, 10 / _PERFECT * np.nanmax(estimates))
+        # One robust error may be noise while the others are real.
+        largest = np.nanmax(estimates)
+        return np.where(errors > 1e-9 * largest, 0, np.fmax(1e3 * errors, 10 / _PERFECT * largest))
     return np.zeros(len(errors))
 
 

@@ -52,7 +52,8 @@ def read_text(expected: str | os.PathLike[str]) -> str:
 
 
 def plain_text(text: str) -> str:
-    """Without a terminal's colours, a web page's spaces, or other systems' line ends."""
+    """Without a terminal's colours, a web page's spaces, other systems' line ends, or undecoded bytes."""
+    text = text.encode(errors="replace").decode()
     return "\n".join(_COLOUR.sub("", text).lstrip("\ufeff").replace("\xa0", " ").splitlines())
 
 

@@ -138,10 +138,9 @@ def agrees(theirs: str, ours: Printed, precision: Precision) -> bool:
     return same_text or is_noise or _rounds(theirs, value, ours.margin, precision.least_digits)
 
 
-def is_rounded_twice(cell: Printed) -> bool:
-    """Whether the text is no correct rounding of the number, as "2.370" for 2.368 is not."""
-    text = cell.strip()
-    return math.isfinite(cell.value) and text[-1:].isdigit() and text[0] != "<" and not _rounds(text, cell.value)
+def is_misrounded(text: str, value: float) -> bool:
+    """Whether the text is a number, but no correct rounding of the value, as where R prints "2.370" for 2.368."""
+    return math.isfinite(value) and text[-1:].isdigit() and text[0] != "<" and not _rounds(text, value)
 
 
 def _room(whole: str) -> int:

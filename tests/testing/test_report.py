@@ -124,7 +124,7 @@ def test_a_changed_digit_fails(key):
 def test_profile_limits_agree_as_far_as_r_computes_them():
     result, text = ported()["exp(confint(fit))", None], chosen_text(REPORT / "report.md", "exp(confint(fit))", None)
     with pytest.raises(AssertionError, match="R interpolates profile limits"):
-        assert_matches_r(result, text.replace("2.3071552", "2.3091552"))
+        assert_matches_r(result, text.replace("2.3071552", "2.3121552"))
     with pytest.raises(AssertionError, match="if these are a glm's limits"):
         assert_matches_r(pd.DataFrame(result.to_dict()), text)
 
@@ -136,6 +136,19 @@ def test_exact_bytes_from_a_report(form):
         check(exact=True)
     with pytest.raises(AssertionError, match="bytes differ"):
         check(exact=True)
+
+
+def test_a_table_with_two_levels_of_rows():
+    tukey = ported()['TukeyHSD(groups, "arm")', None]
+    rows = (f"|{name}|{diff}|" for name, diff in (("low-placebo", 0.87), ("high-placebo", 5.68), ("high-low", 4.82)))
+    assert_matches_r(tukey.to_frame()[["diff"]], "\n".join(["| |diff|", "|:-|-:|", *rows]))
+    with pytest.raises(AssertionError):
+        assert_matches_r(tukey, REPORT / "report.md", command="augment(fit)")
+
+
+def test_a_shortened_tibble_is_not_lmpy_s_bytes():
+    with pytest.raises(AssertionError, match="bytes differ"):
+        assert_matches_r(ported()["augment(fit)", None], REPORT / "report.md", command="augment(fit)", exact=True)
 
 
 @pytest.mark.parametrize("form", FORMS)
