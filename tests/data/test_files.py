@@ -213,6 +213,14 @@ def test_a_small_sheet_or_parquet_file_cannot_fill_the_memory():
         read(pd.DataFrame({"x": np.zeros(9_000_000, bool)}).to_parquet(row_group_size=10**7, compression="gzip"))
 
 
+@pytest.mark.parametrize(("at", "byte"), [(212, 34), (310, 10), (416, 9), (308, 8), (322, 1)])
+def test_an_spss_file_that_would_crash_its_library_is_refused(at, byte):
+    content = bytearray((FILES / "labelled.sav").read_bytes())
+    content[at] = byte
+    with pytest.raises(LmpyError, match="do not suit their widths or their value labels"):
+        read(bytes(content))
+
+
 def damaged(content, rng):
     content = bytearray(content)
     for _ in range(rng.integers(1, 4)):

@@ -19,6 +19,7 @@ from lmpy.data.files.cells import text_column, typed
 from lmpy.data.files.dialect import Dialect, option
 from lmpy.data.files.doubts import checked_frame
 from lmpy.data.files.grid import table_of
+from lmpy.data.files.spss_dictionary import check_dictionary
 from lmpy.errors import LmpyError, listing, suggestion, warn
 from lmpy.printing.numbers import as_character
 
@@ -84,6 +85,7 @@ def read_stata(content: bytes, dialect: Dialect) -> pd.DataFrame:
 def read_spss(content: bytes, dialect: Dialect) -> pd.DataFrame:
     import pyreadstat
 
+    check_dictionary(content)
     read = partial(pyreadstat.read_sav, encoding=_override(dialect))
     frame, about = read(io.BytesIO(content))
     # A span of time is its seconds, as in R. pyreadstat makes it a time of day.
