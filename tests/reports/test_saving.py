@@ -109,6 +109,37 @@ def test_the_file_holds_no_rows(tmp_path):
     assert sizes[1] < 1.05 * sizes[0]
 
 
+def people(count):
+    ids = [f"person{i}" for i in range(count)]
+    return rows(count).assign(id=ids, tag=pd.Categorical(ids))
+
+
+@pytest.mark.parametrize(
+    "term",
+    ["ave(x, id)", "as.numeric(factor(w))", 'I(tag == "person1")', "as.numeric(cut(w, sort(x)))", "I(-ave(x, id)^2)"],
+)
+def test_a_term_that_keeps_a_value_for_each_row_stays_out(term, tmp_path):
+    fit = lm(f"y ~ {term}", frame := people(2000))
+    with pytest.warns(lmpy.LmpyWarning, match="will not predict"):
+        loaded = reloaded(fit, tmp_path)
+    assert (tmp_path / "fit.json").stat().st_size < 5000 and str(loaded.summary()) == str(fit.summary())
+    with pytest.raises(LmpyError, match="Make it a column"):
+        loaded.predict(frame[:3])
+
+
+@pytest.mark.parametrize(
+    ("formula", "subset"),
+    [("y ~ x - tag", None), ("y ~ x", 'tag != "a"'), ("y ~ nchar(id)", None), ("I(y - ave(x, id)) ~ w", None),
+     ("y ~ I(id %in% chosen)", None), ("y ~ x + tag", 'tag %in% c("person1", "person2") | x > 3')],
+)  # fmt: skip
+def test_ids_that_predictions_do_not_need_stay_out(formula, subset, tmp_path):
+    frame = people(2000)
+    env = {"chosen": frame.id[100:].tolist()}
+    fit = lm(formula, pd.concat([frame, frame[:3].assign(x=[1, 2, 0])], ignore_index=True), subset=subset, env=env)
+    assert reloaded(fit, tmp_path, **env).predict(frame[1:3]).equals(fit.predict(frame[1:3]))
+    assert "person1999" not in (tmp_path / "fit.json").read_text()
+
+
 def test_what_needs_the_rows_says_so(tmp_path):
     frame = rows(40)
     loaded = reloaded(lm("y ~ x + g", frame), tmp_path)

@@ -21,6 +21,7 @@ from lmpy.fitting.links import LINKS
 from lmpy.fitting.request import Request
 from lmpy.linalg.solve import Solution
 from lmpy.reports.saving.plain import own_fields, own_fields_from
+from lmpy.reports.saving.rows import longest_constant, most_kept, spec_without_rows
 from lmpy.reports.saving.specs import SavedRequest, SavedSpec
 
 #: From the fields that a kind of fit adds, to the way to fit it again.
@@ -63,7 +64,7 @@ class SavedFit:
     def of(fit: Fit, digest: Digest | None = None) -> SavedFit:
         return SavedFit(
             request=SavedRequest.of(fit.request),
-            spec=SavedSpec.of(fit.spec),
+            spec=SavedSpec.of(spec_without_rows(fit), longest_constant(fit)),
             response_name=fit.response_name,
             counts=fit.counts,
             values=fit.estimates.values,
@@ -127,4 +128,6 @@ def _whole_digest(fit: Fit) -> Digest:
     predictors = None
     with contextlib.suppress(LmpyError):  # Not every model has a reference grid.
         predictors = fit.predictors
+    if predictors and any(len(each.values) > most_kept(fit) for each in predictors.columns.values()):
+        predictors = None
     return Digest(fit.spread, fit.column_means, fit.fingerprints, predictors)

@@ -88,10 +88,15 @@ class SavedSpec:
     needs: list[str]
 
     @staticmethod
-    def of(spec: Spec) -> SavedSpec:
+    def of(spec: Spec, longest_constant: float) -> SavedSpec:
         design, terms, learned = spec.design, spec.design.terms, spec.learned
         places = {variable: i for i, variable in enumerate(terms.variables)}
-        needs = [name for name, each in spec.constants.items() if callable(each) or isinstance(each, pd.DataFrame)]
+        values = {
+            name: to_value(each, name)
+            for name, each in spec.constants.items()
+            if not (callable(each) or isinstance(each, pd.DataFrame))
+        }
+        constants = {name: value for name, value in values.items() if len(value) <= longest_constant}
 
         def saved(variable: Node) -> SavedVariable:
             if (factor := design.factors.get(variable)) is not None:
@@ -111,14 +116,16 @@ class SavedSpec:
             members=sorted(learned.members),
             states=[SavedState(Code(node), type(each).__name__, each) for node, each in learned.states.items()],
             entangled=sorted(map(Code, learned.entangled), key=to_plain),
-            constants={name: to_value(each, name) for name, each in spec.constants.items() if name not in needs},
-            needs=needs,
+            constants=constants,
+            needs=[name for name in spec.constants if name not in constants],
         )
 
     def restored(self, env: Mapping[str, Any]) -> Spec:
         if absent := [name for name in self.needs if name not in env]:
             entries = listing(f'"{name}": {name if name.isidentifier() else "..."}' for name in absent)
-            raise NeedsEnv(f"a file holds no Python function or frame; give them again: load(path, env={{{entries}}})")
+            raise NeedsEnv(
+                f"a file holds no Python function, frame or long vector; give them again: load(path, env={{{entries}}})"
+            )
         nodes = tuple(each.code.node for each in self.variables)
         terms = Terms(
             self.formula.restored(), nodes, tuple(tuple(nodes[i] for i in term) for term in self.terms), self.intercept
@@ -130,7 +137,7 @@ class SavedSpec:
         check_width(terms, code_terms(terms, levels), widths, {node: len(own) for node, own in levels.items()})
         factors = {node: coded_factor(own, variables[node].contrast or Contrast("")) for node, own in levels.items()}
         design = laid_out(terms, factors, numbers)
-        if len(design.names) != len(self.names):
+        if len(design.names) != len(self.names) or not all(self.terms):
             raise ValueError("its terms do not make its columns")
         states = {each.call.node: from_plain(each.state, _STATES[each.kind]) for each in self.states}
         learned = Learned(
