@@ -55,7 +55,7 @@ def total(chunks: Chunks[T], summarise: Callable[[T], Any]) -> Any:
 
 def mean(numbers: Chunks[Array]) -> float:
     # R adds in extended precision; a mean that differs in its last bit can move a row across `x > mean(x)`.
-    count, added = total(numbers, lambda x: np.array([len(x), x.sum(dtype=np.longdouble)]))
+    count, added = total(numbers, lambda x: np.array([len(x), np.add.reduce(x, None, np.longdouble)], np.longdouble))
     return float(added / count)
 
 
@@ -66,9 +66,11 @@ def variance(numbers: Chunks[Array]) -> float:
 
 
 def extremes(numbers: Chunks[Array]) -> tuple[float, float]:
-    lesser: Callable[[Array, Array], Array] = np.minimum
-    low, negated_high = numbers.reduce(lambda x: np.array([x.min(initial=np.inf), -x.max(initial=-np.inf)]), lesser)
-    return float(low), float(-negated_high)
+    low, high = numbers.reduce(
+        lambda x: (np.minimum.reduce(x, None, initial=np.inf), np.maximum.reduce(x, None, initial=-np.inf)),
+        lambda a, b: (np.minimum(a[0], b[0]), np.maximum(a[1], b[1])),
+    )
+    return float(low), float(high)
 
 
 def gather(numbers: Chunks[Array]) -> Array:

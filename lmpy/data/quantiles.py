@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import partial
 
@@ -21,11 +22,11 @@ def quantiles(numbers: Chunks[Array], probabilities: Sequence[float] | Array) ->
     if count == 0:
         return np.full(len(probabilities), np.nan)
     # One-based, as R rounds it.
-    place = 1 + (count - 1) * np.asarray(probabilities, float)
-    ranks = np.concatenate([np.floor(place), np.ceil(place)]).astype(np.int64) - 1
-    found = np.sort(gather(numbers))[ranks] if counts is None else _select(numbers, ranks, counts)
-    low, high, share = found[: len(place)], found[len(place) :], place - np.floor(place)
-    return np.where(low == high, low, (1 - share) * low + share * high)
+    places = [1 + (count - 1) * float(probability) for probability in probabilities]
+    ranks = np.array([rounded(place) - 1 for rounded in (math.floor, math.ceil) for place in places], np.int64)
+    found = (np.sort(gather(numbers))[ranks] if counts is None else _select(numbers, ranks, counts)).tolist()
+    neighbours = zip(found, found[len(places) :], places, strict=False)
+    return np.array([low if low == high else (1 - at % 1) * low + at % 1 * high for low, high, at in neighbours])
 
 
 def _select(numbers: Chunks[Array], ranks: Array, counts: Array) -> Array:

@@ -175,10 +175,11 @@ class Value:
         return self._timestamps(self.numbers) if self.is_time else self.numbers.copy()
 
     def _timestamps(self, data: Array) -> Any:
+        microseconds = np.round(data * (SECONDS_A_DAY if self.kind == "Date" else 1) * 1e6)
+        if (np.abs(microseconds) >= 2.0**63).any():
+            raise LmpyError("a date is out of range: it lies over 290,000 years from 1970")
         try:
-            stamps = pd.DatetimeIndex(
-                np.round(data * (SECONDS_A_DAY if self.kind == "Date" else 1) * 1e6).astype("M8[us]")
-            )
+            stamps = pd.DatetimeIndex(microseconds.astype("M8[us]"))
             return stamps if self.zone is None else stamps.tz_localize("UTC").tz_convert(zone_named(self.zone))
         except (ValueError, OverflowError) as error:
             raise LmpyError(f"a date is out of range: {error}") from None
@@ -199,6 +200,8 @@ class Value:
         return self.flat
 
     def number(self, argument: str) -> float:
+        if self.data.size == 1 and not self.is_coded and (number := self.data.item()) == number:
+            return float(number)
         return float(self.single(argument).numbers.item())
 
     def whole(self, argument: str, least: int = 0) -> int:

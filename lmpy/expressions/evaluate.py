@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from lmpy.arrays import Array, ieee
+from lmpy.arrays import ieee
 from lmpy.data.chunks import Chunks
 from lmpy.data.scope import Scope
 from lmpy.data.values import EXACT_INTEGERS, FALSE, NA, TRUE, Value, numeric, text
@@ -141,7 +141,7 @@ class Evaluator:
             case Call():
                 return self._call(node, shifting)
             case Number():
-                return Value("integer" if node.integer else "numeric", _exactly(node.value))
+                return _constant(node.value, node.integer)
             case Chain():
                 return self._chain(node, shifting)
             case String():
@@ -150,6 +150,8 @@ class Evaluator:
                 return _CONSTANTS[node.word]
             case Parens():
                 return self._evaluate(node.inner, strict, shifting)
+            case Unary(operator="-", operand=Number(value=value, integer=integer)):
+                return _constant(0 - value, integer)
             case Unary():
                 return self._call(node.step, shifting)
         return None
@@ -252,8 +254,11 @@ def _pads(node: Call, argument: Node) -> bool:
     return is_pick and node.function in ("c", "base::c") and len(node.arguments) > 1
 
 
-def _exactly(number: float) -> Array:
-    return np.array([number], object if abs(number) > EXACT_INTEGERS and isinstance(number, int) else float)
+@functools.lru_cache(maxsize=256, typed=True)
+def _constant(number: float, is_integer: bool) -> Value:
+    data = np.array([number], object if abs(number) > EXACT_INTEGERS and isinstance(number, int) else float)
+    data.flags.writeable = False
+    return Value("integer" if is_integer else "numeric", data)
 
 
 def _computed(result: Any) -> Any:

@@ -80,14 +80,17 @@ CALLS = {
     "group": ["<text>", "<factor>", "<whole>", "<flag>"],
     "date": [
         "(<date> {+|-} {<whole>|<span>})", "as.Date({<time>|<zoned>})", 'as.Date(<zoned>, tz = "{Asia/Tokyo|EST5EDT}")',
+        'trunc(<date>, "{days|month|year}")',
         "as.Date(ds)", 'as.Date(dm, "%d/%m/%Y")', 'as.Date(<whole>, origin = "2020-02-28")', "pmax(<date>, <date>)",
         'as.Date(format(<date>, "%d %B %y"), "%d %b %y")', 'as.Date(paste0(ym, "-01"))', "dplyr::lag(<date>)",
     ],
     "time": [
         "(<time> {+|-} {<span>|3600 * <whole>})", "as.POSIXct({<date>|format(<time>)})", "pmin(<time>, <time>)",
+        'as.POSIXct({trunc|round}(<time>, "{mins|hours|days|months|years}"))',
     ],
     "zoned": [
         "(<zoned> + {<span>|86400 * <whole>})", 'as.POSIXct(<zoned>, tz = "{Europe/Oslo|Australia/Adelaide}")',
+        'as.POSIXct({trunc|round}(<zoned>, units = "{hours|days|month}"))',
         'as.POSIXct(format(<date>, "%d.%m.%Y 14h"), "America/Chicago", "%d.%m.%Y %Hh")',
     ],
     "span": [

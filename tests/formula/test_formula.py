@@ -31,6 +31,7 @@ from tests.fuzzing import random_formula_text
         ("mpg ~ wt + (1 | cyl)", "mixed-model", "(1 | cyl)"),
         ("mpg ~ wt | cyl", "pyfixest for absorbed fixed effects", "wt | cyl"),
         ("mpg ~ ns(wt, 2.5)", "whole number", "ns(wt, 2.5)"),
+        ("mpg ~ months(as.Date(hp * 1e9))", "out of range", "months(as.Date(hp * 1e9))"),
         ("mpg ~ s(wt)", "write ns(x, 4)", "s(wt)"),
         ("mpg ~ lubridate::month(wt)", 'format(x, "%m")', "lubridate::month(wt)"),
         ("mpg ~ lag(wt)", "dplyr::lag", "lag(wt)"),

@@ -10,8 +10,14 @@ from lmpy.formula.parser import parse
 from lmpy.formula.tree import Call, Chain, Unary, walk
 from tests.cases import RECORDED
 
-#: Parameters that are there to be refused with a reason, and one that R's `polym` lacks.
-NOT_COMPARED = {("as.character", "format"), ("poly", "coefs"), ("polym", "coefs"), ("polym", "simple")}
+#: Parameters that are there to be refused with a reason, and two that R and numpy lack.
+NOT_COMPARED = {
+    ("as.character", "format"),
+    ("poly", "coefs"),
+    ("polym", "coefs"),
+    ("polym", "simple"),
+    ("np.trunc", "units"),
+}
 #: Parameters about how R stores, names or checks a result, which change no model.
 WITHOUT_EFFECT = {
     "nmax", "sparse", "keepnums", "recursive", "simple", "useNames", "rownames_force", "allowNA", "checkSorted",

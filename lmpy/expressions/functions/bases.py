@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 
@@ -31,9 +32,15 @@ def _known_in_column(column: int, piece: Value) -> Array:
     return numbers[~np.isnan(numbers)]
 
 
+def _unit(numbers: Chunks[Array], centre: float) -> float:
+    """A power of two near the greatest distance from `centre`. Squares in that unit do not overflow."""
+    low, high = chunks.extremes(numbers)
+    return math.ldexp(0.5, math.frexp(max(abs(low - centre), abs(high - centre)))[1])
+
+
 def _spread(numbers: Chunks[Array], centre: float) -> float:
     """The root mean square about `centre`, over n - 1, safe from overflow."""
-    unit = math.ldexp(0.5, math.frexp(max(abs(end - centre) for end in chunks.extremes(numbers)))[1])
+    unit = _unit(numbers, centre)
     count, squares = chunks.total(numbers, lambda x: np.array([len(x), np.square((x - centre) / unit).sum()]))
     return float(unit * np.sqrt(squares / max(1, count - 1)))
 
@@ -92,15 +99,17 @@ def poly(
     call.check_shape(len(x), width)
 
     def compute() -> Value:
-        columns = [_as_matrix(_codes_or_numbers(each))[:, j] for each, j in variables]
+        columns = [_column(j, each) for each, j in variables]
         if raw.flag("raw"):
             bases = [[column**power for power in range(1, highest + 1)] for column in columns]
         else:
             learned = call.remember(Recurrence, partial(_recurrences, call, variables, highest))
             bases = [
-                _orthogonal(column, learned.centres[i], learned.shifts[i].tolist(), learned.norms[i].tolist())[1:]
+                _orthogonal(column, learned.centres[i], learned.shifts[i].tolist(), learned.norms[i].tolist())
                 for i, column in enumerate(columns)
             ]
+        if len(bases) == 1:
+            return Value("numeric", np.array(bases[0]).T, columns=tuple(map(str, range(1, highest + 1))))
         powers = [each for each in _powers(len(variables), highest) if any(each)]
         products = [
             reduce(np.multiply, (basis[p - 1] for basis, p in zip(bases, each, strict=True) if p)) for each in powers
@@ -110,8 +119,9 @@ def poly(
     return Basis(x, width, compute)
 
 
-def _codes_or_numbers(x: Value) -> Value:
-    return factor_codes(x) if x.kind == "factor" else x
+def _column(column: int, x: Value) -> Array:
+    numbers = (factor_codes(x) if x.kind == "factor" else x).numbers
+    return numbers if numbers.ndim == 1 else numbers[:, column]
 
 
 def _powers(count: int, highest: int) -> list[tuple[int, ...]]:
@@ -122,42 +132,54 @@ def _powers(count: int, highest: int) -> list[tuple[int, ...]]:
     return powers
 
 
-def _orthogonal(x: Array, centre: float, shifts: list[float], norms: list[float]) -> list[Array]:
-    """Orthonormal polynomials by their three-term recurrence, as many as there are norms for."""
+def _orthogonal(x: Array, centre: float, shifts: list[float], norms: list[float]) -> list[Any]:
+    """Orthonormal polynomials by their three-term recurrence, from degree 1, as many as there are shifts for."""
     centred = x - centre
-    basis = [np.full(len(x), 1 / norms[0])]
+    basis: list[Any] = [1 / norms[0]]
     for k, shift in enumerate(shifts):
-        following = (centred - shift) * basis[k] - (norms[k] * basis[k - 1] if k else 0)
-        basis.append(following / norms[k + 1])
-    return basis
+        following = (centred - shift if shift else centred) * basis[k]
+        if k:
+            following -= norms[k] * basis[k - 1]
+        following /= norms[k + 1]
+        basis.append(following)
+    return basis[1:]
 
 
 def _recurrences(call: Invocation, variables: list[tuple[Value, int]], highest: int) -> Recurrence:
-    centres, shifts, norms = zip(*(_recurrence(call, x, column, highest) for x, column in variables), strict=True)
+    centres, shifts, norms = zip(*[_recurrence(call, x, column, highest) for x, column in variables], strict=True)
     return Recurrence(np.array(centres), np.array(shifts), np.array(norms))
 
 
 def _recurrence(call: Invocation, x: Value, column: int, highest: int) -> tuple[float, list[float], list[float]]:
-    if has_missing(call, x):
+    numbers = call.whole(x).map(partial(_column, column))
+    centre = chunks.mean(numbers)
+    if math.isnan(centre) and has_missing(call, x):
         raise LmpyError("missing values are not allowed in 'poly'; drop those rows first, or use raw = TRUE")
-    numbers = call.whole(x).map(lambda piece: _known_in_column(column, _codes_or_numbers(piece)))
-    distinct = numbers.reduce(lambda each: np.unique(each)[: highest + 1], lambda a, b: np.union1d(a, b)[: highest + 1])
+    distinct = numbers.reduce(partial(_some_distinct, highest + 1), set.union)
     if len(distinct) <= highest:
         raise LmpyError(f"'degree' must be less than number of unique points, which is {len(distinct)}")
     if highest > HIGHEST_DEGREE:
         raise LmpyError(f"'degree' must be at most {HIGHEST_DEGREE}")
-    centre = chunks.mean(numbers)
     if not math.isfinite(centre):
         raise LmpyError("NA/NaN/Inf in 'x'")
-    unit = _spread(numbers, centre)
+    unit = _unit(numbers, centre)
     shifts, norms = [0.0], [math.sqrt(chunks.total(numbers, len))]
     for _ in range(highest):
         squares, moment = chunks.total(numbers, partial(_moments, centre, [*shifts], [*norms, unit]))
-        norms.append(unit * np.sqrt(squares))
-        shifts.append(moment / squares)
+        norms.append(unit * math.sqrt(squares))
+        shifts.append(float(moment / squares))
     return centre, shifts[:-1], norms
 
 
+def _some_distinct(enough: int, numbers: Array) -> set[float]:
+    """All the distinct numbers, or enough of them. The first few mostly do, which saves a sort."""
+    first = set(numbers[: 4 * enough].tolist())
+    return first if len(first) >= enough else set(np.unique(numbers)[:enough].tolist())
+
+
 def _moments(centre: float, shifts: list[float], norms: list[float], x: Array) -> Array:
-    squares = np.square(_orthogonal(x, centre, shifts, norms)[-1])
-    return np.array([squares.sum(), (squares * (x - centre)).sum()])
+    sums = np.empty((2, len(x)))
+    squares = np.square(_orthogonal(x, centre, shifts, norms)[-1], out=sums[0])
+    np.multiply(squares, x - centre, out=sums[1])
+    totals: Array = np.add.reduce(sums, 1)
+    return totals

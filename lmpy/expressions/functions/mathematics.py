@@ -18,7 +18,7 @@ from lmpy.expressions.functions.conversions import as_logical
 from lmpy.expressions.functions.invocation import Invocation
 from lmpy.expressions.functions.operators import in_one_order
 from lmpy.expressions.functions.table import function, variants
-from lmpy.expressions.functions.times import on_one_scale
+from lmpy.expressions.functions.times import on_one_scale, rounded_time
 from lmpy.expressions.learned import SummaryValue
 from lmpy.formula.deparse import deparse
 from lmpy.printing.numbers import round_half_even
@@ -61,15 +61,24 @@ def elementwise(formula: Formula, call: Invocation, x: Value) -> Value:
     return computed(call, formula, x)
 
 
-@variants({**_also_as_numpy("sign", "floor", "trunc"), "ceiling": np.ceil, "np.ceil": np.ceil}, rows="x")
+@variants({**_also_as_numpy("sign", "floor"), "ceiling": np.ceil, "np.ceil": np.ceil}, rows="x")
 def to_whole(formula: Formula, call: Invocation, x: Value) -> Value:
-    _refuse_times(call, x)
+    if x.kind == "POSIXct":
+        raise LmpyError(f"'{call.name}' not defined for times; use trunc() or round()")
     return like(x, formula(x.numbers))
 
 
-def _refuse_times(call: Invocation, x: Value) -> None:
-    if x.kind == "POSIXct":
-        raise LmpyError(f"{call.name} of a time is not supported; use as.Date(), cut() or format()")
+@function("trunc", "np.trunc", rows="x")
+def trunc(call: Invocation, x: Value, units: Value | None = None) -> Value:
+    if x.is_time:
+        return rounded_time(x, units, to_nearest=False)
+    _refuse_units(call, units)
+    return like(x, np.trunc(x.numbers))
+
+
+def _refuse_units(call: Invocation, units: Value | None) -> None:
+    if units is not None:
+        raise LmpyError(f"unused argument: {call.name} takes 'units' only for times")
 
 
 @function("abs", "np.abs", rows="x")
@@ -97,8 +106,10 @@ def power(call: Invocation, x: Value, y: Value) -> Value:
 
 
 @function("round", rows="x digits")
-def round_(call: Invocation, x: Value, digits: Value = numeric(0)) -> Value:
-    _refuse_times(call, x)
+def round_(call: Invocation, x: Value, digits: Value = numeric(0), units: Value | None = None) -> Value:
+    if x.kind == "POSIXct":
+        return rounded_time(x, digits if digits.is_coded else units, to_nearest=True)
+    _refuse_units(call, units)
     rounded = computed(
         call,
         lambda x, digits: np.where(np.isnan(digits), np.nan, round_half_even(x, np.floor(digits + 0.5))),

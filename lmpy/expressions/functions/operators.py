@@ -9,7 +9,7 @@ import numpy as np
 
 from lmpy.arrays import Array
 from lmpy.data.collation import collated
-from lmpy.data.values import SECONDS_A_DAY, Value, factor_codes, logical
+from lmpy.data.values import SECONDS_A_DAY, Value, factor_codes, logical, numeric
 from lmpy.errors import LmpyError, listing
 from lmpy.expressions.coercion import comparable, number_kind, recycled
 from lmpy.expressions.functions.invocation import Invocation
@@ -47,6 +47,8 @@ def add_or_subtract(operation: Operation, call: Invocation, e1: Value, e2: Value
     if e2 is None:
         if len(call.node.arguments) > 1:
             raise LmpyError(f"'{call.name}' needs two values")
+        if e1.has_long_integers:
+            return _exactly(operation, numeric(0, "integer"), e1)
         return _in_unit_of(e1, e1, e1.with_numbers(operation(np.zeros(()), e1.numbers), number_kind(e1)))
     if e1.is_time and e2.is_time:
         if operation is np.add:
@@ -138,7 +140,7 @@ def in_one_order(call: Invocation, values: list[Value]) -> list[Value]:
 
 
 def _compared(operation: Operation, e1: Value, e2: Value) -> Value:
-    left, right = recycled(e1, e2)
+    left, right = (e1, e2) if e2.data.shape == (1,) else recycled(e1, e2)
     return _truth(left, operation(*comparable(left, right)), left.missing | right.missing)
 
 

@@ -68,12 +68,12 @@ def ns(
         learned = call.remember(Knots, lambda: _knots(call, x, knots, Boundary_knots, width - least))
         splines, numbers, ends = _splines(learned, 3), x.flat.numbers, learned.boundary
         # A natural spline has no curvature at its ends, and goes on straight beyond them.
-        straight = _orthogonal_complement(splines(ends, nu=2)[:, first:].T)
-        inside = np.minimum(np.maximum(numbers, ends[0]), ends[1])
-        values = splines(inside)
-        if len(beyond := np.flatnonzero(np.abs(numbers - inside) > 0)):
-            values[beyond] += (numbers - inside)[beyond, None] * splines(inside[beyond], nu=1)
-        return _numbered(values[:, first:] @ straight)
+        splines.c = np.dot(splines.c[:, first:], _orthogonal_complement(splines(ends, nu=2)[:, first:].T))
+        values = splines(numbers)
+        if call.context.repeats or Boundary_knots is not None:
+            for end, beyond in zip(ends, (numbers < ends[0], numbers > ends[1]), strict=True):
+                values[beyond] = splines(end) + (numbers[beyond, None] - end) * splines(end, nu=1)
+        return _numbered(values)
 
     return Basis(x.flat, width, compute)
 
@@ -88,13 +88,14 @@ def _orthogonal_complement(columns: Array) -> Array:
 
 def _splines(knots: Knots, degree: int) -> Any:
     """The B-splines. A knot on a boundary leaves the others as they are, and adds one that is zero."""
-    from scipy.interpolate import BSpline
+    import scipy.interpolate
 
     (low, high), inner = knots.boundary.tolist(), knots.inner.tolist()
     within = [knot for knot in inner if low < knot < high]
     sequence = np.array([low] * (degree + 1) + within + [high] * (degree + 1))
     before = sum(knot <= low for knot in inner)
-    return BSpline.construct_fast(sequence, np.eye(len(within) + degree + 1, len(inner) + degree + 1, before), degree)
+    coefficients = np.eye(len(within) + degree + 1, len(inner) + degree + 1, before)
+    return scipy.interpolate.BSpline.construct_fast(sequence, coefficients, degree)
 
 
 def _numbered(matrix: Array) -> Value:
@@ -114,9 +115,9 @@ def _width(call: Invocation, x: Value, df: Value | None, knots: Value | None, le
 def _knots(call: Invocation, x: Value, knots: Value | None, boundary: Value | None, count: int) -> Knots:
     numbers = call.known_numbers(x)
     ends = np.array(chunks.extremes(numbers)) if boundary is None else np.sort(boundary.flat.numbers)
-    if len(ends) != 2 or not -np.inf < ends[0] < ends[1] < np.inf:
+    low, high = ends.tolist() if len(ends) == 2 else (0, 0)
+    if not -np.inf < low < high < np.inf:
         raise LmpyError("a spline needs two different, finite boundary knots, so 'x' must vary")
-    low, high = ends.tolist()
     if knots is not None:
         inner = np.sort(knots.flat.numbers)
         if not ((low <= inner) & (inner <= high)).all():
@@ -124,11 +125,11 @@ def _knots(call: Invocation, x: Value, knots: Value | None, boundary: Value | No
         return Knots(inner, ends)
     if boundary is not None:
         numbers = numbers.map(lambda each: each[(low <= each) & (each <= high)])
-    inner = quantiles(numbers, np.arange(1, count + 1) * (1 / (count + 1)))
-    if np.isnan(inner).any():
-        raise LmpyError("no value of 'x' lies between the boundary knots")
+    inner = quantiles(numbers, [i * (1 / (count + 1)) for i in range(1, count + 1)])
     if count == 0 or low < inner[0] <= inner[-1] < high:
         return Knots(inner, ends)
+    if np.isnan(inner).any():
+        raise LmpyError("no value of 'x' lies between the boundary knots")
     for end, side in ((low, "left"), (high, "right")):
         if (inner == end).all():
             warn(f"all interior knots match {side} boundary knot")

@@ -26,6 +26,8 @@ _DATE_FORMATS = text(["%Y-%m-%d", "%Y/%m/%d"])
 _TIME_FORMATS = text(
     [f"%Y{mark}%m{mark}%d{clock}" for clock in (" %H:%M:%OS", "T%H:%M:%OS", " %H:%M", "") for mark in "-/"]
 )
+#: The units that times are rounded to, with numpy's codes for them.
+_CLOCK_UNITS = {"secs": "s", "mins": "m", "hours": "h", "days": "D", "months": "M", "years": "Y"}
 _NOT_STANDARD = "character string is not in a standard unambiguous format, such as '2024-03-01'"
 
 
@@ -205,6 +207,24 @@ def as_posixct(
         return Value("POSIXct", times, zone=zone)
     start = 0 if origin is None or x.is_time else seconds(on_one_scale([Value("Date", np.zeros(1)), origin])[1])
     return Value("POSIXct", seconds(x.flat) + start, zone=zone or x.zone)
+
+
+def rounded_time(x: Value, units: Value | None, to_nearest: bool) -> Value:
+    """R's `trunc` or `round` of a date or time, on the clock of its zone."""
+    unit = "secs" if units is None else one_of("units", units.string("units"), list(_CLOCK_UNITS))
+    clocks = calendar.clock_times(Value("POSIXct", seconds(x.flat), zone=x.zone), x.zone)
+    periods = np.floor(clocks).astype("M8[s]").astype(f"M8[{_CLOCK_UNITS[unit]}]")
+    start, end = ((periods + step - np.datetime64(0, "s")) / np.timedelta64(1, "s") for step in (0, 1))
+    if x.kind == "Date":
+        return Value("Date", start / SECONDS_A_DAY)
+    times, is_late = x.flat.numbers, clocks >= (start + end) / 2
+    if unit in ("secs", "mins", "hours"):
+        # The clock is not read again, so an hour that comes twice stays two hours.
+        start, end = (times + (edge - clocks) for edge in (start, end))
+    else:
+        start, end = (calendar.instants(edge, x.zone) for edge in (start, end))
+        is_late = is_late if unit == "days" else times >= (start + end) / 2
+    return x.flat.with_data(np.where(to_nearest & is_late, end, start))
 
 
 def _require_time(call: Invocation, x: Value) -> None:
