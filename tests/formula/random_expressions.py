@@ -90,7 +90,8 @@ CALLS = {
     ],
     "zoned": [
         "(<zoned> + {<span>|86400 * <whole>})", 'as.POSIXct(<zoned>, tz = "{Europe/Oslo|Australia/Adelaide}")',
-        'as.POSIXct({trunc|round}(<zoned>, units = "{hours|days|month}"))',
+        # R's round to months is an hour out where the clocks change in the month.
+        'as.POSIXct({trunc|round}(<zoned>, units = "{hours|days}"))', 'as.POSIXct(trunc(<zoned>, "month"))',
         'as.POSIXct(format(<date>, "%d.%m.%Y 14h"), "America/Chicago", "%d.%m.%Y %Hh")',
     ],
     "span": [

@@ -155,7 +155,7 @@ def _recurrence(call: Invocation, x: Value, column: int, highest: int) -> tuple[
     centre = chunks.mean(numbers)
     if math.isnan(centre) and has_missing(call, x):
         raise LmpyError("missing values are not allowed in 'poly'; drop those rows first, or use raw = TRUE")
-    distinct = numbers.reduce(partial(_some_distinct, highest + 1), set.union)
+    distinct = numbers.reduce(lambda each: _some_distinct(each, highest + 1), lambda a, b: a | b)
     if len(distinct) <= highest:
         raise LmpyError(f"'degree' must be less than number of unique points, which is {len(distinct)}")
     if highest > HIGHEST_DEGREE:
@@ -171,7 +171,7 @@ def _recurrence(call: Invocation, x: Value, column: int, highest: int) -> tuple[
     return centre, shifts[:-1], norms
 
 
-def _some_distinct(enough: int, numbers: Array) -> set[float]:
+def _some_distinct(numbers: Array, enough: int) -> set[float]:
     """All the distinct numbers, or enough of them. The first few mostly do, which saves a sort."""
     first = set(numbers[: 4 * enough].tolist())
     return first if len(first) >= enough else set(np.unique(numbers)[:enough].tolist())

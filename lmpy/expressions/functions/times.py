@@ -216,7 +216,7 @@ def rounded_time(x: Value, units: Value | None, to_nearest: bool) -> Value:
     periods = np.floor(clocks).astype("M8[s]").astype(f"M8[{_CLOCK_UNITS[unit]}]")
     start, end = ((periods + step - np.datetime64(0, "s")) / np.timedelta64(1, "s") for step in (0, 1))
     if x.kind == "Date":
-        return Value("Date", start / SECONDS_A_DAY)
+        return Value("Date", start // SECONDS_A_DAY)
     times, is_late = x.flat.numbers, clocks >= (start + end) / 2
     if unit in ("secs", "mins", "hours"):
         # The clock is not read again, so an hour that comes twice stays two hours.
