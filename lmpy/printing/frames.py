@@ -68,7 +68,7 @@ def format_column(column: pd.Series, valued: bool) -> Cells:
     """R's `format` of a `typed` column, without padding. Spans of time are numbers of their `span_unit`."""
     match column.dtype.kind:
         case "f":
-            return number_cells(np.asarray(column.array, float), valued)
+            return number_cells(column.array.to_numpy(float, na_value=np.nan), valued)
         case "i" | "u" if isinstance(column.dtype, np.dtype):
             return number_cells(column.to_numpy(), valued)
         case "m":

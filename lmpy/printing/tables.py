@@ -74,7 +74,7 @@ def matrix_table(frame: pd.DataFrame, digits: int | None = None, nan_rows: Array
 
 def position_labels(count: int, pattern: str) -> list[str]:
     """R's labels for the rows ("[{},]") or columns ("[,{}]") of a matrix without names."""
-    width = len(pattern.format(count))
+    width = len(pattern.format(count + pattern.endswith(",]")))  # R leaves room for one more row: nine are as ten.
     return [label.rjust(width) for label in map(pattern.format, range(1, count + 1))]
 
 

@@ -42,3 +42,8 @@ def test_other_objects_are_refused(given):
 def test_other_libraries_columns(capsys, given, text):
     rprint(given)
     assert capsys.readouterr().out == text
+
+
+def test_nine_rows_get_the_margin_that_r_gives_them(capsys):
+    rprint(np.arange(1, 10)[:, None])
+    assert capsys.readouterr().out.startswith("      [,1]\n [1,]    1\n")
