@@ -29,7 +29,9 @@ def vif(fit: FittedModel) -> pd.Series | pd.DataFrame:
     if not model.terms.intercept:
         warn("No intercept: vifs may not be sensible.")
     labels, table = _inflations(model)
-    return _framed(labels, table) if table[:, 1].max(initial=0) > 1 else labelled_series(table[:, 0].copy(), labels)
+    if table[:, 1].max(initial=0) > 1:
+        return _framed(labels, table).astype({"Df": int})
+    return labelled_series(table[:, 0].copy(), labels)
 
 
 def generalised_vif(fit: Fit) -> pd.DataFrame:

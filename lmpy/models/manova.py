@@ -51,7 +51,7 @@ class MultivariateAovModel(MultivariateModel):
         """
         return super().summary()
 
-    def to_frame(self) -> pd.DataFrame:
+    def to_frame(self) -> pd.DataFrame:  # type: ignore[override]
         """The summary's tables.
 
         >>> aov("cbind(mpg, qsec) ~ wt", dataset("mtcars")).to_frame().shape
@@ -100,7 +100,7 @@ class ManovaModel(MultivariateModel):
         """
         return manova_summary(self._fits, one_of("test", test, list(CRITERIA)), intercept, non_negative("tol", tol))
 
-    def to_frame(self) -> pd.DataFrame:
+    def to_frame(self) -> pd.DataFrame:  # type: ignore[override]
         """The summary's table.
 
         >>> list(manova("cbind(mpg, qsec) ~ wt", dataset("mtcars")).to_frame())

@@ -111,13 +111,15 @@ class MultivariateModel(Model, HasDesign, Result):
         table = labelled_frame(responses.solution.padded(responses.values), responses.design.names, self._labels)
         return table if complete else table[~responses.solution.aliased]
 
-    def to_frame(self) -> pd.DataFrame:
-        """The coefficients.
+    def to_frame(self, complete: bool = True) -> pd.DataFrame:
+        """The coefficients; with `complete=False`, without the aliased ones.
 
         >>> lm("cbind(mpg, qsec) ~ wt", dataset("mtcars")).to_frame().shape
         (2, 2)
+        >>> lm("cbind(mpg, qsec) ~ wt + I(2 * wt)", dataset("mtcars")).to_frame(complete=False).shape
+        (2, 2)
         """
-        return self.coef()
+        return self.coef(complete)
 
     @property
     def coefficients(self) -> pd.DataFrame:

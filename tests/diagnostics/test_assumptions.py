@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import signal, stats
 
-from lmpy import LmpyError, dataset, diagnose, fwls, lm, pcr, prcomp, vcov_cl
+from lmpy import LmpyError, dataset, diagnose, fwls, lm, pcr, prcomp, vcov_cl, vif
 
 TESTS = ["Normality", "Equal variance", "Autocorrelation", "Linearity", "Influential rows"]
 
@@ -107,3 +107,7 @@ def test_pcr_on_exactly_collinear_predictors(mtcars):
     np.testing.assert_allclose(lm(formula, mtcars).model_matrix() @ fit.coef(), plain.fitted())
     with pytest.raises(LmpyError, match="only 2 directions"):
         pcr(formula, mtcars, ncomp=3)
+
+
+def test_the_df_of_a_generalised_vif_are_whole_numbers(mtcars):
+    assert str(vif(lm("mpg ~ wt + factor(cyl)", mtcars))["Df"].tolist()) == "[1, 2]"
