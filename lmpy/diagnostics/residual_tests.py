@@ -30,6 +30,7 @@ from lmpy.validation import one_of, whole_number
 
 SHAPIRO_MOST_ROWS = 5000
 _EXACT_BELOW = 100
+_MOST_LAGS, _MOST_LAGGED_VALUES = 1000, 10**8
 
 
 def _name(fit: FittedModel) -> str:
@@ -100,7 +101,8 @@ def bgtest(fit: FittedModel, order: int = 1, *, type: Literal["Chisq", "F"] = "C
     0.1709
     """
     white, name = Whitened.of(fit, "bgtest"), _name(fit)
-    lags, residuals = whole_number("order", order, 1, white.fit.df_residual), white.residuals
+    most = min(white.fit.df_residual, _MOST_LAGS, max(12, _MOST_LAGGED_VALUES // white.fit.n))
+    lags, residuals = whole_number("order", order, 1, most), white.residuals
     padded = np.concatenate([np.zeros(lags), residuals])
     share, df, left = white.gain_from([white.unweighted(padded[lags - k : -k]) for k in range(1, lags + 1)])
     method = f"Breusch-Godfrey test for serial correlation of order up to {lags}"

@@ -18,7 +18,7 @@ from lmpy.errors import LmpyError
 from lmpy.fitting.cases import Cases
 from lmpy.fitting.fit import Fit
 
-_MOST_STEPS = 100_000
+_MOST_STEPS, _MOST_PREDICTIONS = 100_000, 10**8
 
 
 def finite_numbers(argument: str, given: ArrayLike) -> Array:
@@ -35,9 +35,18 @@ def finite_numbers(argument: str, given: ArrayLike) -> Array:
     return numbers
 
 
+def require_room(rows: int, steps: int) -> None:
+    if steps > 1 and rows * steps > _MOST_PREDICTIONS:
+        raise LmpyError(
+            f"{rows:,} rows at each of {steps:,} steps are past the limit of {_MOST_PREDICTIONS:,} predictions; "
+            "use a shorter path, or fewer rows"
+        )
+
+
 @ieee
 def path_predictions(rows: Rows, coefficients: Array) -> Array:
     """A column of predictions for each row of `coefficients`."""
+    require_room(len(rows.frame), len(coefficients))
     if len(coefficients) == 1:
         values = rows.times(coefficients[0])[:, None]
     else:

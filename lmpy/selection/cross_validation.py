@@ -14,6 +14,7 @@ from lmpy.errors import LmpyError
 from lmpy.fitting.cases import Cases, needs_rows
 from lmpy.fitting.kinds import FittedModel, Trait, unwrap
 from lmpy.formula.terms import Formula
+from lmpy.inference.paths import require_room
 from lmpy.inference.results import formula_part
 from lmpy.labelled import text_index
 from lmpy.printing.numbers import count, format_number, format_numbers
@@ -46,11 +47,13 @@ def cross_validate(
     path = model._path if hasattr(type(fit), "_path") else None
     record = unwrap(fit, "cross_validate", Trait(0) if path else Trait.ESTIMATES)
     cases, parts = record.cases("cross_validate"), Folds.of(record, folds, seed)
+    steps = model._path_index() if path else None
+    require_room(len(cases.frame), 1 if steps is None else len(steps))
     observed, predicted = held_out(record, parts, path, bool(path) or Trait.LEAST_SQUARES in fit._kind.traits)
     squares = np.square(observed[:, None] - predicted)
     squares = squares if cases.rows.weights is None else squares[cases.counted]
     means, errors = squares.mean(axis=0), squares.std(axis=0, ddof=1) / np.sqrt(len(squares))
-    steps = model._path_index()[: len(means)] if path else None
+    steps = None if steps is None else steps[: len(means)]
     rows = _Rows(cases, observed, predicted, parts)
     is_loo = len(parts) == len(cases.frame)
     return CrossValidation(

@@ -85,18 +85,20 @@ def _by_triangles(fit: Fit, cases: Cases, folds: Folds, path: Path | None) -> Ar
     before = np.empty((0, columns + 1))
     afters = list(itertools.accumulate(triangles[:0:-1], merge, initial=before))
     predictions = []
-    for fold, (rows, members) in enumerate(zip(parts, folds.members, strict=True)):
-        training, count = merge(before, afters.pop()), fit.n - int(counted[members].sum())
-        with folds.held_out(fold):
-            if count == 0:
-                raise LmpyError("all weights are zero")
-            if path is None:
-                solution = solve(training, columns, fit.request.tol, count)
-                estimates = replace(fit.estimates, values=solution.estimates, solution=solution, observations=count)
-                predictions.append(_predictions(estimates, rows, cases, members))
-            else:
-                predictions.append(path_predictions(rows, path(fit.design, training, count)))
-        before = merge(before, triangles[fold])
+    with progress("cross_validate") as report:
+        for fold, (rows, members) in enumerate(zip(parts, folds.members, strict=True)):
+            training, count = merge(before, afters.pop()), fit.n - int(counted[members].sum())
+            with folds.held_out(fold):
+                if count == 0:
+                    raise LmpyError("all weights are zero")
+                if path is None:
+                    solution = solve(training, columns, fit.request.tol, count)
+                    estimates = replace(fit.estimates, values=solution.estimates, solution=solution, observations=count)
+                    predictions.append(_predictions(estimates, rows, cases, members))
+                else:
+                    predictions.append(path_predictions(rows, path(fit.design, training, count)))
+            before = merge(before, triangles[fold])
+            report((fold + 1) / len(folds))
     return _in_row_order(folds, predictions)
 
 

@@ -23,6 +23,8 @@ from lmpy.linalg.triangle import column_norms, merge, reduce_blocks, triangulate
 
 #: Over a stretch, the log of any row's power moves by at most twice `_REACH`. So many points then give 13 digits.
 _REACH, _POINTS = 6, 26
+#: More in one triangle would cost the square of their number.
+_STRETCHES_TOGETHER = 3
 #: Powers beyond exp(300) have squares that overflow.
 _LARGEST_LOG = 300
 _ANGLES = (np.arange(_POINTS) + 0.5) * np.pi / _POINTS
@@ -89,14 +91,14 @@ def power_profile(fit: Fit, low: float, high: float) -> PowerProfile:
     low, high = min(low, -_REACH / spread), max(high, _REACH / spread)
     count = math.ceil((high - low) * spread / (2 * _REACH) - 1e-9)
     powers = low + (high - low) / count * (np.arange(count)[:, None] + (1 + np.cos(_ANGLES)) / 2)
-    columns = len(fit.design.names)
-    triangle = pieces.reduce(partial(_triangle, centre, powers.ravel()), merge)
-    if fit.rank < columns:
-        triangle = triangulated(np.delete(triangle, np.flatnonzero(fit.solution.aliased), axis=1))
-    remainder = triangle[fit.rank :, fit.rank :]
-    if norm(remainder[:, :_POINTS].ravel()) < 1e-13 * norm(triangle[:, fit.rank : fit.rank + _POINTS].ravel()):
+    batches = [powers[start : start + _STRETCHES_TOGETHER].ravel() for start in range(0, count, _STRETCHES_TOGETHER)]
+    triangles = pieces.reduce(partial(_triangles, centre, batches), _merged)
+    if fit.solution.aliased.any():
+        triangles = [triangulated(np.delete(each, np.flatnonzero(fit.solution.aliased), axis=1)) for each in triangles]
+    stretches = [each[:, j : j + _POINTS] for each in triangles for j in range(fit.rank, each.shape[1], _POINTS)]
+    if norm(stretches[0][fit.rank :].ravel()) < 1e-13 * norm(stretches[0].ravel()):
         raise LmpyError("boxcox has nothing to go by: any power of the response is fitted exactly")
-    return PowerProfile(fit.n, (low, high), [each @ _TO_SERIES for each in np.hsplit(remainder, count)])
+    return PowerProfile(fit.n, (low, high), [each[fit.rank :] @ _TO_SERIES for each in stretches])
 
 
 def _logs(name: str, cases: Cases) -> Array:
@@ -111,10 +113,17 @@ def _logs(name: str, cases: Cases) -> Array:
 
 
 @ieee
-def _triangle(centre: float, powers: Array, cases: Cases) -> Array:
-    """Of the design and each power of the response, which is first divided by its geometric mean."""
-    blocks = (_with_powers(centre, powers, block) for block in cases.rows.blocks())
-    return reduce_blocks(blocks, len(cases.rows.design.names) + len(powers))
+def _triangles(centre: float, batches: list[Array], cases: Cases) -> list[Array]:
+    """Of the design and each batch of powers of the response, which is first divided by its geometric mean."""
+    rows, columns = cases.rows, len(cases.rows.design.names)
+    return [
+        reduce_blocks((_with_powers(centre, powers, block) for block in rows.blocks()), columns + len(powers))
+        for powers in batches
+    ]
+
+
+def _merged(first: list[Array], second: list[Array]) -> list[Array]:
+    return list(map(merge, first, second))
 
 
 def _with_powers(centre: float, powers: Array, block: Block) -> Block:

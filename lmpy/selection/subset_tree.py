@@ -7,6 +7,7 @@ cross products. The idea of carrying both is Furnival and Wilson's (1974).
 
 from __future__ import annotations
 
+import heapq
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -119,19 +120,21 @@ class Leaders:
 
     def __init__(self, width: int, most: int, count: int) -> None:
         self.most, self._count = most, count
-        self._found: list[dict[tuple[int, ...], float]] = [{} for _ in range(most + 1)]
+        #: By size, a heap with the worst, and then the latest, on top.
+        self._found: list[list[tuple[float, int, tuple[int, ...]]]] = [[] for _ in range(most + 1)]
+        self._offered: set[tuple[int, ...]] = set()
         #: By size, the residual sum of squares that a subset must get under.
         self.to_beat = np.where(np.arange(width + 3) <= most, np.inf, -np.inf)
 
     def offer(self, chosen: Array, rss: float) -> None:
         subset = tuple(np.flatnonzero(chosen).tolist())
-        if rss < self.to_beat[size := len(subset)]:
+        if rss < self.to_beat[size := len(subset)] and subset not in self._offered:
+            self._offered.add(subset)
             found = self._found[size]
-            found.setdefault(subset, rss)
-            if len(found) > self._count:
-                del found[max(found, key=found.__getitem__)]
+            push = heapq.heappush if len(found) < self._count else heapq.heappushpop
+            push(found, (-rss, -len(self._offered), subset))
             if len(found) == self._count:
-                self.to_beat[size] = max(found.values()) * (1 - _TIE) - _ZERO
+                self.to_beat[size] = -found[0][0] * (1 - _TIE) - _ZERO
 
     def offer_additions(self, families: Families, gains: Array) -> None:
         """Each family's chosen columns with one more."""
@@ -147,4 +150,4 @@ class Leaders:
 
     def subsets(self) -> list[tuple[int, ...]]:
         """By size, and the best first."""
-        return [subset for found in self._found[1:] for subset in sorted(found, key=found.__getitem__)]
+        return [subset for found in self._found[1:] for *_, subset in sorted(found, reverse=True)]

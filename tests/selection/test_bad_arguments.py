@@ -4,6 +4,7 @@ import contextlib
 import inspect
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import lmpy
@@ -42,3 +43,13 @@ def test_an_exact_fit_has_no_linear_hypothesis():
 def test_newey_west_chooses_its_lag_in_any_units():
     scaled = lm("I(mpg * 1e153) ~ I(wt * 1e153) + I(hp * 1e153) - 1", MTCARS / 10)
     np.testing.assert_allclose(lmpy.newey_west(scaled), lmpy.newey_west(lm("mpg ~ wt + hp - 1", MTCARS)))
+
+
+def test_what_would_not_fit_in_memory_is_refused():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(3000, 2)), columns=["x", "y"])
+    ridge = lmpy.lm_ridge("y ~ x", frame, lambdas=range(50_000))
+    for use in (lmpy.cross_validate, lmpy.RidgePath.predict):
+        with pytest.raises(LmpyError, match="limit of 100,000,000 predictions"):
+            use(ridge)
+    with pytest.raises(LmpyError, match="from 1 to 1000"):
+        lmpy.bgtest(lm("y ~ x", frame), 1001)
