@@ -26,7 +26,7 @@ from lmpy.inference.scores import basis_of
 from lmpy.linalg.solve import norm, regress
 from lmpy.linalg.triangle import column_norms
 from lmpy.printing.parts import CallerName
-from lmpy.validation import one_of, whole_number
+from lmpy.validation import one_of, true_or_false, whole_number
 
 SHAPIRO_MOST_ROWS = 5000
 _EXACT_BELOW = 100
@@ -67,7 +67,7 @@ def bptest(
     >>> bptest(fit, "~ wt * hp + I(wt^2) + I(hp^2)").parameter
     5
     """
-    white, studentize = Whitened.of(fit, "bptest"), one_of("studentize", studentize, (True, False))
+    white, studentize = Whitened.of(fit, "bptest"), true_or_false("studentize", studentize)
     excess = white.fit.n * white.residuals**2 - 1
     # The test needs a constant among its regressors, even where the model has none.
     if varformula is None:

@@ -112,9 +112,9 @@ def linear_predictor(estimates: Estimates, rows: Rows) -> Array:
     return values if offset is None else values + offset
 
 
-def _inestimable(estimates: Estimates, rows: Rows) -> Array:
+def inestimable_rows(estimates: Estimates, rows: Rows) -> Array:
     broken = np.zeros(len(rows.frame), bool)
-    for positions, matrix in rows.dense():
+    for positions, matrix in rows.dense() if estimates.solution.aliased.any() else ():
         broken[positions] = estimates.inestimable(matrix)
     return broken
 
@@ -203,7 +203,7 @@ def _table(job: _Job, rows: Rows, means: Array, weights: Array | None, fitted_to
         [*(parts if job.link is IDENTITY else _on_response_scale(job.link, parts)).values()], axis=1
     )
     if job.checks_estimability and (fitted_to is None or not fitted_to.all()):
-        broken = _inestimable(estimates, rows) & (True if fitted_to is None else ~fitted_to)
+        broken = inestimable_rows(estimates, rows) & (True if fitted_to is None else ~fitted_to)
         if broken.any():
             first = rows.frame.row_label(int(broken.argmax()))
             warn(

@@ -24,7 +24,7 @@ from lmpy.inference.coefficients import labelled_square
 from lmpy.inference.leverage import leverages, orthonormal_rows
 from lmpy.inference.scores import basis_of, inverse_root, pulls, sandwich, with_scores
 from lmpy.linalg.solve import Solution
-from lmpy.validation import one_of, whole_number
+from lmpy.validation import one_of, true_or_false, whole_number
 
 #: The power of 1 - leverage that divides a squared residual, given the leverage relative to the average.
 _DISCOUNTS: dict[str, Callable[[Array], Any]] = {
@@ -99,7 +99,7 @@ def vcov_cl(
     ways = [codes for each in labels for codes in np.atleast_2d(each.used.data.T)]
     if not 1 <= len(ways) <= 8:
         raise LmpyError("'cluster' must name between one and eight variables")
-    adjusts = one_of("cadjust", cadjust, (True, False))
+    adjusts = true_or_false("cadjust", cadjust)
     return sandwich(model, clustered_meat(model, model.cases("vcov_cl"), ways, kind, adjusts))
 
 
@@ -121,7 +121,7 @@ def newey_west(
     unit = np.abs(pulled := pulls(cases)).max() or 1
     scores = basis_of(model.solution, cases, pulled / unit)
     recolour: Array = np.eye(model.rank)
-    if one_of("prewhite", prewhite, (True, False)):
+    if true_or_false("prewhite", prewhite):
         values, vectors = np.linalg.eigh(scores[:-1].T @ scores[:-1])
         if not values[0] > 1e-14 * values[-1] or len(scores) <= model.rank + 1:
             raise LmpyError(
@@ -130,7 +130,7 @@ def newey_west(
         transition = (vectors / values) @ (vectors.T @ (scores[:-1].T @ scores[1:]))
         scores, recolour = scores[1:] - (transition.T @ scores[:-1].T).T, np.linalg.inv(recolour - transition.T)
     lags = _automatic_lag(model, scores, prewhite) if lag is None else whole_number("lag", lag, 0)
-    factor = model.n / model.df_residual if one_of("adjust", adjust, (True, False)) else 1
+    factor = model.n / model.df_residual if true_or_false("adjust", adjust) else 1
     return sandwich(model, recolour @ _bartlett_meat(scores, lags) @ recolour.T * factor * unit**2)
 
 

@@ -38,7 +38,7 @@ from lmpy.printing.numbers import count, format_number, format_numbers
 from lmpy.printing.parts import BLANK, Code, Heading, Line, Part, Vector
 from lmpy.printing.result import Result
 from lmpy.printing.tables import table_digits
-from lmpy.validation import one_of, whole_number
+from lmpy.validation import true_or_false, whole_number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -72,7 +72,7 @@ def pcr(
     """
     if sum(each is not None for each in (ncomp, variance, eigenvalue)) != 1:
         raise LmpyError("give one of `ncomp`, `variance` and `eigenvalue`")
-    rule = ComponentRule(ncomp, variance, eigenvalue, one_of("scale", scale, (True, False)))
+    rule = ComponentRule(ncomp, variance, eigenvalue, true_or_false("scale", scale))
     arguments = {"subset": subset, "na_action": na_action, "contrasts": contrasts, "env": env, "data_name": data_name}
     return build_pcr(rule, new_request("pcr", parse_formula(formula), data=data, **arguments))
 

@@ -22,7 +22,7 @@ from lmpy.inference.coefficients import positions_of
 from lmpy.inference.predict import predict
 from lmpy.plots.canvas import ACCENT, PLAIN, Target, name_axes, panels, points
 from lmpy.plots.labels import place_labels, row_labels
-from lmpy.validation import one_of, whole_number
+from lmpy.validation import true_or_false, whole_number
 
 _MOST_PANELS = 48
 _MOST_CORNERS = 2000
@@ -33,7 +33,7 @@ _BAND: dict[str, Any] = {"color": ACCENT, "alpha": 0.2, "gid": "band"}
 @ieee
 def plot_terms(fit: Fit, terms: str | Sequence[str] | None, partial_resid: bool, se: bool, ax: Target) -> Figure:
     cases, labels = fit.cases("plot_terms"), fit.terms.labels
-    partial_resid, se = one_of("partial_resid", partial_resid, (True, False)), one_of("se", se, (True, False))
+    partial_resid, se = true_or_false("partial_resid", partial_resid), true_or_false("se", se)
     wanted = _main_effects(fit, terms)
     _require_few(len(wanted), "terms")
     table = predict(fit, type="terms", terms=[labels[i] for i in wanted], se_fit=True, rankdeficient="simple")

@@ -28,6 +28,7 @@ from lmpy.formula.deparse import deparse
 from lmpy.formula.tree import Node, walk
 from lmpy.inference.leverage import leverages, orthonormal_rows
 from lmpy.inference.paths import path_predictions
+from lmpy.inference.predict import inestimable_rows
 from lmpy.linalg.solve import solve
 from lmpy.linalg.triangle import merge, reduce_blocks
 from lmpy.selection.fold_products import by_cross_products
@@ -74,7 +75,7 @@ def _by_leverages(fit: Fit, cases: Cases, folds: Folds) -> Array:
             raise _not_estimable(cases.rows, row)
     predictions = cases.response - cases.residuals / (1 - hat)
     if not cases.counted.all():
-        predictions[_inestimable(fit.estimates, cases.rows)] = np.nan
+        predictions[inestimable_rows(fit.estimates, cases.rows)] = np.nan
     return predictions[:, None]
 
 
@@ -172,18 +173,11 @@ def _as_new_data(scope: Scope, learned: Learned, nodes: Iterable[Node]) -> Scope
 def _predictions(estimates: Estimates, rows: Rows, cases: Cases, members: Array) -> Array:
     """For `rows`, which are these members of the fit's. One of weight zero may be beyond the estimates."""
     values = path_predictions(rows, estimates.solution.padded(estimates.values, 0)[None])
-    if (broken := _inestimable(estimates, rows)).any():
+    if (broken := inestimable_rows(estimates, rows)).any():
         if (refused := broken & cases.counted[members]).any():
             raise _not_estimable(cases.rows, int(members[refused.argmax()]))
         values[broken] = np.nan
     return estimates.link.inverse(values)
-
-
-def _inestimable(estimates: Estimates, rows: Rows) -> Array:
-    broken = np.zeros(len(rows.frame), bool)
-    for positions, matrix in rows.dense() if estimates.solution.aliased.any() else ():
-        broken[positions] = estimates.inestimable(matrix)
-    return broken
 
 
 def _not_estimable(rows: Rows, row: int) -> LmpyError:

@@ -100,7 +100,7 @@ def _work(families: Families) -> float:
 def _expected_work(families: Families, leaders: Leaders, tol: float) -> float:
     """Knuth's (1975) estimate of the tree: follow a random few of each level's families, which stand for them all."""
     work, random = 0.0, np.random.default_rng(0)
-    most = 4 * _BATCH_ENTRIES // families.columns.size
+    most = 2 * _BATCH_ENTRIES // families.columns.size
     while len(families.floor):
         if (work := work + _work(families)) > _MOST_WORK:
             raise _hopeless(families.chosen.shape[1], leaders.most)
@@ -139,7 +139,8 @@ def _branches(families: Families, leaders: Leaders, tol: float) -> Families:
     hopeful = cheapest < room
     if 2 < free <= _MOST_COLUMNS_BOUNDED and len(worth := np.flatnonzero(hopeful[:, 1:].any(axis=1))):
         hopeful[worth, 1:] &= ~(_least_costs(families.columns[worth], families.duals[worth]) >= room[worth, 1:])
-    alive, places = hopeful[:, :-1].any(axis=1), (costs + 1e-4 * np.maximum(gains, 0)).argmax(axis=1)
+    # The share of the gain is what measured best, over designs in which all columns matter.
+    alive, places = hopeful[:, :-1].any(axis=1), (costs + 0.02 * np.maximum(gains, 0)).argmax(axis=1)
     if len(only_pairs := np.flatnonzero(hopeful[:, -1] & ~alive)):
         least, places[only_pairs] = _best_pairs(families.columns[only_pairs], gains[only_pairs] >= 0)
         alive[only_pairs] = least < to_beat[only_pairs, -1]

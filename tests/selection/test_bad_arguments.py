@@ -12,7 +12,7 @@ from lmpy import LmpyError, dataset, lm
 
 MTCARS = dataset("mtcars")
 FIT = lm("mpg ~ wt + hp", MTCARS)
-ODD = [None, True, -1, 2.5, np.nan, 1e308, "", "x", [], [1, "a"], [[1, 2], [3]], np.ones(32), object()]
+ODD = [None, True, -1, 2.5, np.nan, 1e308, "", "x", [], [1, "a"], [[1, 2], [3]], np.ones(32), pd.NA, object()]
 CALLS = {
     **{name: {"fit": FIT} for name in ("boxcox", "bptest", "bgtest", "dwtest", "resettest", "coeftest", "diagnose")},
     **{name: {"fit": FIT} for name in ("cross_validate", "vcov_hc", "newey_west")},
