@@ -38,7 +38,7 @@ class Directions:
     loadings: Array
     effects: Array
     #: The length of what is left of the response.
-    residual_norm: float
+    residual_norm: np.float64
 
     @staticmethod
     @ieee
@@ -57,7 +57,7 @@ class Directions:
         count = min(rows - first, int((lengths > max(rows, len(norms)) * np.finfo(float).eps * lengths[0]).sum()))
         effects = response @ left[:, :count]
         means = triangle[0, 1:] / triangle[0, 0] if first else None
-        residual_norm = float(norm(response - left[:, :count] @ effects))
+        residual_norm = norm(response - left[:, :count] @ effects)
         return Directions(means, scales, lengths[:count], right[:count].T, effects, residual_norm)
 
     @ieee

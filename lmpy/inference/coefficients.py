@@ -35,7 +35,7 @@ def estimates_of(model: FittedModel, purpose: str, vcov: Covariance = None, df: 
     if df is not None:
         if isinstance(df, bool) or not (isinstance(df, int | float | np.number) and df > 0):
             raise LmpyError(f"'df' must be a positive number or infinity, not {df!r}")
-        estimates = replace(estimates, df=df if df < 1e300 else np.inf)
+        estimates = replace(estimates, df=df if df < 10**30 else np.inf)
     return estimates
 
 

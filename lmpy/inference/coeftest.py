@@ -23,7 +23,7 @@ from lmpy.labelled import labelled_frame
 from lmpy.printing.parts import BLANK, Heading, Part
 from lmpy.printing.result import Result
 from lmpy.printing.tables import coefficient_table, table_digits
-from lmpy.validation import one_of, probability
+from lmpy.validation import probability, true_or_false
 
 
 def coeftest(fit: FittedModel, vcov: Covariance = None, *, df: float | None = None) -> CoefficientTests:
@@ -101,7 +101,7 @@ class CoefficientTests(Result):
         """
         estimates, errors, statistics, p_values = self._numbers.T
         columns = {"estimate": estimates, "std.error": errors, "statistic": statistics, "p.value": p_values}
-        if one_of("conf_int", conf_int, (True, False)):
+        if true_or_false("conf_int", conf_int):
             columns["conf.low"], columns["conf.high"] = self._limits(probability("conf_level", conf_level)).T
         return pd.DataFrame({"term": self._names, **columns})
 

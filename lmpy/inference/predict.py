@@ -25,7 +25,7 @@ from lmpy.fitting.links import IDENTITY, Link
 from lmpy.formula.parser import parse
 from lmpy.formula.tree import Name, Node, Number
 from lmpy.inference.coefficients import positions_of
-from lmpy.validation import one_of
+from lmpy.validation import one_of, true_or_false
 
 Interval = Literal["none", "confidence", "prediction"]
 
@@ -62,7 +62,7 @@ def predict(
     weights: Any = None,
     rankdeficient: str = "NA",
 ) -> Any:
-    interval = one_of("interval", interval or "none", ("none", "confidence", "prediction"))
+    interval = one_of("interval", "none" if interval is None else interval, ("none", "confidence", "prediction"))
     kind, estimates = one_of("type", type, ("link", "response", "terms")), fit.estimates
     checks = one_of("rankdeficient", rankdeficient, ("NA", "simple")) == "NA"
     if newdata is None:
@@ -86,7 +86,7 @@ def predict(
         estimates=estimates,
         link=estimates.link if kind == "response" else IDENTITY,
         checks_estimability=checks and fit.rank < len(estimates.names),
-        se_fit=bool(se_fit),
+        se_fit=true_or_false("se_fit", se_fit),
         interval=interval,
         reach=estimates.reach(level) if interval != "none" else np.nan,
         weights=weights_node,

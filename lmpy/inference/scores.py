@@ -28,6 +28,8 @@ def with_scores(model: FittedModel, purpose: str) -> Fit:
     fit = unwrap(model, purpose, Trait.SCORES)
     if fit.df_residual == 0 or fit.rank == 0:
         raise LmpyError(f"{purpose} needs coefficients and residual degrees of freedom")
+    if not np.isfinite(fit.estimates.values).all():
+        raise LmpyError(f"{purpose} needs finite coefficients, and one overflows; rescale the variables")
     fit.rows(purpose)
     return fit
 

@@ -53,7 +53,8 @@ class HasDevianceTests:
             return deviance.nested(fits, test) if others else deviance.sequential(fit, test)
         if others:
             raise LmpyError("anova takes one fit with a `type`, or several fits to compare")
-        chosen = one_of("test", test or ("LR" if vcov is None else "Wald"), ("LR", "LRT", "Chisq", "F", "Wald"))
+        default = "LR" if vcov is None else "Wald"
+        chosen = one_of("test", default if test is None or test is False else test, ("LR", "LRT", "Chisq", "F", "Wald"))
         if chosen == "Wald" or vcov is not None:
             if chosen in ("LR", "LRT"):
                 raise LmpyError('a likelihood ratio test takes no `vcov`; use test="Wald"')

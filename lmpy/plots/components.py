@@ -27,7 +27,7 @@ def scree_plot(sdev: pd.Series, ax: Target = None) -> Figure:
 
 
 def biplot(sdev: pd.Series, rotation: pd.DataFrame, scores: pd.DataFrame, choices: Any, ax: Target = None) -> Figure:
-    pair = [whole_number("choices", each, 1, scores.shape[1]) - 1 for each in np.atleast_1d(choices).tolist()]
+    pair = [whole_number("choices", each, 1, scores.shape[1]) - 1 for each in np.array(choices, object, ndmin=1)]
     if len(pair) != 2 or not sdev.iloc[pair].all():
         raise LmpyError("'choices' must be two components that have some variance")
     lengths = sdev.to_numpy()[pair] * np.sqrt(len(scores))

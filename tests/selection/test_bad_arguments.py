@@ -53,3 +53,10 @@ def test_what_would_not_fit_in_memory_is_refused():
             use(ridge)
     with pytest.raises(LmpyError, match="from 1 to 1000"):
         lmpy.bgtest(lm("y ~ x", frame), 1001)
+
+
+def test_coefficients_that_overflow():
+    formula = "I(mpg * 1e200) ~ I(wt * 1e-200) + hp"
+    assert np.isinf(lmpy.lm_ridge(formula, MTCARS, lambdas=[0, 1]).gcv).all()
+    with pytest.raises(LmpyError, match="one overflows"):
+        lmpy.newey_west(lm(formula, MTCARS))
