@@ -63,7 +63,7 @@ class GlmFit(Fit):
     log_lik: float
     iterations: int
     converged: bool
-    #: Whether a step had to be shortened to stay in the link's range.
+    #: Whether the last step had to be shortened to stay in the link's range.
     boundary: bool
     #: The coefficients whose estimates are infinite.
     separated: tuple[str, ...]
@@ -172,7 +172,7 @@ def fit_glm(control: Control, request: Request, terms: Terms | None = None, find
         log_lik=-np.inf if closing.fractional and not law.is_binomial else log_lik,
         iterations=path.iterations if names else 0,
         converged=path.converged or not names,
-        boundary=bool(path.truncations),
+        boundary=path.boundary,
         separated=tuple(names[j] for j in runaway_columns(scoring, path)) if closing.moving and names else (),
         labels=labels,
     )

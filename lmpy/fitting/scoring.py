@@ -42,6 +42,8 @@ class Path(NamedTuple):
     converged: bool
     #: R's words for each way in which a step had to be shortened.
     truncations: tuple[str, ...]
+    #: Whether the last step was one of those.
+    boundary: bool
 
     @property
     def ran_off(self) -> bool:
@@ -103,17 +105,19 @@ class Scoring:
         if not np.isfinite(deviance := step.sums[0]):
             raise NoValidStart("cannot find valid starting values: please specify some")
         for iteration in range(1, control.maxit + 1):
-            previous, triangle, former = here, step.triangle, deviance
+            previous, triangle, former, latest = here, step.triangle, deviance, dict[str, None]()
             solution, here = self.solved(triangle, submodel)
             ends = iteration == control.maxit or self._promises_to_settle(triangle, here, previous, former)
             deviance = (deviance_at or self._deviance_at)(here, previous) if ends else np.nan
             if not (self._settled(deviance, former) or (iteration == control.maxit and np.isfinite(deviance))):
-                here, step = self._within_range(here, previous, former, truncations)
-                deviance = step.sums[0]
+                here, step = self._within_range(here, previous, former, latest)
+                deviance, truncations = step.sums[0], truncations | latest
             if converged := self._settled(deviance, former):
                 break
         assert here is not None
-        return Path(here, float(deviance), previous, triangle, solution, iteration, converged, tuple(truncations))
+        return Path(
+            here, float(deviance), previous, triangle, solution, iteration, converged, tuple(truncations), bool(latest)
+        )
 
     def mended(self, path: Path, start: Array, submodel: Submodel | None = None) -> Path:
         """In place of a path that ran off, one from `start` that only descends, if that does better."""

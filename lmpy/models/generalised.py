@@ -95,7 +95,7 @@ class GeneralisedModel(
 
     @property
     def boundary(self) -> bool:
-        """Whether a step had to be shortened to stay in the link's range."""
+        """Whether the last step had to be shortened to stay in the link's range."""
         return self._fit.boundary
 
     @property

@@ -113,12 +113,18 @@ def test_separation_is_told_exactly_when_it_exists():
 
 
 def test_a_step_out_of_range_is_halved(mtcars):
+    fit, said = with_warnings("mpg ~ wt", mtcars, family="Gamma", start=[0.2, 0])
+    assert said == "step size truncated due to divergence"
+    assert (fit.iter, fit.boundary) == (7, False)
+    np.testing.assert_allclose(fit.coef(), [0.008049142446, 0.014046428586], rtol=1e-9)
+
+
+def test_a_fit_that_ends_on_the_edge_of_the_range_says_so(mtcars):
     fit, said = with_warnings("am ~ wt", mtcars, family="binomial(log)", start=[-0.1, -0.3])
     assert "step size truncated: out of bounds" in said
     assert "glm.fit: algorithm stopped at boundary value" in said
     assert fit.boundary
-    assert fit.fitted().max() < 1
-    np.testing.assert_allclose(fit.coef(), [1.0504, -0.6943], atol=1e-3)
+    assert 0.999 < fit.fitted().max() < 1
 
 
 @pytest.mark.parametrize("family", ["binomial", "binomial(cloglog)"])

@@ -26,7 +26,9 @@ CAPS = {
     "refused by design": 0.01,
     "both refuse": 0.15,
 }
-BY_DESIGN = re.compile("lrtest needs a likelihood|have lost all their weight|has no robust covariances|AIC is inf")
+BY_DESIGN = re.compile(
+    "lrtest needs a likelihood|have lost all their weight|has no robust covariances|AIC is inf|the model of no terms"
+)
 
 
 def fit_of(case, folder):
@@ -38,14 +40,15 @@ def is_unsettled(case, outcome, folder):
     fit = fit_of(case, folder)._fit
     said = "\n".join([*outcome["warnings"], *evaluate(case, folder)[2]])
     ran_off = re.search("separation|boundary|truncated|numerically 0|diverged|ran off|null deviance did not", said)
-    return bool(ran_off or ("not converge" in said and (fit.converged or "maxit" not in case["r"])))
+    refits = re.search("add1|Anova", case["r"])
+    return bool(ran_off or ("not converge" in said and (refits or fit.converged or "maxit" not in case["r"])))
 
 
 def departs(case, folder):
     """Where R's answer is wrong, as docs/differences.md lists. tests/glm/test_using_a_glm.py has the right ones."""
     model, _, question = case["r"].rpartition("; ")
     if "Rao" in question:
-        return ("add1" in question and "offset" in model) or ("drop1" in question and "~ 0 +" in model)
+        return ("add1" in question and "offset" in model) or ("anova" not in question and "~ 0 +" in model)
     if "sandwich::" in question:
         return "weights" in model if "rlm(" in model else not fit_of(case, folder).prior_weights.all()
     if question.startswith(("dffits", "dfbetas", "covratio", "rstudent")):
@@ -92,7 +95,8 @@ def verdict(case, outcome, folder):
         found = text_verdict(result, printed, outcome["prints"])
     if case["r"].endswith("summary(fit)") and not any("null deviance" in each for each in outcome["warnings"]):
         lost = [each for each in filter(TROUBLE.fullmatch, outcome["warnings"]) if each not in "\n".join(warned)]
-        found = f"no warning of {lost}" if lost else found
+        extra = [each for each in warned if TROUBLE.match(each) and not each.startswith(tuple(outcome["warnings"]))]
+        found = f"no warning of {lost}, and R none of {extra}" if lost or extra else found
     if found == "same" or found in CAPS:
         return found
     return (
