@@ -96,7 +96,8 @@ def interaction_contrasted(
         raise LmpyError(
             f"'interaction' needs one family of contrasts, or one for each column compared: {listing(names) or 'none'}"
         )
-    if report.grid.size < math.prod(len(report.grid.levels[name]) for name in names) * len(report.grid.groups(by)):
+    means = math.prod(len(report.grid.levels[name]) for name in names)
+    if report.grid.size < means * len(report.grid.groups(by)):
         raise LmpyError("'interaction' needs crossed factors, and some of these are nested")
     families = [family_name(method) or "custom" for method in given]
     columns: list[str] = []
@@ -106,15 +107,16 @@ def interaction_contrasted(
         own_ref = ref if takes_ref or not any(has_control) else None
         report = contrasted(replace(report, by=others), method, own_ref, reverse, "none", f"{name}_{family}")
         columns.insert(0, report.contrast_columns[0])
+    pairwise = families in (["pairwise"], ["revpairwise"])
     order = np.argsort(report.grid.cells([*columns, *by]), kind="stable")
     return replace(
         report,
         grid=report.grid.take(order).only([*columns, *by]),
         numbers=report.numbers.take(order),
         by=by,
-        adjust=adjustment("none" if adjust is None else adjust, False),
-        pairwise=False,
-        means_compared=None,
+        adjust=adjustment("none" if adjust is None else adjust, pairwise),
+        pairwise=pairwise,
+        means_compared=means,
     )
 
 
@@ -153,6 +155,8 @@ def lettered(
     groups, estimates = report.grid.groups(report.by), next(iter(report.columns.values()))
     order = np.concatenate([rows[np.argsort(estimates[rows], kind="stable")] if sort else rows for rows in groups])
     report = replace(report, grid=report.grid.take(order), numbers=report.numbers.take(order))
+    if adjust is not None:
+        report = replace(report, adjust=adjustment(adjust, False), pairwise=False)
     pairs = contrasted(report, "pairwise", None, False, adjust)
     differ, start, letters = pairs.columns["p.value"] < alpha, 0, []
     for rows in report.grid.groups(report.by):

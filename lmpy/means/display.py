@@ -10,7 +10,7 @@ import numpy as np
 from lmpy.arrays import Array, ieee
 from lmpy.data.values import Value
 from lmpy.inference.grid import Grid
-from lmpy.printing.numbers import Printed, format_numbers, format_zapped, round_half_even, signif, with_leeway, with_na
+from lmpy.printing.numbers import Printed, format_numbers, format_zapped, round_half_even, with_leeway, with_na
 from lmpy.printing.parts import BLANK, Column, Heading, Part, Table
 from lmpy.printing.text import display_width
 from lmpy.settings import current
@@ -23,14 +23,15 @@ def table_parts(
 ) -> list[Part]:
     """`numbers` starts with the estimates, their errors and their df; `margins` say how roughly R computes some."""
     estimates, errors = list(numbers.values())[:2]
-    errors = np.array([signif(error, 3) if math.isfinite(error) else error for error in errors.tolist()])
+    errors = _three_digits(_zapped(errors))
     digits, missing = _digits(estimates, errors), np.isnan(estimates)
     labels = {name: _label_column(name, grid.column(name), digits) for name in grid.levels}
     columns = [column for name, column in labels.items() if name not in by]
     for place, (name, values) in enumerate(numbers.items()):
         if name == "p.value":
             cells = [
-                Printed("NA" if math.isnan(p) else "<0.0001" if p < 1e-4 else f"{p:.4f}", p) for p in values.tolist()
+                Printed("NA" if math.isnan(p) else "<0.0001" if p < 1e-4 else f"{p:.4f}", exact)
+                for p, exact in zip(_zapped(values).tolist(), values.tolist(), strict=True)
             ]
         elif name in ("t.ratio", "z.ratio"):
             cells = _statistics(values, missing)
@@ -58,6 +59,19 @@ def table_parts(
     return parts
 
 
+def _zapped(values: Array) -> Array:
+    """Every column is first rounded to options(digits) digits of its largest number."""
+    largest = np.abs(values[~np.isnan(values)]).max(initial=0) or 1
+    return round_half_even(values, math.floor(max(0, current().digits - math.log10(largest) + 0.5)))
+
+
+@ieee
+def _three_digits(errors: Array) -> Array:
+    scales = 10 ** (2 - np.floor(np.log10(errors)))
+    rounded = np.rint(errors * scales) / scales
+    return np.where(np.isfinite(rounded), rounded, errors)
+
+
 @ieee
 def _digits(estimates: Array, errors: Array) -> int:
     """Enough to tell apart the ends of each estimate plus or minus two errors, unless those all but agree."""
@@ -76,9 +90,7 @@ def _label_column(name: str, value: Value, digits: int) -> Column:
 
 def _statistics(values: Array, missing: Array) -> list[Printed]:
     """Three decimals, of which the largest may leave some zero."""
-    largest = np.abs(values[~np.isnan(values)]).max(initial=0) or 1
-    decimals = math.floor(max(0, current().digits - math.log10(largest) + 0.5))
-    rounded = round_half_even(round_half_even(values, decimals), 3)
+    rounded = round_half_even(_zapped(values), 3)
     return [
         Printed(f"{shown + 0.0:.3f}", value) if math.isfinite(value) else format_numbers([None if absent else value])[0]
         for value, shown, absent in zip(values.tolist(), rounded.tolist(), missing.tolist(), strict=True)

@@ -187,7 +187,8 @@ class EstimatedMeans(Result):
     def cld(self, alpha: float = 0.05, *, adjust: Adjustment | None = None, sort: bool = True) -> EstimatedMeans:
         """Add the column `.group`: two means of a family share a letter exactly when they do not differ at `alpha`.
 
-        The tests are those of `pairs`, with its `adjust`. Rows come in ascending order unless `sort` is false.
+        The tests are those of `pairs`, with its `adjust`, which as in R also widens the intervals. Rows come in
+        ascending order unless `sort` is false.
 
         >>> emmeans(lm("weight ~ group", dataset("PlantGrowth")), "~ group").cld()[".group"].tolist()
         ['a', 'ab', 'b']
@@ -212,7 +213,7 @@ class EstimatedMeans(Result):
         title = f"{heading} and {100 * report.level:g}% confidence interval"
         if self._term is None:
             return plot_means(report.grid, points, title, ax)
-        null = report.undone.undo(np.zeros(1))[0][0] if report.undone else 0
+        null = report.undone.undo(np.array([report.null], float))[0][0] if report.undone else report.null
         return plot_contrasts(report.shown_grid(), report.by, points, title, null, ax)
 
     def to_frame(self) -> pd.DataFrame:

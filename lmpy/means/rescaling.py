@@ -36,6 +36,8 @@ def regridded(report: Report, transform: Transform) -> Report:
     if undone.scale and undone.scale.steps is None:
         raise LmpyError(f'Unknown transformation "{undone.scale.name}": there is no way back from it to the response')
     values, slopes = undone.scale.undo(values) if undone.scale else (values, np.ones(len(values)))
+    # R would go on to test a ratio against 0.
+    null = undone.scale.undo(np.zeros(1))[0] if undone.scale and report.contrast_columns else None
     scale = None
     if transform != "response":
         link = LINKS[transform]
@@ -49,5 +51,5 @@ def regridded(report: Report, transform: Transform) -> Report:
         numbers=report.numbers.transformed(values, slopes),
         heading=undone.scale.heading if undone.scale else report.heading,
         scale=scale,
-        null=0,
+        null=0 if null is None or scale else float(null[0]),
     )

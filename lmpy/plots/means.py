@@ -87,7 +87,7 @@ def plot_contrasts(grid: Grid, by: Sequence[str], points: Points, title: str, nu
     compared = [name for name in grid.levels if name not in by]
     names = zip(row_labels(grid, compared, False), row_labels(grid, by, True), strict=True)
     table = pd.DataFrame(np.column_stack(points[:3]), [f"{family}:  {name}" if by else name for name, family in names])
-    figure, (axes,) = panels(1, 6, intervals_height(grid.size), ax=ax)
+    figure, (axes,) = panels(1, 4.8 + 0.08 * min(100, max(map(len, table.index))), intervals_height(grid.size), ax=ax)
     draw_intervals(axes, table, null)
     name_axes(axes, "", title, "")
     return figure

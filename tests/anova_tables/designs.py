@@ -3,7 +3,6 @@
 import itertools
 import json
 import os
-import subprocess
 
 import numpy as np
 import pandas as pd
@@ -14,12 +13,6 @@ from lmpy import LmpyError
 from tests.cases import check, evaluate, within_last_digit
 
 DESIGNS, SEED = int(os.environ.get("LMPY_MODELS", "12")), int(os.environ.get("LMPY_SEED", "1"))
-
-
-def require(*packages):
-    loading = "; ".join(f"stopifnot(nzchar(system.file(package = '{name}')))" for name in packages)
-    if subprocess.run(["Rscript", "-e", loading], capture_output=True, check=False).returncode:
-        pytest.skip(f"R lacks one of {packages}")
 
 
 def repeated_measures(rng, complete):

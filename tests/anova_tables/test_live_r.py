@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from lmpy import lm
-from tests.anova_tables.designs import DESIGNS, SEED, assert_agree, case, repeated_measures, require, several_responses
+from tests.anova_tables.designs import DESIGNS, SEED, assert_agree, case, repeated_measures, several_responses
 
 pytestmark = pytest.mark.usefixtures("rscript")
 
@@ -44,7 +44,6 @@ RESPONSES = ["y1, y2", "y1, y2, y3, y4", "y3, log(y1), y4", "log(y1), sqrt(y3)",
 
 
 def test_several_responses(tmp_path):
-    require("car", "broom")
     rng, cases, frames = np.random.default_rng(SEED), [], {}
     for i in range(DESIGNS):
         name, model, test = f"d{i}", MODELS[i % len(MODELS)], rng.choice(["Pillai", "Wilks", "Hotelling-Lawley", "Roy"])
@@ -83,7 +82,6 @@ def test_several_responses(tmp_path):
 
 
 def test_sphericity(tmp_path):
-    require("car")
     rng, cases, frames = np.random.default_rng(SEED), [], {}
     for i in range(DESIGNS // 2):
         name, between, within = f"d{i}", ["g", "1", "age"][i % 3], ["a * b", "a"][i % 2]
@@ -104,7 +102,6 @@ def test_sphericity(tmp_path):
 
 
 def test_effect_sizes(tmp_path):
-    require("car", "effectsize")
     rng, cases, frames = np.random.default_rng(SEED), [], {}
     sizes = """; size <- function(f, partial) rev(f(x, partial = partial, ci = NULL, verbose = FALSE))[[1]]
         eta <- effectsize::eta_squared; omega <- effectsize::omega_squared

@@ -24,6 +24,7 @@ FAMILIES = [
 ]  # fmt: skip
 ADJUSTMENTS = ["tukey", "sidak", "scheffe", "bonferroni", "holm", "hochberg", "hommel", "BH", "BY", "none"]
 UNEQUAL_SLOPES = ["a * x + b", "a * x * b", "a + b + log(z) * a"]
+SATURATED = ["a * b", "a * b * c", "a:b"]
 STRATA = ["a * b + Error(id / b)", "a * b * c + Error(id / (b * c))", "a + b + c + Error(id)", "b * c + Error(id / b)"]
 
 
@@ -128,15 +129,19 @@ def means_call(rng, function, right):
     return means.call("emmeans")
 
 
-def question(rng):
+def question(rng, function, right):
     r, py = "e", "e"
+    # After regrid, R gives all the contrasts of Error() strata the same degrees of freedom, and rlm's as NaN.
+    if "Error" not in right and rng.random() < 0.15 and function != "rlm":
+        r, py = "regrid(e)", "e.regrid()"
     if rng.random() < 0.7:
         family = rng.choice(FAMILIES)
-        contrast = Both(["e", f"'{family}'"], [f"'{family}'"])
+        asked = f"interaction='{family}'" if right in SATURATED and rng.random() < 0.5 else f"'{family}'"
+        contrast = Both([r, asked], [asked])
         # R simulates the usual adjustment of these, or approximates it.
         if family in ("consec", "mean_chg") or "trt" in family or rng.random() < 0.5:
             contrast.add(f"adjust='{rng.choice(ADJUSTMENTS)}'")
-        r, py = contrast.call("contrast", "e.contrast")
+        r, py = contrast.call("contrast", f"{py}.contrast")
     match rng.integers(6):
         case 0:
             return f"confint({r})", f"{py}.confint()"
@@ -150,7 +155,7 @@ def random_case(seed, number):
     rng = np.random.default_rng([seed, number])
     has_strata = rng.random() < 0.1
     fit, function, right = fit_call(rng, str(rng.choice(STRATA if has_strata else RIGHT_SIDES)))
-    steps = zip(fit, means_call(rng, function, right), question(rng), strict=True)
+    steps = zip(fit, means_call(rng, function, right), question(rng, function, right), strict=True)
     r, py = (f"fit = {fit}; e = {means}; result = {asked}" for fit, means, asked in steps)
     if "inner" in right:  # R takes rounding errors for one more dimension of these families.
         r, py = r.replace("scheffe", "sidak"), py.replace("scheffe", "sidak")

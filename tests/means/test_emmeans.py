@@ -91,6 +91,11 @@ def test_a_mean_without_a_logarithm_is_not_estimable(mtcars):
     assert logs.pairs()["estimate"].isna().tolist() == [False, True, True]
 
 
+def test_regridded_ratios_are_tested_against_one(mtcars):
+    table = emmeans(lm("log(mpg) ~ factor(am)", mtcars), "am").pairs().regrid().to_frame()
+    np.testing.assert_allclose(table["t.ratio"], (table["ratio"] - 1) / table["SE"])
+
+
 def test_a_logarithms_base_is_undone(mtcars):
     means = emmeans(lm("log(mpg, 3) ~ factor(am)", mtcars), "am", type="response")
     np.testing.assert_allclose(means["response"], np.exp(np.log(mtcars.mpg).groupby(mtcars.am).mean()))

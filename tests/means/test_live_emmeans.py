@@ -15,8 +15,7 @@ from tests.means.random_designs import random_case
 
 MODELS, SEED = int(os.environ.get("LMPY_MODELS", "100")), int(os.environ.get("LMPY_SEED", "1"))
 RUNNER = """
-for (name in c("emmeans", "MASS", "splines", "jsonlite", "sandwich"))
-    if (!suppressMessages(require(name, character.only = TRUE))) quit(status = 3)
+for (name in c("emmeans", "MASS", "splines", "jsonlite", "sandwich")) library(name, character.only = TRUE)
 answers <- lapply(fromJSON("cases.json", simplifyVector = FALSE), function(case) tryCatch({
     d <- read.csv(text = case$data, stringsAsFactors = TRUE)
     d$o <- ordered(d$o)
@@ -35,8 +34,6 @@ def answers_of_r(cases, folder):
     (folder / "cases.json").write_text(json.dumps([{"data": data.to_csv(index=False), "r": r} for data, r, _ in cases]))
     (folder / "run.R").write_text(RUNNER)
     finished = subprocess.run(["Rscript", "run.R"], cwd=folder, capture_output=True, text=True)
-    if finished.returncode == 3:
-        pytest.skip("R lacks emmeans, MASS, jsonlite or sandwich")
     assert finished.returncode == 0, finished.stderr
     return json.loads((folder / "answers.json").read_text("utf-8"))
 
