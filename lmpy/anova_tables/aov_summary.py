@@ -10,11 +10,12 @@ import pandas as pd
 
 from lmpy.anova_tables.sums import TIDY_NAMES, Source, f_tests
 from lmpy.arrays import Array
-from lmpy.inference.adjust import AdjustMethod, adjusted
+from lmpy.inference.adjust import METHODS, AdjustMethod, adjusted
 from lmpy.labelled import labelled_frame
 from lmpy.printing.parts import BLANK, Heading, Line, Part
 from lmpy.printing.result import Result
 from lmpy.printing.tables import Numbers, anova_table, table_digits
+from lmpy.validation import one_of
 
 #: The columns of a linear model's `glance` that broom gives for an analysis of variance.
 GLANCE_COLUMNS = ["logLik", "AIC", "BIC", "deviance", "nobs", "r.squared"]
@@ -97,5 +98,5 @@ class AovSummary(Result):
 def with_adjusted(table: pd.DataFrame, method: AdjustMethod | None) -> pd.DataFrame:
     """A tidy table with all its p-values adjusted together, if it has any and a method is given."""
     if method is not None and "p.value" in table:
-        table["adj.p.value"] = adjusted(table["p.value"].to_numpy(), method)
+        table["adj.p.value"] = adjusted(table["p.value"].to_numpy(), one_of("p_adjust", method, METHODS))
     return table

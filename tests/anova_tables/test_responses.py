@@ -132,3 +132,12 @@ def test_a_perfect_fit_warns_when_it_is_summarised(mtcars):
 def test_refusals_name_their_cause(call, words, mtcars):
     with pytest.raises(LmpyError, match=words):
         call(mtcars)
+
+
+@pytest.mark.parametrize("response", ["mpg", "cbind(mpg, hp)"])
+def test_tidy_checks_its_adjustment(mtcars, response):
+    fit = aov(f"{response} ~ wt + qsec", mtcars)
+    table = fit.tidy(p_adjust="bonf").dropna()
+    np.testing.assert_allclose(table["adj.p.value"], np.minimum(1, len(table) * table["p.value"]))
+    with pytest.raises(LmpyError, match="'p_adjust' should be one of"):
+        fit.tidy(p_adjust="foo")

@@ -96,6 +96,12 @@ def test_regridded_ratios_are_tested_against_one(mtcars):
     np.testing.assert_allclose(table["t.ratio"], (table["ratio"] - 1) / table["SE"])
 
 
+def test_the_adjustment_of_letters_widens_their_intervals(mtcars):
+    means = emmeans(lm("mpg ~ factor(cyl)", mtcars), "cyl")
+    expected = means.confint(1 - 0.05 / 3)["upper.CL"]
+    np.testing.assert_allclose(means.cld(adjust="bonferroni", sort=False)["upper.CL"], expected)
+
+
 def test_a_logarithms_base_is_undone(mtcars):
     means = emmeans(lm("log(mpg, 3) ~ factor(am)", mtcars), "am", type="response")
     np.testing.assert_allclose(means["response"], np.exp(np.log(mtcars.mpg).groupby(mtcars.am).mean()))
