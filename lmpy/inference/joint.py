@@ -15,11 +15,12 @@ from lmpy.fitting.responses import ResponseFits, Responses
 from lmpy.formula.deparse import deparse
 from lmpy.formula.terms import is_call_to
 from lmpy.formula.tree import children
-from lmpy.inference.adjust import AdjustMethod, adjusted
+from lmpy.inference.adjust import METHODS, AdjustMethod, adjusted
 from lmpy.inference.coefficients import coefficient_tests
 from lmpy.inference.goodness import Goodness
 from lmpy.inference.predict import predict
 from lmpy.labelled import text_index
+from lmpy.validation import one_of
 
 
 def response_labels(responses: Responses) -> list[str]:
@@ -71,7 +72,7 @@ def tidy(responses: Responses, conf_int: bool, conf_level: float, p_adjust: Adju
     names, tests = ("estimate", "std.error", "statistic", "p.value"), coefficient_tests(responses.estimates).values()
     columns = {name: responses.solution.padded(values.T).T for name, values in zip(names, tests, strict=True)}
     if p_adjust is not None:
-        columns["adj.p.value"] = adjusted(columns["p.value"].ravel(), p_adjust)
+        columns["adj.p.value"] = adjusted(columns["p.value"].ravel(), one_of("p_adjust", p_adjust, METHODS))
     if conf_int:
         columns["conf.low"], columns["conf.high"] = confidence_limits(responses, conf_level)
     return long_table(response_labels(responses), responses.design.names, columns)

@@ -134,9 +134,9 @@ def test_refusals_name_their_cause(call, words, mtcars):
         call(mtcars)
 
 
-@pytest.mark.parametrize("response", ["mpg", "cbind(mpg, hp)"])
-def test_tidy_checks_its_adjustment(mtcars, response):
-    fit = aov(f"{response} ~ wt + qsec", mtcars)
+@pytest.mark.parametrize(("model", "response"), [(aov, "mpg"), (aov, "cbind(mpg, hp)"), (lm, "cbind(mpg, hp)")])
+def test_tidy_checks_its_adjustment(mtcars, model, response):
+    fit = model(f"{response} ~ wt + qsec", mtcars)
     table = fit.tidy(p_adjust="bonf").dropna()
     np.testing.assert_allclose(table["adj.p.value"], np.minimum(1, len(table) * table["p.value"]))
     with pytest.raises(LmpyError, match="'p_adjust' should be one of"):
