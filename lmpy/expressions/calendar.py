@@ -22,6 +22,7 @@ MONTHS = (
     "July", "August", "September", "October", "November", "December",
 )  # fmt: skip
 _DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+_LONGEST_FORMAT = 200
 _EPOCH = datetime.datetime(1970, 1, 1)
 _CODE = re.compile(r"(%OS[0-6]?|%.?)", re.DOTALL)
 _SHORTHANDS = {
@@ -80,6 +81,8 @@ _READ = {
 
 
 def _parts(form: str) -> list[str]:
+    if len(form) > _LONGEST_FORMAT:
+        raise LmpyError(f"a format of dates may have {_LONGEST_FORMAT} characters at most")
     written_out = _CODE.sub(lambda code: _SHORTHANDS.get(code[0], code[0]), form)
     return [part for part in _CODE.split(written_out) if part] or [""]
 

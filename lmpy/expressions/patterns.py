@@ -107,6 +107,8 @@ def _log_tries(parts: Sequence[str], letters: str, length: int, flags: re.RegexF
         elif part in ("*", "+", "?") or (part[0] == "{" and len(part) > 1):
             if before == ")" and part != "?":
                 times = int(part[1:-1].split(",")[-1] or length)
+                # Even an empty group is matched as often as its count says, and each match is kept.
+                exponential += 2 * math.log1p(times) * (part[0] == "{")
                 exponential += min(length * math.log1p(choices_closed), times * choices_closed * math.log1p(length))
             if before not in ("*", "+", "?") and (part[0] != "{" or "," in part):
                 repeats[-1] += 1

@@ -130,8 +130,12 @@ def test_patsy_spellings_mean_what_r_does(mtcars):
                 "a?" * 40 + "a{40}b",
                 "(a|a)" * 40 + "b",
                 "(a*){20}b",
+                "((){9999}){9999}",
             )
         ],
+        ("paste(rep('a', 1e6), collapse = '')", "characters of text"),
+        ("paste(1:1e5, paste(rep('a', 1e4), collapse = ''))", "characters of text"),
+        (f"format(as.Date(hp), '{'%Y' * 200}')", "200 characters at most"),
         ("(" * 101 + "wt" + ")" * 101, "nested more than 100"),
         ("I(" + "-" * 5000 + "wt)", "nested more than 100"),
         ("(" + " + ".join(f"I(wt^{i})" for i in range(30)) + ")^30", "more than 10,000 terms"),

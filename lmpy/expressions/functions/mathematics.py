@@ -27,7 +27,7 @@ Formula = Callable[..., Array]
 
 
 def _gamma(x: Array) -> Array:
-    return np.where(x == 0, np.nan, special.gamma(x))
+    return np.where((x <= 0) & (x % 1 == 0), np.nan, special.gamma(x))
 
 
 def _also_as_numpy(*names: str) -> dict[str, Formula]:

@@ -68,12 +68,12 @@ def ns(
         learned = call.remember(Knots, lambda: _knots(call, x, knots, Boundary_knots, width - least))
         splines, numbers, ends = _splines(learned, 3), x.flat.numbers, learned.boundary
         # A natural spline has no curvature at its ends, and goes on straight beyond them.
-        splines.c = np.dot(splines.c[:, first:], _orthogonal_complement(splines(ends, nu=2)[:, first:].T))
+        straight = _orthogonal_complement(splines(ends, nu=2)[:, first:].T)
         values = splines(numbers)
         if call.context.repeats or Boundary_knots is not None:
             for end, beyond in zip(ends, (numbers < ends[0], numbers > ends[1]), strict=True):
                 values[beyond] = splines(end) + (numbers[beyond, None] - end) * splines(end, nu=1)
-        return _numbered(values)
+        return _numbered(np.dot(values[:, first:], straight))
 
     return Basis(x.flat, width, compute)
 

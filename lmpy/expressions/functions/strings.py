@@ -18,6 +18,8 @@ from lmpy.expressions.functions.table import function, variants
 from lmpy.expressions.patterns import regular_expression
 from lmpy.validation import one_of
 
+_LONGEST_STRING, _MOST_CHARACTERS = 100_000, 10**8
+
 
 @variants({"tolower": str.lower, "toupper": str.upper}, rows="x")
 def change_case(change: Callable[[str], str], call: Invocation, x: Value) -> Value:
@@ -99,12 +101,23 @@ def paste(
     call.check_shape(max(each.data.size for each in values), len(values))
     if not recycle0.flag("recycle0"):
         values = tuple(each if each.per_row or each.data.size else text([""]) for each in values)
-    joined = pasted(values, sep.string("sep"))
+    separator = sep.string("sep")
+    if not any(each.per_row for each in values):
+        width = sum(max(map(len, each.levels), default=1) + len(separator) for each in values)
+        _check_characters(width * max(each.data.size for each in values), _MOST_CHARACTERS)
+    joined = pasted(values, separator)
     if collapse is None:
         return joined
     if any(each.per_row for each in values):
         raise LmpyError("'collapse' would make one string of a whole column")
-    return text([collapse.string("collapse").join(map(str, joined.strings()))])
+    between, parts = collapse.string("collapse"), list(map(str, joined.strings()))
+    _check_characters(sum(map(len, parts)) + len(between) * len(parts), _LONGEST_STRING)
+    return text([between.join(parts)])
+
+
+def _check_characters(count: int, most: int) -> None:
+    if count > most:
+        raise LmpyError(f"this makes {count:,} characters of text, and the limit is {most:,}")
 
 
 @function("paste0", rows="...", by_label=True, keeps_nulls=True)
