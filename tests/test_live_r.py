@@ -103,8 +103,8 @@ def test_text_at_other_digits_is_accepted(digits):
     ]
     outcomes = run_cases([case | {"r": f"options(digits = {digits}, width = 61)\n{case['r']}"} for case in cases], DATA)
     for case, outcome in zip(cases, outcomes, strict=True):
-        if (result := evaluate(case)[0]) is not None:  # `rprint` gives nothing back.
-            assert_matches_r(result, outcome["prints"])
+        if "rprint" not in case["py"]:  # It gives no result to compare.
+            assert_matches_r(evaluate(case)[0], outcome["prints"])
 
 
 def test_run_in_r_sends_levels_names_and_bits_as_data(tmp_path):

@@ -122,7 +122,9 @@ class Comparison:
         if len(theirs) != len(text):
             self.other_lengths[self._numbers_read] = len(theirs) - len(text)
         self._needs_these_digits |= is_misrounded(theirs, ours.value)
-        self._has_other_digits |= len(theirs) != len(text) or (theirs != text and is_misrounded(text, ours.value))
+        # Noise beside a number changes its notation at any digits.
+        if theirs != text and ("e" in theirs) == ("e" in text):
+            self._has_other_digits |= len(theirs) != len(text) or is_misrounded(text, ours.value)
 
     def _line(self, line: Line) -> None:
         cursor = self._cursor

@@ -105,6 +105,13 @@ def test_a_robust_variance_that_cancels():
         assert_matches_r(tests, text.replace("1.786", "1.789"))
 
 
+def test_noise_beside_numbers_that_r_rounded_twice():
+    text = from_r("print(summary(twice), digits = 3)")
+    fit = lm("y ~ g", {"y": [407.47, 1000.7, 2000.7, 0.7, 0.3], "g": list("abbbc")})
+    assert "e-1" in text
+    assert_matches_r(fit.summary(), text)
+
+
 def test_residuals_that_are_noise():
     fit = lm("y ~ g", {"y": [0.7, 1.3, 2.9, 7.1, 0.3], "g": list("abbbc")})
     text = from_r('resid(lm(y ~ g, data.frame(y = c(0.7, 1.3, 2.9, 7.1, 0.3), g = c("a", "b", "b", "b", "c"))))')
