@@ -69,6 +69,8 @@ def _lowest(columns: Array) -> Array:
 
 def _may_be_close(columns: Array) -> bool:
     """The first few rows usually show that a column is too spread out to shift, which saves reading the rest."""
+    if len(columns) == 0:
+        return False
     if len(columns) == 1:
         known = [number for number in columns[0, :_FIRST_ROWS].tolist() if number == number]
         return not known or _are_close(min(known), max(known))

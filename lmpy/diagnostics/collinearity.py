@@ -9,7 +9,7 @@ from lmpy.arrays import Array, ieee
 from lmpy.errors import LmpyError, listing, warn
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.kinds import FittedModel, Trait, unwrap
-from lmpy.labelled import labelled_frame, labelled_series
+from lmpy.labelled import labelled_series, text_index
 from lmpy.linalg.solve import norm
 from lmpy.linalg.triangle import triangulated
 
@@ -30,7 +30,7 @@ def vif(fit: FittedModel) -> pd.Series | pd.DataFrame:
         warn("No intercept: vifs may not be sensible.")
     labels, table = _inflations(model)
     if table[:, 1].max(initial=0) > 1:
-        return _framed(labels, table).astype({"Df": int})
+        return _framed(labels, table)
     return labelled_series(table[:, 0].copy(), labels)
 
 
@@ -39,7 +39,8 @@ def generalised_vif(fit: Fit) -> pd.DataFrame:
 
 
 def _framed(labels: list[str], table: Array) -> pd.DataFrame:
-    return labelled_frame(table, labels, ["GVIF", "Df", "GVIF^(1/(2*Df))"])
+    columns = {"GVIF": table[:, 0], "Df": table[:, 1].astype(int), "GVIF^(1/(2*Df))": table[:, 2]}
+    return pd.DataFrame(columns, text_index(labels), copy=False)
 
 
 @ieee

@@ -19,7 +19,7 @@ from lmpy.fitting.cases import Cases, on_index
 from lmpy.fitting.digest import has_default_index
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.generalised import GlmFit
-from lmpy.inference.leverage import leverages, orthonormal_rows
+from lmpy.inference.leverage import coefficient_changes, leverages, orthonormal_rows
 from lmpy.printing.names import abbreviate, make_names, make_unique
 from lmpy.printing.parts import BLANK, Code, Column, Heading, Part, Table
 from lmpy.printing.result import Result
@@ -117,7 +117,7 @@ class Influence:
         solution, changes = self.fit.solution, np.empty((len(self.hat), self.fit.rank), order="F")
         pulls = np.where(self.hat < 1, self.predictive, 0) * self.cases.root_weights
         for positions, matrix in self.cases.rows.dense():
-            changes[positions] = orthonormal_rows(solution, matrix, pulls[positions]) @ solution.inverse.T
+            changes[positions] = coefficient_changes(solution, orthonormal_rows(solution, matrix, pulls[positions]))
         return changes
 
     @property

@@ -12,6 +12,7 @@ from lmpy.fitting.families import Law
 from lmpy.fitting.outcomes import Outcomes
 from lmpy.fitting.working import deviance_of, predictor_at
 from lmpy.linalg.block import Block
+from lmpy.linalg.solve import inner
 
 # R warns of a fitted value that is within this of its bound.
 _AT_BOUND = 10 * np.finfo(float).eps
@@ -49,8 +50,8 @@ def _closing(law: Law, eta: Array, before: Array, null: float, block: Block) -> 
     deviance, squares, row_terms, fractional = deviance_of(law, y, mu, weights), np.nan, np.nan, False
     if law.estimates_dispersion:
         each = law.information(before) * np.square((y - mu) / link.slope(eta))
-        squares = each.sum() if weights is None else each.dot(weights)
-    if law.is_binomial and weights is None and not y.dot(1 - y):
+        squares = each.sum() if weights is None else inner(each, weights)
+    if law.is_binomial and weights is None and not inner(y, 1 - y):
         row_terms = -deviance / 2  # The saturated model of single trials has a likelihood of one.
     elif not law.quasi:
         weights = np.ones(len(y)) if weights is None else weights

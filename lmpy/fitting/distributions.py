@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from lmpy.arrays import Array
+from lmpy.linalg.solve import inner
 
 _TINY = 1e-300
 
@@ -79,7 +80,7 @@ class Binomial(Distribution):
 
     def deviances(self, y: Array, mu: Array) -> Array:
         failed = 1 - y
-        if not y.dot(failed):  # Every response is 0 or 1, so one logarithm does.
+        if not inner(y, failed):  # Every response is 0 or 1, so one logarithm does.
             return -2 * np.log((failed - mu) * (failed - y))
         return 2 * (_log_ratio(y, mu) + _log_ratio(failed, 1 - mu))
 

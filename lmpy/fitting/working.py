@@ -12,6 +12,7 @@ from lmpy.fitting.families import Law
 from lmpy.fitting.outcomes import Outcomes
 from lmpy.fitting.problem import Working
 from lmpy.linalg.block import Block
+from lmpy.linalg.solve import inner
 
 # No link has cut off a mean or a slope at this distance from a bound.
 _WELL_INSIDE = 1e-6
@@ -43,7 +44,7 @@ def predictor_at(law: Law, coefficients: Array | None, block: Block) -> Array:
 
 def deviance_of(law: Law, y: Array, mu: Array, weights: Array | None) -> float:
     deviances = law.distribution.deviances(y, mu)
-    return float(np.add.reduce(deviances) if weights is None else deviances.dot(weights))
+    return float(np.add.reduce(deviances) if weights is None else inner(deviances, weights))
 
 
 @ieee
@@ -82,7 +83,7 @@ def opening_at(law: Law, start: Array | None, block: Block) -> Working:
         deviance=working.sums[0] if np.isfinite(np.add.reduce(working.response)) else np.nan,
         observations=block.size if block.weights is None else int(np.count_nonzero(weights)),
         weight=np.add.reduce(weights),
-        weighted_response=weights.dot(outcomes.y),
+        weighted_response=inner(weights, outcomes.y),
         exposure=np.add.reduce(weights * np.exp(outcomes.offset)) if law.link.name == "log" else np.nan,
     )
     return Working(working.response, working.weights, np.array(opening))
