@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
 import os
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 
 PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
 
@@ -53,6 +55,30 @@ def warn(message: str) -> None:
     while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE_FOLDER):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, LmpyWarning, stacklevel=level)
+
+
+_ignored: ContextVar[tuple[type[Warning], ...]] = ContextVar("lmpy_ignored_warnings", default=())
+
+
+class _MatchesIgnored(type):
+    def __subclasscheck__(cls, category: type) -> bool:
+        return issubclass(category, _ignored.get())
+
+
+class _IgnoredHere(Warning, metaclass=_MatchesIgnored):
+    """As a filter's category, it matches what this thread is ignoring now, and else nothing."""
+
+
+@contextlib.contextmanager
+def ignoring(category: type[Warning] = Warning) -> Iterator[None]:
+    """Ignore some warnings, in this thread only. `catch_warnings` in two threads can turn them off for good."""
+    if not warnings.filters or warnings.filters[0][2] is not _IgnoredHere:
+        warnings.filterwarnings("ignore", category=_IgnoredHere)
+    token = _ignored.set((*_ignored.get(), category))
+    try:
+        yield
+    finally:
+        _ignored.reset(token)
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

@@ -6,11 +6,10 @@ import math
 import re
 import string
 import unicodedata
-import warnings
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 
-from lmpy.errors import LmpyError
+from lmpy.errors import LmpyError, ignoring
 
 #: POSIX's classes, by their members or by a test of each character.
 _CLASS_MEMBERS = {"digit": "0-9", "xdigit": "0-9A-Fa-f", "blank": r" \t", "cntrl": r"\x00-\x1f\x7f"}
@@ -49,8 +48,7 @@ def regular_expression(pattern: str, labels: Sequence[str], perl: bool, ignore_c
     flags = (re.NOFLAG if perl else re.DOTALL) | (re.IGNORECASE if ignore_case else re.NOFLAG)
     try:
         parts = [_translated(part, letters, perl) for part in (_PERL_PART if perl else _PART).findall(pattern)]
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with ignoring():  # What brackets may mean in a later Python
             compiled = re.compile("".join(parts), flags)
             longest = max(map(len, labels), default=0)
             is_slow = _log_tries(parts, "".join(letters), longest, flags) > math.log(_MOST_TRIES)
@@ -85,23 +83,24 @@ def _translated(part: str, letters: Collection[str], perl: bool) -> str:
 
 def _log_tries(parts: Sequence[str], letters: str, length: int, flags: re.RegexFlag) -> float:
     """Roughly how many ways a matcher that backtracks, as Python's does, may try on a text of this length."""
-    #: For each open group: how many repeats it holds, and whether it has alternatives.
-    repeats, branches = [0], [False]
+    # For each open group: how many repeats it holds, and the first two parts of each of its alternatives.
+    repeats: list[int] = [0]
+    starts: list[list[Sequence[str]]] = [[]]
     rivals: Counter[str] = Counter()
     most_rivals = choices_closed = 0
     exponential = 0.0
-    for before, part in zip(["", *parts], parts, strict=False):
+    for i, (before, part) in enumerate(zip(["", *parts], parts, strict=False)):
         if part in ("(", "(?"):
             repeats.append(0)
-            branches.append(False)
+            starts.append([parts[i + 1 : i + 3] if part == "(" else ()])
         elif part == ")" and len(repeats) > 1:
-            inner, has_branches = repeats.pop(), branches.pop()
+            inner, has_branches = repeats.pop(), _may_overlap(starts.pop())
             choices_closed = inner + has_branches
             repeats[-1] += choices_closed
             rivals.update(letters * has_branches)
         elif part == "|":
-            branches[-1] = True
-            if len(branches) == 1:
+            starts[-1].append(parts[i + 1 : i + 3])
+            if len(starts) == 1:
                 most_rivals = max([most_rivals, *rivals.values()])
                 rivals.clear()
         elif part in ("*", "+", "?") or (part[0] == "{" and len(part) > 1):
@@ -118,3 +117,13 @@ def _log_tries(parts: Sequence[str], letters: str, length: int, flags: re.RegexF
     # Repeats that take the same letter can split a run of it between them in every way.
     splits = max(0, max([most_rivals, *rivals.values()]) - 1)
     return exponential + math.log(math.comb(length + splits, splits))
+
+
+def _may_overlap(starts: Sequence[Sequence[str]]) -> bool:
+    """Whether two alternatives could match at one place. They cannot if each must begin with a letter of its own."""
+    firsts = {
+        start[0].lower()
+        for start in starts
+        if len(start) == 2 and start[0].isascii() and start[0].isalnum() and start[1][0] not in "*?{("
+    }
+    return len(starts) > max(1, len(firsts))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,7 +11,7 @@ import numpy as np
 from lmpy.arrays import Array
 from lmpy.data.columns import conformed, to_value
 from lmpy.data.values import EXACT_INTEGERS, Value
-from lmpy.errors import LmpyError
+from lmpy.errors import LmpyError, ignoring
 from lmpy.expressions.functions.invocation import Invocation
 from lmpy.expressions.functions.table import DOTS, Function
 from lmpy.expressions.learned import Levels
@@ -74,8 +73,7 @@ def _treats_rows_apart(run: Callable[..., Value], values: Sequence[Value], resul
     trials = [np.array([row, row]) for row in telling]
     if size > 3:
         trials.append(np.arange(size - 1, -1, -max(2, size // _MOST_ROWS_TRIED)))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with ignoring():
         try:
             return all(
                 _agree(run(*(each.take(rows) if each.per_row else each for each in values)), result, rows)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import datetime
 import io
 import re
-import warnings
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
@@ -20,7 +19,7 @@ from lmpy.data.files.dialect import Dialect, option
 from lmpy.data.files.doubts import checked_frame
 from lmpy.data.files.grid import table_of
 from lmpy.data.files.spss_dictionary import check_dictionary
-from lmpy.errors import LmpyError, listing, suggestion, warn
+from lmpy.errors import LmpyError, ignoring, listing, suggestion, warn
 from lmpy.printing.numbers import as_character
 
 # A first sheet with fewer rows is probably a cover, or notes.
@@ -40,7 +39,7 @@ def read_sheet(content: bytes, dialect: Dialect) -> pd.DataFrame:
     if dialect.name is not None and dialect.name not in names:
         raise LmpyError(f"it has no sheet {dialect.name!r}, only {listing(names)}{suggestion(dialect.name, names)}")
     name = dialect.name or names[0]
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # Of merged cells, which are unused.
+    with ignoring(DeprecationWarning):  # Of merged cells, which are unused.
         sheet = book.get_sheet_by_name(name)
     height, width = (last + 1 for last in sheet.end or (0, 0))
     if height * width > max(_CELLS_ALWAYS_ALLOWED, _CELLS_A_BYTE * len(content)):
