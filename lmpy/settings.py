@@ -9,7 +9,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, TypedDict, Unpack, cast
 
 from lmpy.errors import LmpyError, suggestion
-from lmpy.validation import one_of, whole_number
+from lmpy.validation import one_of, true_or_false, whole_number
 
 CONTRAST_NAMES = ("contr.treatment", "contr.sum", "contr.helmert", "contr.poly", "contr.SAS")
 _RANGES = {"digits": (1, 22), "width": (10, 10_000), "scipen": (-9, 9999), "max_columns": (1, 10**9)}
@@ -91,7 +91,7 @@ def _checked_value(name: str, value: Any) -> Any:
     if name == "collation":
         return one_of(name, value, ("icu", "C"))
     if name != "contrasts":
-        return one_of(name, value, (True, False))
+        return true_or_false(name, value)
     if not isinstance(value, tuple | list) or len(value) != 2:
         raise LmpyError("'contrasts' takes two names, for unordered and ordered factors: ('contr.sum', 'contr.poly')")
     return tuple(one_of(name, each, CONTRAST_NAMES) for each in value)

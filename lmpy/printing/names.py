@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+import re
 import string
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
+
+_RESERVED = frozenset(
+    "if else repeat while function for next break in TRUE FALSE NULL Inf NaN NA "  # noqa: SIM905
+    "NA_integer_ NA_real_ NA_character_ NA_complex_".split()
+)
 
 
 def make_unique(names: Sequence[str]) -> list[str]:
@@ -23,8 +29,22 @@ def make_unique(names: Sequence[str]) -> list[str]:
 
 
 def make_names(names: Sequence[str]) -> list[str]:
-    """Names that start with a letter, as `data.frame` rewrites them: odd characters become dots."""
-    return make_unique(["".join(c if c.isalnum() or c == "_" else "." for c in name) for name in names])
+    """The names that `data.frame` and `read.csv` give to columns: `a b` is a.b, and `2020` is X2020."""
+
+    def valid(name: str) -> str:
+        if name in _RESERVED:
+            return f"{name}."
+        if not (name[:1].isalpha() or re.match(r"\.(?![0-9])", name)):
+            name = f"X{name}"
+        return name if name.isidentifier() else "".join(c if f"a{c}".isidentifier() else "." for c in name)
+
+    made = [valid(name) for name in names]
+    if len(set(made)) == len(made):
+        return made
+    # A name that needed no change has the first claim to itself.
+    order = sorted(range(len(made)), key=lambda j: made[j] != names[j])
+    unique = dict(zip(order, make_unique([made[j] for j in order]), strict=True))
+    return [unique[j] for j in range(len(made))]
 
 
 def abbreviate(names: Sequence[str], length: int = 4) -> list[str]:

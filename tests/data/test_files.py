@@ -149,7 +149,7 @@ def test_text(text, options, expected):
         ("a,b\n", {}, "at least one row"),
         ("", {}, "it is empty"),
         ("a\né\n".encode("cp1252"), {}, "line 2 is not utf-8 text.*encoding="),
-        (b"\x89PNG\0", {}, "nor an R, Excel"),
+        (b"\x89PNG\0", {}, "no R, Excel"),
         (b"PK\3\4", {}, "no spreadsheet"),
         (gzip.compress(b"a\n1\n")[:-6], {}, "ended before"),
         ("a\n1\n", {"encoding": "rot13"}, "no text encoding"),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import csv
 import io
 import re
@@ -74,21 +73,18 @@ def _unguarded(table: Grid) -> Grid:
 
 
 def _decoded(content: bytes, encoding: str) -> str:
-    advice = f'Give its encoding, such as {option("encoding", "cp1252")} or "utf-16"'
+    advice = f'Give its encoding, such as {option("encoding", "cp1252")} or "utf-16", if it is text'
+    formats = "R, Excel, Stata, SPSS or Parquet"
     try:
-        text = content.decode(codecs.lookup(encoding).name)
+        text = content.decode(encoding)
     except LookupError:
         raise LmpyError(f"there is no text encoding called {encoding!r}") from None
-    except UnicodeError as error:
-        if b"\0" not in content:
-            line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
-            raise LmpyError(f"line {line} is not {encoding} text. {advice}") from None
-        text = "\0"
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise LmpyError(f"line {line} is not {encoding} text, and this is no {formats} file. {advice}") from None
     if "\0" in text:
-        raise LmpyError(
-            f"it is not {encoding} text, nor an R, Excel, Stata, SPSS or Parquet file. {advice}, if it is text"
-        )
-    return text.removeprefix("\ufeff").removesuffix("\x1a")
+        raise LmpyError(f"it is not {encoding} text, and this is no {formats} file. {advice}")
+    return text.removeprefix("\ufeff").removesuffix("\x1a").rstrip("\r\n")
 
 
 def _separator(lines: list[str]) -> str:

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from numbers import Integral
 
 from lmpy.errors import LmpyError
-from lmpy.validation import one_of
+from lmpy.validation import one_of, true_or_false, whole_number
 
 WHITESPACE = "whitespace"
 
@@ -25,12 +24,11 @@ class Dialect:
 
     def __post_init__(self) -> None:
         one_of("decimal", self.decimal, (None, ".", ","))
-        one_of("header", self.header, (True, False))
+        true_or_false("header", self.header)
         is_character = isinstance(self.sep, str) and len(self.sep) == 1 and self.sep not in '"\r\n\0'
-        if not is_character and self.sep not in (None, WHITESPACE):
+        if not (is_character or self.sep is None or str(self.sep) == WHITESPACE):
             raise LmpyError(f"'sep' must be one character or \"whitespace\", not {self.sep!r}")
-        if not isinstance(self.skip, Integral) or self.skip < 0:
-            raise LmpyError(f"'skip' must be a number of lines, not {self.skip!r}")
+        object.__setattr__(self, "skip", whole_number("skip", self.skip, 0))
         if not all(isinstance(each, str) for each in self.na):
             raise LmpyError("'na' must be text or a list of texts, such as \"-99\"")
         if not isinstance(self.name, str | None) or not isinstance(self.encoding, str):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +12,6 @@ import pandas as pd
 from lmpy.data.files.dialect import NO_HEADER, Dialect, option
 from lmpy.data.labels import is_number
 from lmpy.errors import LmpyError
-from lmpy.printing.names import make_unique
 
 #: The number of a row's line in the file, and its cells.
 Row = tuple[int, list[str]]
@@ -21,10 +19,6 @@ Row = tuple[int, list[str]]
 #: Stands at both ends of a cell whose outer spaces are within quotes, and so are part of it. No text file has it.
 GUARD = "\0"
 
-_RESERVED = frozenset(
-    "if else repeat while function for next break in TRUE FALSE NULL Inf NaN NA "  # noqa: SIM905
-    "NA_integer_ NA_real_ NA_character_ NA_complex_".split()
-)
 _TITLE_ADVICE = f"If a title stands above the header, give its number of lines, as in {option('skip', 1)}"
 
 
@@ -137,22 +131,3 @@ def _require_header(names: list[str], columns: list[list[str]], lines: list[int]
         for row in (row for row, cell in enumerate(columns[-1]) if cell == names[-1]):
             if all(column[row].lstrip("\ufeff") == name for name, column in zip(names, columns, strict=True)):
                 raise LmpyError(f"it has its header again in line {lines[row]}; remove that line")
-
-
-def r_names(names: Sequence[str]) -> list[str]:
-    """The names that `read.csv` gives to columns: `a b` is a.b, and `2020` is X2020."""
-
-    def valid(name: str) -> str:
-        if name in _RESERVED:
-            return f"{name}."
-        if not (name[:1].isalpha() or re.match(r"\.(?![0-9])", name)):
-            name = f"X{name}"
-        return name if name.isidentifier() else "".join(c if f"a{c}".isidentifier() else "." for c in name)
-
-    made = [valid(name) for name in names]
-    if len(set(made)) == len(made):
-        return made
-    # A name that needed no change has the first claim to itself.
-    order = sorted(range(len(made)), key=lambda j: made[j] != names[j])
-    unique = dict(zip(order, make_unique([made[j] for j in order]), strict=True))
-    return [unique[j] for j in range(len(made))]

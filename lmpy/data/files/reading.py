@@ -10,7 +10,6 @@ import lzma
 import os
 import re
 import sys
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any
@@ -19,10 +18,10 @@ import pandas as pd
 
 from lmpy.data.files.delimited import read_text
 from lmpy.data.files.dialect import Dialect
-from lmpy.data.files.grid import r_names
 from lmpy.data.files.packages import read_parquet, read_parquet_folder, read_sheet, read_spss, read_stata
 from lmpy.data.files.r_objects import read_r
-from lmpy.errors import LmpyError, LmpyWarning, listing
+from lmpy.errors import LmpyError, LmpyWarning, ignoring, listing
+from lmpy.printing.names import make_names
 
 Source = str | os.PathLike[str] | IO[bytes]
 
@@ -94,7 +93,7 @@ def read_data(
     """
     missing = tuple(na) if isinstance(na, list | tuple | set | frozenset) else (na,)
     frame, kind = read_file(path, Dialect(name, sep, decimal, header, skip, missing, encoding))
-    if kind is Format.TEXT and (made := r_names(written := frame.columns.tolist())) != written:
+    if kind is Format.TEXT and (made := make_names(written := frame.columns.tolist())) != written:
         frame.columns = made
     return frame
 
@@ -169,8 +168,7 @@ def _read(kind: Format, content: bytes, dialect: Dialect, room: int) -> pd.DataF
         return read_text(content, dialect)
     if kind is Format.SHEET:
         return read_sheet(content, dialect)
-    with warnings.catch_warnings():  # The libraries' own
-        warnings.simplefilter("ignore")
+    with ignoring():  # The libraries' own warnings
         if kind is Format.R:
             return read_r(content, dialect, room)
         if kind is Format.PARQUET:

@@ -6,9 +6,9 @@ from collections.abc import Collection
 
 import pandas as pd
 
-from lmpy.data.files.grid import r_names
 from lmpy.data.labels import DATE_ADVICE, DATE_AS_TYPED, NUMBER_AS_TYPED, is_number
 from lmpy.errors import LmpyError
+from lmpy.printing.names import make_names
 
 
 def screened(
@@ -20,7 +20,7 @@ def screened(
     """
     # A formula from R may use the names that read.csv makes: `a b` becomes a.b.
     written = frame.columns.tolist()
-    pairs = zip(written, r_names(written), strict=True)
+    pairs = zip(written, make_names(written), strict=True)
     frame = frame.set_axis([made if made in names or not name else name for name, made in pairs], axis=1)
     if isinstance(frame.index, pd.RangeIndex):
         frame.index = pd.RangeIndex(1, len(frame) + 1, name="data row")

@@ -10,7 +10,7 @@ import numpy as np
 
 from lmpy.arrays import Array
 from lmpy.data import chunks
-from lmpy.data.values import FALSE, SECONDS_A_DAY, TRUE, Value, coded, numeric
+from lmpy.data.values import FALSE, SECONDS_A_DAY, SECONDS_IN, TRUE, Value, coded, numeric
 from lmpy.errors import LmpyError
 from lmpy.expressions import calendar
 from lmpy.expressions.functions.invocation import Invocation
@@ -19,14 +19,7 @@ from lmpy.expressions.functions.times import on_one_scale, seconds
 from lmpy.expressions.learned import Breaks
 
 _MONTHS_IN = {"month": 1, "quarter": 3, "year": 12}
-_SECONDS_IN = {
-    "sec": 1,
-    "min": 60,
-    "hour": 3600,
-    "day": SECONDS_A_DAY,
-    "DSTday": SECONDS_A_DAY,
-    "week": 7 * SECONDS_A_DAY,
-}
+_SECONDS_IN = {unit.removesuffix("s"): length for unit, length in SECONDS_IN.items()} | {"DSTday": SECONDS_A_DAY}
 _PERIOD = re.compile(rf"(?:([1-9][0-9]{{0,5}}) )?({'|'.join([*_MONTHS_IN, *_SECONDS_IN])})s?")
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -16,6 +15,7 @@ from lmpy.expressions.functions.conversions import as_integer, by_level
 from lmpy.expressions.functions.invocation import Invocation
 from lmpy.expressions.functions.table import function, variants
 from lmpy.expressions.patterns import regular_expression
+from lmpy.printing.text import display_width
 from lmpy.validation import one_of
 
 _LONGEST_STRING, _MOST_CHARACTERS = 100_000, 10**8
@@ -68,16 +68,10 @@ def substr(call: Invocation, x: Value, start: Value, stop: Value) -> Value:
     return substring(call, x, *ends)
 
 
-def _width(label: str) -> int:
-    return sum(
-        2 if unicodedata.east_asian_width(each) in "WF" else 1 for each in label if not unicodedata.combining(each)
-    )
-
-
 _SIZES: dict[str, Callable[[str], int]] = {
     "bytes": lambda label: len(label.encode(errors="replace")),
     "chars": len,
-    "width": _width,
+    "width": display_width,
 }
 
 
