@@ -14,7 +14,7 @@ import pandas as pd
 from pandas.api import types
 
 from lmpy.arrays import Array
-from lmpy.data.foreign import as_column
+from lmpy.data.foreign import as_column, converting
 from lmpy.data.stored_contrasts import stored_contrast
 from lmpy.data.values import SECONDS_A_DAY, SECONDS_IN, Kind, Value, coded, integers, logical
 from lmpy.data.zones import zone_name
@@ -51,6 +51,11 @@ def to_value(given: Any, name: str) -> Value:
         given = [given]
     elif not isinstance(given, list | tuple | range) and not hasattr(given, "__array__"):
         raise LmpyError(f"invalid type ({type(given).__name__}) for variable '{name}'")
+    with converting(f"variable '{name}'"):
+        return _from_sequence(given, name)
+
+
+def _from_sequence(given: Any, name: str) -> Value:
     shape = np.shape(given) if hasattr(given, "__array__") else np.array(given, object).shape
     if len(shape) > 2:
         raise LmpyError(f"invalid type (an array of {len(shape)} dimensions) for variable '{name}'")
@@ -226,11 +231,13 @@ def _from_objects(array: Any, name: str) -> Value:
         if zones == {False} and len(shared) == 1:
             stamps = stamps.tz_convert(shared.pop())
         return _from_timestamps(stamps).take(codes)
-    if kinds == {"integer"}:
-        return integers([int(cell) for cell in cells]).take(codes)
     if kinds.isdisjoint({"character", "date"}):
+        with converting(f"variable '{name}'"):
+            numbers = np.array(cells, float)
+        if kinds == {"integer"}:
+            return integers([int(cell) for cell in cells]).take(codes)
         kind = "logical" if kinds == {"logical"} else "numeric" if "numeric" in kinds else "integer"
-        return Value(kind, np.array(cells, float)).take(codes)  # type: ignore[arg-type]
+        return Value(kind, numbers).take(codes)  # type: ignore[arg-type]
     labels = [cell if isinstance(cell, str) else to_value(cell, name).string(name) for cell in cells]
     return replace(coded("character", codes, labels), mixed=True)
 

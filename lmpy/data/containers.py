@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.data.foreign import as_column, foreign_table
+from lmpy.data.foreign import as_column, converting, foreign_table
 from lmpy.data.snapshots import frame_snapshot
 from lmpy.data.tables import ArrayTable, PandasTable, Table
 from lmpy.errors import LmpyError, listing
@@ -22,7 +22,7 @@ def as_table(data: Any, argument: str = "data") -> Table:
             raise LmpyError(f"'{argument}' has several levels of column names; flatten them to one")
         return PandasTable(frame_snapshot(data))
     if isinstance(data, Mapping):
-        return _plain_columns(data) or PandasTable(_from_columns(data, argument))
+        return _plain_columns(data) or _from_columns(data, argument)
     if isinstance(data, pd.Series):
         if isinstance(data.name, str) and not any(isinstance(label, str) for label in data.index):
             raise LmpyError(f"a Series as '{argument}' is one row, and '{data.name}' is a column: use .to_frame()")
@@ -77,23 +77,28 @@ def _from_records(records: Any, index: pd.Index | None, argument: str) -> Table:
         return table
     # As objects, whole numbers beside a missing value stay whole.
     types = {name: object if any(cell is None for cell in column) else None for name, column in columns.items()}
-    frame = pd.DataFrame({name: pd.Series(column, dtype=types[name]) for name, column in columns.items()})
+    with converting(f"'{argument}'"):
+        frame = pd.DataFrame({name: pd.Series(column, dtype=types[name]) for name, column in columns.items()})
     return PandasTable(frame if index is None or not columns else frame.set_axis(index))
 
 
-def _from_columns(data: Mapping[Any, Any], argument: str) -> pd.DataFrame:
-    data = {name: as_array(each) if hasattr(each, "to_pandas") else each for name, each in data.items()}
-    lengths = {name: len(column) for name, column in data.items() if pd.api.types.is_list_like(column)}
-    if len(set(lengths.values())) > 1:
-        raise LmpyError(
-            f"variable lengths differ in '{argument}': {listing(f'{k} has {n}' for k, n in lengths.items())}"
-        )
-    index = next((column.index for column in data.values() if isinstance(column, pd.Series)), None)
-    columns = {name: aligned(each, index, name) if isinstance(each, pd.Series) else each for name, each in data.items()}
-    try:
-        return pd.DataFrame(columns, index=index if lengths else pd.RangeIndex(1), copy=True)
-    except (ValueError, TypeError) as error:
-        raise LmpyError(f"'{argument}' cannot be made a data frame: {error}") from None
+def _from_columns(data: Mapping[Any, Any], argument: str) -> Table:
+    with converting(f"'{argument}'"):
+        data = {name: _in_pandas(column) for name, column in data.items()}
+        lengths = {name: len(column) for name, column in data.items() if pd.api.types.is_list_like(column)}
+        if len(set(lengths.values())) > 1:
+            found = listing(f"{name} has {length}" for name, length in lengths.items())
+            raise LmpyError(f"variable lengths differ in '{argument}': {found}")
+        labelled = {name: column for name, column in data.items() if isinstance(column, pd.Series)}
+        index = next((column.index for column in labelled.values()), None)
+        matched = {name: aligned(column, index, name) for name, column in labelled.items()}
+        return PandasTable(pd.DataFrame(data | matched, index=index if lengths else pd.RangeIndex(1), copy=True))
+
+
+def _in_pandas(column: Any) -> Any:
+    if isinstance(column, Mapping):  # Its keys label the rows, as in a frame's `to_dict()`.
+        return pd.Series(dict(column))
+    return as_array(column) if hasattr(column, "to_pandas") else column
 
 
 def as_array(series: Any) -> Any:

@@ -108,7 +108,7 @@ def contrast_from(factor: str, given: Any) -> Contrast:
         return Contrast(one_of(f"contrasts[{factor!r}]", full, CONTRAST_NAMES))
     try:
         matrix = np.array(given, float)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         matrix = np.empty(0)
     if matrix.ndim not in (1, 2) or matrix.size == 0 or not np.isfinite(matrix).all():
         raise LmpyError(f"the contrasts for '{factor}' must be a name such as 'contr.sum', or a matrix of numbers")

@@ -22,7 +22,7 @@ def foreign_table(data: Any) -> Table | None:
 
     if dependencies.is_pyarrow_table(data):
         return _ArrowTable(data)
-    with _reading():
+    with converting():
         if dependencies.is_polars_dataframe(data):
             if data.width:
                 data.get_column(data.to_series().name)  # Now it has a table of its names, which every clone shares.
@@ -41,23 +41,26 @@ def foreign_table(data: Any) -> Table | None:
 
 
 def as_column(series: Any) -> Any:
-    """A Series of another library as a pandas Series or a numpy array, which shares no memory that could change."""
+    """A Series of another library as a pandas Series or an array, which shares no memory that could change."""
     from narwhals.dependencies import is_polars_series
 
-    with _reading():
+    with converting():
         return _from_polars(series) if is_polars_series(series) else series.to_pandas()
 
 
 @contextlib.contextmanager
-def _reading() -> Iterator[None]:
+def converting(what: str = "the data") -> Iterator[None]:
+    """Refuse what another library fails to convert."""
     try:
         yield
-    except (LmpyError, MemoryError):
+    except LmpyError:
         raise
+    except MemoryError:
+        raise LmpyError(f"{what} does not fit in memory") from None
     except ImportError as error:
         raise LmpyError(f"reading this frame needs {error.name or 'pyarrow'}: pip install pyarrow") from None
     except Exception as error:  # Each library has exceptions of its own, and a query can raise any.
-        raise LmpyError(f"the data cannot be read: {type(error).__name__}: {error}") from error
+        raise LmpyError(f"{what} cannot be read: {type(error).__name__}: {error}") from error
 
 
 class _Converting(Table):
@@ -69,7 +72,7 @@ class _Converting(Table):
 
     def column(self, name: str) -> Any:
         if name not in self._converted:
-            with _reading():
+            with converting():
                 self._converted[name] = self._convert(name)
         return self._converted[name]
 
@@ -96,26 +99,24 @@ class _PolarsTable(_Converting):
 
 
 def _from_polars(series: Any) -> Any:
-    import narwhals as nw
+    import polars
 
-    if series.dtype.is_float():
-        return np.array(series.to_numpy(), float)
-    series = nw.from_native(series, series_only=True)
     dtype = series.dtype
-    if dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128):
+    if dtype.is_float():
+        return np.array(series.to_numpy(), float)
+    if dtype.is_integer() and "128" not in type(dtype).__name__:
         if not series.null_count():
             return np.array(series.to_numpy())
         return pd.Series(pd.arrays.IntegerArray(np.array(series.fill_null(0).to_numpy()), series.is_null().to_numpy()))
-    if dtype == nw.Boolean and not series.null_count():
+    if dtype == polars.Boolean and not series.null_count():
         return series.to_numpy()
-    if dtype == nw.Enum:
-        codes = series.to_native().to_physical().cast(int).fill_null(-1).to_numpy()
-        return pd.Series(pd.Categorical.from_codes(codes, list(dtype.categories)))
-    if dtype in (nw.String, nw.Categorical):
+    if dtype == polars.Enum:
+        codes = series.to_physical().cast(int).fill_null(-1).to_numpy()
+        return pd.Categorical.from_codes(codes, dtype.categories.to_list(), validate=False)
+    if dtype in (polars.String, polars.Categorical):
         # The order of a Categorical's categories is an accident of the rows.
-        text = series if dtype == nw.String else series.cast(nw.String)
-        return text.to_numpy() if len(text) < _FEW_ROWS else text.to_pandas()
-    if dtype in (nw.Date, nw.Datetime, nw.Duration):
+        return np.array(series.to_list(), object) if len(series) < _FEW_ROWS else series.cast(str).to_pandas()
+    if dtype in (polars.Date, polars.Datetime, polars.Duration):
         return series.to_pandas()
     return pd.Series(series.to_list(), dtype=object)
 
@@ -179,7 +180,7 @@ class _LazyTable(Table):
             return len(next(iter(self._loaded.values())))
         import narwhals as nw
 
-        with _reading():
+        with converting():
             return int(self._query.select(nw.len()).collect().item())
 
     def column(self, name: str) -> Any:
@@ -190,7 +191,7 @@ class _LazyTable(Table):
         loaded = self._loaded
         if not (new := [name for name in dict.fromkeys(names) if name in self and name not in loaded]):
             return
-        with _reading():
+        with converting():
             table = foreign_table(self._query.select(*loaded, *new).collect().to_native())
         assert table is not None
         if (loaded or "size" in vars(self)) and table.size != self.size:
@@ -215,5 +216,5 @@ class _LazyTable(Table):
 
 
 def _row_hashes(columns: Iterable[Any]) -> Any:
-    with _reading():
+    with converting():
         return pd.util.hash_pandas_object(pd.DataFrame(dict(enumerate(columns))), index=False).to_numpy()
