@@ -218,6 +218,7 @@ class Evaluator:
         return value
 
     def _kept(self, node: Node, value: Value | None) -> Value | None:
+        self._require_whole_series(node)
         if value is not None:
             exact = np.array(value.data.tolist()) if value.data.dtype.kind == "O" else value.data
             # A view would keep all its rows alive.
@@ -231,7 +232,17 @@ class Evaluator:
     def _note_entangled(self, node: Call, written: Node) -> None:
         if self.repeats:
             raise _entangled(written)
+        self._require_whole_series(node)
         self.learned.entangled.add(node)
+
+    def _require_whole_series(self, node: Node) -> None:
+        """`mean(z)` and `x %in% z` look at all of `z`, and so would miss what was left out to match the data."""
+        for name in names_in(node) if self._names.resized else ():
+            if name in self._names.resized:
+                raise LmpyError(
+                    f"the Series '{name}' has other rows than the data, and it is unclear which are meant here. "
+                    f"To use all its values, pass {name}.to_numpy(); for those in the data's rows, make it a column"
+                )
 
     def _function(self, name: str) -> Function:
         if callable(own := self.scope.env.get(name)):
@@ -262,7 +273,12 @@ def _constant(number: float, is_integer: bool) -> Value:
 
 
 def _computed(result: Any) -> Any:
-    return result.compute().with_per_row(result.source.per_row) if type(result) is Basis else result
+    if type(result) is not Basis:
+        return result
+    try:
+        return result.compute().with_per_row(result.source.per_row)
+    except MemoryError:
+        raise LmpyError(f"{len(result):,} rows of {result.width:,} columns do not fit in memory") from None
 
 
 @ieee

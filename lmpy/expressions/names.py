@@ -32,6 +32,8 @@ class Names:
     def __init__(self, scope: Scope, learned: Learned, repeats: bool) -> None:
         self._scope, self._learned, self._repeats = scope, learned, repeats
         self._read: dict[tuple[str, bool], Value] = {}
+        #: The Series in `env` that have another length than the data, and were matched to its rows.
+        self.resized: set[str] = set()
 
     def find(self, name: str, strict: bool = True) -> Value | Sheet:
         """Unless `strict`, a column of new data may have another type than at the fit."""
@@ -78,6 +80,8 @@ class Names:
             self._learned.frames.add(name)
             return self._sheet(Scope(aligned(given, scope.index, name)), per_row=True)
         if isinstance(given, pd.Series) and can_have_rows:
+            if len(given) != scope.size:
+                self.resized.add(name)
             given = aligned(given, scope.index, name)
         value = to_value(given, name)
         return self._column(name, value, True) if can_have_rows and len(value) == scope.size > 1 else value

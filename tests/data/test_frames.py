@@ -218,3 +218,49 @@ def test_a_label_in_two_unicode_forms_is_refused():
         lm("y ~ g", frame)
     assert lm("y ~ factor(g)", frame).rank == 3
     assert lm("y ~ g", frame.assign(g=frame["g"].str.normalize("NFC"))).coef().tolist() == pytest.approx([1.5, 4.5])
+
+
+SMALL = {"y": [1, 2, 4, 3, 7], "x": [1, 2, 3, 4, 6]}
+LONGER = pd.Series([1, 2, 3, 9, 9, 9, 4, 6])
+
+
+@pytest.mark.parametrize(
+    ("formula", "subset", "in_r"),
+    [
+        ("y ~ x", "x %in% k", [-0.1891892, 1.1216216]),
+        ("y ~ I(x - mean(k))", None, [5.839527, 1.121622]),
+        ("y ~ I(x - tail(k, 1))", None, [6.540541, 1.121622]),
+    ],
+)
+def test_a_longer_series_is_not_cut_where_all_its_values_count(formula, subset, in_r):
+    with pytest.raises(LmpyError, match=r"'k' has other rows than the data.*to_numpy"):
+        lm(formula, SMALL, subset=subset, env={"k": LONGER})
+    assert lm(formula, SMALL, subset=subset, env={"k": LONGER.to_numpy()}).coef().tolist() == pytest.approx(in_r)
+
+
+def test_a_longer_series_is_matched_row_by_row():
+    fit = lm("y ~ I(k - mean(x))", SMALL, env={"k": LONGER})
+    assert fit.coef().equals(lm("y ~ I(k - mean(x))", SMALL | {"k": LONGER[:5]}).coef())
+
+
+def test_a_column_that_is_a_dict_is_matched_by_its_keys(clean):
+    assert printed(clean.to_dict()) == printed(clean)
+    with pytest.raises(LmpyError, match="no value for row 0"):
+        lm("y ~ x", {"y": pd.Series(SMALL["y"]), "x": dict(enumerate(SMALL["x"], 1))})
+
+
+@pytest.mark.parametrize(
+    ("column", "words"),
+    [
+        ([10**400, 1, 2, 3, 4], "too large"),
+        ([10**400, 1.5, None, 3, 4], "too large"),
+        (pd.Series([10**400, 1, 2, 3, 4], dtype=object), "too large"),
+        (range(10**17), "does not fit in memory"),
+        (pd.MultiIndex.from_arrays([range(5), range(5)]), "tuple|MultiIndex"),
+    ],
+)
+def test_a_column_that_cannot_be_converted(column, words):
+    with pytest.raises(LmpyError, match=words):
+        lm("x ~ 1", {"x": column})
+    with pytest.raises(LmpyError, match=words):
+        lm("y ~ z", SMALL, env={"z": column})

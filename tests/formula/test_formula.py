@@ -1,8 +1,12 @@
 """Parsing, error messages, limits, and what formula text can never reach."""
 
 import contextlib
+import gc
+import threading
 import tracemalloc
 import warnings
+import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -121,11 +125,14 @@ def test_patsy_spellings_mean_what_r_does(mtcars):
         ("poly(wt, hp, disp, degree = 999, raw = TRUE)", "limit is 10,000"),
         ("bs(wt, df = 1e9)", "limit is 10,000"),
         ("cut(wt, 1e9)", "limit is 10,000"),
+        ("factor(1:1e6)", "limit is 10,000"),
         *[
             (f"grepl('{pattern}', paste0('{'a' * 60}!', cyl))", "too many ways")
             for pattern in (
                 "(a+)+$",
                 "(a|aa)*$",
+                "(a|b?a)*$",
+                "(b|a+)+$",
                 "a*" * 12 + "$",
                 "a?" * 40 + "a{40}b",
                 "(a|a)" * 40 + "b",
@@ -226,3 +233,36 @@ def test_any_text_gives_a_result_or_a_refusal():
             warnings.simplefilter("ignore", LmpyWarning)
             fitted += bool(str(lm(random_formula_text(rng), frame)))
     assert fitted > 50
+
+
+def test_alternatives_that_cannot_overlap_may_repeat():
+    data = {"y": [1, 3, 10, 12], "text": ["abcd" * 50, "cd" * 99, "abcd" * 50 + "!", "x"]}
+    assert lm("y ~ grepl('^(ab|cd)+$', text)", data).coef().tolist() == pytest.approx([11, -9])
+
+
+def test_no_cache_keeps_a_python_function(mtcars):
+    env = {"f": lambda x: 2 * x}
+    alive = weakref.ref(env["f"])
+    lm("mpg ~ f(wt)", mtcars, env=env)
+    env.clear()
+    gc.collect()
+    assert alive() is None
+
+
+def test_trying_a_python_function_hides_no_warning_of_another_thread(mtcars):
+    is_tried, may_go_on = threading.Event(), threading.Event()
+
+    def waiting(x):
+        if len(x) < len(mtcars):
+            is_tried.set()
+            may_go_on.wait(10)
+            warnings.warn("only in a trial", LmpyWarning, stacklevel=1)
+        return x
+
+    with warnings.catch_warnings(record=True, action="always") as given, ThreadPoolExecutor(1) as pool:
+        fitted = pool.submit(lm, "mpg ~ f(wt)", mtcars, env={"f": waiting})
+        assert is_tried.wait(10)
+        lm("mpg ~ log(wt - 2)", mtcars)
+        may_go_on.set()
+        fitted.result()
+    assert [str(each.message) for each in given] == ["NaNs produced in log(wt - 2)"]

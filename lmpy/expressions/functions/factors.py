@@ -38,6 +38,8 @@ def _joined(first: Value, second: Value) -> Value:
 def _found_levels(call: Invocation, x: Value, with_na: bool = False) -> tuple[str, ...]:
     """The values that occur, in the order that R's `factor` gives them."""
     found = call.whole(x).reduce(_distinct, _joined)
+    if len(found) > call.context.scope.size and not x.per_row:
+        call.check_shape(1, len(found))
     if found.is_coded:
         labels = [found.levels[code] for code in sorted(found.data.tolist()) if code >= 0]
         levels = tuple(labels if found.kind == "factor" else collated(labels))

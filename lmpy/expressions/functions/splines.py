@@ -67,23 +67,23 @@ def ns(
     def compute() -> Value:
         learned = call.remember(Knots, lambda: _knots(call, x, knots, Boundary_knots, width - least))
         splines, numbers, ends = _splines(learned, 3), x.flat.numbers, learned.boundary
-        # A natural spline has no curvature at its ends, and goes on straight beyond them.
-        straight = _orthogonal_complement(splines(ends, nu=2)[:, first:].T)
         values = splines(numbers)
+        # A natural spline has no curvature at its ends, and goes on straight beyond them.
         if call.context.repeats or Boundary_knots is not None:
             for end, beyond in zip(ends, (numbers < ends[0], numbers > ends[1]), strict=True):
                 values[beyond] = splines(end) + (numbers[beyond, None] - end) * splines(end, nu=1)
-        return _numbered(np.dot(values[:, first:], straight))
+        return _numbered(_constrained(values[:, first:], splines(ends, nu=2)[:, first:]))
 
     return Basis(x.flat, width, compute)
 
 
-def _orthogonal_complement(columns: Array) -> Array:
-    reflections, scales, _, _ = lapack.dgeqrf(columns)
-    square = np.zeros((len(columns), len(columns)), order="F")
-    square[:, : columns.shape[1]] = reflections
-    complement: Array = lapack.dorgqr(square, scales, overwrite_a=True)[0][:, columns.shape[1] :]
-    return complement
+def _constrained(basis: Array, constraints: Array) -> Array:
+    """The orthonormal combinations of the columns for which each row of `constraints` gives zero."""
+    if not len(basis):
+        return basis[:, len(constraints) :]
+    reflections, scales, _, _ = lapack.dgeqrf(constraints.T)
+    turned: Array = lapack.dormqr("R", "N", reflections, scales, basis, len(basis))[0]
+    return turned[:, len(constraints) :]
 
 
 def _splines(knots: Knots, degree: int) -> Any:

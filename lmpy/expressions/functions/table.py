@@ -60,9 +60,10 @@ class Function:
         ahead = inspect.Parameter.POSITIONAL_OR_KEYWORD
         return [(name, each.default) for name, each in self.parameters.items() if each.kind is ahead]
 
-    def targets(self, names: tuple[str | None, ...]) -> tuple[str, ...]:
-        """The parameter that each argument goes to."""
-        return _matched(self, names)
+    @functools.cached_property
+    def targets(self) -> Callable[[tuple[str | None, ...]], tuple[str, ...]]:
+        """From the arguments' names, the parameter that each goes to. A shared cache would keep users' functions."""
+        return functools.lru_cache(maxsize=32)(functools.partial(_matched, self))
 
     def is_setting(self, target: str) -> bool:
         return self.has_settings and bool(self.rows) and target not in self.rows
@@ -121,7 +122,6 @@ def _dotted(name: str) -> str:
     return name.replace("_", ".")
 
 
-@functools.lru_cache(maxsize=512)
 def _matched(function: Function, written: tuple[str | None, ...]) -> tuple[str, ...]:
     """By exact name, then by a name's beginning, then by position."""
     parameters, ahead = function.parameters, [name for name, _ in function._leading]
