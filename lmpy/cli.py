@@ -21,11 +21,10 @@ from lmpy.data.files.screening import screened
 from lmpy.datasets import catalogue, dataset
 from lmpy.diagnostics.diagnose import diagnose
 from lmpy.errors import LmpyError, suggestion
-from lmpy.expressions.evaluate import column_names
 from lmpy.formula.deparse import quoted_name
 from lmpy.formula.parser import parse
 from lmpy.formula.terms import parse_formula
-from lmpy.formula.tree import Call, Name, Node, children
+from lmpy.formula.tree import Call, Name, Node, children, column_names
 from lmpy.printing.result import NumberTable, Result
 from lmpy.testing import assert_matches_r
 

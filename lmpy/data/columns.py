@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from decimal import Decimal
@@ -26,6 +27,7 @@ _FAMILIES = {
 }  # fmt: skip
 # Up to this many, a dict is quicker than the setting up of pandas' hash table.
 _FEW_CELLS = 150
+_UNDECODED = re.compile("[\ud800-\udfff]")
 _KINDS: dict[str, Kind] = {"b": "logical", "i": "integer", "u": "integer", "f": "numeric"}
 _PLAIN = {kind: Value(kind, np.empty(0)) for kind in _KINDS.values()}
 
@@ -216,6 +218,8 @@ def _from_objects(array: Any, name: str) -> Value:
     """Text, or Python objects, whose type shows only in the values."""
     codes, cells = _factorized(array, name)
     if set(map(type, cells)) == {str}:
+        if not (joined := "".join(cells)).isascii() and _UNDECODED.search(joined):
+            raise LmpyError(f"variable '{name}' holds bytes that were never decoded; read it with the right encoding")
         return Value("character", codes, tuple(cells))
     kinds = {_cell_kind(cell_type, name) for cell_type in set(map(type, cells))}
     if not kinds and array.dtype == object:

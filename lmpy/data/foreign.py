@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.data.tables import Table, repeated
+from lmpy.data.tables import Table, repeated_column
 from lmpy.errors import LmpyError, listing
 
 
@@ -149,7 +149,7 @@ class _ArrowTable(_Converting):
         import pyarrow
 
         if len(self._table.schema.get_all_field_indices(name)) > 1:
-            raise repeated(name)
+            raise repeated_column(name)
         column, marks = self._table.column(name), b" ".join(self._table.field(name).metadata or ())
         if pyarrow.types.is_integer(column.type) and column.null_count:
             # As floats, long IDs would merge.

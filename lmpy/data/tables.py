@@ -65,7 +65,7 @@ class Table(Mapping[str, Any]):
         return len(self._labels)
 
 
-def repeated(name: str) -> LmpyError:
+def repeated_column(name: str) -> LmpyError:
     return LmpyError(f"the data has more than one column called '{name}'; rename or drop all but one")
 
 
@@ -94,7 +94,7 @@ class PandasTable(Table):
             position = self._names.get_loc(name if self._named_by_text else self._labels[name])
             clash = not self._named_by_text and len(self) < self.frame.shape[1]
             if type(position) is not int or (clash and list(map(str, self.all_labels())).count(name) > 1):
-                raise repeated(name)
+                raise repeated_column(name)
             self._read[name] = self._column_at(position)
         return self._read[name]
 

@@ -14,11 +14,11 @@ from lmpy.data.chunks import Chunks, InMemory
 from lmpy.data.scope import Scope, row_names
 from lmpy.data.values import Value
 from lmpy.errors import LmpyError
-from lmpy.expressions.evaluate import Evaluator, column_names
+from lmpy.expressions.evaluate import Evaluator
 from lmpy.expressions.functions.indexing import passed_on, positions
 from lmpy.expressions.learned import Learned
 from lmpy.formula.deparse import column_label, deparse
-from lmpy.formula.tree import Call, Name, Node, fault_at
+from lmpy.formula.tree import Call, Name, Node, column_names, fault_at
 
 NA_ACTIONS = ("omit", "exclude", "fail")
 
@@ -161,6 +161,8 @@ def _chosen_rows(evaluator: Evaluator, subset: Node | None, labels: pd.Index) ->
     """The rows that `subset` chooses, which of them it leaves NA, and how many it names that do not exist."""
     if subset is None:
         return None, None, 0
+    if evaluator.value(subset).width > 1:
+        raise fault_at(subset.place, "`subset` must be a vector, not a matrix; join conditions with & or |")
     value = evaluator.value(subset).flat
     if evaluator.scope.partitions is not None and not (value.per_row and value.kind == "logical"):
         raise fault_at(subset.place, "on a Dask frame, `subset` must be a condition on its columns")

@@ -14,10 +14,10 @@ from lmpy.design.coding import Design
 from lmpy.design.frame import Frames, Selection, build_frame
 from lmpy.design.rows import Rows
 from lmpy.errors import LmpyError
-from lmpy.expressions.evaluate import Evaluator, column_names
+from lmpy.expressions.evaluate import Evaluator
 from lmpy.expressions.learned import Learned
 from lmpy.formula.deparse import column_label
-from lmpy.formula.tree import Call, Name, Node, walk
+from lmpy.formula.tree import Call, Name, Node, column_names, walk
 
 
 def names_used(nodes: Iterable[Node]) -> list[str]:

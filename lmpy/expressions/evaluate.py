@@ -40,9 +40,9 @@ from lmpy.formula.tree import (
     String,
     Unary,
     call,
+    column_names,
     fault_at,
     names_in,
-    walk,
 )
 
 S = TypeVar("S", bound=State)
@@ -54,14 +54,6 @@ _CONSTANTS: dict[str, Value | None] = {
 }  # fmt: skip
 _PACKAGES = ("base::", "stats::", "splines::", "utils::")
 _PICKS = ("[", "[[", "head", "tail", "rep")
-
-
-def column_names(node: Node) -> list[str]:
-    """Every name in the expression that could mean a column."""
-    if type(node) is Name:
-        return [node.name]
-    named = (each for each in walk(node) if isinstance(each, Name | String))
-    return [each.name if isinstance(each, Name) else each.value for each in named]
 
 
 class Evaluator:
@@ -240,7 +232,7 @@ class Evaluator:
         for name in names_in(node) if self._names.resized else ():
             if name in self._names.resized:
                 raise LmpyError(
-                    f"the Series '{name}' has other rows than the data, and it is unclear which are meant here. "
+                    f"'{name}' has other rows than the data, and it is unclear which are meant here. "
                     f"To use all its values, pass {name}.to_numpy(); for those in the data's rows, make it a column"
                 )
 

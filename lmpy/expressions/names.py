@@ -32,7 +32,7 @@ class Names:
     def __init__(self, scope: Scope, learned: Learned, repeats: bool) -> None:
         self._scope, self._learned, self._repeats = scope, learned, repeats
         self._read: dict[tuple[str, bool], Value] = {}
-        #: The Series in `env` that have another length than the data, and were matched to its rows.
+        #: The Series and frames in `env` that lost or repeated rows when they were matched to the data's.
         self.resized: set[str] = set()
 
     def find(self, name: str, strict: bool = True) -> Value | Sheet:
@@ -78,13 +78,18 @@ class Names:
             if not (can_have_rows and len(given) == scope.size):
                 return self._sheet(Scope(given), per_row=False)
             self._learned.frames.add(name)
-            return self._sheet(Scope(aligned(given, scope.index, name)), per_row=True)
+            return self._sheet(Scope(self._matched(name, given)), per_row=True)
         if isinstance(given, pd.Series) and can_have_rows:
-            if len(given) != scope.size:
-                self.resized.add(name)
-            given = aligned(given, scope.index, name)
+            given = self._matched(name, given)
         value = to_value(given, name)
         return self._column(name, value, True) if can_have_rows and len(value) == scope.size > 1 else value
+
+    def _matched(self, name: str, given: Any) -> Any:
+        index = self._scope.index
+        matched = aligned(given, index, name)
+        if matched is not given and (len(given) != len(index) or not index.is_unique):
+            self.resized.add(name)
+        return matched
 
     def _column(self, name: str, given: Any, strict: bool) -> Value:
         """A column's values. Its type is fixed when it is first read, from all its rows."""

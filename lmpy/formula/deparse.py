@@ -27,9 +27,8 @@ def deparse(node: Node) -> str:
 
 def source_code(node: Node) -> str:
     """The code on one line, with every bit of its numbers."""
-    return _Writer(_NEVER, marks_integers=True, number=lambda value: repr(value).replace("inf", "Inf")).finished(node)[
-        0
-    ]
+    writer = _Writer(_NEVER, marks_integers=True, number=lambda value: repr(value).replace("inf", "Inf"))
+    return writer.finished(node)[0]
 
 
 def label(node: Node) -> str:

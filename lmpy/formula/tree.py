@@ -173,6 +173,14 @@ def names_in(node: Node) -> list[str]:
     return [each.name for each in walk(node) if isinstance(each, Name)]
 
 
+def column_names(node: Node) -> list[str]:
+    """Every name in the expression that could mean a column."""
+    if type(node) is Name:
+        return [node.name]
+    named = (each for each in walk(node) if isinstance(each, Name | String))
+    return [each.name if isinstance(each, Name) else each.value for each in named]
+
+
 def fault_at(place: Place | None, message: str) -> FormulaError:
     """An error with a caret under the place, and enough of a long formula to find it by."""
     if place is None:

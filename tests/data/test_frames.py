@@ -264,3 +264,20 @@ def test_a_column_that_cannot_be_converted(column, words):
         lm("x ~ 1", {"x": column})
     with pytest.raises(LmpyError, match=words):
         lm("y ~ z", SMALL, env={"z": column})
+
+
+@pytest.mark.parametrize(("ids", "subset"), [(pd.Series(SMALL["x"]), "x %in% k"), (pd.DataFrame(SMALL), "x %in% k$x")])
+def test_repeated_row_labels_do_not_thin_a_set(ids, subset):
+    with pytest.raises(LmpyError, match="'k' has other rows than the data"):
+        lm("y ~ x", pd.DataFrame(SMALL, index=[0, 0, 1, 1, 2]), subset=subset, env={"k": ids})
+
+
+def test_a_matrix_of_conditions_is_not_taken_for_row_numbers():
+    with pytest.raises(LmpyError, match="not a matrix"):
+        lm("y ~ x", SMALL, subset="cbind(x > 1, x > 3)")
+
+
+def test_text_with_undecoded_bytes():
+    labels = [each.decode(errors="surrogateescape") for each in (b"\xe9", b"\xe8", b"a", b"a", b"a")]
+    with pytest.raises(LmpyError, match="'g' holds bytes that were never decoded"):
+        lm("y ~ g", SMALL | {"g": labels})

@@ -8,14 +8,14 @@ from scipy import special
 from lmpy.arrays import Array
 from lmpy.data.values import FALSE, TRUE, Value, numeric
 from lmpy.expressions.functions.invocation import Invocation
-from lmpy.expressions.functions.mathematics import Formula, computed
+from lmpy.expressions.functions.mathematics import OnArrays, computed
 from lmpy.expressions.functions.table import function
 
 _ZERO, _ONE = numeric(0), numeric(1)
 
 
 def _probability(
-    call: Invocation, tails: tuple[Formula, Formula], q: Value, centre: Value, spread: Value, lower: Value, log: Value
+    call: Invocation, tails: tuple[OnArrays, OnArrays], q: Value, centre: Value, spread: Value, lower: Value, log: Value
 ) -> Value:
     """The distribution function of a symmetric law, from that of its standard form and the logarithm of that."""
     plain, logarithmic = tails
@@ -29,7 +29,7 @@ def _probability(
 
 def _quantile(
     call: Invocation,
-    inverses: tuple[Formula, Formula],
+    inverses: tuple[OnArrays, OnArrays],
     p: Value,
     centre: Value,
     spread: Value,

@@ -23,19 +23,19 @@ from lmpy.expressions.learned import SummaryValue
 from lmpy.formula.deparse import deparse
 from lmpy.printing.numbers import round_half_even
 
-Formula = Callable[..., Array]
+OnArrays = Callable[..., Array]
 
 
 def _gamma(x: Array) -> Array:
     return np.where((x <= 0) & (x % 1 == 0), np.nan, special.gamma(x))
 
 
-def _also_as_numpy(*names: str) -> dict[str, Formula]:
+def _also_as_numpy(*names: str) -> dict[str, OnArrays]:
     return {prefix + name: getattr(np, name) for name in names for prefix in ("", "np.")}
 
 
 _ANGLES = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
-_ELEMENTWISE: dict[str, Formula] = {
+_ELEMENTWISE: dict[str, OnArrays] = {
     **_also_as_numpy("sqrt", "exp", "expm1", "log2", "log10", "log1p", *_ANGLES),
     **{spelled: getattr(np, "arc" + name) for name in _ANGLES for spelled in ("a" + name, "np.arc" + name)},
     "np.log": np.log,
@@ -47,7 +47,7 @@ _ELEMENTWISE: dict[str, Formula] = {
 }
 
 
-def computed(call: Invocation, formula: Formula, *arguments: Value) -> Value:
+def computed(call: Invocation, formula: OnArrays, *arguments: Value) -> Value:
     values = recycled(*arguments)
     result = formula(*(value.numbers for value in values))
     made = np.isnan(result)
@@ -57,12 +57,12 @@ def computed(call: Invocation, formula: Formula, *arguments: Value) -> Value:
 
 
 @variants(_ELEMENTWISE, rows="x")
-def elementwise(formula: Formula, call: Invocation, x: Value) -> Value:
+def elementwise(formula: OnArrays, call: Invocation, x: Value) -> Value:
     return computed(call, formula, x)
 
 
 @variants({**_also_as_numpy("sign", "floor"), "ceiling": np.ceil, "np.ceil": np.ceil}, rows="x")
-def to_whole(formula: Formula, call: Invocation, x: Value) -> Value:
+def to_whole(formula: OnArrays, call: Invocation, x: Value) -> Value:
     if x.kind == "POSIXct":
         raise LmpyError(f"'{call.name}' not defined for times; use trunc() or round()")
     return like(x, formula(x.numbers))
@@ -132,7 +132,9 @@ def signif(call: Invocation, x: Value, digits: Value = numeric(6)) -> Value:
 
 
 @variants({"pmin": (np.minimum, np.fmin), "pmax": (np.maximum, np.fmax)}, rows="...")
-def parallel_extreme(choices: tuple[Formula, Formula], call: Invocation, *values: Value, na_rm: Value = FALSE) -> Value:
+def parallel_extreme(
+    choices: tuple[OnArrays, OnArrays], call: Invocation, *values: Value, na_rm: Value = FALSE
+) -> Value:
     if not values:
         raise LmpyError("no arguments")
     keeping_na, skipping_na = choices
