@@ -1,12 +1,14 @@
-"""The numbers of `response ~ group`, split into their groups."""
+"""The numbers of `response ~ group`, split into their groups; or samples that come apart."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from lmpy.anova_tables.sums import Source, f_tests
 from lmpy.arrays import Array
@@ -18,7 +20,7 @@ from lmpy.expressions.functions.factors import sorted_factor
 from lmpy.fitting.arguments import new_request
 from lmpy.fitting.predictors import cell_keys
 from lmpy.formula.deparse import column_label, deparse
-from lmpy.formula.terms import Formula, Terms
+from lmpy.formula.terms import Formula, Terms, parse_formula
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,3 +90,41 @@ def read_groups(purpose: str, formula: Formula, data: Any, subset: Any, least: i
         raise LmpyError(f"not enough groups: {cause}")
     labels = [".".join(each.levels[each.data[row]] for each in factors) for row in rows.tolist()]
     return Groups(terms, labels, values, members, frame.missing_count > 0)
+
+
+def read_samples(purpose: str, samples: Mapping[str, Any]) -> Groups:
+    """A group for each sample, without its missing values."""
+    read = [
+        read_groups(purpose, parse_formula(f"{name} ~ 1"), {name: _by_position(name, sample)}, None, least=1)
+        for name, sample in samples.items()
+    ]
+    values = [each.values for each in read]
+    members = np.repeat(np.arange(len(read)), list(map(len, values)))
+    dropped_rows = any(each.dropped_rows for each in read)
+    return Groups(read[0].terms, list(samples), np.concatenate(values), members, dropped_rows)
+
+
+def read_pairs(purpose: str, x: Any, y: Any) -> Groups:
+    """One group: the differences of the complete pairs."""
+    labelled = isinstance(x, pd.Series) and isinstance(y, pd.Series) and len(x) == len(y)
+    if labelled and not x.index.equals(y.index) and set(x.index) == set(y.index):
+        raise LmpyError(
+            "the samples have the same labels in different orders. To pair them by label, sort both with "
+            ".sort_index(); to pair them by position, pass .to_numpy()"
+        )
+    columns = {"x": _by_position("x", x), "y": _by_position("y", y)}
+    if len(columns["x"]) != len(columns["y"]):
+        raise LmpyError(f"paired samples must be equally long, and these have {len(x)} and {len(y)} values")
+    return read_groups(purpose, parse_formula("x - y ~ 1"), columns, None, least=1)
+
+
+def _by_position(name: str, sample: Any) -> Any:
+    if isinstance(sample, pd.Series):
+        return sample.reset_index(drop=True)
+    is_ordered = isinstance(sample, list | tuple | range) or len(getattr(sample, "shape", ())) == 1
+    if not is_ordered or hasattr(sample, "__dask_graph__"):
+        raise LmpyError(
+            f"the sample {name} must be a list, a flat array or a Series in memory, not a {type(sample).__name__}; "
+            'with a data frame, give a formula such as "y ~ group"'
+        )
+    return sample

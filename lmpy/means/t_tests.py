@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from lmpy.arrays import Array, ieee
+from lmpy.data.callsite import name_of
 from lmpy.errors import LmpyError, listing
 from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import Formula, parse_formula
@@ -18,9 +19,9 @@ from lmpy.formula.tree import Argument, Call, Chain, Number, Parens, fault_at
 from lmpy.inference.adjust import METHODS, AdjustMethod, adjusted
 from lmpy.inference.results import HypothesisTest
 from lmpy.labelled import labelled_frame
-from lmpy.means.samples import Groups, read_groups
+from lmpy.means.samples import Groups, read_groups, read_pairs, read_samples
 from lmpy.printing.numbers import format_number, format_numbers, format_p_values
-from lmpy.printing.parts import BLANK, Column, Heading, Line, Part, Table, Vector
+from lmpy.printing.parts import BLANK, CallerName, Column, Heading, Line, Part, Table, Vector
 from lmpy.printing.result import Result
 from lmpy.printing.tables import split_columns
 from lmpy.settings import current
@@ -29,6 +30,7 @@ from lmpy.validation import finite_number, one_of, probability, true_or_false
 Alternative = Literal["two.sided", "less", "greater"]
 
 _RELATIONS = {"two.sided": "not equal to", "less": "less than", "greater": "greater than"}
+_PAIRED = "mean difference"
 
 
 def _p_values(t: Array, df: Array, alternative: Alternative) -> Array:
@@ -58,12 +60,52 @@ def _paired_differences(formula: Formula) -> Formula | None:
     return None
 
 
+class _Question(NamedTuple):
+    """One group or two, under the words that R prints for them."""
+
+    groups: Groups
+    data_name: str
+    subject: str
+    estimate_names: list[str]
+
+
+def _about_one(groups: Groups, data_name: str, paired: bool) -> _Question:
+    subject, estimate = (_PAIRED, _PAIRED) if paired else ("mean", "mean of x")
+    return _Question(groups, data_name, subject, [estimate])
+
+
+def _from_formula(formula: Formula, data: Any, subset: Any) -> _Question:
+    differences = _paired_differences(formula)
+    groups = read_groups("t_test", differences or formula, data, subset, least=1)
+    labels = groups.labels
+    if len(groups.terms.variables) == 1:
+        return _about_one(groups, column_label(formula.response or formula.right), differences is not None)
+    if len(labels) != 2 or len(groups.terms.variables) > 2:
+        raise LmpyError(
+            f"grouping factor must have exactly 2 levels, and be one variable; here are {listing(labels)}. "
+            "Choose two with `subset`, or see pairwise_t_test()"
+        )
+    subject = f"difference in means between group {labels[0]} and group {labels[1]}"
+    return _Question(groups, groups.name("by"), subject, [f"mean in group {label}" for label in labels])
+
+
+def _from_samples(x: Any, y: Any, paired: bool) -> _Question:
+    samples = {"x": x} if y is None else {"x": x, "y": y}
+    name = CallerName(" and ".join(name_of(sample, default) for default, sample in samples.items()))
+    if y is not None and not paired:
+        return _Question(read_samples("t_test", samples), name, "difference in means", ["mean of x", "mean of y"])
+    if paired and y is None:
+        raise LmpyError("a paired test needs a second sample, as in t_test(after, before, paired=True)")
+    return _about_one(read_pairs("t_test", x, y) if paired else read_samples("t_test", samples), name, paired)
+
+
 @ieee
 def t_test(
-    formula: str,
+    formula: Any,
     data: Any = None,
     *,
     subset: Any = None,
+    paired: bool = False,
     var_equal: bool = False,
     alternative: Alternative = "two.sided",
     mu: float = 0,
@@ -71,39 +113,36 @@ def t_test(
 ) -> TTest:
     """R's `t.test`. `formula` is "y ~ group" for two groups of `data`, "y ~ 1" for one sample, or "Pair(x, y) ~ 1".
 
-    `subset` chooses rows. Two groups get Welch's test unless `var_equal`. `mu` is the mean or difference under the
-    null hypothesis, `alternative` the side that is tested, and `conf_level` the level of the interval.
+    `subset` chooses rows. In place of the formula and data, give one sample or two, which may be `paired` by position.
+    Two groups get Welch's test unless `var_equal`. `mu` is the mean or difference under the null hypothesis,
+    `alternative` the side that is tested, and `conf_level` the level of the interval.
 
     >>> test = t_test("mpg ~ am", dataset("mtcars"))
     >>> round(test.statistic, 4), round(test.parameter, 3), [round(limit, 2) for limit in test.conf_int]
     (-3.7671, 18.332, [-11.28, -3.21])
+    >>> round(t_test(range(1, 11), range(7, 21)).statistic, 4)
+    -5.4349
     """
     alternative = one_of("alternative", alternative, get_args(Alternative))
     mu, level = finite_number("mu", mu), probability("conf_level", conf_level)
-    var_equal, written = true_or_false("var_equal", var_equal), parse_formula(formula)
-    differences = _paired_differences(written)
-    groups = read_groups("t_test", differences or written, data, subset, least=1)
-    means, labels, has_groups = groups.means.tolist(), groups.labels, len(groups.terms.variables) > 1
-    if has_groups and (len(labels) != 2 or len(groups.terms.variables) > 2):
-        raise LmpyError(
-            f"grouping factor must have exactly 2 levels, and be one variable; here are {listing(labels)}. "
-            "Choose two with `subset`, or see pairwise_t_test()"
-        )
-    if len(groups.values) <= len(labels):
+    var_equal, paired = true_or_false("var_equal", var_equal), true_or_false("paired", paired)
+    if pd.api.types.is_list_like(formula):
+        if subset is not None:
+            raise LmpyError("`subset` goes with a formula; filter the samples themselves")
+        groups, name, subject, estimate_names = _from_samples(formula, data, paired)
+    elif paired:
+        raise LmpyError('`paired` goes with two samples; as a formula, write "Pair(after, before) ~ 1"')
+    else:
+        groups, name, subject, estimate_names = _from_formula(parse_formula(formula), data, subset)
+    means = groups.means.tolist()
+    if len(groups.values) <= len(means):
         raise LmpyError("not enough observations to estimate a variance")
-    if has_groups:
+    if len(means) == 2:
         variance, df = _variance_of_differences(groups, np.array([0]), np.array([1]), var_equal)
-        method, name = "Two Sample t-test" if var_equal else "Welch Two Sample t-test", groups.name("by")
-        estimate, centre = (
-            {f"mean in group {label}": mean for label, mean in zip(labels, means, strict=True)},
-            means[0] - means[1],
-        )
-        subject = f"difference in means between group {labels[0]} and group {labels[1]}"
+        method, centre = "Two Sample t-test" if var_equal else "Welch Two Sample t-test", means[0] - means[1]
     else:
         variance, df = groups.variances() / groups.sizes, groups.sizes - 1
-        method, subject = ("Paired t-test", "mean difference") if differences else ("One Sample t-test", "mean")
-        name = column_label(written.response or written.right)
-        estimate, centre = {subject if differences else "mean of x": means[0]}, means[0]
+        method, centre = "Paired t-test" if subject == _PAIRED else "One Sample t-test", means[0]
     error = np.sqrt(variance)
     if error[0] <= 10 * np.finfo(float).eps * max(map(abs, means)):
         raise LmpyError("data are essentially constant, so there is no variance to test against")
@@ -118,7 +157,7 @@ def t_test(
         conf_level=level,
         null_value=mu,
         stderr=float(error[0]),
-        _estimate=estimate,
+        _estimate=dict(zip(estimate_names, means, strict=True)),
         _subject=subject,
     )
 
