@@ -122,6 +122,8 @@ def _from_cells(comparison: Comparison) -> Iterator[str]:
             yield f"'{row}' is a factor {where}"
     if comparison.parting and "cut off" in comparison.parting and len(comparison.differences) <= 1:
         yield "R's text is cut off"
+    if {(each.column, each.theirs.isdigit()) for each in comparison.differences} == {(".group", True)}:
+        yield "R numbers the groups; give cld Letters = letters there"
     if any(each.row == "formula" for each in comparison.differences):
         yield "another formula, or other arguments in the call"
     if comparison.parting and "goes on with" in comparison.parting:

@@ -23,6 +23,8 @@ _ILL_CONDITIONED = 1e6
 def departures(result: Any, fit: Fit | None, comparison: Comparison) -> Iterator[str]:
     """Those that the result is known to have, or that the differing cells bear the mark of."""
     cells = comparison.differences
+    if "dunnettx" in (comparison.parting or ""):
+        yield _LISTED + 'R approximates Dunnett\'s test; give adjust = "mvt" there, and compare to three decimals'
     if (
         comparison.parting
         or not cells

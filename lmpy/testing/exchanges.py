@@ -29,7 +29,7 @@ class Exchange:
 
 
 def read_exchanges(text: str) -> list[Exchange]:
-    found = blocks(textwrap.dedent(plain_text(text)))
+    found = blocks(_dedented(plain_text(text)))
     marks_code = any(block.content is Content.CODE for block in found)
     exchanges = [Exchange()]
     for content, lines in found:
@@ -46,6 +46,11 @@ def read_exchanges(text: str) -> list[Exchange]:
         else:
             exchanges += _script(lines)
     return exchanges
+
+
+def _dedented(text: str) -> str:
+    """`textwrap.dedent` alone would empty the lines of spaces that R prints, as over a number with a blank name."""
+    return text if re.search(r"^\S", text, re.MULTILINE) else textwrap.dedent(text)
 
 
 def _shared_prefix(lines: list[str]) -> str:

@@ -29,7 +29,7 @@ _ATTRIBUTES = re.compile(
 )
 _CHATTER = re.compile(
     r"```|Loading required package|<sup>Created on|Created on .* with reprex|Waiting for profiling to be done"
-    r"|Выполняю профилирование|Re-fitting to get Hessian"
+    r"|Выполняю профилирование|Re-fitting to get Hessian|Coefficient covariances computed by "
 )
 #: A word of R's line about missing values, in each language that translates it.
 _DELETED = re.compile(

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from fixtures.record import HERE
-from lmpy import LmpyError, dataset, lm, shapiro_test
+from lmpy import LmpyError, anova, aov, dataset, emmeans, lm, model_tables, shapiro_test, t_test, vcov_hc
 from lmpy.testing import assert_matches_r, parse_summary
 from tests.testing.test_report import FORMS, ported
 
@@ -107,3 +107,83 @@ def test_a_long_text_takes_no_long_time(piece):
     with contextlib.suppress(LmpyError):
         parse_summary(text)
     assert time.process_time() - start < 4
+
+
+def test_a_line_of_spaces_is_among_the_bytes_of_a_log():
+    log = (
+        '> model.tables(f, "means")\n'
+        "Tables of means\n"
+        "Grand mean\n"
+        "      \n"
+        "5.073 \n"
+        "\n"
+        " group \n"
+        "group\n"
+        " ctrl  trt1  trt2 \n"
+        "5.032 4.661 5.526 \n"
+    )
+    tables = model_tables(aov("weight ~ group", dataset("PlantGrowth")), "means")
+    assert_matches_r(tables, log, command='model.tables(f, "means")', exact=True)
+
+
+def test_cars_message_on_the_covariance_is_no_part_of_its_table():
+    log = (
+        "> car::Anova(lm(mpg ~ wt, mtcars), white.adjust = TRUE)\n"
+        "Coefficient covariances computed by hccm()\n"
+        "Analysis of Deviance Table (Type II tests)\n"
+        "\n"
+        "Response: mpg\n"
+        "          Df      F    Pr(>F)\n"
+        "wt         1 52.429 4.636e-08\n"
+        "Residuals 30                 \n"
+    )
+    assert_matches_r(anova(lm("mpg ~ wt", dataset("mtcars")), type=2, vcov=vcov_hc), log)
+
+
+def test_the_names_of_samples_do_not_matter():
+    log = (
+        "> t.test(1:10, c(7:20, 200))\n"
+        "\n"
+        "\tWelch Two Sample t-test\n"
+        "\n"
+        "data:  1:10 and c(7:20, 200)\n"
+        "t = -1.6329, df = 14.165, p-value = 0.1245\n"
+        "alternative hypothesis: true difference in means is not equal to 0\n"
+        "95 percent confidence interval:\n"
+        " -47.242900   6.376233\n"
+        "sample estimates:\n"
+        "mean of x mean of y \n"
+        "  5.50000  25.93333 \n"
+        "\n"
+    )
+    assert_matches_r(t_test(range(1, 11), [*range(7, 21), 200]), log)
+
+
+def test_the_defaults_of_emmeans_are_named_as_the_cause():
+    means = emmeans(lm("weight ~ group", dataset("PlantGrowth")), "~ group")
+    log = (
+        '> contrast(e, "trt.vs.ctrl")\n'
+        " contrast    estimate    SE df t.ratio p.value\n"
+        " trt1 - ctrl   -0.371 0.279 27  -1.331  0.3296\n"
+        " trt2 - ctrl    0.494 0.279 27   1.772  0.1582\n"
+        "\n"
+        "P value adjustment: dunnettx method for 2 tests \n"
+    )
+    with pytest.raises(AssertionError, match="R approximates Dunnett"):
+        assert_matches_r(means.contrast("trt.vs.ctrl"), log)
+    log = (
+        "> cld(e)\n"
+        " group emmean    SE df lower.CL upper.CL .group\n"
+        " trt1    4.66 0.197 27     4.26     5.07  1    \n"
+        " ctrl    5.03 0.197 27     4.63     5.44  12   \n"
+        " trt2    5.53 0.197 27     5.12     5.93   2   \n"
+        "\n"
+        "Confidence level used: 0.95 \n"
+        "P value adjustment: tukey method for comparing a family of 3 estimates \n"
+        "significance level used: alpha = 0.05 \n"
+        "NOTE: If two or more means share the same grouping symbol,\n"
+        "      then we cannot show them to be different.\n"
+        "      But we also did not show them to be the same. \n"
+    )
+    with pytest.raises(AssertionError, match="Letters = letters"):
+        assert_matches_r(means.cld(), log)
