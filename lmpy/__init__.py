@@ -40,7 +40,7 @@ from lmpy.means.t_tests import PairwiseTests, TTest, pairwise_t_test, t_test
 from lmpy.means.tables import ModelTables, model_tables
 from lmpy.means.tukey import TukeyDifferences, tukey_hsd
 from lmpy.models.anova import anova
-from lmpy.models.aov import AovModel, StrataModel, aov
+from lmpy.models.aov import AovModel, aov
 from lmpy.models.base import Model
 from lmpy.models.constructors import fwls, lm
 from lmpy.models.delta import DeltaEstimate, delta_method
@@ -56,6 +56,7 @@ from lmpy.models.multivariate import MultivariateModel
 from lmpy.models.pcr import ComponentRegression, pcr
 from lmpy.models.ridge import RidgePath, lm_ridge
 from lmpy.models.robust import RobustModel, rlm
+from lmpy.models.strata import StrataModel
 from lmpy.models.subsets import BestSubsets, regsubsets
 from lmpy.reports.objects import rprint
 from lmpy.reports.paper import RegressionTable

@@ -8,9 +8,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from lmpy.arrays import Array
 from lmpy.errors import LmpyError
 
 T = TypeVar("T")
+_MOST_NUMBERS = 100_000
 
 
 def one_of(argument: str, value: object, choices: Sequence[T]) -> T:
@@ -57,6 +59,23 @@ def non_negative(argument: str, value: Any) -> float:
     if not 0 <= _as_float(value) < np.inf:
         raise LmpyError(f"'{argument}' must be a number, zero or more, not {value!r}")
     return float(value)
+
+
+def real_array(value: Any) -> Array | None:
+    """`value` as a new array of floats, or None if it holds anything but real numbers."""
+    try:
+        return None if np.iscomplexobj(value) else np.array(value, float)
+    except (TypeError, ValueError, OverflowError):
+        return None
+
+
+def finite_numbers(argument: str, value: Any) -> Array:
+    """One number or several, as a new array."""
+    is_endless = isinstance(value, range) and len(value[: _MOST_NUMBERS + 1]) > _MOST_NUMBERS
+    numbers = None if is_endless or isinstance(value, str) else real_array(value)
+    if numbers is None or numbers.ndim > 1 or not 0 < numbers.size <= _MOST_NUMBERS or not np.isfinite(numbers).all():
+        raise LmpyError(f"'{argument}' must be a finite number, or a list of up to {_MOST_NUMBERS:,} of them")
+    return np.atleast_1d(numbers)
 
 
 def whole_number(argument: str, value: Any, least: int, most: float = np.inf) -> int:

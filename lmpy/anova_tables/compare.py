@@ -5,15 +5,17 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal, TypeAlias, cast
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from lmpy.anova_tables import sums
+from lmpy.anova_tables.sums import Numeral, adjusted_table, sequential_table
 from lmpy.arrays import ieee
-from lmpy.errors import LmpyError
+from lmpy.errors import LmpyError, listing
+from lmpy.fitting.control import DEFAULT
+from lmpy.fitting.families import law_of
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.generalised import GlmFit, refit_glm
 from lmpy.fitting.kinds import FittedModel, Trait, kind_of, unwrap
@@ -23,7 +25,7 @@ from lmpy.fitting.submodels import on_same_rows
 from lmpy.formula.terms import Formula, Terms, parse_formula
 from lmpy.formula.tree import Number
 from lmpy.formula.update import updated, with_terms
-from lmpy.inference.coefficients import Covariance, positions_of
+from lmpy.inference.coefficients import positions_of
 from lmpy.inference.likelihood import log_lik, parameters
 from lmpy.inference.results import AnovaTable, TestTable, formula_part
 from lmpy.printing.numbers import MaybeNumber
@@ -31,24 +33,17 @@ from lmpy.printing.parts import BLANK, Heading, Part
 from lmpy.printing.tables import Differences, PValues, Statistics
 from lmpy.validation import one_of, whole_number
 
-_TYPES = {1: sums.type_1, 2: sums.type_2, 3: sums.type_3, "I": sums.type_1, "II": sums.type_2, "III": sums.type_3}
-
-
-SumsType = Literal[1, 2, 3, "I", "II", "III"]
 #: A fit; or, from the one before, a formula for `update` or the names or numbers of terms to drop.
 NextModel: TypeAlias = FittedModel | str | int | Sequence[str] | Sequence[int]
 
 
-def anova(models: Sequence[FittedModel], type: SumsType, test: str | None, vcov: Covariance) -> AnovaTable:
+def anova(models: Sequence[FittedModel], numeral: Numeral, test: str | None) -> AnovaTable:
     """Of least-squares fits."""
-    if vcov is not None:
-        raise LmpyError("for a test under another covariance matrix, use linear_hypothesis")
     fits = [unwrap(model, "anova against a linear model") for model in models]
-    by_term = _TYPES[one_of("type", type, list(_TYPES))]
     test = one_of("test", test, ("F", "Chisq", "LRT", "Cp", None))
     if len(fits) == 1:
-        return by_term(fits[0])
-    if by_term is not sums.type_1:
+        return sequential_table(fits[0]) if numeral == "I" else adjusted_table(fits[0], numeral)
+    if numeral != "I":
         raise LmpyError("anova takes one fit with a `type`, or several fits to compare")
     require_comparable(fits, same_weights=True)
     return _nested(fits, test)
@@ -89,7 +84,7 @@ def lrtest(*fits: NextModel) -> TestTable:
         "Chisq": Statistics([None, *chisq]),
         "Pr(>Chisq)": PValues([None, *p]),
     }
-    heading, rows = models_heading("Likelihood ratio test", records)
+    heading, rows = models_heading("Likelihood ratio test", [fit.terms.formula for fit in records])
     return TestTable(heading, rows, columns, chisq[-1], abs(df[-1]), p[-1])  # type: ignore[arg-type]
 
 
@@ -117,11 +112,9 @@ def _intercept_only(fit: Fit) -> Fit:
     )
 
 
-def models_heading(title: str, fits: Sequence[Fit]) -> tuple[list[Part], list[str]]:
-    rows = [str(i + 1) for i in range(len(fits))]
-    models = [
-        formula_part(fit.terms.formula, f"Model {row:>{len(rows[-1])}}: ") for row, fit in zip(rows, fits, strict=True)
-    ]
+def models_heading(title: str, formulas: Sequence[Formula]) -> tuple[list[Part], list[str]]:
+    rows = [str(i + 1) for i in range(len(formulas))]
+    models = [formula_part(each, f"Model {row:>{len(rows[-1])}}: ") for row, each in zip(rows, formulas, strict=True)]
     return [Heading(title), BLANK, *models], rows
 
 
@@ -147,7 +140,7 @@ def _nested(fits: Sequence[Fit], test: str | None) -> AnovaTable:
         columns["Cp"] = Statistics([fit.rss + 2 * scale * (largest.counts.rows - fit.df_residual) for fit in fits])
     elif test is not None:
         columns["Pr(>Chi)"] = PValues([None, *(each and special.chdtrc(each[0], each[0] * each[1]) for each in tested)])
-    return AnovaTable(*models_heading("Analysis of Variance Table", fits), columns)
+    return AnovaTable(*models_heading("Analysis of Variance Table", [fit.terms.formula for fit in fits]), columns)
 
 
 def require_comparable(fits: Sequence[Fit], same_weights: bool) -> None:
@@ -163,5 +156,9 @@ def require_comparable(fits: Sequence[Fit], same_weights: bool) -> None:
     if (responses != responses[0]).any():
         names = ", ".join(dict.fromkeys(fit.response_name for fit in fits))
         raise LmpyError(f"the response differs between the models ({names}), so they cannot be compared")
+    families = [fit.family if isinstance(fit, GlmFit) else DEFAULT.family for fit in fits]
+    if len({type(law_of(family).distribution) for family in families}) > 1:
+        names = listing(dict.fromkeys(family.family for family in families))
+        raise LmpyError(f"the families differ between the models ({names}), so neither is nested in the other")
     if same_weights and (weights != weights[0]).any():
         raise LmpyError("the weights differ between the models, so their sums of squares cannot be compared")

@@ -13,10 +13,11 @@ import numpy as np
 from scipy import special
 
 from lmpy.anova_tables.compare import models_heading, require_comparable
+from lmpy.anova_tables.sums import Numeral
 from lmpy.arrays import Array, ieee
 from lmpy.data.chunks import InMemory, total
 from lmpy.design.rows import Rows
-from lmpy.errors import LmpyError, LmpyWarning, listing, warn
+from lmpy.errors import LmpyError, LmpyWarning, warn
 from lmpy.fitting.cases import Cases
 from lmpy.fitting.generalised import GlmFit, Refits, Stage
 from lmpy.fitting.nested import Submodels, scoring_of
@@ -105,9 +106,6 @@ def sequential(fit: GlmFit, test: str | bool | None) -> AnovaTable:
 @ieee
 def nested(fits: Sequence[GlmFit], test: str | bool | None) -> AnovaTable:
     require_comparable(fits, same_weights=True)
-    if len({type(fit.law.distribution) for fit in fits}) > 1:
-        families = listing(dict.fromkeys(fit.family.family for fit in fits))
-        raise LmpyError(f"the families differ between the models ({families}), so their deviances cannot be compared")
     largest = min(fits, key=lambda fit: fit.df_residual)
     test = _chosen_test(largest, test)
     df_left, deviances = [fit.df_residual for fit in fits], [fit.deviance for fit in fits]
@@ -119,7 +117,8 @@ def nested(fits: Sequence[GlmFit], test: str | bool | None) -> AnovaTable:
         "Deviance": Differences([None, *changes], deviances),
     }
     statistics = list(itertools.starmap(_score_between, itertools.pairwise(fits))) if test == "Rao" else changes
-    return AnovaTable(*models_heading(_TITLE, fits), columns | _tests(largest, test, df_left, deviances, statistics))
+    heading, rows = models_heading(_TITLE, [fit.terms.formula for fit in fits])
+    return AnovaTable(heading, rows, columns | _tests(largest, test, df_left, deviances, statistics))
 
 
 def _falls(values: Sequence[float]) -> list[float]:
@@ -167,7 +166,7 @@ def _with_response(response: Array, weights: Array, rows: Rows) -> Rows:
 
 
 @ieee
-def by_term(fit: GlmFit, numeral: str, test: str) -> AnovaTable:
+def by_term(fit: GlmFit, numeral: Numeral, test: str) -> AnovaTable:
     """Each term after all the others (type III), or after those that do not contain it (type II)."""
     models = Submodels(scoring_of(fit, f"anova of type {numeral}"))
     members = [frozenset(term) for term in fit.terms.terms]
@@ -198,7 +197,9 @@ def _pearson_squares(cases: Cases) -> np.float64:
     return np.float64(np.square(cases.pearson_residuals).sum())
 
 
-def _f_by_term(fit: GlmFit, numeral: str, heading: list[Part], df: list[int], changes: list[MaybeNumber]) -> AnovaTable:
+def _f_by_term(
+    fit: GlmFit, numeral: Numeral, heading: list[Part], df: list[int], changes: list[MaybeNumber]
+) -> AnovaTable:
     if fit.df_residual == 0:
         raise LmpyError("residual df = 0: there is no dispersion to test against")
     squares = total(fit.pieces, _pearson_squares)

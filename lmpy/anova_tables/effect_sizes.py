@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.anova_tables.compare import SumsType
 from lmpy.anova_tables.strata import Stratum
-from lmpy.anova_tables.sums import Numeral, Source, adjusted, numeral_of, residual_source
+from lmpy.anova_tables.sums import Numeral, Source, SumsType, adjusted_sources, numeral_of, residual_source
 from lmpy.arrays import ieee
 from lmpy.design.coding import INTERCEPT
 from lmpy.errors import LmpyError
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.kinds import RESPONSES, STRATA, FittedModel, kind_of, unwrap
-from lmpy.fitting.responses import side_by_side
+from lmpy.fitting.responses import as_responses
 from lmpy.inference.joint import response_labels
 from lmpy.labelled import labelled_frame
 
@@ -38,7 +37,7 @@ def effect_sizes(fit: FittedModel, type: SumsType = 1) -> pd.DataFrame:
     numeral, kind = numeral_of(type), kind_of(fit)
     if kind == RESPONSES:
         groups = [_of_fit(each, numeral) for each in fit._fits]
-        return _frame(groups, response_labels(side_by_side(fit._fits).responses))
+        return _frame(groups, response_labels(as_responses(fit._fits).responses))
     if kind != STRATA:
         return _frame([_of_fit(unwrap(fit, "effect_sizes"), numeral)], None)
     if numeral != "I":
@@ -54,7 +53,7 @@ def _of_fit(fit: Fit, numeral: Numeral) -> list[_Row]:
     if fit.df_residual == 0:
         raise LmpyError("residual df = 0: there is no error variance to measure effects against")
     terms, residual = (
-        _terms(Stratum.of(fit).sources if numeral == "I" else adjusted(fit, numeral)),
+        _terms(Stratum.of(fit).sources if numeral == "I" else adjusted_sources(fit, numeral)),
         residual_source(fit),
     )
     total, variance = residual.squares + sum(term.squares for term in terms), residual.squares / residual.df

@@ -17,6 +17,7 @@ from lmpy.design.coding import INTERCEPT
 from lmpy.errors import LmpyError, listing
 from lmpy.fitting.responses import ResponseFits, Responses
 from lmpy.inference.joint import response_labels
+from lmpy.inference.noise import NOISE
 from lmpy.inference.results import AnovaTable
 from lmpy.labelled import labelled_frame
 from lmpy.linalg.solve import solve, solve_triangle
@@ -27,7 +28,6 @@ from lmpy.printing.tables import Numbers, PValues
 from lmpy.validation import true_or_false
 
 RANK_TOLERANCE = 1e-7
-_ROUNDING_NOISE = 1e-13
 _TIDY_NAMES = {
     **{"Pillai": "pillai", "Wilks": "wilks", "Hotelling-Lawley": "hl", "Roy": "roy"},
     **{"Df": "df", "approx F": "statistic", "num Df": "num.df", "den Df": "den.df", "Pr(>F)": "p.value"},
@@ -102,7 +102,9 @@ def anova_of_nested(models: Sequence[ResponseFits], test: ManovaTest) -> AnovaTa
         np.exp(2 * np.log(np.abs(each.diagonal())).mean()) / own for each, own in zip(triangles, df, strict=True)
     ]
     columns: dict[str, Numbers] = {"Res.Df": df, "Df": [None, *changes], "Gen.var.": variances}
-    heading, rows = models_heading("Analysis of Variance Table", [fits[0] for fits in models])
+    heading, rows = models_heading(
+        "Analysis of Variance Table", [fits.responses.design.terms.formula for fits in models]
+    )
     return AnovaTable(heading, rows, columns | _test_columns(test, criteria))
 
 
@@ -155,7 +157,7 @@ def _error_triangle(fits: ResponseFits, tol: float) -> Array:
             "freedom for each response. Use fewer responses, or summary_aov() to test each by itself"
         )
     triangle = triangulated(fits.residual_root("a multivariate test"))
-    varies = responses.residual_norms > _ROUNDING_NOISE * column_norms(responses.solution.effects)
+    varies = responses.residual_norms > NOISE * column_norms(responses.solution.effects)
     unit = triangle / np.where(varies, column_norms(triangle), np.inf)
     found = solve(triangulated(unit.T @ unit), count, tol)
     if found.rank < count:

@@ -13,6 +13,7 @@ from lmpy.errors import LmpyError
 from lmpy.formula.deparse import label
 from lmpy.inference.coefficients import positions_of
 from lmpy.linalg.solve import Solution
+from lmpy.validation import real_array
 
 Split = Mapping[str, Mapping[str, int | Sequence[int]]]
 
@@ -59,6 +60,7 @@ def _contrast_groups(design: Design, term: int, split: Split) -> list[tuple[str,
 
 
 def _from_one(numbers: int | Sequence[int], count: int, term: str) -> Array:
-    if not np.isin(numbers, np.arange(1, count + 1)).all():
+    given = real_array(numbers)
+    if given is None or given.ndim > 1 or not np.isin(given, np.arange(1, count + 1)).all():
         raise LmpyError(f"'split' counts the contrasts of {term} from 1 to {count}")
-    return np.atleast_1d(numbers).astype(int) - 1
+    return np.atleast_1d(given).astype(int) - 1

@@ -13,13 +13,15 @@ from lmpy.anova_tables.sums import Source, residual_source, sequential, sources_
 from lmpy.anova_tables.units import Layer, column_count, layers_of
 from lmpy.arrays import Array, ieee
 from lmpy.design.coding import INTERCEPT, Design
+from lmpy.design.frame import Frame
 from lmpy.errors import LmpyError, warn
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.least_squares import fit_problem
 from lmpy.fitting.problem import prepare
 from lmpy.fitting.request import Request
+from lmpy.formula.deparse import deparse
 from lmpy.formula.terms import Formula, Terms, expand, is_call_to
-from lmpy.formula.tree import Call, Chain, Number, Parens, fault_at
+from lmpy.formula.tree import Call, Chain, Name, Number, Parens, fault_at
 from lmpy.formula.update import with_terms
 from lmpy.linalg.solve import Solution, regress
 from lmpy.linalg.triangle import column_norms, triangulated
@@ -99,6 +101,7 @@ def fit_strata(request: Request, terms: Terms, error: Call) -> tuple[Fit, list[S
         raise LmpyError("aov with Error() strata takes one response at a time")
     fit = fits[0]
     columns = column_count(units, fit.cases("aov").frame)
+    _warn_of_numbered_units(units, fit.cases("aov").frame)
     strata, rank = [], 0
     lengths = column_norms(fit.triangle[:, :-1])
     for layer in projected(fit, units, "aov"):
@@ -114,6 +117,18 @@ def fit_strata(request: Request, terms: Terms, error: Call) -> tuple[Fit, list[S
             "units have labels of their own; otherwise look for missing measurements"
         )
     return fit, strata
+
+
+def _warn_of_numbered_units(units: Terms, frame: Frame) -> None:
+    """As in R, a number is a slope. Whole numbers that repeat, in the outermost place, were surely meant as labels."""
+    for unit in units.terms[0] if units.terms else ():
+        if isinstance(unit, Name) and not (value := frame[unit]).is_categorical and value.width == 1:
+            distinct = np.unique(value.numbers)
+            if 2 < len(distinct) < len(frame) and (distinct % 1 == 0).all():
+                warn(
+                    f"'{unit.name}' in Error() is a number, so its stratum is one slope, and the F tests are wrong if "
+                    f"it labels subjects or blocks; write factor({deparse(unit)})"
+                )
 
 
 def projected(fit: Fit, units: Terms, purpose: str) -> Iterator[Layer]:

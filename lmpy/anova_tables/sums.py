@@ -21,6 +21,7 @@ from lmpy.printing.parts import BLANK, Heading, Line, Part
 from lmpy.printing.tables import PValues, Statistics
 from lmpy.validation import one_of
 
+SumsType = Literal[1, 2, 3, "I", "II", "III"]
 Numeral = Literal["I", "II", "III"]
 
 _NUMERALS: dict[int | str, Numeral] = {1: "I", 2: "II", 3: "III", "I": "I", "II": "II", "III": "III"}
@@ -96,7 +97,7 @@ def _heading(title: str, fit: Fit) -> list[Part]:
 
 
 @ieee
-def type_1(fit: Fit) -> AnovaTable:
+def sequential_table(fit: Fit) -> AnovaTable:
     warn_if_perfect(fit, "ANOVA F-tests on an essentially perfect fit are unreliable")
     sources = sequential(fit.solution, fit.design.assign, fit.terms.labels)[fit.terms.intercept :]
     rows = [*(source.label for source in sources), "Residuals"]
@@ -109,9 +110,14 @@ def without_columns(solution: Solution, triangle: Array, columns: Array, tol: fl
         smaller = regress(triangle, np.delete(np.arange(len(solution.aliased)), columns), tol)
         lost = solution.rank - smaller.rank
         return lost, max(0, smaller.rss - solution.rss) if lost else 0
+    return len(columns), squares_of(solution, columns, solution.estimates[columns])
+
+
+def squares_of(solution: Solution, columns: Array, values: Array) -> float:
+    """What the residual sum of squares gains when these kept columns' coefficients go from `values` to zero."""
     selector = np.zeros((len(columns), solution.rank))
     selector[np.arange(len(columns)), columns] = 1
-    return len(columns), departure_squares(solution, selector, solution.estimates[columns])
+    return departure_squares(solution, selector, values)
 
 
 class Adjustment(NamedTuple):
@@ -168,7 +174,7 @@ def check_type_3(design: Design, solution: Solution) -> None:
 
 
 @ieee
-def adjusted(fit: Fit, numeral: Numeral) -> list[Source]:
+def adjusted_sources(fit: Fit, numeral: Numeral) -> list[Source]:
     sources, tol = [], fit.request.tol
     for label, own, others in adjustments(fit.design, fit.solution, numeral):
         solution, triangle = fit.solution, fit.triangle
@@ -180,16 +186,10 @@ def adjusted(fit: Fit, numeral: Numeral) -> list[Source]:
     return sources
 
 
-def type_2(fit: Fit) -> AnovaTable:
-    return _car_table(fit, numeral_for(fit.design, "II"))
-
-
-def type_3(fit: Fit) -> AnovaTable:
-    return _car_table(fit, "III")
-
-
-def _car_table(fit: Fit, numeral: Numeral) -> AnovaTable:
-    sources = adjusted(fit, numeral)
+def adjusted_table(fit: Fit, wanted: Numeral) -> AnovaTable:
+    """car's table of type II or III."""
+    numeral = numeral_for(fit.design, wanted)
+    sources = adjusted_sources(fit, numeral)
     if fit.df_residual == 0:
         raise LmpyError("residual df = 0: there is no error variance to test against")
     if fit.residual_norm == 0:

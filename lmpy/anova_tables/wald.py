@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from scipy import special
 
-from lmpy.anova_tables.compare import NextModel, SumsType, changed_formula, require_comparable
-from lmpy.anova_tables.sums import adjustments, numeral_for
+from lmpy.anova_tables.compare import NextModel, changed_formula, models_heading, require_comparable
+from lmpy.anova_tables.sums import Numeral, adjustments, numeral_for, squares_of
 from lmpy.arrays import Array, ieee
 from lmpy.design.coding import laid_out
 from lmpy.errors import LmpyError, listing
@@ -22,9 +21,8 @@ from lmpy.fitting.kinds import FittedModel, Trait, kind_of, unwrap
 from lmpy.fitting.submodels import on_same_rows
 from lmpy.formula.terms import Formula, Terms, expand
 from lmpy.formula.tree import Chain, Number
-from lmpy.inference.coefficients import Covariance, estimates_of, wald_statistic
-from lmpy.inference.results import AnovaTable, TestTable, formula_part
-from lmpy.linalg.solve import departure_squares
+from lmpy.inference.coefficients import Covariance, estimates_of, require_no_aliases, wald_statistic
+from lmpy.inference.results import AnovaTable, TestTable
 from lmpy.printing.parts import BLANK, Heading, Line
 from lmpy.printing.tables import Numbers, PValues, Statistics
 from lmpy.validation import one_of
@@ -67,14 +65,10 @@ def waldtest(*fits: NextModel, vcov: Covariance = None, test: Literal["F", "Chis
         kind: Statistics([None, *(statistic for statistic, _ in tests)]),
         f"Pr(>{kind})": PValues([None, *(p_value for _, p_value in tests)]),
     }
-    labels = [str(i + 1) for i in range(len(models))]
-    formulas = [
-        formula_part(model.formula, f"Model {label:>{len(labels[-1])}}: ")
-        for label, model in zip(labels, models, strict=True)
-    ]
+    heading, labels = models_heading("Wald test", [model.formula for model in models])
     left = rows - max(len(model.names) for model in models[-2:])
     parameter = (abs(df[-1]), left) if kind == "F" else abs(df[-1])
-    return TestTable([Heading("Wald test"), BLANK, *formulas], labels, columns, tests[-1][0], parameter, tests[-1][1])
+    return TestTable(heading, labels, columns, tests[-1][0], parameter, tests[-1][1])
 
 
 def _record(model: Any) -> Fit:
@@ -83,7 +77,7 @@ def _record(model: Any) -> Fit:
 
 def _of_fit(model: Any) -> _Model:
     fit = _record(model)
-    _require_no_aliases(fit.estimates)
+    require_no_aliases(fit.estimates)
     return _Model(fit.terms.formula, fit.design.names, model)
 
 
@@ -96,6 +90,8 @@ def _next(before: _Model, given: Any, is_last: bool) -> _Model:
         return _of_fit(given)
     formula = _intercept_only(fit.terms) if given is None else changed_formula(fit.terms, given)
     terms = expand(formula)
+    if not set(terms.offsets) <= set(fit.terms.offsets):
+        raise LmpyError("nesting of models cannot be determined: one has a new offset; use linear_hypothesis")
     if is_last and set(terms.variables) <= set(fit.terms.variables) and terms.variables[0] == fit.terms.variables[0]:
         names = laid_out(terms, fit.design.factors, fit.design.numbers).names
         if len(names) < len(before.names):
@@ -129,20 +125,13 @@ def _compared(first: _Model, second: _Model, vcov: Covariance, test: str) -> tup
     return _judged(chisq, len(tested), _record(model), test)
 
 
-def _require_no_aliases(estimates: Estimates) -> None:
-    if aliased := estimates.aliased_names:
-        raise LmpyError(f"there are aliased coefficients in the model ({listing(aliased)}); drop their terms first")
-
-
 def _chisq(estimates: Estimates, columns: Array) -> float:
     """Wald's statistic for these coefficients all being zero."""
     if len(columns) == 0:
         return 0
     values = estimates.values[columns]
     if estimates.supplied is None:
-        selector = np.zeros((len(columns), len(estimates.values)))
-        selector[np.arange(len(columns)), columns] = 1
-        return float(np.float64(departure_squares(estimates.solution, selector, values)) / estimates.scale**2)
+        return float(np.float64(squares_of(estimates.solution, columns, values)) / estimates.scale**2)
     chisq = wald_statistic(estimates.supplied[columns][:, columns], values)
     if not chisq >= 0:
         names = listing(estimates.names[j] for j in columns)
@@ -159,22 +148,11 @@ def _judged(chisq: float, df: int, fit: Fit, test: str) -> tuple[float, float]:
     return chisq, float(special.chdtrc(df, chisq))
 
 
-def wald_anova(
-    model: FittedModel, others: Sequence[FittedModel], type: SumsType, test: str | None, vcov: Covariance
-) -> AnovaTable:
-    """`anova` under a supplied covariance matrix."""
-    kind = one_of("type", type, (1, 2, 3, "I", "II", "III"))
-    if others or kind in (1, "I"):
-        raise LmpyError("anova takes `vcov` for one fit with type=2 or type=3; to compare fits under it, use waldtest")
-    fit, estimates = unwrap(model, "anova", Trait.ESTIMATES), estimates_of(model, "anova", vcov)
-    return wald_by_term(fit, estimates, 2 if kind in (2, "II") else 3, one_of("test", test, ("F", "Chisq")))
-
-
 @ieee
-def wald_by_term(fit: Fit, estimates: Estimates, type: Literal[2, 3], test: str) -> AnovaTable:
-    """Each term after the others: all of them (type 3), or those that do not contain it (type 2)."""
-    _require_no_aliases(estimates)
-    numeral = numeral_for(fit.design, "II" if type == 2 else "III")
+def wald_by_term(fit: Fit, estimates: Estimates, wanted: Numeral, test: str) -> AnovaTable:
+    """Each term after the others: all of them (type III), or those that do not contain it (type II)."""
+    require_no_aliases(estimates)
+    numeral = numeral_for(fit.design, wanted)
     rows, counts, tests = [], [], []
     for label, own, others in adjustments(fit.design, fit.solution, numeral):
         if len(own):

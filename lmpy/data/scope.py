@@ -175,12 +175,12 @@ def _cut(table: Table, wanted: Collection[str], keeps_places: bool) -> PandasTab
 
 
 def reserved_name(argument: str) -> str:
-    """The name under which an array passed as `weights`, `offset` or `subset` is evaluated."""
+    """The name under which an array that serves as `weights`, `offset` or `subset` is evaluated."""
     return f"({argument})"
 
 
 def is_reserved(name: str) -> bool:
-    return name in ("(weights)", "(offset)", "(subset)")
+    return name in ("(weights)", "(offset)", "(subset)", "(estimated weights)", "(chosen rows)")
 
 
 def as_frame(data: Any, argument: str = "data") -> pd.DataFrame:

@@ -19,7 +19,9 @@ from lmpy.fitting.cases import Cases, on_index
 from lmpy.fitting.digest import has_default_index
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.generalised import GlmFit
+from lmpy.fitting.robust import RlmCases
 from lmpy.inference.leverage import coefficient_changes, leverages, orthonormal_rows
+from lmpy.inference.scores import robust_turn
 from lmpy.printing.names import abbreviate, make_names, make_unique
 from lmpy.printing.parts import BLANK, Code, Column, Heading, Part, Table
 from lmpy.printing.result import Result
@@ -40,9 +42,13 @@ class Influence:
 
     @cached_property
     def hat(self) -> Array:
-        hat, roots = np.empty(len(self.cases.frame)), self.cases.root_weights
+        solution, hat, roots = self.fit.solution, np.empty(len(self.cases.frame)), self.cases.root_weights
+        turn = robust_turn(self.fit)
+        if isinstance(self.cases, RlmCases):
+            roots = roots * np.sqrt(self.cases.robustness_weights)
         for positions, matrix in self.cases.rows.dense():
-            hat[positions] = leverages(self.fit.solution, orthonormal_rows(self.fit.solution, matrix, roots[positions]))
+            basis = orthonormal_rows(solution, matrix, roots[positions])
+            hat[positions] = leverages(solution, basis if turn is None else basis @ turn)
         return hat
 
     @cached_property

@@ -6,17 +6,18 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Literal, TypedDict
 
-from lmpy.data import distributed
+import pandas as pd
+
 from lmpy.data.binding import with_array, with_caller_arrays, with_data
 from lmpy.data.callsite import name_of
 from lmpy.data.contrasts import Contrast, contrast_from
-from lmpy.data.scope import NO_DATA, Scope, reserved_name, snapshot
+from lmpy.data.scope import NO_DATA, Scope, is_reserved, reserved_name, snapshot
 from lmpy.design.frame import NA_ACTIONS, Selection
 from lmpy.errors import LmpyError, suggestion
 from lmpy.fitting.request import Request
 from lmpy.formula.parser import parse
 from lmpy.formula.terms import Formula
-from lmpy.formula.tree import Constant, Name, Node, Number, String, call
+from lmpy.formula.tree import Constant, Name, Node, Number, String, call, names_in
 from lmpy.validation import non_negative, one_of
 
 ROW_ARGUMENTS = ("subset", "weights", "offset")
@@ -25,6 +26,8 @@ DEFAULTS: dict[str, Any] = {
     "data": None, "subset": None, "weights": None, "na_action": "omit", "singular_ok": True,
     "contrasts": None, "offset": None, "tol": TOLERANCE, "env": None, "data_name": None,
 }  # fmt: skip
+#: Arrays that lmpy itself works out for one set of data, and that mean nothing for another.
+ESTIMATED_WEIGHTS, CHOSEN_ROWS = "estimated weights", "chosen rows"
 _NO_SCOPE = Scope(NO_DATA)
 
 NaAction = Literal["omit", "exclude", "fail", "na.omit", "na.exclude", "na.fail"]
@@ -61,16 +64,20 @@ def changed_request(old: Request, formula: Formula, arguments: Mapping[str, Any]
     given = _checked(arguments)
     has_data = old.has_data or given.get("data") is not None
     scope, selection = _bound(old, formula, given, has_data)
+    contrasts = _contrasts(given["contrasts"]) if "contrasts" in given else old.contrasts
+    shown = _shown(old.shown, given, scope.data_name if has_data else None)
+    if old.function == "glm" and arguments.get("tol") is not None:  # Its default is not that of lm.
+        shown["tol"] = Number(given["tol"])
     return Request(
         function=old.function,
         formula=formula,
         scope=scope,
         selection=selection,
-        contrasts=_contrasts(given["contrasts"]) if "contrasts" in given else old.contrasts,
+        contrasts=contrasts,
         singular_ok=given.get("singular_ok", old.singular_ok),
         tol=given.get("tol", old.tol),
         has_data=has_data,
-        shown=_shown(old.shown, given, scope.data_name if has_data else None),
+        shown=shown,
     )
 
 
@@ -138,12 +145,26 @@ def _changed_scope(old: Request, given: Mapping[str, Any]) -> Scope:
     if given.get("env") is not None:
         scope = scope.with_values(snapshot(given["env"]))
     if data is not None:
-        if scope.partitions is not None or distributed.is_dask(data):
-            for name in ROW_ARGUMENTS:
-                if name not in given and getattr(old.selection, name) == Name(reserved_name(name)):
-                    raise LmpyError(f"`{name}` was given for the old data's rows; give it again for the new data")
-        return with_data(scope, data, "data", given.get("data_name") or name_of(data, "data"))
-    return scope if given.get("data_name") is None else replace(scope, data_name=given["data_name"] or "data")
+        scope = with_data(scope, data, "data", given.get("data_name") or name_of(data, "data"))
+    elif given.get("data_name") is not None:
+        scope = replace(scope, data_name=given["data_name"] or "data")
+    if old.scope is _NO_SCOPE or (data is None and "subset" not in given):
+        return scope
+    return _with_arrays_that_apply(old, given, scope)
+
+
+def _with_arrays_that_apply(old: Request, given: Mapping[str, Any], scope: Scope) -> Scope:
+    """For other rows than the old request's: without the arrays that are replaced, and refusing any that is stale."""
+    nodes = {argument: getattr(old.selection, argument) for argument in ROW_ARGUMENTS if argument not in given}
+    kept = {name: argument for argument, node in nodes.items() if node for name in names_in(node) if is_reserved(name)}
+    if reserved_name(ESTIMATED_WEIGHTS) in kept:
+        raise LmpyError("the weights of this fit were estimated for its own rows; call fwls again for other rows")
+    for name, argument in kept.items() if given.get("data") is not None else ():
+        array = scope.env.get(name)  # A Dask frame holds its own, and a saved fit none.
+        matches = array is not None and (isinstance(array, pd.Series) or len(array) == scope.size)
+        if not matches or scope.partitions is not None or name == reserved_name(CHOSEN_ROWS):
+            raise LmpyError(f"`{argument}` was given for the old data's rows; give it again for the new data")
+    return replace(scope, env={name: each for name, each in scope.env.items() if name in kept or not is_reserved(name)})
 
 
 def ready_for(request: Request, nodes: list[Node]) -> Request:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from numbers import Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from lmpy.errors import LmpyError
 from lmpy.fitting.families import Family, family_code, family_from
 from lmpy.formula.parser import parse
 from lmpy.formula.tree import Name, Node, Number, Unary, call
-from lmpy.validation import whole_number
+from lmpy.validation import real_array, whole_number
 
 
 class Implied(str):
@@ -57,25 +58,23 @@ def _family(value: Any) -> tuple[Family, Node]:
 
 
 def _start(value: Any) -> tuple[tuple[float, ...], Node]:
-    try:
-        numbers = np.atleast_1d(np.array(value, float))
-    except (TypeError, ValueError):
-        numbers = np.array([np.nan])
-    if numbers.ndim > 1 or not np.isfinite(numbers).all():
+    numbers = real_array(value)
+    if numbers is None or numbers.ndim > 1 or not np.isfinite(numbers).all():
         raise LmpyError("'start' must be a list of finite numbers, one for each coefficient")
+    numbers = np.atleast_1d(numbers)
     written = [Unary("-", Number(-each)) if each < 0 else Number(each) for each in numbers.tolist()]
     variable = name_of(value, "")
     return tuple(numbers.tolist()), Name(variable) if variable else call("c", *written)
 
 
 def _epsilon(value: Any) -> tuple[float, Node | None]:
-    if not isinstance(value, Real) or not 0 < float(value) < np.inf:
+    if not isinstance(value, Real) or not 0 < cast(float, value) <= sys.float_info.max:
         raise LmpyError(f"value of 'epsilon' must be > 0, not {value!r}")
     return float(value), None if value == DEFAULT.epsilon else Number(float(value))
 
 
 def _maxit(value: Any) -> tuple[int, Node | None]:
-    if isinstance(value, Real) and not float(value) > 0:
+    if isinstance(value, Real) and value <= 0:
         raise LmpyError(f"maximum number of iterations must be > 0, and 'maxit' is {value!r}")
     maxit = whole_number("maxit", value, 1)
     return maxit, None if maxit == DEFAULT.maxit else Number(maxit)

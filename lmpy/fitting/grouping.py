@@ -19,6 +19,7 @@ from lmpy.design.spec import names_used
 from lmpy.errors import LmpyError
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.expressions.learned import Learned
+from lmpy.fitting.arguments import CHOSEN_ROWS
 from lmpy.fitting.request import Request
 from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import Formula, expand
@@ -59,7 +60,7 @@ def for_any_group(request: Request, group: Node) -> Request:
     times = np.bincount(np.arange(scope.size) if chosen is None else chosen, minlength=scope.size)
     if times.max(initial=0) > 1:
         raise fault_at(subset.place, "lm_list's `subset` names a row twice; resample the data itself with data.iloc")
-    scope, mask = with_array(scope, "subset", times > 0)
+    scope, mask = with_array(scope, CHOSEN_ROWS, times > 0)
     return replace(request, scope=scope, selection=replace(request.selection, subset=mask))
 
 
@@ -82,6 +83,8 @@ class Grouping:
     learned: Learned
     #: Each row's group, for data in memory.
     codes: Array
+    #: The `subset` as it was given, whose columns a pickle keeps for `update`.
+    given_subset: Node | None = None
 
     @staticmethod
     def of(request: Request, group: Node, frames: Frames) -> Grouping:
@@ -140,7 +143,8 @@ class Grouping:
     @cached_property
     def cut_down(self) -> Request:
         """The request with only the columns that the models use."""
-        return replace(self.request, scope=self.request.scope.cut_to(self._names, self.learned.frames))
+        names = [*self._names, *names_used(filter(None, [self.given_subset]))]
+        return replace(self.request, scope=self.request.scope.cut_to(names, self.learned.frames))
 
     def __getstate__(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self)} | {"request": self.cut_down}

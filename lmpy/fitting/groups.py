@@ -17,7 +17,7 @@ from lmpy.expressions.functions import FUNCTIONS
 from lmpy.expressions.learned import Levels
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.grouping import Grouping, as_factor
-from lmpy.fitting.least_squares import fit_model
+from lmpy.fitting.least_squares import fit_single
 from lmpy.fitting.problem import Problem, prepare
 from lmpy.fitting.request import Request
 from lmpy.formula.terms import Terms
@@ -74,13 +74,6 @@ class GroupTable:
         return GroupTable(list(columns), coefficients, errors, present, statistics)
 
 
-def fit_one(request: Request) -> Fit:
-    fits = fit_model(request)
-    if len(fits) > 1:
-        raise LmpyError("lm_list takes one response at a time")
-    return fits[0]
-
-
 def fit_groups(request: Request, group: Node) -> tuple[Grouping, GroupTable]:
     terms, factor = request.terms(), as_factor(group)
     problem = _plain_problem(request, terms, factor)
@@ -106,7 +99,7 @@ def _fitted_singly(requests: Iterable[tuple[int, Request]]) -> tuple[list[Figure
     parts, failures = [], {}
     for number, request in requests:
         try:
-            parts.append(Figures.of(number, fit_one(request)))
+            parts.append(Figures.of(number, fit_single(request)))
         except LmpyError as error:
             failures[number] = error.with_traceback(None)
     return parts, failures

@@ -13,6 +13,7 @@ from lmpy.arrays import Array, ieee
 from lmpy.data.chunks import Chunks
 from lmpy.design.frame import Frame
 from lmpy.design.rows import Rows
+from lmpy.errors import LmpyError
 from lmpy.fitting.cases import Cases
 from lmpy.fitting.deferred import deferred
 from lmpy.fitting.estimates import Estimates
@@ -40,7 +41,10 @@ def fit_model(request: Request) -> Sequence[Fit]:
 
 
 def fit_single(request: Request) -> Fit:
-    return fit_model(request)[0]
+    fits = fit_model(request)
+    if len(fits) > 1:
+        raise LmpyError(f"this takes one response at a time, and {request.formula} has {len(fits):,}")
+    return fits[0]
 
 
 @ieee

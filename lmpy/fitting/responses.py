@@ -106,6 +106,6 @@ class ResponseFits(Sequence[Fit]):
         return vars(self) | {"made": {}}
 
 
-def side_by_side(fits: Sequence[Fit]) -> ResponseFits:
+def as_responses(fits: Sequence[Fit]) -> ResponseFits:
     """The fits of a model of several responses, as what they are."""
     return cast(ResponseFits, fits)

@@ -25,12 +25,14 @@ from lmpy.fitting.problem import prepare
 from lmpy.fitting.request import Request
 from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import Formula, Terms, expand, parse_formula
-from lmpy.formula.tree import Node
+from lmpy.formula.tree import Node, names_in
 
 
 def side_terms(request: Request, text: str) -> tuple[Request, Terms]:
     """The terms of a one-sided formula, and a request that can evaluate them."""
     right = parse_formula(text, needs_response=False).right
+    if request.scope.cut_down and "." in names_in(right):
+        raise LmpyError("`.` stands for all the data's columns, and a pickled fit keeps only its own; name them")
     request = ready_for(request, [right])
     written_out = replace(request, formula=Formula(request.formula.response, right)).terms().formula.right
     return request, expand(Formula(None, written_out))

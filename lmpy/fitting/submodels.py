@@ -8,10 +8,10 @@ from typing import Any, cast
 import numpy as np
 
 from lmpy.arrays import Array
-from lmpy.data.scope import reserved_name
+from lmpy.data.scope import is_reserved, reserved_name
 from lmpy.design.spec import names_used
 from lmpy.expressions.evaluate import Evaluator
-from lmpy.fitting.arguments import DEFAULTS, changed_request, new_request
+from lmpy.fitting.arguments import CHOSEN_ROWS, DEFAULTS, changed_request, new_request
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.kinds import FittedModel, kind_of, unwrap
 from lmpy.fitting.request import Request
@@ -39,16 +39,16 @@ def on_same_rows(fit: Fit, formula: Formula) -> Request:
         request = with_rows(request, np.asarray(fit.cases("a smaller model").frame.used))
         subset = request.selection.subset or complete
     # An array has no name that R code could show.
-    is_code = reserved_name("subset") not in names_used([subset])
+    is_code = not any(map(is_reserved, names_used([subset])))
     shown = {**shown, "subset": subset if is_code else Name("complete_rows")}
     return replace(request, selection=replace(request.selection, subset=subset), shown=shown)
 
 
 def with_rows(request: Request, positions: Array) -> Request:
     """The request with these rows of its data as its subset."""
-    scope, subset = request.scope, cast(Node, Name(reserved_name("subset")))
+    scope, subset = request.scope, cast(Node, Name(reserved_name(CHOSEN_ROWS)))
     if (positions[1:] > positions[:-1]).all():
-        scope = scope.with_values({reserved_name("subset"): np.bincount(positions, minlength=scope.size) > 0})
+        scope = scope.with_values({reserved_name(CHOSEN_ROWS): np.bincount(positions, minlength=scope.size) > 0})
     else:
         subset = call("c", *(Number(row + 1) for row in positions.tolist()))
     return replace(request, scope=scope, selection=replace(request.selection, subset=subset))

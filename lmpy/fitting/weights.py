@@ -14,6 +14,7 @@ from lmpy.data.values import numeric
 from lmpy.design.frame import Frame, Frames, Selection
 from lmpy.errors import LmpyError
 from lmpy.expressions.learned import Learned
+from lmpy.fitting.arguments import ESTIMATED_WEIGHTS
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.least_squares import fit_problem
 from lmpy.fitting.problem import prepare
@@ -33,8 +34,8 @@ def fit_weighted(unweighted: Fit, variance: str | None) -> Fit:
     model, request = _variance_model(unweighted, variance), unweighted.request
     cases = model.cases("fwls")
     weights = cases.frame.on_all_rows(np.exp(-cases.fitted))
-    # To `update` and `step`, the weights are then an array like any that a user gives.
-    scope, node = with_array(request.scope, "weights", weights)
+    # To `update` and `step`, the weights are then an array, as if a user had given it.
+    scope, node = with_array(request.scope, ESTIMATED_WEIGHTS, weights)
     selection = replace(request.selection, weights=node)
     request = replace(request, scope=scope, selection=selection, shown={**request.shown, "weights": Name("estimated")})
     frames = _with_variable(unweighted.cases("fwls").frame, unweighted.spec.learned, node, weights, selection)

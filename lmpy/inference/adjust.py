@@ -49,7 +49,7 @@ def adjusted(p: Array, method: AdjustMethod, n: int | None = None) -> Array:
 def _stepwise(p: Array, method: AdjustMethod, n: int) -> Array:
     """For p-values in ascending order."""
     if method == "hommel":
-        return _hommel(np.append(p, np.ones(n - len(p))))[: len(p)]
+        return _hommel(p, n - len(p))
     remaining = np.arange(n, n - len(p), -1.0)
     if method == "holm":
         return np.maximum.accumulate(remaining * p)
@@ -59,11 +59,14 @@ def _stepwise(p: Array, method: AdjustMethod, n: int) -> Array:
     return np.minimum.accumulate((multiplier * p)[::-1])[::-1]
 
 
-def _hommel(p: Array) -> Array:
-    """Closed testing with Simes' test: the hardest set of each size joins a hypothesis to the largest p-values."""
-    adjusted = p.copy()
-    for size in range(2, len(p) + 1):
-        largest = p[len(p) - size :]
-        others = np.min(size * largest[1:] / np.arange(2, size + 1))
+def _hommel(p: Array, unseen: int) -> Array:
+    """Closed testing with Simes' test: the hardest set of each size joins a hypothesis to the largest p-values.
+
+    The `unseen` p-values count as 1, and so are in every such set.
+    """
+    adjusted = (unseen + 1.0) * p
+    for count in range(2, len(p) + 1):
+        largest, size = p[len(p) - count :], float(unseen + count)
+        others = np.min(size * largest[1:] / np.arange(2, count + 1))
         adjusted = np.maximum(adjusted, np.minimum(size * np.minimum(p, largest[0]), others))
     return adjusted

@@ -13,8 +13,8 @@ from lmpy.design.spec import names_used
 from lmpy.fitting.cases import Cases
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.generalised import GlmFit
-from lmpy.fitting.noise import with_residual_noise
 from lmpy.formula.deparse import column_label
+from lmpy.inference.noise import with_residual_noise
 from lmpy.inference.predict import predict
 from lmpy.validation import one_of
 

@@ -1,4 +1,4 @@
-"""The meat of a clustered sandwich: the cross products of each cluster's summed scores."""
+"""A clustered covariance matrix: the cross products of each cluster's summed scores."""
 
 from __future__ import annotations
 
@@ -13,15 +13,16 @@ from lmpy.errors import LmpyError
 from lmpy.fitting.cases import Cases
 from lmpy.fitting.fit import Fit
 from lmpy.inference.leverage import orthonormal_rows
-from lmpy.inference.scores import basis_of, pulls
+from lmpy.inference.scores import basis_of, bread_of, pulls
 
 _ENTRIES_AT_ONCE = 1 << 18
 
 
-def clustered_meat(fit: Fit, cases: Cases, ways: Sequence[Array], kind: str, cadjust: bool) -> Array:
+def clustered_covariance(fit: Fit, cases: Cases, ways: Sequence[Array], kind: str, cadjust: bool) -> Array:
     """Of several ways to cluster, each is added, each pair's crossing taken off, and so on."""
     counted = slice(None) if cases.rows.weights is None else cases.counted
-    ways, meat = [_numbered(labels[counted]) for labels in ways], np.zeros((fit.rank, fit.rank))
+    ways, matrix = [_numbered(labels[counted]) for labels in ways], np.zeros((fit.rank, fit.rank))
+    bread = bread_of(fit)
     sums_of = _AdjustedSums(fit, cases, kind) if kind in ("HC2", "HC3") else _PlainSums(fit, cases)
     for size in range(1, len(ways) + 1):
         for codes, *others in itertools.combinations(ways, size):
@@ -31,8 +32,9 @@ def clustered_meat(fit: Fit, cases: Cases, ways: Sequence[Array], kind: str, cad
                 raise LmpyError("clustered errors need at least 2 clusters")
             # HC2 and HC3 have the cluster adjustment built in, so R takes it off again where it is not wanted.
             power = int(cadjust) - (kind in ("HC2", "HC3"))
-            meat -= (-1) ** size * (count / (count - 1)) ** power * sum(each.T @ each for each in sums_of(codes))
-    return meat * ((fit.n - 1) / fit.df_residual if kind == "HC1" else 1)
+            moves = (sums @ bread for sums in sums_of(codes))
+            matrix -= (-1) ** size * (count / (count - 1)) ** power * sum(each.T @ each for each in moves)
+    return matrix * ((fit.n - 1) / fit.df_residual if kind == "HC1" else 1)
 
 
 def _numbered(labels: Array) -> Array:

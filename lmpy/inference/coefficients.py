@@ -11,14 +11,15 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from lmpy.arrays import Array, ieee
-from lmpy.errors import LmpyError, listing, suggestion
+from lmpy.errors import LmpyError, listing, suggestion, warn
 from lmpy.fitting.estimates import Estimates
 from lmpy.fitting.generalised import GlmFit
 from lmpy.fitting.kinds import FittedModel, Trait, unwrap
-from lmpy.fitting.noise import with_coefficient_noise
+from lmpy.inference.noise import with_coefficient_noise
 from lmpy.labelled import labelled_frame, labelled_series
 from lmpy.linalg.triangle import column_norms
 from lmpy.printing.numbers import format_numbers
+from lmpy.validation import real_array, true_or_false
 
 #: A covariance matrix in place of the model's own, or a function of the fit that gives one, such as `vcov_hc`.
 Covariance: TypeAlias = pd.DataFrame | ArrayLike | Callable[[Any], Any] | None
@@ -31,7 +32,10 @@ def estimates_of(model: FittedModel, purpose: str, vcov: Covariance = None, df: 
     if df is None and isinstance(fit, GlmFit):
         df = np.inf  # R's Wald tests and intervals are normal ones, though its summary may have t values.
     if vcov is not None:
-        estimates = replace(estimates, supplied=_matched(estimates, covariance_matrix(model, vcov)))
+        matrix = _matched(estimates, covariance_matrix(model, vcov))
+        if negative := [estimates.kept_names[j] for j in np.flatnonzero(matrix.diagonal() < 0)]:
+            warn(f"NaNs produced: 'vcov' gives {listing(negative)} a negative variance, as clustering two ways can")
+        estimates = replace(estimates, supplied=matrix)
     if df is not None:
         if isinstance(df, bool) or not (isinstance(df, int | float | np.number) and df > 0):
             raise LmpyError(f"'df' must be a positive number or infinity, not {df!r}")
@@ -46,14 +50,12 @@ def covariance_matrix(model: FittedModel, vcov: Covariance) -> Any:
 def _matched(estimates: Estimates, vcov: Any) -> Array:
     """A user's covariance matrix, cut down and ordered to match the kept coefficients."""
     names, kept, rank = estimates.names, estimates.kept_names, estimates.solution.rank
-    if isinstance(vcov, pd.DataFrame) and list(vcov.index) not in (kept, names):
+    if isinstance(vcov, pd.DataFrame) and not (list(vcov.index) in (kept, names) and _is_square(vcov)):
         if set(vcov.index) not in (set(kept), set(names)) or set(vcov.index) != set(vcov.columns):
             raise LmpyError(f"'vcov' is for {listing(vcov.index)}, but the coefficients are {listing(kept)}")
         vcov = vcov.loc[kept, kept]
-    try:
-        matrix = np.asarray(vcov, float)
-    except (TypeError, ValueError, OverflowError):
-        raise LmpyError("'vcov' must be a covariance matrix, such as vcov_hc(fit)") from None
+    if (matrix := real_array(vcov)) is None:
+        raise LmpyError("'vcov' must be a covariance matrix, such as vcov_hc(fit)")
     if matrix.shape == (len(names),) * 2:
         return matrix[np.ix_(estimates.solution.kept, estimates.solution.kept)]
     if matrix.shape != (rank, rank):
@@ -61,7 +63,18 @@ def _matched(estimates: Estimates, vcov: Any) -> Array:
     return matrix
 
 
+def _is_square(vcov: pd.DataFrame) -> bool:
+    """Whether the columns stand for the rows, in their order."""
+    return isinstance(vcov.columns, pd.RangeIndex) or vcov.columns.equals(vcov.index)
+
+
+def require_no_aliases(estimates: Estimates) -> None:
+    if aliased := estimates.aliased_names:
+        raise LmpyError(f"there are aliased coefficients in the model ({listing(aliased)}); drop their terms first")
+
+
 def coef(estimates: Estimates, complete: bool = True) -> pd.Series:
+    complete = true_or_false("complete", complete)
     values = estimates.solution.padded(estimates.values) if complete else estimates.values.copy()
     labelled = labelled_series(values, estimates.names if complete else estimates.kept_names)
     return with_coefficient_noise(labelled, estimates)
@@ -82,7 +95,7 @@ def coefficient_tests(estimates: Estimates) -> dict[str, Array]:
 
 def labelled_square(estimates: Estimates, matrix: Array, complete: bool = False) -> pd.DataFrame:
     """A matrix over the kept coefficients; with `complete`, NaN stands for the aliased ones."""
-    if not complete:
+    if not true_or_false("complete", complete):
         return labelled_frame(np.array(matrix), estimates.kept_names, estimates.kept_names)
     padded = estimates.solution.padded
     return labelled_frame(padded(padded(matrix).T).T, estimates.names, estimates.names)

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import inspect
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from lmpy.arrays import Array
+from lmpy.errors import LmpyError
 from lmpy.fitting.kinds import FittedModel, Trait, unwrap
 from lmpy.inference.coefficients import (
     Covariance,
@@ -26,15 +30,19 @@ from lmpy.printing.tables import coefficient_table, table_digits
 from lmpy.validation import probability, true_or_false
 
 
-def coeftest(fit: FittedModel, vcov: Covariance = None, *, df: float | None = None) -> CoefficientTests:
+def coeftest(
+    fit: FittedModel, vcov: Covariance = None, *, df: float | None = None, **arguments: Any
+) -> CoefficientTests:
     """lmtest's `coeftest`. `vcov` is a matrix, or a function of the `fit` such as `vcov_hc`; `df=inf` gives z tests.
+
+    Other `arguments` go to that function, as in `coeftest(fit, vcov_cl, cluster="~ firm")`.
 
     >>> fit = lm("mpg ~ wt + hp", dataset("mtcars"))
     >>> coeftest(fit, vcov_hc(fit, "HC1")).statistic.round(4).tolist()
     [18.2779, -5.9549, -4.5511]
     """
     own = unwrap(fit, "coeftest", Trait.ESTIMATES).estimates
-    matrix = covariance_matrix(fit, vcov)
+    matrix = covariance_matrix(fit, _with_arguments(vcov, arguments) if arguments else vcov)
     estimates = estimates_of(fit, "coeftest", matrix, df)
     if estimates.df == 0:
         estimates = replace(estimates, df=np.inf)
@@ -43,6 +51,16 @@ def coeftest(fit: FittedModel, vcov: Covariance = None, *, df: float | None = No
     if matrix is None or len(matrix) > len(names):
         numbers, names = estimates.solution.padded(numbers), estimates.names
     return CoefficientTests(numbers[:, :-1], names, list(tests), estimates.df, numbers[:, -1])
+
+
+def _with_arguments(vcov: Covariance, arguments: Mapping[str, Any]) -> Covariance:
+    if not callable(vcov):
+        raise LmpyError(f"unused argument '{next(iter(arguments))}': it is for a `vcov` function, such as vcov_cl")
+    try:
+        inspect.signature(vcov).bind(None, **arguments)
+    except TypeError as error:
+        raise LmpyError(f"the arguments do not suit the `vcov` function: {error}") from None
+    return partial(vcov, **arguments)
 
 
 @dataclass(frozen=True, repr=False, eq=False)

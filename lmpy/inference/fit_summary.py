@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -26,11 +26,23 @@ from lmpy.printing.numbers import (
 from lmpy.printing.parts import BLANK, Column, Heading, Line, Part, Table, Vector
 from lmpy.printing.result import Result
 from lmpy.printing.tables import coefficient_table
-from lmpy.validation import whole_number
+from lmpy.validation import true_or_false, whole_number
 
 
-def summary_digits(digits: int | None) -> int | None:
-    return None if digits is None else whole_number("digits", digits, 1, 22)
+class Shown(NamedTuple):
+    """How a summary is to print."""
+
+    correlation: bool = False
+    digits: int | None = None
+    signif_stars: bool | None = None
+
+    @staticmethod
+    def of(correlation: bool, digits: int | None, signif_stars: bool | None = None) -> Shown:
+        return Shown(
+            true_or_false("correlation", correlation),
+            None if digits is None else whole_number("digits", digits, 1, 22),
+            None if signif_stars is None else true_or_false("signif_stars", signif_stars),
+        )
 
 
 def deleted_rows(fit: Fit) -> list[str]:
@@ -46,9 +58,7 @@ def deleted_lines(fit: Fit) -> list[Part]:
 @dataclass(frozen=True, repr=False, eq=False)
 class FitSummary(Result):
     _fit: Fit
-    _shows_correlation: bool = False
-    _digits: int | None = None
-    _signif_stars: bool | None = None
+    _shown: Shown = field(default=Shown())
 
     @property
     def coefficients(self) -> pd.DataFrame:
@@ -126,7 +136,7 @@ class FitSummary(Result):
         }
         return [
             Heading("Coefficients:", *note),
-            *coefficient_table(fit.design.names, columns, digits, self._signif_stars),
+            *coefficient_table(fit.design.names, columns, digits, self._shown.signif_stars),
         ]
 
     def _scale_lines(self, digits: int) -> list[Part]:
@@ -134,7 +144,7 @@ class FitSummary(Result):
         return [Line("Residual standard error: ", sigma, " on ", df, " degrees of freedom"), *deleted_lines(self._fit)]
 
     def _correlation_parts(self, decimals: int) -> list[Part]:
-        if not self._shows_correlation or self._fit.rank < 2:
+        if not self._shown.correlation or self._fit.rank < 2:
             return []
         exact, names = self.correlation.to_numpy(), self._fit.estimates.kept_names
         rounded = round_half_even(exact, decimals) + 0.0

@@ -104,7 +104,7 @@ class GlmSummary(FitSummary):
         return vars(self) | {"_fit": self._fit.for_display(Digest())}
 
     def _layout(self) -> list[Part]:
-        fit, digits = self._fit, self._digits or table_digits(3)
+        fit, digits = self._fit, self._shown.digits or table_digits(3)
         null, deviance = _beside_null(fit, format_numbers([fit.null_deviance, fit.deviance], max(5, digits + 1)))
         df_null, df = format_numbers([fit.df_null, fit.df_residual], scipen=100)
         aic = Printed("NA") if fit.law.quasi else format_number(fit.aic, max(4, digits + 1))

@@ -16,14 +16,14 @@ from lmpy.errors import LmpyError, listing, suggestion
 from lmpy.fitting.generalised import GlmFit
 from lmpy.fitting.kinds import FittedModel, Trait, unwrap
 from lmpy.formula.tree import Place, fault_at
-from lmpy.inference.coefficients import Covariance, estimates_of, positions_of, wald_statistic
+from lmpy.inference.coefficients import Covariance, estimates_of, positions_of, require_no_aliases, wald_statistic
 from lmpy.inference.results import Restriction, TestTable, formula_part
 from lmpy.linalg.solve import departure_squares
 from lmpy.linalg.triangle import column_norms
 from lmpy.printing.numbers import as_character
 from lmpy.printing.parts import BLANK, Heading, Line, Part
 from lmpy.printing.tables import Differences, PValues, Statistics
-from lmpy.validation import one_of
+from lmpy.validation import one_of, real_array
 
 _NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 
@@ -51,9 +51,7 @@ def linear_hypothesis(
     default = "Chisq" if isinstance(model, GlmFit) else "F"
     kind = one_of("test", default if test is None else test, ("F", "Chisq"))
     estimates = estimates_of(fit, "linear_hypothesis", vcov)
-    if estimates.solution.aliased.any():
-        aliased = listing(estimates.aliased_names)
-        raise LmpyError(f"there are aliased coefficients in the model ({aliased}); drop their terms first")
+    require_no_aliases(estimates)
     if model.df_residual == 0 and (kind == "F" or np.isnan(estimates.scale)):
         raise LmpyError("residual df = 0: there is no error variance to test against")
     if vcov is None and estimates.scale == 0:
@@ -104,11 +102,10 @@ def _restrictions(hypothesis: Any, rhs: Any, names: list[str]) -> tuple[Array, A
             raise LmpyError("give the right-hand sides in the equations or in `rhs`, not both")
         rows = np.array([_parsed(each, names) for each in given]).reshape(-1, len(names) + 1)
         given, rhs = rows[:, :-1], -rows[:, -1] + 0.0 if rhs is None else rhs
-    try:
-        matrix = np.atleast_2d(np.array(given, float))
-        target = np.broadcast_to(np.array(0 if rhs is None else rhs, float).ravel(), len(matrix))
-    except (TypeError, ValueError, OverflowError):
-        raise LmpyError("'hypothesis' must be equations or a matrix, and 'rhs' one number for each row") from None
+    matrix, target = real_array(given), real_array(0 if rhs is None else rhs)
+    if matrix is None or target is None or target.size not in (1, len(matrix := np.atleast_2d(matrix))):
+        raise LmpyError("'hypothesis' must be equations or a matrix, and 'rhs' one number for each row")
+    target = np.broadcast_to(target.ravel(), len(matrix))
     if matrix.shape[1:] != (len(names),) or not len(matrix) or not np.isfinite(np.append(matrix, target)).all():
         raise LmpyError(f"'hypothesis' needs at least one row, with a finite number for each of {listing(names, 10)}")
     return matrix, target

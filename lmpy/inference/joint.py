@@ -20,7 +20,7 @@ from lmpy.inference.coefficients import coefficient_tests
 from lmpy.inference.goodness import Goodness
 from lmpy.inference.predict import predict
 from lmpy.labelled import text_index
-from lmpy.validation import one_of
+from lmpy.validation import one_of, true_or_false
 
 
 def response_labels(responses: Responses) -> list[str]:
@@ -73,7 +73,7 @@ def tidy(responses: Responses, conf_int: bool, conf_level: float, p_adjust: Adju
     columns = {name: responses.solution.padded(values.T).T for name, values in zip(names, tests, strict=True)}
     if p_adjust is not None:
         columns["adj.p.value"] = adjusted(columns["p.value"].ravel(), one_of("p_adjust", p_adjust, METHODS))
-    if conf_int:
+    if true_or_false("conf_int", conf_int):
         columns["conf.low"], columns["conf.high"] = confidence_limits(responses, conf_level)
     return long_table(response_labels(responses), responses.design.names, columns)
 

@@ -8,14 +8,14 @@ from lmpy.arrays import ieee
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.generalised import GlmFit
 from lmpy.inference.goodness import Goodness
-from lmpy.validation import non_negative
+from lmpy.validation import non_negative, true_or_false
 
 
 @ieee
 def log_lik(fit: Fit, reml: bool = False) -> float:
     if isinstance(fit, GlmFit):
         return fit.log_lik
-    if not reml:
+    if not true_or_false("reml", reml):
         return float(Goodness.of(fit).log_lik)
     n = np.float64(fit.df_residual)
     value = (fit.counts.log_weight_sum - n * (np.log(2 * np.pi / n) + 1 + 2 * np.log(fit.residual_norm))) / 2

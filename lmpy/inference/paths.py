@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from lmpy.arrays import Array, ieee
 from lmpy.data.scope import Scope
@@ -18,21 +17,7 @@ from lmpy.errors import LmpyError
 from lmpy.fitting.cases import Cases
 from lmpy.fitting.fit import Fit
 
-_MOST_STEPS, _MOST_PREDICTIONS = 100_000, 10**8
-
-
-def finite_numbers(argument: str, given: ArrayLike) -> Array:
-    """One number or several, as a new array."""
-    fault = LmpyError(f"'{argument}' must be a finite number, or a list of up to {_MOST_STEPS:,} of them")
-    try:
-        if isinstance(given, str) or (isinstance(given, range) and len(given) > _MOST_STEPS) or np.iscomplexobj(given):
-            raise fault
-        numbers = np.array(given, float, ndmin=1)
-    except (TypeError, ValueError, OverflowError):
-        raise fault from None
-    if numbers.ndim > 1 or not 0 < len(numbers) <= _MOST_STEPS or not np.isfinite(numbers).all():
-        raise fault
-    return numbers
+_MOST_PREDICTIONS = 10**8
 
 
 def require_room(rows: int, steps: int) -> None:

@@ -25,7 +25,7 @@ from lmpy.fitting.links import IDENTITY, Link
 from lmpy.formula.parser import parse
 from lmpy.formula.tree import Name, Node, Number
 from lmpy.inference.coefficients import positions_of
-from lmpy.validation import one_of, true_or_false
+from lmpy.validation import non_negative, one_of, true_or_false
 
 Interval = Literal["none", "confidence", "prediction"]
 
@@ -125,7 +125,7 @@ def _with_weights(scope: Scope, weights: Any) -> tuple[Scope, Node]:
             raise LmpyError("with a Dask frame, the `weights` of predict must be a column or a number")
         return scope, parse(weights.removeprefix("~"))
     if isinstance(weights, int | float | np.number):
-        return scope, Number(float(weights))
+        return scope, Number(non_negative("weights", weights))
     return with_array(scope, "weights", weights)
 
 

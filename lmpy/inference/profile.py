@@ -14,9 +14,9 @@ from lmpy.arrays import Array, ieee
 from lmpy.errors import LmpyError, listing, warn
 from lmpy.fitting.generalised import GlmFit
 from lmpy.fitting.nested import scoring_of
-from lmpy.fitting.noise import with_profile_note
 from lmpy.fitting.scoring import Scoring, Submodel
 from lmpy.inference.coefficients import percent_labels, positions_of
+from lmpy.inference.noise import with_profile_note
 from lmpy.labelled import labelled_frame
 from lmpy.linalg.triangle import column_norms
 from lmpy.validation import probability

@@ -22,7 +22,9 @@ from lmpy.printing.result import Result
 
 
 def position_of(response: str | int, labels: Sequence[str]) -> int:
-    return positions_of(response, labels, "response")[0] if isinstance(response, str) else range(len(labels))[response]
+    if isinstance(response, int | np.integer):
+        return range(len(labels))[response]  # Its IndexError ends a loop over the responses.
+    return positions_of([response], labels, "response")[0]
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from lmpy.fitting.noise import NOISE
 from lmpy.fitting.robust import RlmFit
 from lmpy.inference.coefficients import coefficient_tests
 from lmpy.inference.display import coefficient_cells
 from lmpy.inference.fit_summary import FitSummary, deleted_lines
+from lmpy.inference.noise import NOISE
 from lmpy.linalg.solve import norm
 from lmpy.printing.numbers import count, format_numbers, format_rounded, format_significant, with_leeway
 from lmpy.printing.parts import BLANK, Code, Column, Heading, Line, Part, Table, Vector
@@ -59,7 +59,7 @@ class RlmSummary(FitSummary):
         return self._fit.estimates.scale
 
     def _layout(self) -> list[Part]:
-        fit, digits = self._fit, self._digits or table_digits(3)
+        fit, digits = self._fit, self._shown.digits or table_digits(3)
         *tests, _ = coefficient_tests(fit.estimates).values()
         cells = format_rounded([value for column in tests for value in column.tolist()], digits)
         columns = zip(_COLUMNS, split_columns(cells, 3), strict=True)

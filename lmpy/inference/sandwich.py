@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from operator import attrgetter
 from typing import Any, Literal
 
 import numpy as np
@@ -19,10 +18,10 @@ from lmpy.fitting.fit import Fit
 from lmpy.fitting.kinds import FittedModel, unwrap
 from lmpy.fitting.robust import RlmCases, RlmFit
 from lmpy.fitting.side_models import row_labels
-from lmpy.inference.clusters import clustered_meat
+from lmpy.inference.clusters import clustered_covariance
 from lmpy.inference.coefficients import labelled_square
 from lmpy.inference.leverage import leverages, orthonormal_rows
-from lmpy.inference.scores import basis_of, inverse_root, pulls, sandwich, with_scores
+from lmpy.inference.scores import basis_of, bread_of, pulls, robust_turn, with_scores
 from lmpy.linalg.solve import Solution
 from lmpy.validation import one_of, true_or_false, whole_number
 
@@ -55,16 +54,15 @@ def vcov_hc(
         estimates = unwrap(fit, 'vcov_hc(type="const")').estimates
         return labelled_square(estimates, estimates.covariance)
     model = with_scores(fit, "vcov_hc")
-    turn = inverse_root(model, attrgetter("robustness_weights")) if isinstance(model, RlmFit) else None
-    meat = total(model.pieces, partial(_heteroscedastic_meat, model.solution, kind, model.n, turn))
-    if np.isnan(meat).any():
+    bread, turn = bread_of(model), robust_turn(model)
+    matrix = total(model.pieces, partial(_heteroscedastic, model.solution, bread, kind, model.n, turn))
+    if np.isnan(matrix).any():
         warn(f"{kind} covariances are NaN because a row has leverage 1; use HC0 or HC1, or drop that row")
-    return sandwich(model, meat * (model.n / model.df_residual if kind == "HC1" else 1))
+    return labelled_square(model.estimates, matrix * (model.n / model.df_residual if kind == "HC1" else 1))
 
 
-def _heteroscedastic_meat(solution: Solution, kind: str, n: int, turn: Array | None, cases: Cases) -> Array:
-    """An rlm's leverages are under its robustness weights, and `turn` gives its basis under those."""
-    meat, roots, residuals = np.zeros((solution.rank, solution.rank)), cases.root_weights, pulls(cases)
+def _heteroscedastic(solution: Solution, bread: Array, kind: str, n: int, turn: Array | None, cases: Cases) -> Array:
+    products, roots, residuals = np.zeros((solution.rank, solution.rank)), cases.root_weights, pulls(cases)
     robustness = np.sqrt(cases.robustness_weights)[:, None] if isinstance(cases, RlmCases) else roots
     for positions, matrix in cases.rows.dense():
         basis, sizes = orthonormal_rows(solution, matrix, roots[positions]), residuals[positions]
@@ -72,8 +70,9 @@ def _heteroscedastic_meat(solution: Solution, kind: str, n: int, turn: Array | N
             hat = leverages(solution, basis if turn is None else basis @ turn * robustness[positions])
             sizes = sizes / np.where(hat < 1, 1 - hat, np.nan) ** (_DISCOUNTS[kind](hat * n / solution.rank) / 2)
         basis *= sizes[:, None]
-        meat += basis.T @ basis
-    return meat
+        moves = bread.T @ basis.T
+        products += moves @ moves.T
+    return products
 
 
 @ieee
@@ -100,7 +99,7 @@ def vcov_cl(
     if not 1 <= len(ways) <= 8:
         raise LmpyError("'cluster' must name between one and eight variables")
     adjusts = true_or_false("cadjust", cadjust)
-    return sandwich(model, clustered_meat(model, model.cases("vcov_cl"), ways, kind, adjusts))
+    return labelled_square(model.estimates, clustered_covariance(model, model.cases("vcov_cl"), ways, kind, adjusts))
 
 
 @ieee
@@ -131,7 +130,8 @@ def newey_west(
         scores, recolour = scores[1:] - (transition.T @ scores[:-1].T).T, np.linalg.inv(recolour - transition.T)
     lags = _automatic_lag(model, scores, prewhite) if lag is None else whole_number("lag", lag, 0)
     factor = model.n / model.df_residual if true_or_false("adjust", adjust) else 1
-    return sandwich(model, recolour @ _bartlett_meat(scores, lags) @ recolour.T * factor * unit**2)
+    moves = (bread_of(model).T @ recolour * unit) @ scores.T
+    return labelled_square(model.estimates, _bartlett_products(moves.T, lags) * factor)
 
 
 def _automatic_lag(fit: Fit, scores: Array, prewhitened: bool) -> int:
@@ -144,7 +144,7 @@ def _automatic_lag(fit: Fit, scores: Array, prewhitened: bool) -> int:
     return int(np.nan_to_num(1.1447 * (ratio**2 * fit.n) ** (1 / 3)))
 
 
-def _bartlett_meat(scores: Array, lags: int) -> Array:
+def _bartlett_products(scores: Array, lags: int) -> Array:
     """Rows k apart share lags + 1 - k windows of lags + 1 rows, so the windows' sums carry Bartlett's weights."""
     width = min(lags + 1, len(scores))
     running = np.zeros((scores.shape[1], len(scores) + 2 * width - 1))
@@ -152,5 +152,5 @@ def _bartlett_meat(scores: Array, lags: int) -> Array:
     running[:, width + len(scores) :] = whole = running[:, width + len(scores) - 1, None].copy()
     sums = running[:, width:] - running[:, :-width]
     # Longer windows than the series only add more that hold all of it.
-    meat: Array = (sums @ sums.T + (lags + 1 - width) * (whole @ whole.T)) / (lags + 1)
-    return meat
+    products: Array = (sums @ sums.T + (lags + 1 - width) * (whole @ whole.T)) / (lags + 1)
+    return products

@@ -1,16 +1,16 @@
 """Each row's share of a fit's estimating equations, and the sandwich that turns their spread into covariances.
 
-The meat is built in the design's orthonormal basis, where it is well conditioned. For least squares and a glm the bread
-is then the triangle's inverse.
+Scores are made in the design's orthonormal basis, where they are well conditioned. The bread takes them to the
+coefficients before they are squared, so that a small variance is not left as the difference of large ones.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from operator import attrgetter
 
 import numpy as np
-import pandas as pd
 
 from lmpy.arrays import Array
 from lmpy.data.chunks import total
@@ -19,7 +19,6 @@ from lmpy.fitting.cases import Cases
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.kinds import FittedModel, Trait, unwrap
 from lmpy.fitting.robust import PSI, RlmCases, RlmFit
-from lmpy.inference.coefficients import labelled_square
 from lmpy.inference.leverage import orthonormal_rows
 from lmpy.linalg.solve import Solution
 
@@ -50,13 +49,13 @@ def basis_of(solution: Solution, cases: Cases, multiples: Array) -> Array:
     return basis if cases.rows.weights is None or cases.counted.all() else basis[cases.counted]
 
 
-def sandwich(fit: Fit, meat: Array) -> pd.DataFrame:
-    bread = fit.solution.inverse
-    if isinstance(fit, RlmFit):
-        root = inverse_root(fit, _steepness)
-        bread = bread @ root @ root.T
-    matrix = bread @ meat @ bread.T
-    return labelled_square(fit.estimates, (matrix + matrix.T) / 2)
+def bread_of(fit: Fit) -> Array:
+    """Scores in the orthonormal basis, times this, are their rows' pulls on the coefficients."""
+    if not isinstance(fit, RlmFit):
+        return fit.solution.inverse.T
+    root = _inverse_root(fit, _steepness)
+    bread: Array = root @ root.T @ fit.solution.inverse.T
+    return bread
 
 
 def _steepness(cases: RlmCases) -> Array:
@@ -64,11 +63,18 @@ def _steepness(cases: RlmCases) -> Array:
     return np.abs(PSI[cases.psi].slope(cases.sizes))
 
 
-def inverse_root(fit: RlmFit, weights_of: Callable[[RlmCases], Array]) -> Array:
+def robust_turn(fit: Fit) -> Array | None:
+    """As in R, an rlm's leverages are those of its last step. This makes the basis orthonormal under those weights."""
+    return _inverse_root(fit, attrgetter("robustness_weights")) if isinstance(fit, RlmFit) else None
+
+
+def _inverse_root(fit: RlmFit, weights_of: Callable[[RlmCases], Array]) -> Array:
     """What makes the basis orthonormal again under further weights."""
     values, vectors = np.linalg.eigh(total(fit.pieces, partial(_products, fit.solution, weights_of)))
     if not values[0] > 1e-10:
-        raise LmpyError("this rlm has no robust covariances: all the rows that determine some coefficient are outliers")
+        raise LmpyError(
+            "this rlm has no leverages or robust covariances: all the rows that determine some coefficient are outliers"
+        )
     root: Array = vectors / np.sqrt(values)
     return root
 

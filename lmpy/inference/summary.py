@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from lmpy.arrays import ieee
 from lmpy.errors import warn
 from lmpy.fitting.fit import Fit
-from lmpy.inference.fit_summary import FitSummary, summary_digits
+from lmpy.inference.cases import per_row
+from lmpy.inference.fit_summary import FitSummary, Shown
+from lmpy.inference.goodness import Goodness
 from lmpy.linalg.solve import norm
 from lmpy.printing.numbers import (
     format_c,
@@ -28,7 +30,7 @@ def summarise(
 ) -> Summary:
     if fit.rank and fit.sigma < 1e-15 * norm(fit.solution.effects[:, 0]) / np.sqrt(fit.n):
         warn("essentially perfect fit: summary may be unreliable")
-    return Summary(fit, correlation, summary_digits(digits), signif_stars)
+    return Summary(fit, Shown.of(correlation, digits, signif_stars))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -62,50 +64,37 @@ class Summary(FitSummary):
         return self.ess + self.rss
 
     @property
-    @ieee
     def r_squared(self) -> float:
         """The share of `tss` that is explained."""
-        explained = self._fit.explained_norm
-        return float((explained / np.hypot(explained, self._fit.residual_norm)) ** 2) if self._model_df else 0.0
+        return float(self._goodness.r_squared)
 
     @property
     def adj_r_squared(self) -> float:
         """R² less what as many useless predictors would explain."""
-        fit = self._fit
-        ratio = (fit.n - fit.terms.intercept) / (fit.df_residual or np.nan)
-        return 1 - (1 - self.r_squared) * ratio if self._model_df else 0.0
+        return float(self._goodness.adj_r_squared)
 
     @property
     def fstatistic(self) -> pd.Series | None:
         """The F statistic against the model with no terms, and its degrees of freedom; None without terms."""
-        values = [self._f, self._model_df, self._fit.df_residual]
-        return pd.Series(values, ["value", "numdf", "dendf"]) if self._model_df else None
+        values = [float(self._goodness.f), self._goodness.model_df, self._fit.df_residual]
+        return pd.Series(values, ["value", "numdf", "dendf"]) if self._goodness.model_df else None
 
     @property
     def f_p_value(self) -> float:
         """The p-value of `fstatistic`."""
-        return float(special.fdtrc(self._model_df, self._fit.df_residual, self._f)) if self._model_df else np.nan
+        return float(self._goodness.f_p_value) if self._goodness.model_df else np.nan
 
     @property
     def residuals(self) -> Any:
         """The residuals, each times the square root of its weight."""
-        return (
-            self._fit.rows("residuals")
-            .map(lambda cases: cases.labelled(cases.weighted_residuals, pad=None))
-            .collection()
-        )
+        return per_row(self._fit, "residuals", lambda cases: cases.weighted_residuals, padded=False)
 
-    @property
-    def _model_df(self) -> int:
-        return self._fit.rank - self._fit.terms.intercept
-
-    @property
-    @ieee
-    def _f(self) -> float:
-        return float((self._fit.explained_norm / self._fit.sigma) ** 2 / self._model_df)
+    @cached_property
+    def _goodness(self) -> Goodness:
+        return Goodness.of(self._fit)
 
     def _layout(self) -> list[Part]:
-        fit, digits = self._fit, self._digits or table_digits(3)
+        fit, digits = self._fit, self._shown.digits or table_digits(3)
         return [
             *(BLANK, Heading("Call:"), Code(fit.request.call_lines()), BLANK),
             Heading("Weighted Residuals:" if fit.counts.weights_vary else "Residuals:"),
@@ -114,15 +103,18 @@ class Summary(FitSummary):
             *self._coefficient_parts(digits),
             BLANK,
             *self._scale_lines(digits),
-            *(self._test_lines(digits) if self._model_df else []),
+            *(self._test_lines(digits) if self._goodness.model_df else []),
             *self._correlation_parts(2),
             BLANK,
         ]
 
     def _test_lines(self, digits: int) -> list[Part]:
-        r_squared, adjusted, f = (format_c(each, digits) for each in (self.r_squared, self.adj_r_squared, self._f))
-        above, below = format_number(self._model_df), format_number(self._fit.df_residual)
-        (p_value,) = format_p_values([self.f_p_value], digits)
+        goodness = self._goodness
+        r_squared, adjusted, f = (
+            format_c(float(each), digits) for each in (goodness.r_squared, goodness.adj_r_squared, goodness.f)
+        )
+        above, below = format_number(goodness.model_df), format_number(goodness.df_residual)
+        (p_value,) = format_p_values([float(goodness.f_p_value)], digits)
         return [
             Line("Multiple R-squared:  ", r_squared, ",\tAdjusted R-squared:  ", adjusted, " "),
             Line("F-statistic: ", f, " on ", above, " and ", below, " DF,  p-value: ", p_value),

@@ -1,1 +1,1 @@
-"""What users hold: `lm`, `aov` and `fwls`, and the classes whose methods are R's generics."""
+"""What users hold: the constructors, and the classes whose methods are R's generics."""

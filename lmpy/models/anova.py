@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Literal, TypedDict, Unpack
 
-from lmpy.anova_tables.compare import SumsType
+from lmpy.anova_tables.sums import SumsType
 from lmpy.errors import LmpyError, suggestion
 from lmpy.fitting.kinds import GENERALISED, FittedModel, kind_of
 from lmpy.inference.coefficients import Covariance

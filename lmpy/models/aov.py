@@ -1,31 +1,26 @@
-"""What `aov` returns."""
+"""`aov`, and what it returns for one response and one error stratum."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Unpack, cast, overload
+from dataclasses import replace
+from typing import Any, Unpack, overload
 
-import numpy as np
 import pandas as pd
 
-from lmpy.anova_tables.aov_print import aov_layout, strata_layout
+from lmpy.anova_tables.aov_print import aov_layout
 from lmpy.anova_tables.aov_summary import GLANCE_COLUMNS, AovSummary, with_adjusted
-from lmpy.anova_tables.sphericity import Sphericity, sphericity
 from lmpy.anova_tables.splits import Split
-from lmpy.anova_tables.strata import Stratum, aov_summary, error_term, error_terms, fit_strata
+from lmpy.anova_tables.strata import Stratum, aov_summary, error_term, fit_strata
 from lmpy.data.callsite import name_of
-from lmpy.design.coding import INTERCEPT
 from lmpy.errors import LmpyError
 from lmpy.fitting.arguments import FitArguments, new_request
 from lmpy.fitting.fit import Fit
-from lmpy.fitting.kinds import RESPONSES, STRATA, FittedModel, Trait, kind_of, unwrap
+from lmpy.fitting.kinds import RESPONSES, FittedModel, Trait, kind_of, unwrap
 from lmpy.fitting.least_squares import fit_model
 from lmpy.fitting.request import Request
 from lmpy.fitting.responses import ResponseFits
-from lmpy.formula.terms import Formula, parse_formula
-from lmpy.formula.tree import Call
-from lmpy.inference import coefficients
+from lmpy.formula.terms import parse_formula
 from lmpy.inference.adjust import AdjustMethod
 from lmpy.inference.coefficients import Covariance
 from lmpy.inference.fit_summary import deleted_rows
@@ -34,8 +29,9 @@ from lmpy.models.base import Model
 from lmpy.models.linear import LinearModel
 from lmpy.models.manova import MultivariateAovModel
 from lmpy.models.multivariate import MultivariateModel
+from lmpy.models.strata import StrataModel
 from lmpy.printing.parts import Part
-from lmpy.printing.result import Result
+from lmpy.validation import probability, true_or_false
 
 
 class AovModel(LinearModel):
@@ -82,7 +78,7 @@ class AovModel(LinearModel):
         >>> aov("weight ~ group", dataset("PlantGrowth")).tidy()["p.value"].round(4).tolist()
         [0.0159, nan]
         """
-        if conf_int or conf_level != 0.95:
+        if true_or_false("conf_int", conf_int) or probability("conf_level", conf_level) != 0.95:
             raise LmpyError("tidy of an aov fit has a row for each term, with no intervals; use confint(), or lm()")
         return with_adjusted(self.summary(intercept).tidy(), p_adjust)
 
@@ -108,7 +104,7 @@ class AovModel(LinearModel):
         >>> aov("weight ~ group", dataset("PlantGrowth")).coef().round(3).tolist()
         [5.032, -0.371, 0.494]
         """
-        return coefficients.coef(self._fit.estimates, complete)
+        return super().coef(complete)
 
     def vcov(self, complete: bool = False) -> pd.DataFrame:
         """The covariance matrix of `coef()`; with the aliased ones only if `complete`.
@@ -133,90 +129,6 @@ class AovModel(LinearModel):
         """
         table = super().confint(parm, level, vcov, df=df)
         return table[~self._fit.solution.aliased] if parm is None else table
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class StrataModel(Model, Result):
-    """An analysis of variance with `Error()` strata.
-
-    >>> fit = aov("len ~ supp + Error(factor(dose))", dataset("ToothGrowth"))
-    >>> list(fit.summary().to_frame().index)
-    [('factor(dose)', 'Residuals'), ('Within', 'supp'), ('Within', 'Residuals')]
-    """
-
-    _kind = STRATA
-    _strata: Sequence[Stratum] = ()
-
-    @property
-    def _pooled(self) -> Fit:
-        return self._fits[0]
-
-    @property
-    def _written_out(self) -> Formula:
-        return self._pooled.request.terms().formula
-
-    def summary(self, split: Split | None = None) -> AovSummary:
-        """The analysis of variance table of each stratum. `split` names groups of a term's contrasts, counted from 1.
-
-        >>> aov("breaks ~ tension + Error(wool)", dataset("warpbreaks")).summary().to_frame()["Df"].tolist()
-        [1.0, 2.0, 50.0]
-        """
-        return aov_summary(self._strata, (), False, split)
-
-    def sphericity(self) -> Sphericity:
-        """Mauchly's test of each within-subject term, and its p-value after Greenhouse-Geisser and Huynh-Feldt.
-
-        Every subject must have been measured equally often under every condition.
-
-        >>> scores = {"id": list("abcd") * 3, "time": list("xxxxyyyyzzzz"), "y": [3, 5, 4, 6, 5, 6, 7, 7, 6, 12, 7, 9]}
-        >>> aov("y ~ time + Error(id/time)", scores).sphericity().to_frame().loc["time", "GG eps"].round(3).item()
-        0.565
-        """
-        terms = self._pooled.request.terms()
-        return sphericity(self._pooled, error_terms(terms, cast(Call, error_term(terms))), self._strata)
-
-    def to_frame(self) -> pd.DataFrame:
-        """The summary's tables.
-
-        >>> aov("breaks ~ tension + Error(wool)", dataset("warpbreaks")).to_frame().shape
-        (3, 5)
-        """
-        return self.summary().to_frame()
-
-    def tidy(self) -> pd.DataFrame:
-        """broom's row for each stratum and term.
-
-        >>> aov("breaks ~ tension + Error(wool)", dataset("warpbreaks")).tidy()["stratum"].tolist()
-        ['wool', 'Within', 'Within']
-        """
-        return self.summary().tidy()
-
-    def glance(self) -> pd.DataFrame:
-        """A row for the error of each stratum. The strata have no likelihood in common.
-
-        >>> list(aov("breaks ~ tension + Error(wool)", dataset("warpbreaks")).glance())
-        ['stratum', 'sigma', 'deviance', 'df.residual', 'nobs']
-        """
-        rows = [
-            (stratum.name, np.sqrt(stratum.variance), stratum.residual.squares, stratum.residual.df, self.nobs())
-            for stratum in self._strata
-            if stratum.name != INTERCEPT
-        ]
-        return pd.DataFrame(rows, columns=["stratum", "sigma", "deviance", "df.residual", "nobs"])
-
-    def coef(self) -> pd.Series:
-        """The coefficients, with their stratum as the index's first level.
-
-        >>> aov("breaks ~ tension + Error(wool)", dataset("warpbreaks")).coef()["Within"].round(2).to_dict()
-        {'tensionM': -10.0, 'tensionH': -14.72}
-        """
-        names = self._pooled.design.names
-        labels = [(stratum.name, names[j]) for stratum in self._strata for j in stratum.kept]
-        values = np.concatenate([stratum.solution.estimates for stratum in self._strata])
-        return pd.Series(values, pd.MultiIndex.from_tuples(labels, names=[None, None]))
-
-    def _layout(self) -> list[Part]:
-        return strata_layout(self._pooled, self._strata)
 
 
 @overload

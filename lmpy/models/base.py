@@ -43,12 +43,9 @@ class Model:
         >>> lm("mpg ~ wt + hp", dataset("mtcars")).update(". ~ . - hp + qsec").formula
         'mpg ~ wt + qsec'
         """
-        variance_model = None if "weights" in arguments else self._fits[0].variance_model
-        if variance_model and not {"data", "subset"}.isdisjoint(arguments):
-            raise LmpyError("the weights of this fit were estimated for its own rows; call fwls again for other rows")
-        model = self._build(self._changed(formula, arguments))
-        if variance_model:
-            model = replace(model, _fits=[replace(each, variance_model=variance_model) for each in model._fits])
+        model, variance_model = self._build(self._changed(formula, arguments)), self._fits[0].variance_model
+        if variance_model and "weights" not in arguments and len(model._fits) == 1:
+            model = replace(model, _fits=[replace(model._fits[0], variance_model=variance_model)])
         return cast(Self, model)
 
     def _changed(self, formula: str | None, arguments: Mapping[str, Any]) -> Request:
@@ -139,6 +136,8 @@ class HasDesign:
 
     def hatvalues(self) -> pd.Series:
         """Each row's leverage. Like all the influence measures, it leaves out rows of weight zero.
+
+        In an rlm it is that of the last iteration, in which outlying rows count for less.
 
         >>> lm("mpg ~ wt + hp", dataset("mtcars")).hatvalues().idxmax()
         'Maserati Bora'

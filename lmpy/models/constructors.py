@@ -1,4 +1,4 @@
-"""`lm`, `aov` and `fwls`."""
+"""`lm` and `fwls`."""
 
 from __future__ import annotations
 

@@ -10,16 +10,15 @@ import numpy as np
 import pandas as pd
 
 from lmpy.arrays import ieee
-from lmpy.errors import LmpyError
 from lmpy.fitting.kinds import FittedModel
 from lmpy.inference.coefficients import Covariance, estimates_of, percent_labels
 from lmpy.inference.delta import propagate
-from lmpy.inference.paths import finite_numbers
 from lmpy.labelled import labelled_frame
 from lmpy.printing.numbers import format_rounded
 from lmpy.printing.parts import Part
 from lmpy.printing.result import Result
 from lmpy.printing.tables import estimate_cells, statistic_digits, table_digits, with_p_values
+from lmpy.validation import finite_number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -59,9 +58,7 @@ def delta_method(
         )
     )
     if rhs is not None:
-        target, *others = finite_numbers("rhs", rhs)
-        if others:
-            raise LmpyError("'rhs' must be one number")
+        target = finite_number("rhs", rhs)
         z = np.divide(estimate - target, error)
         columns |= {"Hypothesis": target, "z value": z, "Pr(>|z|)": float(estimates.p_values(z))}
     return DeltaEstimate(label, {name: float(value) for name, value in columns.items()})

@@ -8,8 +8,7 @@ from typing import ClassVar, Literal, cast
 import pandas as pd
 
 from lmpy.anova_tables import deviance
-from lmpy.anova_tables.compare import SumsType
-from lmpy.anova_tables.sums import check_type_3
+from lmpy.anova_tables.sums import SumsType, check_type_3, numeral_of
 from lmpy.anova_tables.wald import wald_by_term
 from lmpy.errors import LmpyError
 from lmpy.fitting.fit import Fit
@@ -20,8 +19,6 @@ from lmpy.inference.coefficients import Covariance, estimates_of
 from lmpy.inference.profile import profile_confint
 from lmpy.inference.results import AnovaTable
 from lmpy.validation import one_of
-
-NUMERALS: dict[SumsType, str] = {1: "I", 2: "II", 3: "III", "I": "I", "II": "II", "III": "III"}
 
 
 class HasDevianceTests:
@@ -46,7 +43,7 @@ class HasDevianceTests:
         [nan, 24.054, 9.117]
         """
         fits = [at_dispersion(_glm_of(each), dispersion) for each in (self, *others)]
-        fit, numeral = fits[0], NUMERALS[one_of("type", type, list(NUMERALS))]
+        fit, numeral = fits[0], numeral_of(type)
         if numeral == "I":
             if vcov is not None:
                 raise LmpyError("a covariance matrix gives Wald tests: use it with type=2 or 3, or in waldtest")
@@ -55,11 +52,13 @@ class HasDevianceTests:
             raise LmpyError("anova takes one fit with a `type`, or several fits to compare")
         default = "LR" if vcov is None else "Wald"
         chosen = one_of("test", default if test is None or test is False else test, ("LR", "LRT", "Chisq", "F", "Wald"))
+        if dispersion is not None and (vcov is not None or chosen == "F"):
+            raise LmpyError('with type 2 or 3, a known `dispersion` is for test="LR" or "Wald", without `vcov`')
         if chosen == "Wald" or vcov is not None:
             if chosen in ("LR", "LRT"):
                 raise LmpyError('a likelihood ratio test takes no `vcov`; use test="Wald"')
             estimates = fit.estimates if vcov is None else estimates_of(self, "anova", vcov)
-            return wald_by_term(fit, estimates, 2 if numeral == "II" else 3, "F" if chosen == "F" else "Chisq")
+            return wald_by_term(fit, estimates, numeral, "F" if chosen == "F" else "Chisq")
         if not fit.terms.terms:
             raise LmpyError("the model contains only an intercept, so it has no term to test")
         if numeral == "III":
@@ -85,7 +84,8 @@ class HasDevianceTests:
         {'2.5 %': [-7.7], '97.5 %': [-1.83]}
         """
         plain = vcov is None and df is None
-        if one_of("method", method or ("profile" if plain else "wald"), ("profile", "wald")) == "wald":
+        default = "profile" if plain else "wald"
+        if one_of("method", default if method is None else method, ("profile", "wald")) == "wald":
             return coefficients.confint(estimates_of(self, "confint", vcov, df), parm, level)
         if not plain:
             raise LmpyError('profile intervals take no `vcov` or `df`; use method="wald"')

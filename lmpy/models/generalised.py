@@ -19,7 +19,7 @@ from lmpy.fitting.generalised import GlmFit, at_dispersion, fit_glm
 from lmpy.fitting.kinds import GENERALISED
 from lmpy.fitting.request import Request
 from lmpy.inference import cases, likelihood
-from lmpy.inference.fit_summary import summary_digits
+from lmpy.inference.fit_summary import Shown
 from lmpy.inference.glm_summary import GlmSummary, glm_parts
 from lmpy.inference.predict import predict
 from lmpy.models.base import HasDesign, Model
@@ -134,7 +134,7 @@ class GeneralisedModel(
         >>> glm("am ~ wt", dataset("mtcars"), family="binomial").summary().coefficients["z value"].round(3).tolist()
         [2.67, -2.801]
         """
-        return GlmSummary(at_dispersion(self._fit, dispersion), correlation, summary_digits(digits), signif_stars)
+        return GlmSummary(at_dispersion(self._fit, dispersion), Shown.of(correlation, digits, signif_stars))
 
     def resid(self, type: Literal["deviance", "pearson", "working", "response", "partial"] = "deviance") -> Any:
         """The residuals of this `type`; "partial" has a column for each term.
@@ -218,22 +218,6 @@ class GeneralisedModel(
         -9.588
         """
         return self._fit.log_lik
-
-    def aic(self, k: float = 2) -> float:
-        """Akaike's criterion, with a penalty of `k` for each parameter.
-
-        >>> round(glm("am ~ wt", dataset("mtcars"), family="binomial").aic(), 3)
-        23.176
-        """
-        return likelihood.aic(self._fit, k)
-
-    def bic(self) -> float:
-        """Schwarz's criterion.
-
-        >>> round(glm("am ~ wt", dataset("mtcars"), family="binomial").bic(), 3)
-        26.108
-        """
-        return likelihood.bic(self._fit)
 
     def extract_aic(self, k: float = 2) -> tuple[int, float]:
         """The number of coefficients, and the AIC that `step` prints, with a penalty of `k` for each of them.

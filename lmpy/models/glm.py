@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Never
 
-from lmpy.fitting.arguments import NaAction, new_request
-from lmpy.fitting.control import DEFAULT, DEFAULT_FAMILY, changed_control
+from lmpy.fitting.arguments import DEFAULTS, NaAction, new_request
+from lmpy.fitting.control import DEFAULT, DEFAULT_FAMILY, READERS, changed_control
 from lmpy.fitting.families import Family
 from lmpy.formula.terms import parse_formula
 from lmpy.models.generalised import GeneralisedModel, build_glm
+from lmpy.models.guesses import unused_argument
 
 
 def glm(
@@ -29,6 +30,7 @@ def glm(
     tol: float | None = None,
     env: Mapping[str, Any] | None = None,
     data_name: str | None = None,
+    **unused: Never,
 ) -> GeneralisedModel:
     """Fit the generalised linear model of this `formula`, as R's `glm` does.
 
@@ -43,6 +45,8 @@ def glm(
     >>> glm("am ~ wt", dataset("mtcars"), family="binomial").coef().round(3).to_dict()
     {'(Intercept)': 12.04, 'wt': -4.024}
     """
+    if unused:
+        raise unused_argument(next(iter(unused)), [*DEFAULTS, *READERS])
     control, shown = changed_control(DEFAULT, {"family": family, "start": start, "epsilon": epsilon, "maxit": maxit})
     request = new_request(
         "glm",

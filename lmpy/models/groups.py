@@ -17,8 +17,9 @@ from lmpy.fitting.arguments import FitArguments, UpdateArguments, changed_reques
 from lmpy.fitting.cases import needs_rows
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.grouping import Grouping, for_any_group, split_formula
-from lmpy.fitting.groups import GroupTable, fit_groups, fit_one
+from lmpy.fitting.groups import GroupTable, fit_groups
 from lmpy.fitting.kinds import GROUPS
+from lmpy.fitting.least_squares import fit_single
 from lmpy.fitting.request import Request
 from lmpy.formula.deparse import deparse
 from lmpy.formula.terms import Formula, parse_formula
@@ -37,7 +38,7 @@ from lmpy.reports.saving.fits import SavedFit, SavedModel
 from lmpy.reports.saving.groups import SavedGroups
 from lmpy.reports.saving.plain import from_plain, own_fields
 from lmpy.reports.saving.specs import SavedFormula, SavedRequest
-from lmpy.validation import probability
+from lmpy.validation import probability, true_or_false
 
 
 def lm_list(formula: str, data: Any = None, **arguments: Unpack[FitArguments]) -> GroupModels:
@@ -60,13 +61,13 @@ def build_groups(request: Request) -> GroupModels:
     return GroupModels(
         (),
         build_groups,
-        _request=replace(each, function=request.function, formula=request.formula),
+        _request=request,
         _model=each.formula,
         _intercept=each.terms().intercept,
         _keys=grouping.keys[numbers],
         _labels=[grouping.levels[number] for number in numbers.tolist()],
         _table=table,
-        _fit_at=_Refit(grouping, numbers),
+        _fit_at=_Refit(replace(grouping, given_subset=request.selection.subset), numbers),
     )
 
 
@@ -101,7 +102,7 @@ class _Refit:
     numbers: Any
 
     def __call__(self, position: int) -> Fit:
-        return fit_one(self.grouping.request_of(self.numbers[position]))
+        return fit_single(self.grouping.request_of(self.numbers[position]))
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -228,7 +229,7 @@ class GroupModels(Model, Result):
             "statistic": statistics,
             "p.value": 2 * special.stdtr(df[groups], -np.abs(statistics)),
         }
-        if conf_int:
+        if true_or_false("conf_int", conf_int):
             reach = -special.stdtrit(df, (1 - probability("conf_level", conf_level)) / 2)[groups] * errors
             columns |= {"conf.low": estimates - reach, "conf.high": estimates + reach}
         return self._with_groups(pd.DataFrame(columns, copy=False), self._keys.take(groups))

@@ -8,12 +8,13 @@ from typing import Any, Literal
 import pandas as pd
 
 from lmpy.anova_tables import compare
-from lmpy.anova_tables.compare import SumsType
-from lmpy.anova_tables.wald import wald_anova
+from lmpy.anova_tables.sums import SumsType, numeral_of
+from lmpy.anova_tables.wald import wald_by_term
+from lmpy.errors import LmpyError
 from lmpy.fitting.kinds import LINEAR, FittedModel
 from lmpy.inference import cases, likelihood
 from lmpy.inference.adjust import AdjustMethod
-from lmpy.inference.coefficients import Covariance
+from lmpy.inference.coefficients import Covariance, estimates_of
 from lmpy.inference.display import call_and_coefficients
 from lmpy.inference.predict import Interval, predict
 from lmpy.inference.results import AnovaTable
@@ -124,22 +125,6 @@ class LinearModel(Model, HasDesign, HasEstimates, HasInfluence, HasSelection, Re
         """
         return likelihood.log_lik(self._fit, reml)
 
-    def aic(self, k: float = 2) -> float:
-        """Akaike's criterion, with a penalty of `k` for each parameter.
-
-        >>> round(lm("mpg ~ wt", dataset("mtcars")).aic(), 2)
-        166.03
-        """
-        return likelihood.aic(self._fit, k)
-
-    def bic(self) -> float:
-        """Schwarz's criterion.
-
-        >>> round(lm("mpg ~ wt", dataset("mtcars")).bic(), 2)
-        170.43
-        """
-        return likelihood.bic(self._fit)
-
     def extract_aic(self, scale: float = 0, k: float = 2) -> tuple[int, float]:
         """The number of parameters, and the AIC that `step` prints; Mallows' Cp if the variance `scale` is given.
 
@@ -200,6 +185,11 @@ class LinearModel(Model, HasDesign, HasEstimates, HasInfluence, HasSelection, Re
         >>> list(lm("mpg ~ wt + hp", dataset("mtcars")).anova().to_frame().index)
         ['wt', 'hp', 'Residuals']
         """
-        if vcov is not None:
-            return wald_anova(self, others, type, test, vcov)
-        return compare.anova([self, *others], type, test, None)
+        numeral = numeral_of(type)
+        if vcov is None:
+            return compare.anova([self, *others], numeral, test)
+        if others or numeral == "I":
+            raise LmpyError(
+                "anova takes `vcov` for one fit with type=2 or type=3; to compare fits under it, use waldtest"
+            )
+        return wald_by_term(self._fit, estimates_of(self, "anova", vcov), numeral, one_of("test", test, ("F", "Chisq")))

@@ -8,16 +8,15 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from lmpy.anova_tables.compare import SumsType
 from lmpy.anova_tables.criteria import CRITERIA, ManovaTest
 from lmpy.anova_tables.each_response import AovSummaries, summarise_variance
 from lmpy.anova_tables.manova import anova_of_nested, anova_of_terms
 from lmpy.anova_tables.splits import Split
-from lmpy.anova_tables.sums import numeral_of
+from lmpy.anova_tables.sums import SumsType, numeral_of
 from lmpy.arrays import Array
 from lmpy.errors import LmpyError
 from lmpy.fitting.kinds import RESPONSES, FittedModel, kind_of
-from lmpy.fitting.responses import ResponseFits, Responses, side_by_side
+from lmpy.fitting.responses import ResponseFits, Responses, as_responses
 from lmpy.inference import coefficients, joint
 from lmpy.inference.adjust import AdjustMethod
 from lmpy.inference.coefficients import Covariance
@@ -31,7 +30,7 @@ from lmpy.printing.parts import Part
 from lmpy.printing.result import Result
 from lmpy.reports.saving.fits import SavedModel
 from lmpy.reports.saving.responses import saved_responses
-from lmpy.validation import one_of
+from lmpy.validation import one_of, true_or_false
 
 
 class MultivariateModel(Model, HasDesign, Result):
@@ -99,7 +98,7 @@ class MultivariateModel(Model, HasDesign, Result):
             raise LmpyError("anova takes one fit with a `type`, or several fits to compare")
         if any(kind_of(other) != RESPONSES for other in others):
             raise LmpyError("a fit of several responses can be compared only with other fits of the same responses")
-        return anova_of_nested([side_by_side(model._fits) for model in (self, *others)], test)
+        return anova_of_nested([as_responses(model._fits) for model in (self, *others)], test)
 
     def coef(self, complete: bool = True) -> pd.DataFrame:
         """The coefficients; with `complete=False`, without the aliased ones.
@@ -109,7 +108,7 @@ class MultivariateModel(Model, HasDesign, Result):
         """
         responses = self._responses
         table = labelled_frame(responses.solution.padded(responses.values), responses.design.names, self._labels)
-        return table if complete else table[~responses.solution.aliased]
+        return table if true_or_false("complete", complete) else table[~responses.solution.aliased]
 
     def to_frame(self, complete: bool = True) -> pd.DataFrame:
         """The coefficients; with `complete=False`, without the aliased ones.
@@ -169,7 +168,11 @@ class MultivariateModel(Model, HasDesign, Result):
         {'mpg': [23.28], 'qsec': [18.04]}
         """
         for name, value in others.items():
-            if (name, value) not in (("interval", "none"), ("se_fit", False), ("type", "response")):
+            if not np.isscalar(value) or (name, value) not in (
+                ("interval", "none"),
+                ("se_fit", False),
+                ("type", "response"),
+            ):
                 raise LmpyError(RESPONSES.refusal(f"predict with `{name}`"))
         return self.fitted() if newdata is None else joint.predictions(self._fits, newdata, rankdeficient)
 
@@ -195,7 +198,7 @@ class MultivariateModel(Model, HasDesign, Result):
         >>> list(lm("cbind(mpg, qsec) ~ wt", dataset("mtcars")).vcov())
         ['mpg:(Intercept)', 'mpg:wt', 'qsec:(Intercept)', 'qsec:wt']
         """
-        kept = ~np.tile(self._responses.solution.aliased, len(self._fits)) | complete
+        kept = ~np.tile(self._responses.solution.aliased, len(self._fits)) | true_or_false("complete", complete)
         return joint.joint_covariance(self._fits).iloc[kept, kept]
 
     def confint(self, parm: str | Sequence[str] | None = None, level: float = 0.95) -> pd.DataFrame:

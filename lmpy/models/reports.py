@@ -1,21 +1,16 @@
-"""broom's tables of a glm and of an rlm, and the plot of an rlm."""
+"""broom's tables of a glm and of an rlm."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import pandas as pd
 
 from lmpy.fitting.fit import Fit
 from lmpy.inference.adjust import AdjustMethod
 from lmpy.reports import broom
-from lmpy.validation import one_of
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from lmpy.plots.canvas import Target
+from lmpy.validation import one_of, true_or_false
 
 
 class HasGlmReports:
@@ -40,7 +35,7 @@ class HasGlmReports:
         >>> fit.tidy(exponentiate=True)["estimate"].round(4).iloc[1].item()
         0.0179
         """
-        limits = self.confint(level=conf_level) if conf_int else None
+        limits = self.confint(level=conf_level) if true_or_false("conf_int", conf_int) else None
         return broom.coefficient_rows(self._fits[0], limits, p_adjust, exponentiate)
 
     def glance(self) -> pd.DataFrame:
@@ -104,16 +99,3 @@ class HasRlmReports:
         """
         frame = broom.rows_to_augment(self._fits[0], newdata)
         return broom.augmented(self._fits[0], self.predict(frame, se_fit=se_fit), data, frame)
-
-    def plot(self, which: int | Sequence[int] = (1, 2, 3, 5), id_n: int = 3, *, ax: Target = None) -> Figure:
-        """R's diagnostic panels numbered in `which`, with the `id_n` most extreme rows labelled.
-
-        1 residuals against fitted values, 2 normal Q-Q, 3 scale-location, 5 residuals against leverage. Residuals are
-        standardized by the robust scale. `ax` is your own axes or empty figure to draw on.
-
-        >>> len(rlm("dist ~ speed", dataset("cars")).plot().axes)
-        4
-        """
-        from lmpy.plots.residuals import diagnostic_plots
-
-        return diagnostic_plots(self._fits[0], which, id_n, ax)

@@ -21,12 +21,13 @@ from lmpy.fitting.kinds import RIDGE, FittedModel
 from lmpy.fitting.least_squares import fit_model
 from lmpy.fitting.request import Request
 from lmpy.fitting.submodels import request_for
-from lmpy.inference.paths import finite_numbers, predict_path
+from lmpy.inference.paths import predict_path
 from lmpy.labelled import labelled_series, text_index
 from lmpy.models.base import Model
 from lmpy.printing.numbers import format_numbers
 from lmpy.printing.parts import Column, Part, Table, Vector
 from lmpy.printing.result import Result
+from lmpy.validation import finite_numbers
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

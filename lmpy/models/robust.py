@@ -5,15 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal, Self, Unpack, cast
+from typing import TYPE_CHECKING, Any, Literal, Never, Self, Unpack, cast
 
-import pandas as pd
-
-from lmpy.anova_tables.compare import SumsType
+from lmpy.anova_tables.sums import SumsType, numeral_of
 from lmpy.anova_tables.wald import wald_by_term
-from lmpy.diagnostics.robust_influence import RobustInfluence
 from lmpy.errors import LmpyError
-from lmpy.fitting.arguments import NaAction, UpdateArguments
+from lmpy.fitting.arguments import DEFAULTS, TOLERANCE, NaAction, UpdateArguments
 from lmpy.fitting.kinds import ROBUST, FittedModel
 from lmpy.fitting.request import Request
 from lmpy.fitting.robust import PSI, RlmFit, fit_rlm
@@ -21,16 +18,22 @@ from lmpy.fitting.submodels import request_for
 from lmpy.formula.tree import Name, Node, Number
 from lmpy.inference import cases
 from lmpy.inference.coefficients import Covariance, estimates_of
-from lmpy.inference.fit_summary import summary_digits
+from lmpy.inference.fit_summary import Shown
 from lmpy.inference.predict import Interval, predict
 from lmpy.inference.results import AnovaTable
 from lmpy.inference.rlm_summary import RlmSummary, rlm_parts
 from lmpy.models.base import HasDesign, Model
 from lmpy.models.estimates import HasEstimates
+from lmpy.models.guesses import unused_argument
 from lmpy.models.reports import HasRlmReports
 from lmpy.printing.parts import Part
 from lmpy.printing.result import Result
 from lmpy.validation import one_of, whole_number
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from lmpy.plots.canvas import Target
 
 PsiName = Literal["huber", "bisquare", "hampel", "psi.huber", "psi.bisquare", "psi.hampel"]
 _DEFAULT_PSI, _DEFAULT_MAXIT = "huber", 20
@@ -52,9 +55,10 @@ def rlm(
     na_action: NaAction = "omit",
     contrasts: Mapping[str, Any] | None = None,
     offset: Any = None,
-    tol: float = 1e-7,
+    tol: float = TOLERANCE,
     env: Mapping[str, Any] | None = None,
     data_name: str | None = None,
+    **unused: Never,
 ) -> RobustModel:
     """Fit the `formula` by M-estimation, as MASS's `rlm` does, so that outlying responses count for less.
 
@@ -65,6 +69,8 @@ def rlm(
     >>> rlm("dist ~ speed", dataset("cars")).coef().round(3).to_dict()
     {'(Intercept)': -16.528, 'speed': 3.773}
     """
+    if unused:
+        raise unused_argument(next(iter(unused)), {"psi", "maxit", *DEFAULTS} - {"singular_ok"})
     request = request_for(
         "rlm",
         formula,
@@ -132,22 +138,13 @@ class RobustModel(Model, HasDesign, HasEstimates, HasRlmReports, Result):
         """
         return self._fit.scale
 
-    def hatvalues(self) -> pd.Series:
-        """Each row's leverage in the last iteration, in which outlying rows count for less.
-
-        >>> round(rlm("dist ~ speed", dataset("cars")).hatvalues()[48].item(), 4)
-        0.0312
-        """
-        influence = RobustInfluence(self._fit, self._fit.cases("hatvalues"))
-        return cast(pd.Series, influence.cases.labelled(influence.hat, None, pad=0, counted=True))
-
     def summary(self, correlation: bool = False, digits: int | None = None) -> RlmSummary:
         """The coefficient table and the scale. It prints with `digits`, and the coefficients' `correlation` if asked.
 
         >>> rlm("dist ~ speed", dataset("cars")).summary().coefficients["t value"].round(2).tolist()
         [-2.61, 9.69]
         """
-        return RlmSummary(self._fit, correlation, summary_digits(digits))
+        return RlmSummary(self._fit, Shown.of(correlation, digits))
 
     def resid(self, type: Literal["working", "response", "deviance", "pearson", "partial"] = "working") -> Any:
         """The residuals of this `type`: plain, under the given weights ("pearson" or "deviance"), or "partial".
@@ -196,11 +193,24 @@ class RobustModel(Model, HasDesign, HasEstimates, HasRlmReports, Result):
         >>> list(rlm("mpg ~ wt + hp", dataset("mtcars")).anova(type=2).to_frame())
         ['Df', 'F', 'Pr(>F)']
         """
-        kind = one_of("type", type, (1, 2, 3, "I", "II", "III"))
-        if others or kind in (1, "I"):
+        numeral = numeral_of(type)
+        if others or numeral == "I":
             raise LmpyError("anova of an rlm has no sums of squares to compare; use type=2 or type=3, or waldtest")
         estimates, chosen = estimates_of(self, "anova", vcov), one_of("test", test, ("F", "Chisq"))
-        return wald_by_term(self._fit, estimates, 2 if kind in (2, "II") else 3, chosen)
+        return wald_by_term(self._fit, estimates, numeral, chosen)
+
+    def plot(self, which: int | Sequence[int] = (1, 2, 3, 5), id_n: int = 3, *, ax: Target = None) -> Figure:
+        """R's diagnostic panels numbered in `which`, with the `id_n` most extreme rows labelled.
+
+        1 residuals against fitted values, 2 normal Q-Q, 3 scale-location, 5 residuals against leverage. Residuals are
+        standardized by the robust scale. `ax` is your own axes or empty figure to draw on.
+
+        >>> len(rlm("dist ~ speed", dataset("cars")).plot().axes)
+        4
+        """
+        from lmpy.plots.residuals import diagnostic_plots
+
+        return diagnostic_plots(self._fits[0], which, id_n, ax)
 
     def update(self, formula: str | None = None, **arguments: Unpack[RlmUpdateArguments]) -> Self:
         """Refit with a changed `formula`, where `.` is what stood there, or with other `arguments` of `rlm`.

@@ -1,4 +1,4 @@
-"""The methods that add and drop terms."""
+"""The methods that weigh a model against others: criteria, and adding and dropping terms."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal, Self
 import pandas as pd
 
 from lmpy.fitting.fit import Fit
+from lmpy.inference import likelihood
 from lmpy.inference.results import AnovaTable
 from lmpy.selection import single_terms, stepwise
 from lmpy.selection.scorer import Scorer
@@ -21,6 +22,22 @@ class HasSelection:
     _scorer: ClassVar[type[Scorer]]
     _fits: Sequence[Fit]
     _search: Search | None
+
+    def aic(self, k: float = 2) -> float:
+        """Akaike's criterion, with a penalty of `k` for each parameter.
+
+        >>> round(lm("mpg ~ wt", dataset("mtcars")).aic(), 2)
+        166.03
+        """
+        return likelihood.aic(self._fits[0], k)
+
+    def bic(self) -> float:
+        """Schwarz's criterion.
+
+        >>> round(glm("am ~ wt", dataset("mtcars"), family="binomial").bic(), 3)
+        26.108
+        """
+        return likelihood.bic(self._fits[0])
 
     def drop1(self, scope: Any = None, *, scale: float = 0, test: Test | None = "none", k: float = 2) -> AnovaTable:
         """The fit without each term that no other contains, or each in `scope`.

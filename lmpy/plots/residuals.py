@@ -15,7 +15,6 @@ from scipy import special
 
 from lmpy.arrays import Array, ieee
 from lmpy.diagnostics.influence import Influence
-from lmpy.diagnostics.robust_influence import RobustInfluence
 from lmpy.errors import LmpyError, listing, warn
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.generalised import GlmFit
@@ -88,7 +87,7 @@ def diagnostic_plots(fit: Fit, which: int | Sequence[int], id_n: int, ax: Target
         raise LmpyError(
             "Cook's distance is not defined for an rlm; draw panels 1, 2, 3 and 5, or see robustness_weights"
         )
-    influence = (RobustInfluence if isinstance(fit, RlmFit) else Influence)(fit, fit.cases("plot"))
+    influence = Influence.of(fit, "plot")
     cases, kept = influence.cases, influence.cases.counted
     if numbers != [1]:
         if not np.isfinite(influence.cooks_distance[kept]).any():

@@ -11,7 +11,6 @@ import pandas as pd
 from lmpy.arrays import Array, ieee
 from lmpy.data.scope import as_frame
 from lmpy.diagnostics.influence import Influence
-from lmpy.diagnostics.robust_influence import RobustInfluence
 from lmpy.errors import LmpyError
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.fitting.fit import Fit
@@ -27,7 +26,7 @@ from lmpy.inference.goodness import Goodness
 from lmpy.inference.predict import predict
 from lmpy.inference.summary import summarise
 from lmpy.labelled import text_index
-from lmpy.validation import one_of
+from lmpy.validation import one_of, true_or_false
 
 _PREDICTIONS = {"fit": ".fitted", "lwr": ".lower", "upr": ".upper", "se.fit": ".se.fit"}
 
@@ -36,7 +35,8 @@ def tidy(
     fit: Fit, conf_int: bool, conf_level: float, p_adjust: AdjustMethod | None, exponentiate: bool = False
 ) -> pd.DataFrame:
     """With Wald intervals."""
-    return coefficient_rows(fit, confint(fit.estimates, level=conf_level) if conf_int else None, p_adjust, exponentiate)
+    limits = confint(fit.estimates, level=conf_level) if true_or_false("conf_int", conf_int) else None
+    return coefficient_rows(fit, limits, p_adjust, exponentiate)
 
 
 @ieee
@@ -51,7 +51,7 @@ def coefficient_rows(
         columns["adj.p.value"] = np.asarray(adjust(columns["p.value"], p_adjust))
     if limits is not None:
         columns["conf.low"], columns["conf.high"] = limits.to_numpy().T
-    if exponentiate:
+    if true_or_false("exponentiate", exponentiate):
         columns |= {name: np.exp(columns[name]) for name in ("estimate", "conf.low", "conf.high") if name in columns}
     rows = pd.DataFrame({"term": fit.design.names} | columns)
     if limits is not None:
@@ -115,7 +115,7 @@ def augmented(fit: Fit, predicted: Any, data: Any, newdata: pd.DataFrame | None,
 
 def _measures(fit: Fit, pearson: bool) -> dict[str, Array]:
     cases = fit.cases("augment")
-    influence = RobustInfluence(fit, cases) if isinstance(fit, RlmFit) else Influence(fit, cases)
+    influence = Influence(fit, cases)
     residuals = cases.residuals
     if isinstance(fit, GlmFit):
         residuals = cases.pearson_residuals if pearson else cases.deviance_residuals

@@ -15,14 +15,13 @@ from lmpy.errors import warn
 from lmpy.fitting.kinds import FittedModel, unwrap
 from lmpy.formula.terms import Formula
 from lmpy.inference.coefficients import percent_labels
-from lmpy.inference.paths import finite_numbers
 from lmpy.inference.results import formula_part
 from lmpy.labelled import labelled_frame, labelled_series
 from lmpy.printing.parts import BLANK, Heading, Part
 from lmpy.printing.result import Result
 from lmpy.printing.tables import matrix_table, table_digits
 from lmpy.selection.power_profile import PowerProfile, power_profile
-from lmpy.validation import probability
+from lmpy.validation import finite_numbers, probability
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -44,7 +44,7 @@ def add1(scorer_of: type[Scorer], fit: Fit, scope: Any, scale: float, test: str 
 
 def _table(title: str, scorer: Scorer, moves: list[Move], test: str | None) -> AnovaTable:
     scorer.check(stepping=False)
-    columns = scorer.columns(moves) | scorer.tests(moves, test or "none")
+    columns = scorer.columns(moves) | scorer.tests(moves, "none" if test is None else test)
     heading: list[Part] = [Heading(title), BLANK, Line("Model:"), formula_part(scorer.terms.formula)]
     heading += [BLANK, Line("scale:  ", format_number(scorer.scale), " "), BLANK] if scorer.scale else []
     return AnovaTable(heading, ["<none>", *(term_label(move.term) for move in moves)], columns)

@@ -28,7 +28,7 @@ from lmpy.selection.single_terms import (
     require_within,
     scope_terms,
 )
-from lmpy.validation import one_of, whole_number
+from lmpy.validation import one_of, true_or_false, whole_number
 
 _SYMBOLS = {1: "+", -1: "-"}
 
@@ -77,7 +77,8 @@ def step(
     steps: int,
     k: float,
 ) -> tuple[Fit, Search]:
-    way = one_of("direction", direction or ("backward" if scope is None else "both"), ("both", "backward", "forward"))
+    default, trace = "backward" if scope is None else "both", true_or_false("trace", trace)
+    way = one_of("direction", default if direction is None else direction, ("both", "backward", "forward"))
     fit.rows("step")
     lower, upper = _bounds(fit.terms, scope)
     fit, fixed = able_to_add(fit, upper), set(map(frozenset, lower))

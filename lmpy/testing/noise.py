@@ -18,8 +18,8 @@ import pandas as pd
 from lmpy.arrays import Array, ieee
 from lmpy.components.pca import Importance, PrincipalComponents
 from lmpy.diagnostics.influence import InfluenceMeasures
-from lmpy.fitting.noise import NOISE
 from lmpy.inference.coeftest import CoefficientTests
+from lmpy.inference.noise import NOISE
 from lmpy.inference.summary import Summary
 from lmpy.linalg.solve import norm
 from lmpy.printing.numbers import Printed

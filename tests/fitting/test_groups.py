@@ -63,7 +63,7 @@ def test_groups_may_span_blocks_and_are_not_fitted_singly(monkeypatch):
     rng = np.random.default_rng(1)
     frame = pd.DataFrame({"y": rng.normal(size=90_000), "x": rng.normal(size=90_000), "g": np.arange(90_000) % 7})
     with monkeypatch.context() as patch:
-        patch.setattr(groups, "fit_one", None)
+        patch.setattr(groups, "fit_single", None)
         fits = lm_list("y ~ x | g", frame)
     assert_like_lm(fits, frame, "y ~ x", {})
 

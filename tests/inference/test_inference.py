@@ -12,12 +12,17 @@ from lmpy import (
     bptest,
     coeftest,
     dataset,
+    glm,
     linear_hypothesis,
     lm,
     lrtest,
+    newey_west,
+    p_adjust,
     tukey_hsd,
     vcov_cl,
+    vcov_hc,
     vif,
+    waldtest,
 )
 from lmpy.fitting import problem
 from tests.cases import load
@@ -190,3 +195,40 @@ def test_without_data_later_formulas_see_the_callers_arrays(mtcars):
     assert fit.step("~ . + z", trace=False).formula == "y ~ x + z"
     assert bptest(fit, "~ z").statistic == bptest(plain, "~ hp").statistic
     np.testing.assert_array_equal(vcov_cl(fit, "~ y + z"), vcov_cl(plain, mtcars[["mpg", "hp"]]))
+
+
+@pytest.mark.parametrize("spread", [0, 1e-9])
+def test_a_small_robust_error_is_not_lost_beside_a_large_one(spread):
+    rows = {"y": [-spread, 0, spread, 2, 3, 5, 0.3, 0.4, 0.9], "g": list("aaabbbccc")}
+    fit = lm("y ~ g", rows)
+    for matrix in (
+        vcov_hc(fit, "HC0"),
+        vcov_cl(fit, range(9), type="HC0", cadjust=False),
+        newey_west(fit, 0, prewhite=False),
+    ):
+        assert matrix.iloc[0, 0] ** 0.5 == pytest.approx(2**0.5 * spread / 3, abs=1e-14)
+
+
+def test_the_columns_of_a_covariance_matrix_go_by_their_names(mtcars):
+    fit = lm("mpg ~ wt + hp", mtcars)
+    np.testing.assert_allclose(fit.confint(vcov=fit.vcov().iloc[:, ::-1]), fit.confint())
+
+
+def test_models_that_cannot_be_nested_are_not_tested(mtcars):
+    fit = lm("carb ~ wt + hp", mtcars)
+    with pytest.raises(LmpyError, match=r"families differ between the models \(poisson, gaussian\)"):
+        lrtest(glm("carb ~ wt", mtcars, family="poisson"), fit)
+    with pytest.raises(LmpyError, match="one response at a time"):
+        lrtest(fit, "cbind(carb, mpg) ~ . + qsec")
+    with pytest.raises(LmpyError, match="a new offset"):
+        waldtest(fit, ". ~ wt + offset(hp)")
+
+
+def test_hommel_takes_any_number_of_comparisons():
+    assert p_adjust([1e-15, 0.5], "hommel", n=10**12).tolist() == pytest.approx([1e-3, 1])
+
+
+def test_numbered_subjects_are_warned_of():
+    scores = {"id": [1, 2, 3, 4] * 2, "time": list("xxxxyyyy"), "y": [3, 5, 4, 6, 5, 6, 7, 7]}
+    with pytest.warns(LmpyWarning, match=r"write factor\(id\)"):
+        aov("y ~ time + Error(id/time)", scores)
