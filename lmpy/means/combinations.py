@@ -67,23 +67,28 @@ class Combinations:
         """For each group of rows in turn, the combinations that the rows of its weights give."""
 
         def sizes(array: Array) -> Array:
-            return np.concatenate(
-                [np.abs(own) @ np.abs(array[rows]) for rows, own in zip(groups, weights, strict=True)]
-            )
+            return np.concatenate([np.abs(own) @ array[rows] for rows, own in zip(groups, weights, strict=True)])
 
         def sums(array: Array) -> Array:
             return np.concatenate([own @ array[rows] for rows, own in zip(groups, weights, strict=True)])
 
+        return self._contrasted(sums, sizes)
+
+    def subtracted(self, first: Array, second: Array) -> Combinations:
+        return self._contrasted(lambda each: each[first] - each[second], lambda each: each[first] + each[second])
+
+    def _contrasted(self, sums: Callable[[Array], Array], sizes: Callable[[Array], Array]) -> Combinations:
+        """`sizes` is `sums` with all its weights made positive."""
         result = self._mapped(sums, sizes)
         # A contrast that the model makes zero must not become a ratio of two rounding errors.
         is_exact = result._root_sizes <= _NOISE * sizes(self._root_sizes)
-        for noise in result.noises:
-            noise.root[is_exact] = 0
-        bounds = np.where(is_exact, result.magnitudes, sizes(self.values))
+        for array in (result._root_sizes, *(noise.root for noise in result.noises)):
+            array[is_exact] = 0
+        bounds = np.where(is_exact, result.magnitudes, sizes(np.abs(self.values)))
         result.values[np.abs(result.values) <= _NOISE * bounds] = 0
         return result
 
-    @property
+    @cached_property
     def _root_sizes(self) -> Array:
         return np.asarray(np.max([np.abs(noise.root).max(axis=1, initial=0) for noise in self.noises], axis=0))
 

@@ -14,7 +14,17 @@ from lmpy.data.values import Value
 from lmpy.errors import LmpyError, listing
 from lmpy.inference.grid import Grid
 from lmpy.means.averaging import MOST_NUMBERS
-from lmpy.means.contrasts import Method, Reference, contrast_count, contrast_family, family_name, mean_labels
+from lmpy.means.contrasts import (
+    Family,
+    Method,
+    Pairs,
+    Reference,
+    contrast_count,
+    contrast_family,
+    family_name,
+    mean_labels,
+)
+from lmpy.means.differences import Differences
 from lmpy.means.letters import letter_groups, spelled
 from lmpy.means.multiplicity import Adjustment, adjustment, require_tractable
 from lmpy.means.reference import known_column
@@ -64,18 +74,18 @@ def contrasted(
     families = [contrast_family(method, [labels[row] for row in rows], ref, reverse, prefix) for rows in groups]
     if not any(family.names for family in families):
         raise LmpyError("there is nothing to compare: each family has only one mean")
-    weights = [family.weights for family in families]
-    sum_to_zero = all((np.abs(own.sum(axis=1)) <= 1e-6 * np.abs(own).sum(axis=1)).all() for own in weights)
+    matrices = [family.weights for family in families if not isinstance(family.weights, Pairs)]
+    sum_to_zero = all((np.abs(own.sum(axis=1)) <= 1e-6 * np.abs(own).sum(axis=1)).all() for own in matrices)
     report = _on_contrast_scale(report, sum_to_zero)
     titles = [name for family in families for name in family.names]
     usual = next(family.adjust for family in families if family.names)
-    firsts = np.repeat([rows[0] for rows in groups], list(map(len, weights)))
+    firsts = np.repeat([rows[0] for rows in groups], [len(family.names) for family in families])
     grid = _contrast_grid(report, firsts, column or "contrast", titles)
     return replace(
         report,
         grid=grid,
         contrast_columns=(next(iter(grid.levels)), *(name for name in report.contrast_columns if name in report.by)),
-        numbers=report.numbers.combined(groups, weights),
+        numbers=_differences(report, groups, families) or report.numbers.combined(groups, matrices),
         heading="estimate",
         intervals=False,
         tests=True,
@@ -84,6 +94,13 @@ def contrasted(
         pairwise=pairwise,
         means_compared=max(map(len, groups)),
     )
+
+
+def _differences(report: Report, groups: Sequence[Array], families: Sequence[Family]) -> Differences | None:
+    """None for contrasts that are not plain differences."""
+    weights = zip(groups, (family.weights for family in families), strict=True)
+    pairs = [rows[np.array(own)] for rows, own in weights if isinstance(own, Pairs)]
+    return Differences.of(report.numbers, *np.hstack(pairs)) if pairs else None
 
 
 def interaction_contrasted(
@@ -149,11 +166,13 @@ def _contrast_grid(report: Report, rows: Array, name: str, titles: list[str]) ->
 
 
 def lettered(
-    report: Report, alpha: float, adjust: Adjustment | None, sort: bool
+    report: Report, alpha: float, adjust: Adjustment | None, sort: bool, reverse: bool
 ) -> tuple[Report, list[str], list[str]]:
     """The report in the order of its letters, each row's letters, and the notes on how they were found."""
     groups, estimates = report.grid.groups(report.by), next(iter(report.columns.values()))
-    order = np.concatenate([rows[np.argsort(estimates[rows], kind="stable")] if sort else rows for rows in groups])
+    if sort:
+        groups = [rows[np.argsort(estimates[rows], kind="stable")[:: -1 if reverse else 1]] for rows in groups]
+    order = np.concatenate(groups)
     report = replace(report, grid=report.grid.take(order), numbers=report.numbers.take(order))
     if adjust is not None:
         report = replace(report, adjust=adjustment(adjust, False), pairwise=False)
@@ -164,7 +183,8 @@ def lettered(
         alike = np.outer(*[report.numbers.estimable[rows]] * 2)
         apart = differ[start : (start := start + len(first))]
         alike[first[apart], second[apart]] = alike[second[apart], first[apart]] = False
-        letters += spelled(letter_groups(alike))
+        marks = letter_groups(alike)
+        letters += spelled(marks[:, ::-1] if reverse and not sort else marks)
     notes = [
         *pairs.test_notes(),
         f"significance level used: alpha = {as_character(alpha)}",

@@ -10,6 +10,7 @@ from fractions import Fraction
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from lmpy.arrays import Array
@@ -17,6 +18,7 @@ from lmpy.data.labels import is_number
 from lmpy.errors import LmpyError, listing
 from lmpy.inference.grid import Grid
 from lmpy.means.multiplicity import Adjustment
+from lmpy.printing.frames import label_text
 from lmpy.validation import one_of
 
 FamilyName = Literal[
@@ -29,10 +31,17 @@ Reference: TypeAlias = str | int | Sequence[str | int] | None
 _DEGREES = ("linear", "quadratic", "cubic", "quartic", "degree 5", "degree 6")
 
 
+class Pairs(NamedTuple):
+    """Each contrast is its `first` mean less its `second`."""
+
+    first: Array
+    second: Array
+
+
 class Family(NamedTuple):
     names: list[str]
-    #: A row for each contrast, and a column for each mean.
-    weights: Array
+    #: An array has a row for each contrast, and a column for each mean.
+    weights: Array | Pairs
     adjust: Adjustment
 
 
@@ -67,7 +76,7 @@ def contrast_family(method: Method, labels: list[str], ref: Reference, reverse: 
     if reverse and name in (None, "poly", "eff", "del.eff"):
         raise LmpyError("'reverse' turns differences around, and these contrasts are none")
     if isinstance(method, Mapping):
-        return _own(method, count)
+        return _own(method, labels, prefix)
     if count < 2:
         return Family([], np.empty((0, count)), "none")
     if name in ("pairwise", "revpairwise"):
@@ -90,19 +99,21 @@ def contrast_family(method: Method, labels: list[str], ref: Reference, reverse: 
 
 
 def _differences(labels: list[str], first: Array, second: Array, adjust: Adjustment) -> Family:
-    weights, rows = np.zeros((len(first), len(labels))), np.arange(len(first))
-    weights[rows, first], weights[rows, second] = 1, -1
     names = [f"{labels[i]} - {labels[j]}" for i, j in zip(first.tolist(), second.tolist(), strict=True)]
-    return Family(names, weights, adjust)
+    return Family(names, Pairs(first, second), adjust)
+
+
+def _position(name: str, labels: list[str], prefix: str) -> int | None:
+    """Of the mean with this name, which may lack the prefix and brackets that `mean_labels` adds."""
+    forms = (name, prefix + name, f"({name})", f"({prefix}{name})")
+    return next((labels.index(form) for form in forms if form in labels), None)
 
 
 def _controls(ref: str | int | Sequence[str | int], labels: list[str], prefix: str) -> list[int]:
     def position(one: object) -> int:
-        if isinstance(one, str):
-            for form in (one, prefix + one, f"({one})", f"({prefix}{one})"):
-                if form in labels:
-                    return labels.index(form)
-        elif isinstance(one, int | np.integer) and not isinstance(one, bool) and 1 <= one <= len(labels):
+        if isinstance(one, str) and (found := _position(one, labels, prefix)) is not None:
+            return found
+        if isinstance(one, int | np.integer) and not isinstance(one, bool) and 1 <= one <= len(labels):
             return int(one) - 1
         raise LmpyError(f"'ref' must be one of {listing(map(repr, labels))}, or a position from 1 as in R, not {one!r}")
 
@@ -131,10 +142,10 @@ def _whole_polynomials(count: int) -> Array:
     return np.array([row / unit for row, unit in zip(rows[1:], units[1:], strict=True)], float)
 
 
-def _own(given: Mapping[str, ArrayLike], count: int) -> Family:
+def _own(given: Mapping[str, ArrayLike], labels: list[str], prefix: str) -> Family:
     if not given:
         raise LmpyError("'method' holds no contrasts; give weights by name, such as {'a - b': [1, -1, 0]}")
-    rows = []
+    rows, count = [], len(labels)
     for name, weights in given.items():
         try:
             rows.append(np.asarray(weights, float))
@@ -145,4 +156,12 @@ def _own(given: Mapping[str, ArrayLike], count: int) -> Family:
                 f"Nonconforming number of contrast coefficients: {name!r} needs {count} finite weights, "
                 "one for each mean of a family"
             )
+        if isinstance(weights, pd.Series) and not weights.index.equals(pd.RangeIndex(count)):
+            places = [_position(label_text(label), labels, prefix) for label in weights.index]
+            if set(places) != set(range(count)):
+                raise LmpyError(
+                    f"the weights of contrast {name!r} are a Series, so its labels must be the means', "
+                    f"{listing(map(repr, labels))}; or pass a list in their order"
+                )
+            rows[-1] = rows[-1][np.argsort(np.array(places))]
     return Family([str(name) for name in given], np.array(rows), "none")

@@ -184,17 +184,23 @@ class EstimatedMeans(Result):
         """
         return self.summary((False, True), null=null, adjust=adjust, by=by, type=type)
 
-    def cld(self, alpha: float = 0.05, *, adjust: Adjustment | None = None, sort: bool = True) -> EstimatedMeans:
+    def cld(
+        self, alpha: float = 0.05, *, adjust: Adjustment | None = None, sort: bool = True, reversed: bool = False
+    ) -> EstimatedMeans:
         """Add the column `.group`: two means of a family share a letter exactly when they do not differ at `alpha`.
 
         The tests are those of `pairs`, with its `adjust`, which as in R also widens the intervals. Rows come in
-        ascending order unless `sort` is false.
+        ascending order unless `sort` is false. `reversed` gives "a" to the highest mean, or unsorted to the last.
 
         >>> emmeans(lm("weight ~ group", dataset("PlantGrowth")), "~ group").cld()[".group"].tolist()
         ['a', 'ab', 'b']
         """
         report, letters, notes = lettered(
-            self._report, probability("alpha", alpha), adjust, true_or_false("sort", sort)
+            self._report,
+            probability("alpha", alpha),
+            adjust,
+            true_or_false("sort", sort),
+            true_or_false("reversed", reversed),
         )
         return EstimatedMeans(report, self._term, True, letters, notes)
 

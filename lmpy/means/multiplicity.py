@@ -13,7 +13,7 @@ from scipy import special
 from lmpy.arrays import Array, ieee
 from lmpy.errors import LmpyError, warn
 from lmpy.inference.adjust import METHODS, AdjustMethod, adjusted
-from lmpy.means.combinations import Combinations
+from lmpy.means.differences import Numbers
 from lmpy.means.largest_t import LargestT, largest_of, studentized_range, t_reach, t_tail, tukey_reach
 from lmpy.printing.numbers import as_character
 from lmpy.validation import one_of
@@ -46,7 +46,7 @@ def require_tractable(adjust: Adjustment, family_size: int) -> None:
 class Simultaneous:
     """One family's estimable rows, under one adjustment."""
 
-    numbers: Combinations
+    numbers: Numbers
     rows: Array
     adjust: Adjustment
     #: A row that the model makes zero has an interval, but no test.

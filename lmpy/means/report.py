@@ -10,7 +10,7 @@ import numpy as np
 
 from lmpy.arrays import Array, ieee
 from lmpy.inference.grid import Grid
-from lmpy.means.combinations import Combinations
+from lmpy.means.differences import Numbers
 from lmpy.means.largest_t import error_in_r
 from lmpy.means.multiplicity import Adjustment, Simultaneous, adjustment_note, require_tractable
 from lmpy.means.scales import Scale
@@ -21,7 +21,7 @@ from lmpy.printing.numbers import as_character
 class Report:
     grid: Grid
     by: tuple[str, ...]
-    numbers: Combinations
+    numbers: Numbers
     #: The heading of the estimates on the model's own scale.
     heading: str
     scale: Scale | None

@@ -36,20 +36,21 @@ def regridded(report: Report, transform: Transform) -> Report:
     if undone.scale and undone.scale.steps is None:
         raise LmpyError(f'Unknown transformation "{undone.scale.name}": there is no way back from it to the response')
     values, slopes = undone.scale.undo(values) if undone.scale else (values, np.ones(len(values)))
-    # R would go on to test a ratio against 0.
-    null = undone.scale.undo(np.zeros(1))[0] if undone.scale and report.contrast_columns else None
-    scale = None
+    null, scale = np.array([report.null], float), None
+    null = undone.scale.undo(null)[0] if undone.scale else null
     if transform != "response":
         link = LINKS[transform]
         scale, values = link_scale(link), link.of_mean(values)
-        slopes = slopes / link.slope(values)
+        slopes, null = slopes / link.slope(values), link.of_mean(null)
         if not np.isfinite(values[report.numbers.estimable]).all():
             warn(f"Invalid response predictions are flagged as non-estimable: they have no {transform}")
+    # A null that means something moves with the estimates. R would go on to test a ratio against 0.
+    keeps_null = (report.null or (report.contrast_columns and not scale)) and np.isfinite(null[0])
     return replace(
         report,
         grid=undone.shown_grid("/"),
         numbers=report.numbers.transformed(values, slopes),
         heading=undone.scale.heading if undone.scale else report.heading,
         scale=scale,
-        null=0 if null is None or scale else float(null[0]),
+        null=float(null[0]) if keeps_null else 0,
     )

@@ -99,10 +99,11 @@ def _ratios(name: str, log_base: float = 1, heading: str = "ratio") -> Scale:
 
 
 def scale_of(fit: Fit, means: Array) -> Scale | None:
-    link, inner = _of_link(fit, means), _of_response(fit, fit.terms.variables[0])
-    if link is None or inner is None or link.steps is None:
-        return link or inner
-    if inner.steps is None:
+    link, inner = _of_link(fit), _of_response(fit, fit.terms.variables[0])
+    if link is None:
+        return inner and _past_zero(inner, means)
+    link = _past_zero(link, means)
+    if inner is None or inner.steps is None or link.steps is None:
         return link
     ratios = _ratios("log", 2) if (inner.name, link.name) == ("sqrt", "log") else None
     ratios = ratios if inner.steps else link.of_contrasts
@@ -116,13 +117,19 @@ def link_scale(link: Link) -> Scale:
     return _named(link.name, _STEPS.get(link.name, (Step(link.inverse, link.slope),)), of_contrasts)
 
 
-def _of_link(fit: Fit, means: Array) -> Scale | None:
+def _past_zero(scale: Scale, means: Array) -> Scale:
+    """The inverse stops at zero, so that an interval may end at infinity; but not if some means are negative."""
+    if not (means < 0).any() or not scale.steps:
+        return scale
+    (positive,) = _STEPS["inverse"]
+    return replace(scale, steps=tuple(step._replace(low=-np.inf) if step is positive else step for step in scale.steps))
+
+
+def _of_link(fit: Fit) -> Scale | None:
     link = fit.estimates.link
     if link.name == IDENTITY.name:
         return None
     scale = link_scale(link)
-    if link.name == "inverse" and (means < 0).any():
-        scale = replace(scale, steps=(_power_step(-1, -np.inf),))
     family = fit.family.family if isinstance(fit, GlmFit) else ""
     heading = {"binomial": "prob", "poisson": "rate"}.get(family.removeprefix("quasi"), "response")
     return replace(scale, heading=heading)
@@ -139,8 +146,17 @@ def _of_response(fit: Fit, node: Node) -> Scale | None:
             return _named(first.function, _STEPS["log"], _ratios("log"))
         case Call():
             return _of_call(fit, node)
-    transformed = any(isinstance(each, Call) and _of_call(fit, each) for each in walk(node))
-    return _named(deparse(node), None) if transformed else None
+    return _named(deparse(node), None) if _is_transformed(fit, node) else None
+
+
+def _is_transformed(fit: Fit, node: Node) -> bool:
+    return any(isinstance(each, Call) and _of_call(fit, each) for each in walk(node))
+
+
+def _remainder(fit: Fit, inner: Node) -> str | None:
+    """The code that is left once a function is undone, unless it is a plain response."""
+    is_plain = not (_is_transformed(fit, inner) or any(isinstance(each, Number) for each in walk(inner)))
+    return None if is_plain else deparse(inner)
 
 
 def _of_call(fit: Fit, call: Call) -> Scale | None:
@@ -150,9 +166,9 @@ def _of_call(fit: Fit, call: Call) -> Scale | None:
     if name in fit.spec.constants:
         return _named(name, None)
     match name, first.value, others:
-        case "asin" | "asinh", Call("sqrt"), []:
-            label = f"{name}(sqrt(mu))"
-            return Scale(label, label, f"{name}.sqrt", _STEPS[name] + _STEPS["sqrt"])
+        case "asin" | "asinh", Call("sqrt", (Argument(_, inner),)), []:
+            label, steps = f"{name}(sqrt(mu))", _STEPS[name] + _STEPS["sqrt"]
+            return Scale(label, label, f"{name}.sqrt", steps, remainder=_remainder(fit, inner))
         case "atanh", Name(), []:
             return Scale("atanh(mu)", "atanh(mu)", name, _STEPS[name])
         case "log", _, [Argument(None | "base", Number(base))] if first.name in (None, "x"):
@@ -160,7 +176,7 @@ def _of_call(fit: Fit, call: Call) -> Scale | None:
         case "scale", _, _ if isinstance(state := fit.spec.learned.states.get(call), Scaling):
             centre, spread = float(state.centres[0]), float(state.spreads[0])
             label = f"scale({as_character(signif(centre, 3))}, {as_character(signif(spread, 3))})"
-            return _named(label, (_line(spread, centre),))
+            return replace(_named(label, (_line(spread, centre),)), remainder=_remainder(fit, first.value))
         case "I" | "log" | "log10" | "log2" | "log1p" | "exp" | "sqrt" | "inverse", _, []:
             return _shifted(fit, call, _LOG_BASES.get(name))
     return _named(name, None)
@@ -171,10 +187,9 @@ def _shifted(fit: Fit, call: Call, base: float | None) -> Scale:
     name, argument = "identity" if call.function == "I" else call.function, call.arguments[0].value
     steps = _STEPS[name] if base is None else (_line(np.log(base)), _EXP)
     response, shift = _without_shift(fit, argument)
-    if steps and any(isinstance(each, Call) and _of_call(fit, each) for each in walk(response)):
+    if steps and _is_transformed(fit, response):
         return _named(deparse(call), None)
-    has_constants = any(isinstance(each, Number) for each in walk(response))
-    remainder = deparse(response) if has_constants else None
+    remainder = _remainder(fit, response)
     if shift is None:
         return replace(_named(name, steps, None if base is None else _ratios(name, np.log(base))), remainder=remainder)
     label, contrast_name = (f"{name}(mu + {as_character(each)})" for each in (round(shift, 3), shift))

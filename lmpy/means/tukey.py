@@ -14,6 +14,7 @@ from lmpy.arrays import Array, ieee
 from lmpy.errors import LmpyError, listing, warn
 from lmpy.fitting.kinds import FittedModel, unwrap
 from lmpy.formula.deparse import quoted_name
+from lmpy.inference.coefficients import positions_of
 from lmpy.labelled import labelled_frame
 from lmpy.means.largest_t import error_in_r, studentized_range, tukey_reach
 from lmpy.means.tables import Cells, cell_averages, covariate_terms, factor_terms, weights_departure
@@ -104,7 +105,8 @@ class TukeyDifferences(Result):
     _departure: str | None
 
     def __getitem__(self, term: str) -> pd.DataFrame:
-        return self._tables[term].frame()
+        (place,) = positions_of([term], list(self._tables), "term")
+        return list(self._tables.values())[place].frame()
 
     def to_frame(self) -> pd.DataFrame:
         """All the differences, with the term as the index's first level.

@@ -1,11 +1,13 @@
 import io
 import itertools
 import pickle
+import tracemalloc
 
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import lmpy
 from lmpy import LmpyError, LmpyWarning, aov, dataset, emmeans, emtrends, glm, lm, rlm, t_test, tukey_hsd
@@ -133,7 +135,7 @@ def test_unbalanced_strata_are_refused():
         (lambda fit: emmeans(fit, "~ 1").pairs(), "nothing to compare"),
         (lambda fit: emmeans(fit, "cyl").pairs(reverse="no"), "True or False"),
         (lambda fit: emmeans(fit, "cyl", level=10**400), "between 0 and 1"),
-        (lambda fit: emmeans(fit, "cyl", at={"wt": 10**400}), "one or more"),
+        (lambda fit: emmeans(fit, "cyl", at={"wt": 10**400}), "'wt'"),
         (lambda fit: emmeans(fit, "cyl", at={"wt": np.arange(1e6 + 1)}), "the limit is 1,000,000"),
         (lambda fit: emmeans(fit, "wt", at={"wt": np.arange(1, 27)}).pairs("mvt"), "at most 300"),
         (lambda fit: emmeans(fit, "wt", at={"wt": np.arange(1, 303)}).contrast("consec"), "at most 300"),
@@ -179,3 +181,49 @@ def test_plot_fit_draws_a_glm_on_the_response_scale_without_a_prediction_band(mt
         (line,) = drawn(axes, "fit")
         assert line.get_ydata()[0] == pytest.approx(fit.fitted()[mtcars.wt.idxmin()])
         assert drawn(axes, "confidence") and not drawn(axes, "prediction")
+
+
+def test_weights_in_a_series_go_by_their_labels(mtcars):
+    means = emmeans(lm("mpg ~ factor(cyl)", mtcars), "cyl")
+    groups = mtcars.mpg.groupby(mtcars.cyl).mean()
+    contrast = means.contrast({"8 - 4": pd.Series({8: 1, 4: -1, 6: 0})})
+    assert contrast["estimate"][0] == pytest.approx(groups[8] - groups[4])
+    with pytest.raises(LmpyError, match="labels must be the means'"):
+        means.contrast({"8 - 4": pd.Series({8: 1, 4: -1, 5: 0})})
+
+
+def test_the_null_moves_with_the_estimates(mtcars):
+    means = emmeans(lm("log(mpg) ~ factor(cyl)", mtcars), "cyl")
+    assert means.test(3).regrid()["null"][0] == pytest.approx(np.exp(3))
+    assert means.test(3).regrid("log")["t.ratio"].tolist() == pytest.approx(means.test(3)["t.ratio"].tolist())
+    assert (means.pairs().regrid().regrid()["null"] == 1).all()
+
+
+def test_the_inverse_of_a_negative_response_is_undone(mtcars):
+    means = emmeans(lm("inverse(y) ~ factor(am)", mtcars.assign(y=-mtcars.mpg)), "am", type="response")
+    np.testing.assert_allclose(means["response"], -1 / (1 / mtcars.mpg).groupby(mtcars.am).mean())
+
+
+@pytest.mark.parametrize(("response", "left"), [("scale(log(mpg))", r"log\(mpg\)"), ("asin(sqrt(mpg/100))", "mpg/100")])
+def test_scale_and_arcsine_say_what_they_leave(mtcars, response, left):
+    with pytest.warns(LmpyWarning, match=f"response scale is that of {left}"):
+        emmeans(lm(f"{response} ~ factor(am)", mtcars), "am", type="response")
+
+
+def test_all_pairs_of_many_means_take_little_memory():
+    count = 300
+    data = pd.DataFrame({"g": np.repeat(np.arange(count), 2), "y": np.random.default_rng(0).normal(size=2 * count)})
+    means = emmeans(fit := lm("y ~ factor(g)", data), "g")
+    tracemalloc.start()
+    pairs = means.pairs("scheffe")
+    table = pairs.to_frame()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * count * len(table) / 3  # A third of what a root for each pair would take.
+    np.testing.assert_allclose(table["SE"], fit.sigma())
+    np.testing.assert_allclose(table["p.value"], stats.f.sf(table["t.ratio"] ** 2 / (count - 1), count - 1, count))
+
+
+def test_tukeys_table_names_a_term_that_it_lacks():
+    with pytest.raises(LmpyError, match="no term 'grup'"):
+        tukey_hsd(aov("weight ~ group", dataset("PlantGrowth")))["grup"]
