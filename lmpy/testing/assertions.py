@@ -5,7 +5,6 @@ from __future__ import annotations
 import difflib
 import itertools
 import os
-import re
 from dataclasses import replace
 from typing import Any
 
@@ -15,14 +14,13 @@ from lmpy.testing.causes import likely_cause
 from lmpy.testing.forms import Form, form_of
 from lmpy.testing.matching import Comparison
 from lmpy.testing.pasted import output_lines
-from lmpy.testing.rcode import Tokens, split_at, split_call, statements
-from lmpy.testing.reading import Precision
+from lmpy.testing.rcode import statements
+from lmpy.testing.rounding import precision_after
 from lmpy.testing.transcript import chosen_text
-from lmpy.validation import non_negative
+from lmpy.validation import non_negative, true_or_false
 
 _MOST_SHOWN = 20
 _MOST_DIFFED = 400
-_ROUNDING = frozenset({"round", "signif", "zapsmall", "digits", "format", "sprintf"})
 
 
 def assert_matches_r(
@@ -65,10 +63,10 @@ def assert_matches_r(
     if not lines:
         raise AssertionError("R's text is empty" if command is None else f"R printed nothing for {command}")
     form = form_of(result, lines)
-    if command is not None and not _ROUNDING.isdisjoint(code := statements(command)[0]):
-        form = replace(form, precision=Precision(decimals=_rounded_to(code)), follows_digits=False)
+    if command is not None and (precision := precision_after(statements(command)[0], form.precision)):
+        form = replace(form, precision=precision, follows_digits=False)
     form = replace(form, precision=form.precision._replace(noise=noise))
-    if exact:
+    if true_or_false("exact", exact):
         ours = (result if isinstance(result, str) else render_text(form.layout())) + "\n"
         # knitr drops the empty lines at the ends.
         if ours != text if command is None else ours.strip("\n") != text.strip("\n"):
@@ -90,13 +88,6 @@ def assert_matches_r(
     if (more := len(comparison.differences) - _MOST_SHOWN) > 0:
         report.append(f"  and {more} more")
     raise AssertionError("\n".join([*report, f"  {comparison.parting}"] if comparison.parting else report))
-
-
-def _rounded_to(command: Tokens) -> int:
-    """The decimals of a command that ends in `round(x, 3)`; 0 where it rounds in some other way."""
-    head, inside = split_call(command) or ((), ())
-    digits = "".join(split_at(",", inside)[-1]).removeprefix("digits=")
-    return int(digits) if head[-1:] == ("round",) and re.fullmatch("[0-9]{1,2}", digits) else 0
 
 
 def _at_digits(digits: int, form: Form) -> Comparison:

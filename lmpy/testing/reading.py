@@ -13,6 +13,8 @@ NUMBER = re.compile(r"(?:< *)?-?(?:(?:[0-9]{1,400}(?:\.[0-9]{0,400})?|\.[0-9]{1,
 _SHORTENED = re.compile(r"(.{0,500}?)(?:…|~(?=[*0-9]*(?: |$)))([^\s⁰¹²³⁴⁵⁶⁷⁸⁹˟*]*)[⁰¹²³⁴⁵⁶⁷⁸⁹˟*0-9]*")
 _WHOLE = re.compile(r"-?[0-9]+")
 STARS = re.compile(r"\*{1,3}|\.")
+#: R is taken to show at least this many significant digits, unless the others are zeros.
+LEAST_DIGITS = 3
 
 
 class Precision(NamedTuple):
@@ -24,6 +26,8 @@ class Precision(NamedTuple):
     decimals: int = 2
     #: All numbers up to this size count as zero.
     noise: float = 0
+    #: Whether the numbers were rounded to `decimals`, so that they say nothing of any further ones.
+    is_rounded: bool = False
 
 
 class Mismatch(Exception):
@@ -135,6 +139,11 @@ def agrees(theirs: str, ours: Printed, precision: Precision) -> bool:
     if _WHOLE.fullmatch(theirs) and not _WHOLE.fullmatch(ours.strip()):
         # Within the three digits that R always shows, a whole number is one; it is not any fraction, rounded.
         theirs = f"{printed:.{precision.decimals if printed == 0 else min(precision.decimals, _room(theirs))}f}"
+    if precision.is_rounded:
+        last_digit = min(
+            _last_digit(theirs), max(_last_digit(theirs, precision.least_digits), 10.0**-precision.decimals)
+        )
+        return same_text or is_noise or _is_within(printed, value, last_digit, ours.margin)
     return same_text or is_noise or _rounds(theirs, value, ours.margin, precision.least_digits)
 
 
@@ -144,21 +153,30 @@ def is_misrounded(text: str, value: float) -> bool:
 
 
 def _room(whole: str) -> int:
-    return max(0, 3 - len(whole.lstrip("-")))
+    return max(0, LEAST_DIGITS - len(whole.lstrip("-")))
 
 
 def _is_bound(bound: str, ours: Printed) -> bool:
     """Whether a p-value is below the bound that lmpy prints too, or below the machine's precision."""
     if ours.lstrip().startswith("<") and float(bound) == number_value(ours):
         return True
-    return ours.value < sys.float_info.epsilon * (1 + 1e-6) and _rounds(bound, sys.float_info.epsilon)
+    return 0 <= ours.value < sys.float_info.epsilon * (1 + 1e-6) and _rounds(bound, sys.float_info.epsilon)
 
 
 def _rounds(text: str, value: float, margin: float = 0, least_digits: int = 0) -> bool:
     mantissa, _, exponent = text.partition("e")
     if (exponent or least_digits) and float(mantissa) == 0:
         return value == 0
+    return _is_within(float(text), value, _last_digit(text, least_digits), margin)
+
+
+def _last_digit(text: str, least_digits: int = 0) -> float:
+    """The unit of a number's last digit, once zeros have made it up to the `least_digits`."""
+    mantissa, _, exponent = text.partition("e")
     unseen = max(0, least_digits - len(mantissa.replace(".", "").lstrip("-0")))
-    last_digit = float(f"1e{int(exponent or 0) - len(mantissa.partition('.')[2]) - unseen}")
-    # A tie may go either way, and there is room for R's own rounding errors.
-    return abs(float(text) - value) <= last_digit * 0.500001 + margin + 1e-13 * abs(value)
+    return float(f"1e{int(exponent or 0) - len(mantissa.partition('.')[2]) - unseen}")
+
+
+def _is_within(printed: float, value: float, last_digit: float, margin: float) -> bool:
+    """A tie may go either way, and there is room for R's own rounding errors."""
+    return abs(printed - value) <= last_digit * 0.500001 + margin + 1e-13 * abs(value)

@@ -184,7 +184,26 @@ def test_a_whole_number_is_not_any_fraction(result, text, command):
     assert_matches_r(whole, text, command=command)
 
 
+@pytest.mark.parametrize(
+    ("right", "wrong", "command", "text"),
+    [
+        (0.704, 0.74, "round(r, 2)", "[1] 0.7"),
+        ([0.5004, 0.2], [0.54, 0.16], "round(x, 3)", "[1] 0.5 0.2"),
+        ([0.0012, 0.00004], [0.0012, 0.0006], "round(x, 3)", "[1] 1e-03 0e+00"),
+        ([0.0, 1.00001], [0.4, 0.8], "print(x, digits = 4)", "[1] 0 1"),
+        ([0.0, 1.00001], [0.4, 1.4], "signif(x, 4)", "[1] 0 1"),
+        ([0.0004, 1.0], [0.4, 1.4], 'kable(x, format = "pipe", digits = 3)', "| x|\n|--:|\n|  0|\n|  1|"),
+        ([1e-20], [-5.0], "noquote(format.pval(p))", "[1] <2e-16"),
+    ],
+)
+def test_rounding_excuses_only_the_digits_that_it_removes(right, wrong, command, text):
+    assert_matches_r(right, f"> {command}\n{text}", command=command)
+    with pytest.raises(AssertionError):
+        assert_matches_r(wrong, f"> {command}\n{text}", command=command)
+
+
 def test_a_command_may_round():
+    assert_matches_r(0.74, "> round(round(r, 1), 3)\n[1] 0.7", command="round(round(r, 1), 3)")
     assert_matches_r([0.4, 0.8, 21.4], "> round(p)\n[1] 0 1 21", command="round(p)")
     assert_matches_r([0.04, 0.02], "> round(p, 1)\n[1] 0 0", command="round(p, 1)")
     assert_matches_r([21.4, 5.04], "> signif(p, 2)\n[1] 21  5", command="signif(p, 2)")
