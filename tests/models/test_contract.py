@@ -16,8 +16,9 @@ from matplotlib import pyplot
 from matplotlib.figure import Figure
 
 import lmpy
-from lmpy import LmpyError, LmpyWarning, aov, fwls, glm, lm, lm_list, lm_ridge, manova, pcr, rlm
+from lmpy import LmpyError, LmpyWarning, aov, fwls, glm, lm, lm_list, lm_ridge, manova, pcr, regsubsets, rlm
 from lmpy.models.base import Model
+from lmpy.models.subsets import BestSubsets
 from lmpy.printing.result import Result
 from lmpy.testing import assert_matches_r
 
@@ -44,13 +45,16 @@ MAKERS = {
     "pcr": lambda d: pcr("y ~ x + g", d, ncomp=2),
     "ridge": lambda d: lm_ridge("y ~ x + g", d, lambdas=[0, 1]),
     "groups": lambda d: lm_list("y ~ x | g", d),
+    "subsets": lambda d: regsubsets("y ~ x + g", d),
 }
 LEAST_SQUARES = {"lm", "weighted", "aliased", "aov", "fwls"}
-ON_DASK = ["lm", "responses", "glm", "rlm"]
+FORMS = {"loaded": MAKERS.keys() - {"strata", "subsets"}, "dask": MAKERS.keys() - {"strata"}}
 CLASSES = {each for name in lmpy.__all__ if isinstance(each := getattr(lmpy, name), type) and issubclass(each, Model)}
+CLASSES.add(BestSubsets)
 
 ARGUMENTS = {
     "add1": ("~ . + z",),
+    "fit": (2,),
     "update": (". ~ . + z",),
     "plot_fit": ("x",),
     "linear_hypothesis": ("x = 0",),
@@ -75,7 +79,8 @@ def function_use(name):
 def member_use(name):
     def use(fit):
         member = getattr(fit, name)
-        return member(*ARGUMENTS.get(name, ())) if inspect.ismethod(member) else member
+        arguments = (2,) if name == "coef" and isinstance(fit, BestSubsets) else ARGUMENTS.get(name, ())
+        return member(*arguments) if inspect.ismethod(member) else member
 
     return use
 
@@ -170,9 +175,7 @@ def assert_same(found, expected, use):
 
 
 @pytest.mark.filterwarnings("ignore::lmpy.LmpyWarning")
-@pytest.mark.parametrize(
-    ("kind", "form"), [(kind, "loaded") for kind in MAKERS if kind != "strata"] + [(kind, "dask") for kind in ON_DASK]
-)
+@pytest.mark.parametrize(("kind", "form"), [(kind, form) for form, kinds in FORMS.items() for kind in sorted(kinds)])
 def test_loaded_and_dask_fits_agree_or_say_what_they_lack(kind, form):
     for use in USES:
         found, expected = outcome(kind, use, form), outcome(kind, use)
@@ -180,5 +183,7 @@ def test_loaded_and_dask_fits_agree_or_say_what_they_lack(kind, form):
             assert isinstance(found, LmpyError), use
         elif isinstance(found, LmpyError):
             assert ("rows" if form == "loaded" else "in memory") in str(found), use
+        elif (kind, form) == ("pcr", "dask") and use in ("pca", "summary"):  # A component may have the other sign.
+            assert_same(found.to_frame().abs(), expected.to_frame().abs(), use)
         else:
             assert_same(found, expected, use)
