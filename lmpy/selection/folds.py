@@ -45,7 +45,7 @@ class Folds:
             else:
                 count = whole_number("folds", folds, 2, len(distinct))
                 random = np.random.default_rng(whole_number("seed", seed, 0))
-                random.shuffle(codes := np.arange(len(distinct), dtype=np.uint32) % count)
+                random.shuffle(codes := np.arange(len(distinct), dtype=np.intp) % count)
                 everywhere[distinct] = codes
             labels: pd.Index = pd.RangeIndex(1, count + 1)
         else:
@@ -54,6 +54,11 @@ class Folds:
                 raise LmpyError("'folds' must be a number, \"loo\", or one label for each row")
             codes, uniques = pd.factorize(given.used.flat.data, sort=True)
             everywhere[used] = codes
+            if frame.chosen is not None and (split := everywhere[used] != codes).any():
+                raise LmpyError(
+                    f"`subset` takes row {frame.row_label(int(split.argmax()))} more than once, and 'folds' puts its "
+                    "copies in different folds, where one would give the other away"
+                )
             if given.everywhere is not None and frame.used is not None:
                 everywhere = pd.Index(uniques).get_indexer(given.everywhere.flat.data)
             examples = np.empty(len(uniques), np.intp)

@@ -129,3 +129,8 @@ def test_too_many_refits_are_refused():
     x = np.linspace(0, 1, 40_000)
     with pytest.raises(LmpyError, match="use fewer `folds`"):
         cross_validate(lm("y ~ scale(x)", {"x": x, "y": np.sin(x)}), "loo")
+
+
+def test_copies_of_a_row_cannot_be_given_different_folds(mtcars):
+    with pytest.raises(LmpyError, match="copies in different folds"):
+        cross_validate(lm("mpg ~ wt", mtcars, subset="c(1:10, 1:10)"), np.arange(20) % 3)
