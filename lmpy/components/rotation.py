@@ -92,7 +92,9 @@ def _given(argument: str, given: Any, labels: Sequence[Any]) -> Array | None:
     """The user's number for each column; None for a flag."""
     if isinstance(given, bool | np.bool_):
         return None
-    numbers = to_value(given.reindex(labels) if isinstance(given, pd.Series) else given, argument).flat.numbers
+    if isinstance(given, pd.Series):
+        given = given[~given.index.duplicated(keep=False)].reindex(labels)
+    numbers = to_value(given, argument).flat.numbers
     if len(numbers) != len(labels) or not np.isfinite(numbers).all():
         raise LmpyError(
             f"length of '{argument}' must equal the number of columns of 'x', with a finite number for each"

@@ -12,6 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from lmpy.arrays import Array
 from lmpy.plots.canvas import ACCENT, PLAIN, Target, legend, name_axes, panels, points
+from lmpy.plots.intervals import name_rows
 
 _MOST_NAMED_LINES = 20
 _MOST_MARKED_POINTS = 40
@@ -103,7 +104,7 @@ def criteria_plot(criteria: pd.DataFrame, names: Sequence[str], ax: Target) -> F
         for (_, values), marker, colour in zip(criteria.items(), "ox", ("0.2", ACCENT), strict=True)
     ]
     legend(axes, lines, list(criteria.columns))
-    _named_rows(axes, names)
+    name_rows(axes, names)
     name_axes(axes, "Information criteria", "above the least", "")
     return figure
 
@@ -112,14 +113,9 @@ def estimates_plot(names: Sequence[str], estimates: Array, limits: Array, title:
     figure, (axes,) = panels(1, 6, min(20, 1.6 + 0.4 * len(names)), ax=ax)
     axes.hlines(np.arange(len(names)), *limits.T, color="0.2")
     axes.plot(estimates, np.arange(len(names)), linestyle="none", marker="o", color=ACCENT)
-    _named_rows(axes, names)
+    name_rows(axes, names)
     name_axes(axes, title, "Estimate", "")
     return figure
-
-
-def _named_rows(axes: Axes, names: Sequence[str]) -> None:
-    axes.set_yticks(np.arange(len(names)), list(names), **PLAIN)
-    axes.set_ylim(len(names) - 0.5, -0.5)
 
 
 def _curve(axes: Axes, x: Array, y: Array, colour: str) -> object:

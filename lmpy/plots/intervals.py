@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -12,12 +12,13 @@ from matplotlib.figure import Figure
 from lmpy.errors import LmpyError
 from lmpy.fitting.fit import Fit
 from lmpy.plots.canvas import PLAIN, Target, name_axes, panels
+from lmpy.validation import true_or_false
 
 
 def plot_coefficients(fit: Fit, table: pd.DataFrame, level: float, intercept: bool, ax: Target = None) -> Figure:
     """`table` has the limits of every coefficient."""
     table.insert(0, "estimate", fit.coefficients)
-    table = table[~fit.solution.aliased & ((fit.design.assign > 0) | intercept)]
+    table = table[~fit.solution.aliased & ((fit.design.assign > 0) | true_or_false("intercept", intercept))]
     if table.empty:
         raise LmpyError("the fit has no coefficients to plot; for its intercept, pass intercept=True")
     figure, (axes,) = panels(1, 6, intervals_height(len(table)), ax=ax)
@@ -45,5 +46,10 @@ def draw_intervals(axes: Axes, table: pd.DataFrame, null: float = 0) -> None:
     axes.axvline(null, color="0.55", linestyle="--", linewidth=1)
     axes.hlines(lines, lower, upper, color="0.2", gid="intervals")
     axes.plot(estimate, lines, "o", color="0.2", markersize=5, gid="estimates")
-    axes.set_yticks(lines, list(table.index), **PLAIN)
-    axes.set_ylim(len(table) - 0.5, -0.5)
+    name_rows(axes, list(table.index))
+
+
+def name_rows(axes: Axes, names: Sequence[str]) -> None:
+    """Lines at 0, 1 and so on, from the top."""
+    axes.set_yticks(np.arange(len(names)), list(names), **PLAIN)
+    axes.set_ylim(len(names) - 0.5, -0.5)

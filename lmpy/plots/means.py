@@ -41,10 +41,10 @@ def plot_means(grid: Grid, points: Points, title: str, ax: Target) -> Figure:
         handles = {}
         for own in grid.take(rows).groups(trace):
             number = int(grid.cells(trace)[rows[own[0]]])
-            handles[row_labels(grid.take(rows[own[:1]]), trace, True)[0]] = _draw(
+            handles[_cell_names(grid.take(rows[own[:1]]), trace, True)[0]] = _draw(
                 axes, grid, x, trace, rows[own], number, points
             )
-        name_axes(axes, row_labels(grid.take(rows[:1]), facets, True)[0], x, title)
+        name_axes(axes, _cell_names(grid.take(rows[:1]), facets, True)[0], x, title)
         if axes is not all_axes[0] and ax is None:
             axes.sharey(all_axes[0])
         if trace and axes is all_axes[-1]:
@@ -73,7 +73,7 @@ def _draw(axes: Axes, grid: Grid, x: str, trace: Sequence[str], rows: Array, num
             where: dict[str, Any] = {"xytext": (0, 3), "textcoords": "offset points", "ha": "center"}
             axes.annotate(points.letters[row], (place, points.upper[row]), color=colour, **where, **PLAIN)
     if not on_a_scale or len(ticks) <= 12:
-        labels = row_labels(Grid.crossing(grid.levels, [x]), [x], False)
+        labels = _cell_names(Grid.crossing(grid.levels, [x]), [x], False)
         crowded = len(labels) * max(map(len, labels)) > 50
         axes.set_xticks(ticks, labels, rotation=45 if crowded else 0, ha="right" if crowded else "center", **PLAIN)
     axes.set_xlim(ticks.min() - gap / 2, ticks.max() + gap / 2)
@@ -85,7 +85,7 @@ def plot_contrasts(grid: Grid, by: Sequence[str], points: Points, title: str, nu
     if grid.size > _MOST_ROWS:
         raise LmpyError(f"there are {grid.size:,} contrasts, and a plot takes at most {_MOST_ROWS}")
     compared = [name for name in grid.levels if name not in by]
-    names = zip(row_labels(grid, compared, False), row_labels(grid, by, True), strict=True)
+    names = zip(_cell_names(grid, compared, False), _cell_names(grid, by, True), strict=True)
     table = pd.DataFrame(np.column_stack(points[:3]), [f"{family}:  {name}" if by else name for name, family in names])
     figure, (axes,) = panels(1, 4.8 + 0.08 * min(100, max(map(len, table.index))), intervals_height(grid.size), ax=ax)
     draw_intervals(axes, table, null)
@@ -93,7 +93,7 @@ def plot_contrasts(grid: Grid, by: Sequence[str], points: Points, title: str, nu
     return figure
 
 
-def row_labels(grid: Grid, names: Sequence[str], named: bool) -> list[str]:
+def _cell_names(grid: Grid, names: Sequence[str], named: bool) -> list[str]:
     columns = []
     for name in names:
         value = grid.column(name)

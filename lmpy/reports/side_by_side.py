@@ -21,7 +21,7 @@ from lmpy.printing.names import make_unique
 from lmpy.printing.parts import Caption
 from lmpy.reports.broom import glance
 from lmpy.reports.paper import Coefficient, ModelColumn, RegressionTable
-from lmpy.validation import one_of, probability, whole_number
+from lmpy.validation import one_of, probability, true_or_false, whole_number
 
 Statistic = Literal[
     "nobs", "r.squared", "adj.r.squared", "F", "sigma", "logLik", "AIC", "BIC", "deviance", "df.residual"
@@ -79,15 +79,17 @@ def regression_table(
     hidden = set(known.named("omit", omit)).union(*indicated.values())
     shown = [name for name in (known.terms if keep is None else known.named("keep", keep)) if name not in hidden]
     spelled = _spellings(_mapping("rename", rename), [*known.terms, *(fit.response_name for fit in records)])
+    conf_int, exponentiate = true_or_false("conf_int", conf_int), true_or_false("exponentiate", exponentiate)
     level = probability("conf_level", conf_level) if conf_int or exponentiate else None
     values = list(map(_overall, fits.values(), records))
     chosen = _chosen_statistics(statistics, values)
     columns = {}
-    for (title, model), fit, given, own in zip(fits.items(), records, covariances, values, strict=True):
+    titles = make_unique([str(title) for title in fits])
+    for title, model, fit, given, own in zip(titles, fits.values(), records, covariances, values, strict=True):
         # The tests are those of the fit's summary or, under another covariance, of coeftest.
         estimates = fit.estimates if given is None else estimates_of(model, "regression_table", given)
         coefficients = _coefficients(model, estimates, level, exponentiate)
-        columns[str(title)] = ModelColumn(
+        columns[title] = ModelColumn(
             response=spelled[fit.response_name],
             coefficients=_renamed({name: coefficients[name] for name in shown if name in coefficients}, spelled),
             indicators={row: not set(names).isdisjoint(_names(fit)) for row, names in indicated.items()},
@@ -100,7 +102,7 @@ def regression_table(
         _digits=whole_number("digits", digits, 0, 15),
         _stars=_star_levels(stars),
         _level=level,
-        _exponentiated=bool(exponentiate),
+        _exponentiated=exponentiate,
         _caption=_caption(caption, label),
     )
 
@@ -119,10 +121,10 @@ class _Coefficients:
     def named(self, argument: str, wanted: Names) -> list[str]:
         found = []
         for each in wanted if np.iterable(wanted) and not isinstance(wanted, str) else [wanted]:
-            if isinstance(each, re.Pattern):
+            if isinstance(each, re.Pattern) and isinstance(each.pattern, str):
                 own = list(filter(each.search, self.terms))
             else:
-                own = [name for name, term in self.terms.items() if each in (name, term)]
+                own = [name for name, term in self.terms.items() if isinstance(each, str) and each in (name, term)]
             if not own:
                 terms = list(dict.fromkeys(self.terms.values()))
                 hint = suggestion(str(each), [*terms, *self.terms]) or f"; the terms are {listing(terms, 10)}"
@@ -185,13 +187,10 @@ def _chosen_statistics(wanted: Sequence[Statistic] | None, values: Sequence[Mapp
         return [one_of("statistics", name, get_args(Statistic)) for name in names]
     usual = {"nobs"}
     for own in values:
-        usual |= (
-            {"r.squared", "adj.r.squared", "F"}
-            if "r.squared" in own
-            else {"logLik", "AIC"}
-            if "AIC" in own
-            else {"sigma"}
-        )
+        if "r.squared" in own:
+            usual |= {"r.squared", "adj.r.squared", "F"}
+        else:
+            usual |= {"logLik", "AIC"} if "AIC" in own else {"sigma"}
     return [name for name in get_args(Statistic) if name in usual]
 
 

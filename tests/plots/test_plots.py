@@ -111,3 +111,8 @@ def test_without_matplotlib_the_error_gives_the_command():
     code = "import sys; sys.modules['matplotlib'] = None; from lmpy import *; lm('mpg ~ wt', dataset('mtcars')).plot()"
     last = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr.splitlines()[-1]
     assert "LmpyError" in last and "pip install matplotlib" in last
+
+
+def test_the_intercept_flag_is_checked(mtcars):
+    with pytest.raises(LmpyError, match="'intercept' must be True or False"):
+        lm("mpg ~ wt", mtcars).plot_coefficients(intercept="no")

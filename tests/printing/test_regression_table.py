@@ -91,3 +91,15 @@ def test_each_kind_of_fit_shows_only_its_own_statistics(mtcars):
         ["Log-likelihood", "-9.588"],
         ["AIC", "23.176"],
     ]
+
+
+@pytest.mark.parametrize(
+    "arguments", [{"conf_int": "no"}, {"exponentiate": "no"}, {"keep": re.compile(b"wt")}, {"omit": [[["wt", "hp"]]]}]
+)
+def test_arguments_of_the_wrong_kind_are_refused(fits, arguments):
+    with pytest.raises(LmpyError, match=next(iter(arguments))):
+        regression_table(fits, **arguments)
+
+
+def test_titles_that_print_alike_lose_no_fit(fits):
+    assert regression_table({1: fits[0], "1": fits[1]}).tidy()["model"].nunique() == 2

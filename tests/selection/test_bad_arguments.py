@@ -60,3 +60,8 @@ def test_coefficients_that_overflow():
     assert np.isinf(lmpy.lm_ridge(formula, MTCARS, lambdas=[0, 1]).gcv).all()
     with pytest.raises(LmpyError, match="one overflows"):
         lmpy.newey_west(lm(formula, MTCARS))
+
+
+def test_centres_with_a_repeated_label_are_refused(mtcars):
+    with pytest.raises(LmpyError, match="a finite number for each"):
+        lmpy.prcomp(mtcars[["wt", "hp"]], center=pd.Series([1, 2, 3], ["wt", "wt", "hp"]))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 import typing
 from collections.abc import Mapping
@@ -37,7 +38,11 @@ class _Numbers:
 
 def to_plain(value: Any) -> Any:
     """JSON has no NaN or infinity, so those become "nan", "inf" and "-inf"."""
+    if value is None or type(value) in (str, int, bool):
+        return value
     match value:
+        case list() | tuple():
+            return [to_plain(each) for each in value]
         case np.ndarray():
             numbers = value.ravel().tolist()
             finite = value.dtype.kind != "f" or np.isfinite(value).all()
@@ -50,15 +55,13 @@ def to_plain(value: Any) -> Any:
             return to_plain(value.item())
         case float():
             return value if math.isfinite(value) else str(value)
-        case str() | int() | None:
+        case str() | int():
             return value
         case Code():
             return source_code(value.node)
         case Mapping():
             return {key: to_plain(each) for key, each in value.items()}
-        case list() | tuple():
-            return [to_plain(each) for each in value]
-    return to_plain(own_fields(value))
+    return {name: to_plain(each) for name, each in own_fields(value).items()}
 
 
 def from_plain(plain: Any, kind: type[T]) -> T:
@@ -81,7 +84,8 @@ def _decoded(kind: Any, plain: Any) -> Any:
 
 def own_fields(record: Any, base: type | None = None) -> dict[str, Any]:
     """A record's fields, without those that it inherits from `base`."""
-    return {name: getattr(record, name) for name in _own_names(type(record), base)}
+    kind: type = type(record)
+    return {name: getattr(record, name) for name in _own_names(kind, base)}
 
 
 def own_fields_from(plain: Mapping[str, Any], kind: type, base: type) -> dict[str, Any]:
@@ -90,6 +94,7 @@ def own_fields_from(plain: Mapping[str, Any], kind: type, base: type) -> dict[st
     return {name: from_plain(plain[name], hints[name]) for name in _own_names(kind, base) if name in plain}
 
 
-def _own_names(kind: type, base: type | None) -> list[str]:
+@functools.cache
+def _own_names(kind: type, base: type | None) -> tuple[str, ...]:
     inherited = {field.name for field in dataclasses.fields(base)} if base else set()
-    return [field.name for field in dataclasses.fields(kind) if field.name not in inherited]
+    return tuple(field.name for field in dataclasses.fields(kind) if field.name not in inherited)
