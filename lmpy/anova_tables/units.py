@@ -163,7 +163,7 @@ def _shared_columns(groups: Array, span: _Span) -> tuple[Array, Array]:
 
 
 def _by_size(groups: Array) -> Iterator[Array]:
-    """The rows of all the groups of each size, a line for each group."""
+    """The rows of all the groups of each size, as a matrix of groups by rows."""
     order, sizes = np.argsort(groups, kind="stable"), np.bincount(groups)
     starts = np.cumsum(sizes) - sizes
     for size in set(sizes.tolist()):

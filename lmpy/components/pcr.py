@@ -48,7 +48,9 @@ class ComponentRule:
     def count(self, rotation: Rotation, rows: int) -> int:
         sdev, wanted = rotation.sdev, self.ncomp
         available = min(rows - 1, int((sdev > max(rows, len(rotation.loadings)) * np.finfo(float).eps * sdev[0]).sum()))
-        if wanted is None:
+        if wanted is None and self.variance is None and self.eigenvalue is None:
+            wanted = max(available, 1)
+        elif wanted is None:
             wanted = min(available, rotation.enough(self.variance, self.eigenvalue))
             if wanted == 0:
                 raise LmpyError(f"no component has that much variance: the largest has {sdev[0] ** 2:.4g}")

@@ -27,11 +27,11 @@ def curved_term(white: Whitened, alpha: float) -> tuple[Node, Node] | None:
         if not waiting:
             break
         # Centring keeps a power from looking aliased, and changes nothing where the lower powers are in the model.
-        lines = [
+        candidates = [
             powers_of(numbers[:, None], [power], fit.terms.intercept and ((node,) in fit.terms.terms or power > 2))[0]
             for node, numbers in waiting.items()
         ]
-        for node, share in zip(list(waiting), _shares(white, lines), strict=True):
+        for node, share in zip(list(waiting), _shares(white, candidates), strict=True):
             if not np.isnan(share):
                 found.append((share, node, call("I", joined("^", [node, Number(power)]))))
                 del waiting[node]
@@ -64,9 +64,9 @@ def _base(node: Node) -> Node:
     return node
 
 
-def _shares(white: Whitened, lines: list[Array]) -> Array:
-    """What each line alone would explain of the residuals; NaN if the model has it already."""
-    triangle = white.triangle(np.array([*lines, white.unweighted(white.residuals)]))
+def _shares(white: Whitened, candidates: list[Array]) -> Array:
+    """What each candidate alone would explain of the residuals; NaN if the model has it already."""
+    triangle = white.triangle(np.array([*candidates, white.unweighted(white.residuals)]))
     left = solve(triangle, white.fit.rank, 0, white.fit.n).remainder
     lengths = column_norms(left[:, :-1])
     is_new = lengths > 1e-7 * column_norms(triangle[:, white.fit.rank : -1])

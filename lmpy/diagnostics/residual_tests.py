@@ -71,8 +71,8 @@ def bptest(
     excess = white.fit.n * white.residuals**2 - 1
     # The test needs a constant among its regressors, even where the model has none.
     if varformula is None:
-        lines = excess[None] if white.fit.terms.intercept else np.array([np.ones(len(excess)), excess])
-        solution = white.regression(lines, weighted=False)
+        variables = excess[None] if white.fit.terms.intercept else np.array([np.ones(len(excess)), excess])
+        solution = white.regression(variables, weighted=False)
     else:
         request = white.fit.request
         scope = request.scope if data is None else with_data(request.scope, data, "data")
@@ -147,10 +147,10 @@ def powers_of(columns: Array, powers: Sequence[int], centres: bool) -> list[Arra
     if centres:
         centred = columns - columns.sum(axis=0) / len(columns)
         columns = np.where(column_norms(centred) > 1e-12 * column_norms(columns), centred, 1)
-    lines = (columns / np.abs(columns).max(axis=0, initial=np.finfo(float).tiny)).T
+    scaled = (columns / np.abs(columns).max(axis=0, initial=np.finfo(float).tiny)).T
     # Products, because numpy's general power is many times slower.
-    raised = list(itertools.accumulate([lines] * max(powers), np.multiply))
-    return [line for each in powers for line in raised[each - 1]]
+    raised = list(itertools.accumulate([scaled] * max(powers), np.multiply))
+    return [column for each in powers for column in raised[each - 1]]
 
 
 @ieee

@@ -54,32 +54,32 @@ class Whitened:
     def counted(self, values: Array) -> Array:
         return values if self.fit.n == len(values) else values[self.cases.counted]
 
-    def on_all_rows(self, lines: Array) -> Array:
-        """Lines with a value for each row of positive weight, with zero for the others."""
-        if lines.shape[1] == len(self.cases.frame):
-            return lines
-        full = np.zeros((len(lines), len(self.cases.frame)))
-        full[:, self.cases.counted] = lines
+    def on_all_rows(self, variables: Array) -> Array:
+        """Variables, one along each index of the first axis, with zero put in for the rows of weight zero."""
+        if variables.shape[1] == len(self.cases.frame):
+            return variables
+        full = np.zeros((len(variables), len(self.cases.frame)))
+        full[:, self.cases.counted] = variables
         return full
 
-    def unweighted(self, lines: Array) -> Array:
+    def unweighted(self, variables: Array) -> Array:
         """The values that weighting would turn into these."""
         weights = self.cases.rows.weights
-        return lines if weights is None else lines / np.sqrt(weights[self.cases.counted])
+        return variables if weights is None else variables / np.sqrt(weights[self.cases.counted])
 
-    def triangle(self, lines: Array, weighted: bool = True) -> Array:
-        """Of the design's kept columns and the lines."""
-        rows, columns = self.cases.rows, len(self.fit.design.names)
+    def triangle(self, variables: Array, weighted: bool = True) -> Array:
+        """Of the design's kept columns and the variables."""
+        rows, width = self.cases.rows, len(self.fit.design.names)
         weights = rows.weights if weighted or rows.weights is None else self.cases.counted.astype(float)
-        blocks = Rows(rows.frame, rows.design, self.on_all_rows(lines), weights).blocks()
-        triangle = reduce_blocks(blocks, columns + len(lines))
-        if self.fit.rank < columns:
+        blocks = Rows(rows.frame, rows.design, self.on_all_rows(variables), weights).blocks()
+        triangle = reduce_blocks(blocks, width + len(variables))
+        if self.fit.rank < width:
             triangle = triangulated(np.delete(triangle, np.flatnonzero(self.fit.solution.aliased), axis=1))
         return triangle
 
-    def regression(self, lines: Array, weighted: bool = True) -> Solution:
-        """Of the last line on the design and the other lines."""
-        triangle = self.triangle(lines, weighted)
+    def regression(self, variables: Array, weighted: bool = True) -> Solution:
+        """Of the last variable on the design and the other variables."""
+        triangle = self.triangle(variables, weighted)
         return solve(triangle, triangle.shape[1] - 1, 1e-7, self.fit.n)
 
     def gain_from(self, extra: Sequence[Array]) -> tuple[float, int, int]:

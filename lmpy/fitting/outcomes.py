@@ -39,7 +39,7 @@ _IMPOSSIBLE = {
 
 
 class Outcomes(NamedTuple):
-    """The lines of `Rows.responses` in a glm. Those at the end are there only if they are needed."""
+    """What `Rows.responses` holds in a glm. Those at the end are there only if they are needed."""
 
     #: For a binomial response, the share of successes.
     y: Array
@@ -119,14 +119,14 @@ def _with_outcomes(family: Family, rows: Rows) -> Rows:
             y = np.where(weights > 0, y, 0)  # A share of no trials may be anything.
         _require_possible(family, y, frame, response)
     if trials is not None:
-        lines = np.array([y, np.zeros(len(y)) if offset is None else offset, trials])
+        outcomes = np.array([y, np.zeros(len(y)) if offset is None else offset, trials])
     else:
-        lines = y[None] if offset is None else np.array([y, offset])
+        outcomes = y[None] if offset is None else np.array([y, offset])
     if _LABELS in frame.values:
         values = dict(frame.values)
         values[response] = values.pop(_LABELS)
         frame = replace(frame, values=values)
-    return replace(rows, frame=frame, responses=lines, weights=weights)
+    return replace(rows, frame=frame, responses=outcomes, weights=weights)
 
 
 def _require_possible(family: Family, y: Array, frame: Frame, response: Node) -> None:

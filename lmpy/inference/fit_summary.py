@@ -48,7 +48,8 @@ class Shown(NamedTuple):
 def deleted_rows(fit: Fit) -> list[str]:
     """R's words for the rows that NA cost."""
     missing = fit.counts.missing
-    return [count(missing), f" observation{'s' * (missing != 1)} deleted due to missingness"] if missing else []
+    noun = "observation" if missing == 1 else "observations"
+    return [count(missing), f" {noun} deleted due to missingness"] if missing else []
 
 
 def deleted_lines(fit: Fit) -> list[Part]:

@@ -63,15 +63,15 @@ def pcr(
     """Regress on the leading principal components of the predictors in `formula`, which may be exactly collinear.
 
     Give one of: their number `ncomp`, the share of `variance` they must hold, or the `eigenvalue` each must exceed.
-    `scale` first gives each predictor a variance of one. `data`, `subset`, `na_action`, `contrasts`, `env` and
-    `data_name` are as for `lm`.
+    Without any, all are kept. `scale` first gives each predictor a variance of one. `data`, `subset`,
+    `na_action`, `contrasts`, `env` and `data_name` are as for `lm`.
 
     >>> fit = pcr("Employed ~ .", dataset("longley"), variance=0.99, scale=True)
     >>> fit.ncomp, len(fit.coef())
     (3, 7)
     """
-    if sum(each is not None for each in (ncomp, variance, eigenvalue)) != 1:
-        raise LmpyError("give one of `ncomp`, `variance` and `eigenvalue`")
+    if sum(each is not None for each in (ncomp, variance, eigenvalue)) > 1:
+        raise LmpyError("give at most one of `ncomp`, `variance` and `eigenvalue`")
     rule = ComponentRule(ncomp, variance, eigenvalue, true_or_false("scale", scale))
     arguments = {"subset": subset, "na_action": na_action, "contrasts": contrasts, "env": env, "data_name": data_name}
     return build_pcr(rule, new_request("pcr", parse_formula(formula), data=data, **arguments))
