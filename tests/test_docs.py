@@ -59,8 +59,8 @@ def test_each_parameter_is_documented():
 
 def test_the_porting_table_has_every_function():
     table = (ROOT / "docs/porting.md").read_text("utf-8")
-    functions = [name for name, each in PUBLIC.items() if inspect.isfunction(each)]
-    assert [name for name in [*functions, *lmpy.testing.__all__] if not re.search(rf"[`(]{name}[`(]", table)] == []
+    functions = [each.__name__ for each in NAMED if inspect.isfunction(each)]
+    assert [name for name in functions if not re.search(rf"[`(]{name}[`(]", table)] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -20,7 +20,7 @@ PIECES = [
 
 
 def damaged(text, rng):
-    for _ in range(rng.integers(1, 5)):
+    for _ in range(rng.integers(1, 5) ** 3):
         at = rng.integers(len(text) + 1)
         piece = PIECES[rng.integers(len(PIECES))] if rng.random() < 0.7 else text[rng.integers(len(text) + 1) :][:80]
         text = text[:at] + piece + text[at + rng.choice([0, 0, 1, 5, 200]) :]

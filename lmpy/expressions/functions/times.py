@@ -214,7 +214,8 @@ def rounded_time(x: Value, units: Value | None, to_nearest: bool) -> Value:
     unit = "secs" if units is None else one_of("units", units.string("units"), list(_CLOCK_UNITS))
     clocks = calendar.clock_times(Value("POSIXct", seconds(x.flat), zone=x.zone), x.zone)
     periods = np.floor(clocks).astype("M8[s]").astype(f"M8[{_CLOCK_UNITS[unit]}]")
-    start, end = ((periods + step - np.datetime64(0, "s")) / np.timedelta64(1, "s") for step in (0, 1))
+    following = periods + np.array(1, f"m8[{_CLOCK_UNITS[unit]}]")
+    start, end = ((each - np.datetime64(0, "s")) / np.timedelta64(1, "s") for each in (periods, following))
     if x.kind == "Date":
         return Value("Date", start // SECONDS_A_DAY)
     times, is_late = x.flat.numbers, clocks >= (start + end) / 2
