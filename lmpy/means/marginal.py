@@ -22,8 +22,9 @@ from lmpy.formula.tree import Name
 from lmpy.inference.coefficients import Covariance, estimates_of
 from lmpy.inference.grid import Grid
 from lmpy.means.averaging import Trend, averaged_design, crossed
+from lmpy.means.balance import require_balance
 from lmpy.means.cells import Layout, Weights
-from lmpy.means.combinations import Combinations, require_balance
+from lmpy.means.combinations import Combinations
 from lmpy.means.comparing import BIAS_NOTE
 from lmpy.means.estimated import EstimatedMeans
 from lmpy.means.reference import known_column, reference_values, shown_columns

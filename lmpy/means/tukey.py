@@ -17,7 +17,7 @@ from lmpy.formula.deparse import quoted_name
 from lmpy.inference.coefficients import positions_of
 from lmpy.labelled import labelled_frame
 from lmpy.means.largest_t import error_in_r, studentized_range, tukey_reach
-from lmpy.means.tables import Cells, cell_averages, covariate_terms, factor_terms, weights_departure
+from lmpy.means.term_cells import Cells, cell_averages, covariate_terms, factor_terms, weights_departure
 from lmpy.printing.numbers import format_number, format_numbers, format_rounded, with_leeway, with_na
 from lmpy.printing.parts import BLANK, Code, Column, Heading, Line, Part, Table
 from lmpy.printing.result import Result
@@ -67,7 +67,7 @@ def tukey_hsd(
     )
 
 
-def _differences(cells: Cells, sigma: float, df: int, level: float, ordered: bool) -> Differences:
+def _differences(cells: Cells, sigma: float, df: int, level: float, ordered: bool) -> _TermTable:
     names = [":".join(each[::-1]) for each in itertools.product(*cells.levels[::-1])]
     means, counts = cells.values.ravel("F"), cells.counts.ravel("F")
     if len(means) > _MOST_MEANS:
@@ -78,10 +78,10 @@ def _differences(cells: Cells, sigma: float, df: int, level: float, ordered: boo
     reach = tukey_reach(len(means), level, df) * error
     p = studentized_range(len(means)).tail(np.abs(difference) / error, df)
     labels = [f"{names[j]}-{names[i]}" for i, j in zip(first.tolist(), second.tolist(), strict=True)]
-    return Differences(labels, np.column_stack([difference, difference - reach, difference + reach, p]))
+    return _TermTable(labels, np.column_stack([difference, difference - reach, difference + reach, p]))
 
 
-class Differences(NamedTuple):
+class _TermTable(NamedTuple):
     labels: list[str]
     numbers: Array
 
@@ -97,7 +97,7 @@ class TukeyDifferences(Result):
     [-0.371, 0.494, 0.865]
     """
 
-    _tables: dict[str, Differences]
+    _tables: dict[str, _TermTable]
     conf_level: float
     _ordered: bool
     _call: list[str]

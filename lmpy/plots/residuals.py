@@ -80,7 +80,7 @@ class _Rows:
 
 @ieee
 def diagnostic_plots(fit: Fit, which: int | Sequence[int], id_n: int, ax: Target = None) -> Figure:
-    numbers = sorted({whole_number("which", each, 1, 6) for each in np.atleast_1d(which).tolist()})
+    numbers = sorted({whole_number("which", each, 1, 6) for each in np.array(which, object, ndmin=1).tolist()})
     if not numbers:
         raise LmpyError("'which' must name at least one of the panels 1 to 6")
     if isinstance(fit, RlmFit) and {4, 6} & set(numbers):

@@ -116,3 +116,8 @@ def test_without_matplotlib_the_error_gives_the_command():
 def test_the_intercept_flag_is_checked(mtcars):
     with pytest.raises(LmpyError, match="'intercept' must be True or False"):
         lm("mpg ~ wt", mtcars).plot_coefficients(intercept="no")
+
+
+def test_nested_panel_numbers_are_refused(mtcars):
+    with pytest.raises(LmpyError, match="'which' must be a whole number"):
+        lm("mpg ~ wt", mtcars).plot(which=[1, [2, 3]])
