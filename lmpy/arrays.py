@@ -37,3 +37,8 @@ def ieee(function: Callable[P, T]) -> Callable[P, T]:
             _thread.is_quiet = False
 
     return quiet
+
+
+def as_rows(numbers: Array) -> Array:
+    """A vector, or each column of a matrix, as a row of an array."""
+    return numbers[None] if numbers.ndim == 1 else numbers.T

@@ -14,7 +14,8 @@ from numpy.typing import ArrayLike
 from lmpy.arrays import Array
 from lmpy.components.columns import formula_columns, numeric_columns, require_in_memory
 from lmpy.components.rotation import Rotation, component_names, rotate
-from lmpy.data.scope import Scope, row_names
+from lmpy.data.row_labels import row_names
+from lmpy.data.scope import Scope
 from lmpy.design.spec import Spec, names_used
 from lmpy.errors import LmpyError
 from lmpy.labelled import labelled_frame, labelled_series, text_index

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -12,8 +13,9 @@ import pandas as pd
 from lmpy.data import distributed
 from lmpy.data.callsite import caller_values
 from lmpy.data.columns import to_value
-from lmpy.data.containers import aligned, as_table
-from lmpy.data.scope import Scope, is_reserved, reserved_name, snapshot
+from lmpy.data.containers import aligned, as_array, as_frame, as_table
+from lmpy.data.scope import Scope, is_reserved, reserved_name
+from lmpy.data.snapshots import COPIES_ON_WRITE
 from lmpy.data.tables import PandasTable
 from lmpy.errors import LmpyError
 from lmpy.formula.tree import Name, Node, names_in
@@ -68,3 +70,22 @@ def with_caller_arrays(scope: Scope, nodes: list[Node]) -> Scope:
 def _is_array(value: Any) -> bool:
     kinds = (np.ndarray, pd.Series, pd.DataFrame, pd.api.extensions.ExtensionArray, pd.Index, list, tuple, range)
     return isinstance(value, kinds) or hasattr(type(value), "to_pandas")
+
+
+def snapshot(env: Any) -> dict[str, Any]:
+    """Copies of the entries of `env` that a formula could use."""
+    if not isinstance(env, Mapping):
+        raise LmpyError(f"'env' must be a dict of values and functions, not a {type(env).__name__}")
+    kept = {}
+    for name, value in env.items():
+        if isinstance(value, pd.Series | pd.DataFrame):
+            kept[name] = value.copy(deep=not COPIES_ON_WRITE)
+        elif callable(value) or pd.api.types.is_scalar(value):
+            kept[name] = value
+        elif hasattr(value, "to_pandas") and hasattr(value, "columns"):
+            kept[name] = as_frame(value, name)
+        elif hasattr(value, "to_pandas"):
+            kept[name] = as_array(value)
+        elif isinstance(value, list | tuple | range) or hasattr(value, "__array__"):
+            kept[name] = copy.deepcopy(value)
+    return kept

@@ -39,6 +39,11 @@ def as_table(data: Any, argument: str = "data") -> Table:
     return table
 
 
+def as_frame(data: Any, argument: str = "data") -> pd.DataFrame:
+    """All the data as a pandas frame that later changes to the original cannot reach."""
+    return as_table(data, argument).frame.copy(deep=False)  # Tables can share one frame.
+
+
 def _plain_columns(data: Mapping[Any, Any]) -> ArrayTable | None:
     """The commonest dicts, of equally long lists or arrays of numbers or text, need nothing of pandas."""
     arrays = {}

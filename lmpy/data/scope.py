@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import operator
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -15,8 +14,7 @@ import pandas as pd
 
 from lmpy.arrays import Array
 from lmpy.data.chunks import Chunks, InMemory
-from lmpy.data.containers import aligned, as_array, as_table
-from lmpy.data.snapshots import COPIES_ON_WRITE
+from lmpy.data.containers import aligned
 from lmpy.data.tables import PandasTable, SomeRows, Table
 from lmpy.errors import LmpyError
 
@@ -181,49 +179,3 @@ def reserved_name(argument: str) -> str:
 
 def is_reserved(name: str) -> bool:
     return name in ("(weights)", "(offset)", "(subset)", "(estimated weights)", "(chosen rows)")
-
-
-def as_frame(data: Any, argument: str = "data") -> pd.DataFrame:
-    """All the data as a pandas frame that later changes to the original cannot reach."""
-    return as_table(data, argument).frame.copy(deep=False)  # Tables can share one frame.
-
-
-def snapshot(env: Any) -> dict[str, Any]:
-    """Copies of the entries of `env` that a formula could use."""
-    if not isinstance(env, Mapping):
-        raise LmpyError(f"'env' must be a dict of values and functions, not a {type(env).__name__}")
-    kept = {}
-    for name, value in env.items():
-        if isinstance(value, pd.Series | pd.DataFrame):
-            kept[name] = value.copy(deep=not COPIES_ON_WRITE)
-        elif callable(value) or pd.api.types.is_scalar(value):
-            kept[name] = value
-        elif hasattr(value, "to_pandas") and hasattr(value, "columns"):
-            kept[name] = as_frame(value, name)
-        elif hasattr(value, "to_pandas"):
-            kept[name] = as_array(value)
-        elif isinstance(value, list | tuple | range) or hasattr(value, "__array__"):
-            kept[name] = copy.deepcopy(value)
-    return kept
-
-
-def row_names(index: Any, default: bool | None = None) -> list[str]:
-    """The row labels as R would print them: those of a default index count from 1.
-
-    For some of the data's rows, `default` says whether the whole index is the default one.
-    """
-    if default is None:
-        default = numbering(index) == range(len(index))
-    if default:
-        return [str(label + 1) for label in index.tolist()]
-    if isinstance(index, pd.MultiIndex):
-        return [".".join(map(str, labels)) for labels in index]
-    return [str(label) for label in index.astype(str)]
-
-
-def numbering(index: Any) -> range | None:
-    """The run of row numbers that the labels are, if they are one."""
-    if index.dtype.kind not in "iu" or index.name is not None or index.hasnans:
-        return None
-    start = int(index[0]) if len(index) else 0
-    return range(start, start + len(index)) if (index == np.arange(len(index)) + start).all() else None

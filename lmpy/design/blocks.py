@@ -9,10 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lmpy.arrays import Array
+from lmpy.arrays import Array, as_rows
 from lmpy.design.arrangement import Arrangement
 from lmpy.design.frame import Frame
-from lmpy.design.survey import as_rows
 from lmpy.design.variables import Part
 from lmpy.formula.tree import Node
 from lmpy.linalg.block import Block, dense_rows

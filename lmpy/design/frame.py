@@ -11,7 +11,8 @@ import pandas as pd
 
 from lmpy.arrays import Array, ieee
 from lmpy.data.chunks import Chunks, InMemory
-from lmpy.data.scope import Scope, row_names
+from lmpy.data.row_labels import row_names
+from lmpy.data.scope import Scope
 from lmpy.data.values import Value
 from lmpy.errors import LmpyError
 from lmpy.expressions.evaluate import Evaluator

@@ -15,7 +15,7 @@ from lmpy.design.arrangement import Arrangement
 from lmpy.design.blocks import BlockMaker
 from lmpy.design.coding import Design
 from lmpy.design.frame import Frame
-from lmpy.design.survey import response_matrix
+from lmpy.design.response import response_matrix
 from lmpy.errors import LmpyError, listing
 from lmpy.formula.deparse import column_label
 from lmpy.formula.tree import Node

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import special
 
 from lmpy.arrays import Array, ieee
-from lmpy.data.scope import row_names
+from lmpy.data.row_labels import row_names
 from lmpy.design.coding import INTERCEPT
 from lmpy.errors import LmpyError
 from lmpy.fitting.cases import Cases, on_index

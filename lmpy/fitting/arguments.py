@@ -8,10 +8,10 @@ from typing import Any, Literal, TypedDict
 
 import pandas as pd
 
-from lmpy.data.binding import with_array, with_caller_arrays, with_data
+from lmpy.data.binding import snapshot, with_array, with_caller_arrays, with_data
 from lmpy.data.callsite import name_of
 from lmpy.data.contrasts import Contrast, contrast_from
-from lmpy.data.scope import NO_DATA, Scope, is_reserved, reserved_name, snapshot
+from lmpy.data.scope import NO_DATA, Scope, is_reserved, reserved_name
 from lmpy.design.frame import NA_ACTIONS, Selection
 from lmpy.errors import LmpyError, suggestion
 from lmpy.fitting.request import Request

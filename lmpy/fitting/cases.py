@@ -12,8 +12,8 @@ import pandas as pd
 from lmpy.arrays import Array
 from lmpy.data.chunks import Chunks
 from lmpy.design.frame import Frame
+from lmpy.design.response import total_offset
 from lmpy.design.rows import Rows
-from lmpy.design.survey import total_offset
 from lmpy.errors import LmpyError
 from lmpy.labelled import text_index
 

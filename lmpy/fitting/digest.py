@@ -10,7 +10,7 @@ import pandas as pd
 from lmpy.arrays import Array
 from lmpy.data.chunks import Chunks, gather, total
 from lmpy.data.quantiles import quantiles
-from lmpy.data.scope import numbering, row_names
+from lmpy.data.row_labels import numbering, row_names
 from lmpy.fitting.cases import Cases
 from lmpy.fitting.predictors import Predictors
 

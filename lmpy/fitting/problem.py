@@ -14,10 +14,11 @@ from lmpy.data.chunks import Chunks
 from lmpy.data.contrasts import Contrast
 from lmpy.design.coding import Design, make_design
 from lmpy.design.frame import Frame, Frames
+from lmpy.design.response import check_types
 from lmpy.design.rows import Rows
 from lmpy.design.sizing import sized_frames
 from lmpy.design.spec import Spec
-from lmpy.design.survey import Survey, check_types, merge_surveys, survey
+from lmpy.design.survey import Survey, merge_surveys, survey
 from lmpy.errors import LmpyError, listing, suggestion, warn
 from lmpy.fitting.request import Request
 from lmpy.formula.deparse import column_label

@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from lmpy.arrays import Array
-from lmpy.data.scope import Scope, snapshot
+from lmpy.data.binding import snapshot
+from lmpy.data.scope import Scope
 from lmpy.data.tables import ArrayTable
 from lmpy.design.coding import INTERCEPT
 from lmpy.errors import LmpyError, LmpyWarning, listing, suggestion

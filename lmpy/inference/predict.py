@@ -13,9 +13,9 @@ import pandas as pd
 from lmpy.arrays import Array, ieee
 from lmpy.data.binding import with_array
 from lmpy.data.scope import Scope
+from lmpy.design.response import total_offset
 from lmpy.design.rows import Rows
 from lmpy.design.spec import Spec, names_used
-from lmpy.design.survey import total_offset
 from lmpy.errors import LmpyError, warn
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.fitting.cases import Cases, on_index

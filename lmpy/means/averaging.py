@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lmpy.arrays import Array
+from lmpy.design.response import total_offset
 from lmpy.design.spec import Spec
-from lmpy.design.survey import total_offset
 from lmpy.errors import LmpyError, listing
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.fitting.predictors import OFFSET_ARGUMENT, columns_behind

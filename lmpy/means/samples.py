@@ -13,7 +13,8 @@ import pandas as pd
 from lmpy.anova_tables.sums import Source, f_tests
 from lmpy.arrays import Array
 from lmpy.design.frame import build_frame
-from lmpy.design.survey import check_types, survey
+from lmpy.design.response import check_types
+from lmpy.design.survey import survey
 from lmpy.errors import LmpyError
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.expressions.functions.factors import sorted_factor

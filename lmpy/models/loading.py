@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from lmpy.data.scope import snapshot
+from lmpy.data.binding import snapshot
 from lmpy.errors import LmpyError
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.generalised import GlmFit, refit_glm

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.arrays import Array, ieee
-from lmpy.data.scope import as_frame
+from lmpy.data.containers import as_frame
 from lmpy.diagnostics.influence import Influence
 from lmpy.errors import LmpyError
 from lmpy.expressions.evaluate import Evaluator

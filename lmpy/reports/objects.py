@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.data.scope import as_frame
+from lmpy.data.containers import as_frame
 from lmpy.errors import LmpyError
 from lmpy.printing.frames import (
     data_frame_table,

@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.data.columns import to_value
-from lmpy.data.scope import row_names
+from lmpy.data.row_labels import row_names
 from lmpy.data.values import Value, factor_codes
 from lmpy.errors import LmpyError
 from lmpy.expressions.evaluate import Evaluator

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from lmpy.arrays import Array
-from lmpy.data.scope import row_names
+from lmpy.data.row_labels import row_names
 from lmpy.data.values import TRUE, Value, factor_codes, logical, text
 from lmpy.errors import LmpyError
 from lmpy.expressions.deferred import Sheet
