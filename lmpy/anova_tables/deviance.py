@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -17,7 +16,7 @@ from lmpy.anova_tables.sums import Numeral
 from lmpy.arrays import Array, ieee
 from lmpy.data.chunks import InMemory, total
 from lmpy.design.rows import Rows
-from lmpy.errors import LmpyError, LmpyWarning, warn
+from lmpy.errors import LmpyError, LmpyWarning, ignoring, warn
 from lmpy.fitting.cases import Cases
 from lmpy.fitting.generalised import GlmFit, Refits, Stage
 from lmpy.fitting.nested import Submodels, scoring_of
@@ -43,7 +42,7 @@ def with_refits(fit: GlmFit) -> GlmFit:
         return fit
     entries, stages, limits = fit.counts.rows * fit.rank, None, None
     # What the refits warn of was said by the fit, or shows as NaN in the limits.
-    with warnings.catch_warnings(action="ignore", category=LmpyWarning), contextlib.suppress(LmpyError):
+    with ignoring(LmpyWarning), contextlib.suppress(LmpyError):
         if entries * fit.rank <= _MOST_PROFILED and (isinstance(fit.pieces, InMemory) or fit.rank <= 10):
             limits = profile_limits(fit, fit.solution.kept.tolist(), SAVED_LEVEL)
         if entries * len(fit.terms.terms) <= _MOST_STAGED:

@@ -14,7 +14,7 @@ import patsy
 from lmpy.arrays import Array
 from lmpy.errors import LmpyError, listing
 from lmpy.settings import CONTRAST_NAMES
-from lmpy.validation import one_of
+from lmpy.validation import one_of, real_array
 
 _MOST_POLY_LEVELS = 95
 
@@ -106,11 +106,8 @@ def contrast_from(factor: str, given: Any) -> Contrast:
     if isinstance(given, str):
         full = given if given.startswith("contr.") else f"contr.{given}"
         return Contrast(one_of(f"contrasts[{factor!r}]", full, CONTRAST_NAMES))
-    try:
-        matrix = np.array(given, float)
-    except (TypeError, ValueError, OverflowError):
-        matrix = np.empty(0)
-    if matrix.ndim not in (1, 2) or matrix.size == 0 or not np.isfinite(matrix).all():
+    matrix = real_array(given)
+    if matrix is None or matrix.ndim not in (1, 2) or matrix.size == 0 or not np.isfinite(matrix).all():
         raise LmpyError(f"the contrasts for '{factor}' must be a name such as 'contr.sum', or a matrix of numbers")
     if matrix.ndim == 1:
         return Contrast(matrix=matrix[:, None])

@@ -18,7 +18,7 @@ from lmpy.fitting.request import Request
 from lmpy.formula.parser import parse
 from lmpy.formula.terms import Formula
 from lmpy.formula.tree import Constant, Name, Node, Number, String, call, names_in
-from lmpy.validation import non_negative, one_of
+from lmpy.validation import non_negative, one_of, true_or_false
 
 ROW_ARGUMENTS = ("subset", "weights", "offset")
 TOLERANCE = 1e-7
@@ -89,7 +89,7 @@ def _checked(arguments: Mapping[str, Any]) -> dict[str, Any]:
     if "na_action" in given:
         given["na_action"] = one_of("na_action", str(given["na_action"]).removeprefix("na."), NA_ACTIONS)
     if "singular_ok" in given:
-        given["singular_ok"] = one_of("singular_ok", given["singular_ok"], (True, False))
+        given["singular_ok"] = true_or_false("singular_ok", given["singular_ok"])
     if "tol" in given:
         given["tol"] = non_negative("tol", given["tol"])
     if not isinstance(given.get("data_name"), str | None):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,7 +14,7 @@ from lmpy.data.binding import snapshot
 from lmpy.data.scope import Scope
 from lmpy.data.tables import ArrayTable
 from lmpy.design.coding import INTERCEPT
-from lmpy.errors import LmpyError, LmpyWarning, listing, suggestion
+from lmpy.errors import LmpyError, LmpyWarning, ignoring, listing, suggestion
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.fitting.estimates import Estimates
 from lmpy.formula.deparse import deparse
@@ -93,9 +92,7 @@ def _value_and_slopes(
     (estimate,) = at(centre)
     steps = sizes[:, None] * _STEPS
     moves = np.einsum("ij,s,jk->ijsk", np.eye(count), [1, -1], steps).reshape(count, -1)
-    with warnings.catch_warnings():
-        # The longer steps may leave a function's domain.
-        warnings.simplefilter("ignore", LmpyWarning)
+    with ignoring(LmpyWarning):  # The longer steps may leave a function's domain.
         values = at(np.hstack([centre + moves, centre]))
     if not np.isclose(values[-1], estimate, rtol=1e-9, atol=0, equal_nan=True):
         raise LmpyError("the expression must be made of functions that take each number by itself, such as exp or pmax")
