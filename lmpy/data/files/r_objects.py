@@ -33,7 +33,7 @@ def read_r(content: bytes, dialect: Dialect, room: int) -> pd.DataFrame:
     native = parsed.extra.encoding if dialect.encoding == Dialect.encoding else None
     reader = _Reader(native if native and native.startswith(("CP", "ISO", "latin")) else dialect.encoding, room)
     if content.startswith(b"RD"):
-        objects = reader.tagged(parsed.object)
+        objects, holder = reader.tagged(parsed.object), "it holds"
     else:
         whole = reader.vector(parsed.object)
         if whole.is_table and dialect.name is None:
@@ -42,13 +42,14 @@ def read_r(content: bytes, dialect: Dialect, room: int) -> pd.DataFrame:
             found = listing(whole.classes) or "no data frame"
             raise LmpyError(f"it holds one object ({found}); it must be a data frame, which needs no 'name'")
         objects = dict(zip(map(str, reader.strings(whole, "names")), whole.values, strict=True))
+        holder = f"it is an R {listing(whole.classes) or 'list'} that holds"
     tables = [name for name, each in objects.items() if reader.is_table(each)]
     if dialect.name in tables or (dialect.name is None and len(tables) == 1 and content.startswith(b"RD")):
         return reader.frame(reader.vector(objects[dialect.name or tables[0]]))
     if not tables:
-        raise LmpyError(f"it holds no data frame, only {listing(objects) or 'nothing'}")
+        raise LmpyError(f"{holder} no data frame, only {listing(objects) or 'nothing'}. In R, save as.data.frame(...)")
     asked = f", and none called {dialect.name!r}{suggestion(dialect.name, tables)}" if dialect.name else ""
-    raise LmpyError(f"it holds the data frames {listing(tables, 20)}{asked}. Pick one: {option('name', tables[0])}")
+    raise LmpyError(f"{holder} the data frames {listing(tables, 20)}{asked}. Pick one: {option('name', tables[0])}")
 
 
 @dataclass(frozen=True)
