@@ -49,8 +49,7 @@ def class_section(kind: type, listed: dict[Any, str]) -> list[str]:
     """`listed` says under which class each member is described. This adds the members that it describes."""
     own, shared = [], defaultdict(list)
     for name, member in members(kind).items():
-        if member not in listed:
-            listed[member] = kind.__name__
+        if listed.setdefault(member, kind.__name__) == kind.__name__:
             own.append(entry(name, member))
         elif listed[member] != "Result":
             shared[listed[member]].append(f"`{name}`")
