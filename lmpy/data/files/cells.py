@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,10 @@ _MAY_BE_THOUSANDS = re.compile(r"(?:[-+]?(?:[1-9][0-9]{0,2}[.,][0-9]{3}|[0-9]{1,
 def typed_columns(grid: Grid, dialect: Dialect, either_mark: bool) -> list[Any]:
     """With `either_mark`, numbers may have decimal points or commas, unless the dialect says which."""
     marks = dialect.decimal or (".," if either_mark else ".")
-    columns = [typed(cells, dialect.na, marks) for cells in grid.columns]
+    columns = [
+        grid.numbers[j] if j in grid.numbers else typed(cells, dialect.na, marks)
+        for j, cells in enumerate(grid.columns)
+    ]
     if len(marks) > 1:
         _refuse_thousands(grid, columns, dialect)
     return columns
@@ -72,20 +75,26 @@ def _numbers(cells: list[str], marks: str) -> Array | None:
         return None
 
 
-def _refuse_thousands(grid: Grid, columns: list[Any], dialect: Dialect) -> None:
-    """1.234 is a thousand and more where decimals have commas. The file's other numbers must tell which it is."""
-    doubtful, certain = [], set()
+def proven_marks(grid: Grid, columns: list[Any], dialect: Dialect) -> set[str]:
+    """The marks that some number has where it cannot be setting off thousands."""
+    return {mark for _, _, mark, doubtful in _marks_used(grid, columns, dialect) if not doubtful}
+
+
+def _marks_used(grid: Grid, columns: list[Any], dialect: Dialect) -> Iterator[tuple[str, list[str], str, bool]]:
     for name, cells, column in zip(grid.names, grid.columns, columns, strict=True):
         if column.dtype.kind == "f":
             joined = "\n".join(cell for cell in cells if cell and cell not in dialect.na)
             for mark in (mark for mark in ".," if mark in joined):
-                if _MAY_BE_THOUSANDS.fullmatch(joined):
-                    doubtful.append((name, cells, mark))
-                else:
-                    certain.add(mark)
-    for name, cells, mark in doubtful:
+                yield name, cells, mark, _MAY_BE_THOUSANDS.fullmatch(joined) is not None
+
+
+def _refuse_thousands(grid: Grid, columns: list[Any], dialect: Dialect) -> None:
+    """1.234 is a thousand and more where decimals have commas. The file's other numbers must tell which it is."""
+    used = list(_marks_used(grid, columns, dialect))
+    certain = {mark for _, _, mark, doubtful in used if not doubtful}
+    for name, cells, mark, doubtful in used:
         # With nothing to go by, a comma is that of `read.csv2`, and a point that of `read.csv(sep = ";")`.
-        if certain != {mark} and (certain or not (mark == "," or dialect.sep)):
+        if doubtful and certain != {mark} and (certain or not (mark == "," or dialect.sep)):
             row = next(row for row, cell in enumerate(cells) if mark in cell)
             raise LmpyError(
                 f"column '{name}' has {cells[row]!r} in line {grid.lines[row]}, where '{mark}' could mark decimals or "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import csv
 import io
 import re
@@ -12,6 +13,7 @@ from typing import Any
 
 import pandas as pd
 
+from lmpy.data.files.bulk import extended
 from lmpy.data.files.cells import text_column, typed_columns
 from lmpy.data.files.dialect import WHITESPACE, Dialect, option
 from lmpy.data.files.doubts import checked_frame
@@ -24,10 +26,14 @@ _SEPARATORS = "\t;,|"
 _QUOTED = re.compile(r'"[^"]*"')
 _WORD = re.compile(r""""((?:[^"\\]|\\.|"")*+)"|'([^']*)'(?![^ \t\r\n])|(#.*)|([^ \t\r\n#]+)""")
 _SNIFFED_LINES, _SNIFFED_WIDTH = 20, 2000
+# From this many lines, the first ones say which columns are numbers, and pandas reads those.
+_LONG, _HEAD = 2000, 100
 
 
 def read_text(content: bytes, dialect: Dialect) -> pd.DataFrame:
-    lines = io.StringIO(text := _decoded(content, dialect.encoding), newline="").readlines()
+    text = _decoded(content, dialect.encoding)
+    # StringIO would take four bytes for each character.
+    lines = io.TextIOWrapper(io.BytesIO(text.encode(errors="replace")), "utf-8", newline="").readlines()
     del lines[: dialect.skip]
     above, sep = dialect.skip, dialect.sep
     if lines and (hint := re.fullmatch(r"sep=([^\w\s\"]|\t)\s*", lines[0])):  # Excel's
@@ -36,10 +42,11 @@ def read_text(content: bytes, dialect: Dialect) -> pd.DataFrame:
     sep = sep or _separator(lines)
     has_padding = '" ' in text or ' "' in text
     if sep == WHITESPACE:
-        rows = _words(lines, above)
+        table = table_of(_words(lines, above), dialect, fills=False)
+    elif has_padding:
+        table = table_of(_records(_guarded(lines, sep), sep, above), dialect)
     else:
-        rows = _records(_guarded(lines, sep) if has_padding else lines, sep, above)
-    table = table_of(rows, dialect, fills=sep != WHITESPACE)
+        table = _long_table(lines, sep, above, dialect) or table_of(_records(lines, sep, above), dialect)
     if len(table.names) == 1 and dialect.sep is None and _is_spaced(lines[:_SNIFFED_LINES]):
         raise LmpyError(f"its cells are set apart by spaces: give {option('sep', WHITESPACE)}")
     bare = _unguarded(table) if has_padding else table
@@ -48,6 +55,15 @@ def read_text(content: bytes, dialect: Dialect) -> pd.DataFrame:
         if columns[j].dtype.kind == "O" and cells is not bare_cells:
             columns[j] = text_column([cell.replace(GUARD, "") for cell in cells], dialect.na)
     return checked_frame(bare, columns, dialect)
+
+
+def _long_table(lines: list[str], sep: str, above: int, dialect: Dialect) -> Grid | None:
+    if len(lines) < _LONG:
+        return None
+    with contextlib.suppress(LmpyError):  # The whole file says what is wrong, if anything is.
+        head = table_of(_records(lines[:_HEAD], sep, above), dialect)
+        return extended(head, lines[head.lines[0] - above - 1 :], sep, dialect)
+    return None
 
 
 def _guarded(lines: list[str], sep: str) -> list[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -27,10 +27,12 @@ class Grid:
     names: list[str]
     #: Each column's cells, without the spaces around them.
     columns: list[list[str]]
-    lines: list[int]
+    lines: Sequence[int]
     row_names: list[str] | None
     #: Where each column stands in the file, from 0.
     places: list[int]
+    #: The columns that are read already. Of these, `columns` holds only the first cells.
+    numbers: dict[int, Any] = field(default_factory=dict)
 
 
 def frame_of(names: Sequence[str], columns: Sequence[Any], index: pd.Index) -> pd.DataFrame:
