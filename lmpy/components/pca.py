@@ -19,6 +19,7 @@ from lmpy.data.scope import Scope
 from lmpy.design.spec import Spec, names_used
 from lmpy.errors import LmpyError
 from lmpy.labelled import labelled_frame, labelled_series, text_index
+from lmpy.linalg.products import times
 from lmpy.printing.numbers import count, format_numbers, format_rounded, round_half_even
 from lmpy.printing.parts import BLANK, Column, Heading, Part, Table, Vector
 from lmpy.printing.result import Result
@@ -65,7 +66,7 @@ def prcomp(
         kept = min(kept, max(1, int((sdev > non_negative("tol", tol) * float(sdev[0])).sum())))
     if kept < len(sdev):
         rotation = replace(rotation, loadings=rotation.loadings[:, :kept])
-    scores = (rotation.loadings.T @ columns.matrix.T).T
+    scores = times(columns.matrix, rotation.loadings)
     return PrincipalComponents(rotation, columns.labels, (scores, columns.index), spec)
 
 

@@ -13,6 +13,7 @@ from scipy.linalg import lapack
 from lmpy.arrays import Array, ieee
 from lmpy.data.columns import to_value
 from lmpy.errors import LmpyError, listing
+from lmpy.linalg.products import times
 from lmpy.linalg.triangle import column_norms, triangulated
 from lmpy.validation import non_negative
 
@@ -30,7 +31,7 @@ class Rotation:
     @ieee
     def scores(self, matrix: Array) -> Array:
         centred = matrix if self.centres is None else matrix - self.centres
-        scores: Array = (centred if self.spreads is None else centred / self.spreads) @ self.loadings
+        scores: Array = times(centred if self.spreads is None else centred / self.spreads, self.loadings)
         return scores
 
     @property

@@ -8,6 +8,7 @@ from scipy.linalg import lapack
 
 from lmpy.arrays import Array
 from lmpy.errors import LmpyError
+from lmpy.linalg.products import cross_products
 
 _MOST_ROWS_EXACT = 5000
 _STEP = 0.15
@@ -29,7 +30,7 @@ def durbin_watson_tails(statistic: float, basis: Array, exact: bool) -> tuple[fl
         return (smaller, 1 - smaller) if weights.sum() > 0 else (1 - smaller, smaller)
     # Durbin and Watson's mean and variance, from the traces of the differencing matrix A and of MA.
     differences = basis[1:] - basis[:-1]
-    inner = differences.T @ differences
+    inner = cross_products(differences)
     applied = 2 * (inner.trace() - np.einsum("ij,ij->", differences[1:], differences[:-1]))
     first = 2 * (n - 1) - inner.trace()
     second = 2 * (3 * n - 4) - 2 * applied + np.square(inner).sum()

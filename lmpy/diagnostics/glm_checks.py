@@ -15,6 +15,7 @@ from lmpy.diagnostics.outliers import influential_rows
 from lmpy.errors import LmpyError, listing
 from lmpy.fitting.generalised import GlmFit
 from lmpy.fitting.generalised_cases import GlmCases
+from lmpy.linalg.products import inner
 from lmpy.linalg.solve import solve
 from lmpy.linalg.triangle import merge
 
@@ -32,7 +33,7 @@ def _overdispersion(subject: Subject) -> Finding:
     if fit.law.estimates_dispersion:
         raise LmpyError(f"the {fit.family.family} family estimates its dispersion")
     y = cases.response[cases.counted]
-    if fit.law.is_binomial and not y.dot(1 - y):
+    if fit.law.is_binomial and not inner(y, 1 - y):
         raise LmpyError("responses of 0 and 1 cannot show it")
     if fit.df_residual == 0:
         raise LmpyError("there are no residual degrees of freedom")

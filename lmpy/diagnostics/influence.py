@@ -22,6 +22,7 @@ from lmpy.fitting.generalised import GlmFit
 from lmpy.fitting.robust import RlmCases
 from lmpy.inference.leverage import coefficient_changes, leverages, orthonormal_rows
 from lmpy.inference.scores import robust_turn
+from lmpy.linalg.products import times
 from lmpy.printing.names import abbreviate, make_names, make_unique
 from lmpy.printing.parts import BLANK, Code, Column, Heading, Part, Table
 from lmpy.printing.result import Result
@@ -48,7 +49,7 @@ class Influence:
             roots = roots * np.sqrt(self.cases.robustness_weights)
         for positions, matrix in self.cases.rows.dense():
             basis = orthonormal_rows(solution, matrix, roots[positions])
-            hat[positions] = leverages(solution, basis if turn is None else basis @ turn)
+            hat[positions] = leverages(solution, basis if turn is None else times(basis, turn))
         return hat
 
     @cached_property

@@ -17,6 +17,7 @@ from lmpy.diagnostics.whitened import Whitened
 from lmpy.errors import LmpyError, listing
 from lmpy.fitting.kinds import Trait
 from lmpy.formula.deparse import deparse
+from lmpy.linalg.products import inner
 
 _HIGH_VIF = 10
 
@@ -39,7 +40,7 @@ def _normality(subject: Subject) -> Finding:
     residuals = Whitened.of(subject.model, "diagnose").residuals
     centred = (residuals - residuals.mean()) / residuals.std()
     squares = centred * centred
-    skew, excess = float(squares @ centred) / len(centred), float(squares @ squares) / len(centred) - 3
+    skew, excess = float(inner(squares, centred)) / len(centred), float(inner(squares, squares)) / len(centred) - 3
     # Skew brings heavy tails of its own, which a power of the response takes away with it.
     has_outliers = excess > 3 * skew**2 + 0.5
     remedy = (_rlm(subject) if has_outliers else _boxcox(subject)) or f"{subject.name}.plot(which=2)"

@@ -23,6 +23,7 @@ from lmpy.fitting.kinds import FittedModel, kind_of
 from lmpy.fitting.side_models import side_matrix
 from lmpy.inference.results import HypothesisTest
 from lmpy.inference.scores import basis_of
+from lmpy.linalg.products import inner
 from lmpy.linalg.solve import norm, regress
 from lmpy.linalg.triangle import column_norms
 from lmpy.printing.parts import CallerName
@@ -83,7 +84,7 @@ def bptest(
     if (df := solution.rank - 1) < 1:
         raise LmpyError("the auxiliary variance regression requires at least an intercept and a regressor")
     explained = norm(solution.effects[:, 0]) ** 2
-    statistic = float(explained * len(excess) / (excess @ excess) if studentize else explained / 2)
+    statistic = float(explained * len(excess) / inner(excess, excess) if studentize else explained / 2)
     method = "studentized Breusch-Pagan test" if studentize else "Breusch-Pagan test"
     departure, p_value = white.departure, float(special.chdtrc(df, statistic))
     if not (departure or white.fit.terms.intercept or varformula):

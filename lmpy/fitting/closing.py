@@ -12,7 +12,7 @@ from lmpy.fitting.families import Law
 from lmpy.fitting.outcomes import Outcomes
 from lmpy.fitting.working import deviance_of, predictor_at
 from lmpy.linalg.block import Block
-from lmpy.linalg.solve import inner
+from lmpy.linalg.products import inner
 
 # R warns of a fitted value that is within this of its bound.
 _AT_BOUND = 10 * np.finfo(float).eps

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from lmpy.arrays import Array
-from lmpy.linalg.solve import inner
+from lmpy.linalg.products import inner
 
 _TINY = 1e-300
 

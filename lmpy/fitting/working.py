@@ -12,7 +12,7 @@ from lmpy.fitting.families import Law
 from lmpy.fitting.outcomes import Outcomes
 from lmpy.fitting.problem import Working
 from lmpy.linalg.block import Block
-from lmpy.linalg.solve import inner
+from lmpy.linalg.products import inner
 
 # No link has cut off a mean or a slope at this distance from a bound.
 _WELL_INSIDE = 1e-6

@@ -14,6 +14,7 @@ from lmpy.fitting.cases import Cases
 from lmpy.fitting.fit import Fit
 from lmpy.inference.leverage import orthonormal_rows
 from lmpy.inference.scores import basis_of, bread_of, pulls
+from lmpy.linalg.products import cross_products, times
 
 _ENTRIES_AT_ONCE = 1 << 18
 
@@ -32,8 +33,8 @@ def clustered_covariance(fit: Fit, cases: Cases, ways: Sequence[Array], kind: st
                 raise LmpyError("clustered errors need at least 2 clusters")
             # HC2 and HC3 have the cluster adjustment built in, so R takes it off again where it is not wanted.
             power = int(cadjust) - (kind in ("HC2", "HC3"))
-            moves = (sums @ bread for sums in sums_of(codes))
-            matrix -= (-1) ** size * (count / (count - 1)) ** power * sum(each.T @ each for each in moves)
+            moves = (times(sums, bread) for sums in sums_of(codes))
+            matrix -= (-1) ** size * (count / (count - 1)) ** power * sum(map(cross_products, moves))
     return matrix * ((fit.n - 1) / fit.df_residual if kind == "HC1" else 1)
 
 

@@ -20,6 +20,7 @@ from lmpy.inference.coefficients import coefficient_tests
 from lmpy.inference.goodness import Goodness
 from lmpy.inference.predict import predict
 from lmpy.labelled import text_index
+from lmpy.linalg.products import times
 from lmpy.validation import one_of, true_or_false
 
 
@@ -92,7 +93,7 @@ def residuals(fits: ResponseFits, purpose: str) -> Array:
     responses, cases = fits.responses, fits[0].cases(purpose)
     left, coefficients = response_matrix(fits[0].terms, cases.frame).T.copy(), _coefficients(responses)
     for positions, matrix in cases.rows.dense():
-        left[positions] -= matrix @ coefficients
+        left[positions] -= times(matrix, coefficients)
     left[np.ix_(cases.counted, responses.residual_norms == 0)] = 0
     for column in fits.refined:
         left[:, column] = fits[column].cases(purpose).residuals

@@ -16,6 +16,7 @@ from lmpy.design.spec import Spec, names_used
 from lmpy.errors import LmpyError
 from lmpy.fitting.cases import Cases
 from lmpy.fitting.fit import Fit
+from lmpy.linalg.products import times
 
 _MOST_PREDICTIONS = 10**8
 
@@ -37,7 +38,7 @@ def path_predictions(rows: Rows, coefficients: Array) -> Array:
     else:
         values = np.empty((len(rows.frame), len(coefficients)))
         for positions, matrix in rows.dense():
-            values[positions] = matrix @ coefficients.T
+            values[positions] = times(matrix, coefficients.T)
     offset = total_offset(rows.design.terms, rows.frame)
     return values if offset is None else values + offset[:, None]
 

@@ -22,6 +22,7 @@ from lmpy.inference.clusters import clustered_covariance
 from lmpy.inference.coefficients import labelled_square
 from lmpy.inference.leverage import leverages, orthonormal_rows
 from lmpy.inference.scores import basis_of, bread_of, pulls, robust_turn, with_scores
+from lmpy.linalg.products import cross_products, inner, times
 from lmpy.linalg.solve import Solution
 from lmpy.validation import one_of, true_or_false, whole_number
 
@@ -67,11 +68,10 @@ def _heteroscedastic(solution: Solution, bread: Array, kind: str, n: int, turn: 
     for positions, matrix in cases.rows.dense():
         basis, sizes = orthonormal_rows(solution, matrix, roots[positions]), residuals[positions]
         if kind not in ("HC0", "HC1"):
-            hat = leverages(solution, basis if turn is None else basis @ turn * robustness[positions])
+            hat = leverages(solution, basis if turn is None else times(basis, turn) * robustness[positions])
             sizes = sizes / np.where(hat < 1, 1 - hat, np.nan) ** (_DISCOUNTS[kind](hat * n / solution.rank) / 2)
         basis *= sizes[:, None]
-        moves = bread.T @ basis.T
-        products += moves @ moves.T
+        products += cross_products(times(basis, bread))
     return products
 
 
@@ -121,26 +121,26 @@ def newey_west(
     scores = basis_of(model.solution, cases, pulled / unit)
     recolour: Array = np.eye(model.rank)
     if true_or_false("prewhite", prewhite):
-        values, vectors = np.linalg.eigh(scores[:-1].T @ scores[:-1])
+        values, vectors = np.linalg.eigh(cross_products(earlier := np.asfortranarray(scores[:-1])))
         if not values[0] > 1e-14 * values[-1] or len(scores) <= model.rank + 1:
             raise LmpyError(
                 "VAR(1) prewhitening of estimating functions failed: they are collinear; use prewhite=False"
             )
-        transition = (vectors / values) @ (vectors.T @ (scores[:-1].T @ scores[1:]))
-        scores, recolour = scores[1:] - (transition.T @ scores[:-1].T).T, np.linalg.inv(recolour - transition.T)
+        transition = (vectors / values) @ (vectors.T @ times(earlier.T, scores[1:]))
+        scores, recolour = scores[1:] - times(earlier, transition), np.linalg.inv(recolour - transition.T)
     lags = _automatic_lag(model, scores, prewhite) if lag is None else whole_number("lag", lag, 0)
     factor = model.n / model.df_residual if true_or_false("adjust", adjust) else 1
-    moves = (bread_of(model).T @ recolour * unit) @ scores.T
-    return labelled_square(model.estimates, _bartlett_products(moves.T, lags) * factor)
+    moves = times(scores, recolour.T @ bread_of(model) * unit)
+    return labelled_square(model.estimates, _bartlett_products(moves, lags) * factor)
 
 
 def _automatic_lag(fit: Fit, scores: Array, prewhitened: bool) -> int:
     slopes = np.array([name != INTERCEPT or fit.rank == 1 for name in fit.estimates.kept_names], float)
-    series = scores @ (fit.solution.triangle @ slopes)
+    series = times(scores, fit.solution.triangle @ slopes[:, None])[:, 0]
     series /= np.abs(series).max()
     lags = np.arange(1, int((3 if prewhitened else 4) * (fit.n / 100) ** (2 / 9)) + 1)
-    products = np.array([series[:-k] @ series[k:] for k in lags])
-    ratio = 2 * (lags @ products) / (series @ series + 2 * products.sum())
+    products = np.array([inner(series[:-k], series[k:]) for k in lags])
+    ratio = 2 * (lags @ products) / (inner(series, series) + 2 * products.sum())
     return int(np.nan_to_num(1.1447 * (ratio**2 * fit.n) ** (1 / 3)))
 
 
@@ -152,5 +152,5 @@ def _bartlett_products(scores: Array, lags: int) -> Array:
     running[:, width + len(scores) :] = whole = running[:, width + len(scores) - 1, None].copy()
     sums = running[:, width:] - running[:, :-width]
     # Longer windows than the series only add more that hold all of it.
-    products: Array = (sums @ sums.T + (lags + 1 - width) * (whole @ whole.T)) / (lags + 1)
+    products: Array = (cross_products(sums.T) + (lags + 1 - width) * (whole @ whole.T)) / (lags + 1)
     return products

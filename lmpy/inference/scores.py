@@ -20,6 +20,7 @@ from lmpy.fitting.fit import Fit
 from lmpy.fitting.kinds import FittedModel, Trait, unwrap
 from lmpy.fitting.robust import PSI, RlmCases, RlmFit
 from lmpy.inference.leverage import orthonormal_rows
+from lmpy.linalg.products import cross_products
 from lmpy.linalg.solve import Solution
 
 
@@ -81,4 +82,4 @@ def _inverse_root(fit: RlmFit, weights_of: Callable[[RlmCases], Array]) -> Array
 
 def _products(solution: Solution, weights_of: Callable[[RlmCases], Array], cases: RlmCases) -> Array:
     basis = basis_of(solution, cases, np.sqrt(weights_of(cases)))
-    return basis.T @ basis
+    return cross_products(basis)

@@ -20,11 +20,6 @@ def norm(vector: Array) -> np.float64:
     return np.float64(blas.dnrm2(vector) if len(vector) else 0)
 
 
-def inner(first: Array, second: Array) -> np.float64:
-    """A dot product. On long vectors numpy would wake BLAS threads, which then hold the cores that scipy needs."""
-    return first.dot(second) if len(first) < 10_000 else np.einsum("i,i", first, second)
-
-
 def solve_triangle(triangle: Array, right: Array, transposed: bool = False) -> Array:
     if right.size == 0:
         return np.zeros(right.shape)
