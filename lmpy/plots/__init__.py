@@ -5,4 +5,4 @@ import importlib.util
 from lmpy.errors import LmpyError
 
 if importlib.util.find_spec("matplotlib") is None:
-    raise LmpyError("plots need matplotlib, which lmpy's `plot` extra holds. Install it with: pip install matplotlib")
+    raise LmpyError("plots need lmpy's `plot` extra. Install it with: pip install matplotlib textalloc")

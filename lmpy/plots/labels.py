@@ -104,6 +104,7 @@ def _offsets(axes: Axes, labels: Sequence[Label], crowded: bool) -> list[tuple[_
             max_distance=0.25,
             nbr_candidates=1500 if crowded else 250,
             avoid_label_lines_overlap=not crowded,
+            avoid_crossing_label_lines=not crowded,
             auto_ha=False,
             ha="center",
             va="center",
