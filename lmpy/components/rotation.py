@@ -31,8 +31,7 @@ class Rotation:
     @ieee
     def scores(self, matrix: Array) -> Array:
         centred = matrix if self.centres is None else matrix - self.centres
-        scores: Array = times(centred if self.spreads is None else centred / self.spreads, self.loadings)
-        return scores
+        return times(centred if self.spreads is None else centred / self.spreads, self.loadings)
 
     @property
     @ieee

@@ -20,7 +20,7 @@ from lmpy.fitting.digest import has_default_index
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.generalised import GlmFit
 from lmpy.fitting.robust import RlmCases
-from lmpy.inference.leverage import coefficient_changes, leverages, orthonormal_rows
+from lmpy.inference.leverage import leverages, orthonormal_rows
 from lmpy.inference.scores import robust_turn
 from lmpy.linalg.products import times
 from lmpy.printing.names import abbreviate, make_names, make_unique
@@ -124,7 +124,7 @@ class Influence:
         solution, changes = self.fit.solution, np.empty((len(self.hat), self.fit.rank), order="F")
         pulls = np.where(self.hat < 1, self.predictive, 0) * self.cases.root_weights
         for positions, matrix in self.cases.rows.dense():
-            changes[positions] = coefficient_changes(solution, orthonormal_rows(solution, matrix, pulls[positions]))
+            changes[positions] = times(orthonormal_rows(solution, matrix, pulls[positions]), solution.inverse.T)
         return changes
 
     @property

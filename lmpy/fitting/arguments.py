@@ -55,7 +55,8 @@ class UpdateArguments(FitArguments, total=False):
 
 
 def new_request(function: str, formula: Formula, **arguments: Any) -> Request:
-    given = {name: value for name, value in arguments.items() if value is not DEFAULTS.get(name, _NO_SCOPE)}
+    # A new request has the defaults already, and checking them again would slow a small fit.
+    given = {name: value for name, value in arguments.items() if name not in DEFAULTS or value is not DEFAULTS[name]}
     return changed_request(Request(function, formula, _NO_SCOPE), formula, given)
 
 

@@ -16,13 +16,6 @@ def orthonormal_rows(solution: Solution, matrix: Array, root_weights: Array) -> 
     return blas.dtrsm(1.0, solution.triangle, rows, side=1, overwrite_b=True) if rows.size else rows
 
 
-def coefficient_changes(solution: Solution, orthonormal: Array) -> Array:
-    """What each row of Q moves the coefficients by. `orthonormal` is overwritten."""
-    if not orthonormal.size:
-        return orthonormal
-    return blas.dtrsm(1.0, solution.triangle, orthonormal, side=1, trans_a=1, overwrite_b=True)
-
-
 def leverages(solution: Solution, orthonormal: Array) -> Array:
     hat: Array = np.einsum("ij,ij->i", orthonormal, orthonormal)
     if np.maximum.reduce(hat, initial=0) > 1 - 1e-8:

@@ -104,8 +104,7 @@ def solve(triangle: Array, columns: int, tol: float, rows: int | None = None, le
     kept ones are projected out. `rows` is how many the triangle stands for, which bounds the rank.
     `lengths` gives the columns' first lengths, if others are projected out already.
     """
-    lengths = column_norms(triangle[:, :columns]) if lengths is None else lengths
-    least = tol * lengths
+    least = tol * (column_norms(triangle[:, :columns]) if lengths is None else lengths)
     most_rank = min(len(triangle), columns if rows is None else rows)
     checked = min(columns, most_rank)
     sound = stands_alone(np.abs(triangle.diagonal()[:checked]), least[:checked]).tolist()

@@ -19,7 +19,7 @@ from lmpy.errors import LmpyError, listing
 from lmpy.inference.grid import Grid
 from lmpy.means.multiplicity import Adjustment
 from lmpy.printing.frames import label_text
-from lmpy.validation import one_of
+from lmpy.validation import one_of, real_array
 
 FamilyName = Literal[
     "pairwise", "revpairwise", "trt.vs.ctrl", "trt.vs.ctrl1", "trt.vs.ctrlk",
@@ -147,10 +147,9 @@ def _own(given: Mapping[str, ArrayLike], labels: list[str], prefix: str) -> Fami
         raise LmpyError("'method' holds no contrasts; give weights by name, such as {'a - b': [1, -1, 0]}")
     rows, count = [], len(labels)
     for name, weights in given.items():
-        try:
-            rows.append(np.asarray(weights, float))
-        except (TypeError, ValueError, OverflowError):
-            raise LmpyError(f"the weights of contrast {name!r} must be numbers") from None
+        if (row := real_array(weights)) is None:
+            raise LmpyError(f"the weights of contrast {name!r} must be numbers")
+        rows.append(row)
         if rows[-1].shape != (count,) or not np.isfinite(rows[-1]).all():
             raise LmpyError(
                 f"Nonconforming number of contrast coefficients: {name!r} needs {count} finite weights, "

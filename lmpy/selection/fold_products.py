@@ -14,6 +14,7 @@ from lmpy.arrays import Array
 from lmpy.design.rows import Rows
 from lmpy.fitting.cases import Cases
 from lmpy.fitting.fit import Fit
+from lmpy.linalg.products import cross_products
 from lmpy.selection.folds import Folds
 
 _FEWEST_COLUMNS, _MOST_CONDITION = 100, 3000
@@ -31,7 +32,7 @@ def by_cross_products(fit: Fit, cases: Cases, folds: Folds) -> Array | None:
     if (design := _sparse_design(cases.rows, 1 / solution.lengths, most_in_a_row)) is None:
         return None
     triangle, roots = solution.triangle / solution.lengths, cases.root_weights
-    whole, predictions = triangle.T @ triangle, cases.fitted
+    whole, predictions = cross_products(triangle), cases.fitted
     for members in folds.members:
         held = weighted = design[members]
         if cases.rows.weights is not None:
