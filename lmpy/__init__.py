@@ -5,66 +5,66 @@ The examples in the docstrings assume `from lmpy import *`.
 
 from typing import TYPE_CHECKING, NoReturn
 
-from lmpy.anova_tables.aov_summary import AovSummary
-from lmpy.anova_tables.compare import lrtest
-from lmpy.anova_tables.each_response import AovSummaries
-from lmpy.anova_tables.effect_sizes import effect_sizes
-from lmpy.anova_tables.manova import ManovaSummary
-from lmpy.anova_tables.sphericity import Sphericity
-from lmpy.anova_tables.wald import waldtest
-from lmpy.components.pca import Importance, PrincipalComponents, prcomp
-from lmpy.components.pcr import ExplainedVariance
-from lmpy.components.ridge import RidgePenalties
 from lmpy.data.files.reading import read_data
 from lmpy.datasets import dataset
 from lmpy.diagnostics.collinearity import vif
 from lmpy.diagnostics.diagnose import Diagnosis, diagnose
 from lmpy.diagnostics.influence import InfluenceMeasures
-from lmpy.diagnostics.residual_tests import bgtest, bptest, dwtest, resettest, shapiro_test
 from lmpy.errors import FormulaError, LmpyError, LmpyWarning
-from lmpy.fitting.families import Family
 from lmpy.fitting.kinds import FittedModel
 from lmpy.inference.adjust import p_adjust
 from lmpy.inference.coeftest import CoefficientTests, coeftest
-from lmpy.inference.glm_summary import GlmSummary
+from lmpy.inference.comparison import lrtest
 from lmpy.inference.hypothesis import linear_hypothesis
-from lmpy.inference.responses import Summaries
 from lmpy.inference.results import AnovaTable, HypothesisTest, TestTable
-from lmpy.inference.rlm_summary import RlmSummary
 from lmpy.inference.sandwich import newey_west, vcov_cl, vcov_hc
-from lmpy.inference.summary import Summary
-from lmpy.means.estimated import EstimatedMeans
-from lmpy.means.groups import bartlett_test, levene_test, oneway_test
-from lmpy.means.marginal import emmeans, emtrends
-from lmpy.means.t_tests import PairwiseTests, TTest, pairwise_t_test, t_test
-from lmpy.means.tables import ModelTables, model_tables
-from lmpy.means.tukey import TukeyDifferences, tukey_hsd
+from lmpy.inference.wald import waldtest
+from lmpy.means.classical.one_way import bartlett_test, levene_test, oneway_test
+from lmpy.means.classical.t_tests import PairwiseTests, TTest, pairwise_t_test, t_test
+from lmpy.means.emmeans.estimated import EstimatedMeans
+from lmpy.means.emmeans.marginal import emmeans, emtrends
 from lmpy.models.anova import anova
-from lmpy.models.aov import AovModel, aov
+from lmpy.models.aov.effect_sizes import effect_sizes
+from lmpy.models.aov.model import AovModel, aov
+from lmpy.models.aov.model_tables import ModelTables, model_tables
+from lmpy.models.aov.sphericity import Sphericity
+from lmpy.models.aov.strata_model import StrataModel
+from lmpy.models.aov.summary import AovSummary
+from lmpy.models.aov.tukey import TukeyDifferences, tukey_hsd
 from lmpy.models.base import Model
-from lmpy.models.constructors import fwls, lm
 from lmpy.models.delta import DeltaEstimate, delta_method
-from lmpy.models.generalised import GeneralisedModel
-from lmpy.models.glm import glm
-from lmpy.models.groups import GroupModels, lm_list
+from lmpy.models.glm.constructor import glm
+from lmpy.models.glm.families import Family
+from lmpy.models.glm.model import GeneralisedModel
+from lmpy.models.glm.summary import GlmSummary
+from lmpy.models.grouped.model import GroupModels, lm_list
 from lmpy.models.guesses import no_name
-from lmpy.models.linear import LinearModel
+from lmpy.models.lm.boxcox import BoxCox, boxcox
+from lmpy.models.lm.checks.residual_tests import bgtest, bptest, dwtest, resettest, shapiro_test
+from lmpy.models.lm.constructor import fwls, lm
+from lmpy.models.lm.model import LinearModel
+from lmpy.models.lm.summary import Summary
 from lmpy.models.loading import load
-from lmpy.models.manova import ManovaModel, MultivariateAovModel, manova
 from lmpy.models.matrix import model_matrix
-from lmpy.models.multivariate import MultivariateModel
-from lmpy.models.pcr import ComponentRegression, pcr
-from lmpy.models.ridge import RidgePath, lm_ridge
-from lmpy.models.robust import RobustModel, rlm
-from lmpy.models.strata import StrataModel
-from lmpy.models.subsets import BestSubsets, regsubsets
+from lmpy.models.multivariate.each_response import AovSummaries
+from lmpy.models.multivariate.manova import ManovaSummary
+from lmpy.models.multivariate.manova_model import ManovaModel, MultivariateAovModel, manova
+from lmpy.models.multivariate.model import MultivariateModel
+from lmpy.models.multivariate.summary import Summaries
+from lmpy.models.rlm.model import RobustModel, rlm
+from lmpy.models.rlm.summary import RlmSummary
+from lmpy.models.shrinkage.component_fit import ExplainedVariance
+from lmpy.models.shrinkage.pca import Importance, PrincipalComponents, prcomp
+from lmpy.models.shrinkage.pcr import ComponentRegression, pcr
+from lmpy.models.shrinkage.penalties import RidgePenalties
+from lmpy.models.shrinkage.ridge import RidgePath, lm_ridge
+from lmpy.models.subsets.model import BestSubsets, regsubsets
+from lmpy.models.subsets.summary import SubsetsSummary
 from lmpy.reports.objects import rprint
 from lmpy.reports.paper import RegressionTable
 from lmpy.reports.side_by_side import regression_table
-from lmpy.selection.boxcox import BoxCox, boxcox
-from lmpy.selection.cross_validation import CrossValidation, cross_validate
 from lmpy.selection.information import FitComparison, compare_fits
-from lmpy.selection.subset_summary import SubsetsSummary
+from lmpy.selection.validation.cross_validation import CrossValidation, cross_validate
 from lmpy.settings import options, set_options
 
 __version__ = "0.2.0"

@@ -10,11 +10,11 @@ import pandas as pd
 from lmpy.arrays import ieee
 from lmpy.data.callsite import name_of
 from lmpy.diagnostics.findings import Finding, Subject
-from lmpy.diagnostics.glm_checks import GLM_CHECKS
-from lmpy.diagnostics.linear_checks import LINEAR_CHECKS
 from lmpy.errors import LmpyError
 from lmpy.fitting.kinds import GENERALISED, LINEAR, FittedModel, Trait, unwrap
 from lmpy.inference.results import formula_part
+from lmpy.models.glm.checks import GLM_CHECKS
+from lmpy.models.lm.checks.checks import LINEAR_CHECKS
 from lmpy.printing.numbers import format_number, format_p_values
 from lmpy.printing.parts import BLANK, Column, Heading, Line, Part, Table, Wrapped
 from lmpy.printing.result import Result

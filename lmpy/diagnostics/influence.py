@@ -18,11 +18,11 @@ from lmpy.errors import LmpyError
 from lmpy.fitting.cases import Cases, on_index
 from lmpy.fitting.digest import has_default_index
 from lmpy.fitting.fit import Fit
-from lmpy.fitting.generalised import GlmFit
-from lmpy.fitting.robust import RlmCases
 from lmpy.inference.leverage import leverages, orthonormal_rows
 from lmpy.inference.scores import robust_turn
 from lmpy.linalg.products import times
+from lmpy.models.glm.fit import GlmFit
+from lmpy.models.rlm.fit import RlmCases
 from lmpy.printing.names import abbreviate, make_names, make_unique
 from lmpy.printing.parts import BLANK, Code, Column, Heading, Part, Table
 from lmpy.printing.result import Result

@@ -13,11 +13,11 @@ from numpy.typing import ArrayLike
 from lmpy.arrays import Array, ieee
 from lmpy.errors import LmpyError, listing, suggestion, warn
 from lmpy.fitting.estimates import Estimates
-from lmpy.fitting.generalised import GlmFit
 from lmpy.fitting.kinds import FittedModel, Trait, unwrap
 from lmpy.inference.noise import with_coefficient_noise
 from lmpy.labelled import labelled_frame, labelled_series
 from lmpy.linalg.triangle import column_norms
+from lmpy.models.glm.fit import GlmFit
 from lmpy.printing.numbers import format_numbers
 from lmpy.validation import real_array, true_or_false
 

@@ -13,13 +13,13 @@ from scipy import special
 from lmpy.arrays import Array, ieee
 from lmpy.design.coding import INTERCEPT
 from lmpy.errors import LmpyError, listing, suggestion
-from lmpy.fitting.generalised import GlmFit
 from lmpy.fitting.kinds import FittedModel, Trait, unwrap
 from lmpy.formula.tree import Place, fault_at
 from lmpy.inference.coefficients import Covariance, estimates_of, positions_of, require_no_aliases, wald_statistic
 from lmpy.inference.results import Restriction, TestTable, formula_part
 from lmpy.linalg.solve import departure_squares
 from lmpy.linalg.triangle import column_norms
+from lmpy.models.glm.fit import GlmFit
 from lmpy.printing.numbers import as_character
 from lmpy.printing.parts import BLANK, Heading, Line, Part
 from lmpy.printing.tables import Differences, PValues, Statistics

@@ -6,8 +6,8 @@ import numpy as np
 
 from lmpy.arrays import ieee
 from lmpy.fitting.fit import Fit
-from lmpy.fitting.generalised import GlmFit
-from lmpy.inference.goodness import Goodness
+from lmpy.models.glm.fit import GlmFit
+from lmpy.models.lm.goodness import Goodness
 from lmpy.validation import non_negative, true_or_false
 
 

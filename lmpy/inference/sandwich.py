@@ -16,7 +16,6 @@ from lmpy.errors import LmpyError, warn
 from lmpy.fitting.cases import Cases
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.kinds import FittedModel, unwrap
-from lmpy.fitting.robust import RlmCases, RlmFit
 from lmpy.fitting.side_models import row_labels
 from lmpy.inference.clusters import clustered_covariance
 from lmpy.inference.coefficients import labelled_square
@@ -24,6 +23,7 @@ from lmpy.inference.leverage import leverages, orthonormal_rows
 from lmpy.inference.scores import basis_of, bread_of, pulls, robust_turn, with_scores
 from lmpy.linalg.products import cross_products, inner, times
 from lmpy.linalg.solve import Solution
+from lmpy.models.rlm.fit import RlmCases, RlmFit
 from lmpy.validation import one_of, true_or_false, whole_number
 
 #: The power of 1 - leverage that divides a squared residual, given the leverage relative to the average.

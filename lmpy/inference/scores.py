@@ -18,10 +18,10 @@ from lmpy.errors import LmpyError
 from lmpy.fitting.cases import Cases
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.kinds import FittedModel, Trait, unwrap
-from lmpy.fitting.robust import PSI, RlmCases, RlmFit
 from lmpy.inference.leverage import orthonormal_rows
 from lmpy.linalg.products import cross_products
 from lmpy.linalg.solve import Solution
+from lmpy.models.rlm.fit import PSI, RlmCases, RlmFit
 
 
 def with_scores(model: FittedModel, purpose: str) -> Fit:

@@ -1,121 +1,160 @@
-"""`summary(fit)`."""
+"""What the summaries of all kinds of fit share."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from lmpy.arrays import ieee
-from lmpy.errors import warn
+from lmpy.fitting.digest import Digest
 from lmpy.fitting.fit import Fit
-from lmpy.inference.cases import per_row
-from lmpy.inference.fit_summary import FitSummary, Shown
-from lmpy.inference.goodness import Goodness
-from lmpy.linalg.solve import norm
+from lmpy.inference.coefficients import coefficient_tests, labelled_square
+from lmpy.labelled import labelled_frame
+from lmpy.linalg.triangle import column_norms
+from lmpy.printing.names import make_unique
 from lmpy.printing.numbers import (
-    format_c,
-    format_number,
-    format_p_values,
+    Printed,
+    count,
+    format_numbers,
+    format_significant,
+    format_zapped,
+    round_half_even,
 )
-from lmpy.printing.parts import BLANK, Code, Heading, Line, Part
-from lmpy.printing.tables import table_digits
+from lmpy.printing.parts import BLANK, Column, Heading, Line, Part, Table, Vector
+from lmpy.printing.result import Result
+from lmpy.printing.tables import coefficient_table
+from lmpy.validation import true_or_false, whole_number
 
 
-def summarise(
-    fit: Fit, correlation: bool = False, digits: int | None = None, signif_stars: bool | None = None
-) -> Summary:
-    if fit.rank and fit.sigma < 1e-15 * norm(fit.solution.effects[:, 0]) / np.sqrt(fit.n):
-        warn("essentially perfect fit: summary may be unreliable")
-    return Summary(fit, Shown.of(correlation, digits, signif_stars))
+class Shown(NamedTuple):
+    """How a summary is to print."""
+
+    correlation: bool = False
+    digits: int | None = None
+    signif_stars: bool | None = None
+
+    @staticmethod
+    def of(correlation: bool, digits: int | None, signif_stars: bool | None = None) -> Shown:
+        return Shown(
+            true_or_false("correlation", correlation),
+            None if digits is None else whole_number("digits", digits, 1, 22),
+            None if signif_stars is None else true_or_false("signif_stars", signif_stars),
+        )
+
+
+def deleted_rows(fit: Fit) -> list[str]:
+    """R's words for the rows that NA cost."""
+    missing = fit.counts.missing
+    noun = "observation" if missing == 1 else "observations"
+    return [count(missing), f" {noun} deleted due to missingness"] if missing else []
+
+
+def deleted_lines(fit: Fit) -> list[Part]:
+    return [Line("  (", *deleted_rows(fit), ")")] if fit.counts.missing else []
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Summary(FitSummary):
-    """The coefficient table and the statistics of a fit.
-
-    >>> summary = lm("mpg ~ wt + hp", dataset("mtcars")).summary()
-    >>> round(summary.r_squared, 4), round(summary.sigma, 3)
-    (0.8268, 2.593)
-    """
+class FitSummary(Result):
+    _fit: Fit
+    _shown: Shown = field(default=Shown())
 
     @property
-    def sigma(self) -> float:
-        """The residual standard error."""
-        return float(self._fit.sigma)
+    def coefficients(self) -> pd.DataFrame:
+        """The estimate, standard error, statistic and p-value of each coefficient that is not aliased."""
+        tests = coefficient_tests(self._fit.estimates)
+        return labelled_frame(np.column_stack(list(tests.values())), self._fit.estimates.kept_names, list(tests))
 
-    @property
-    def rss(self) -> float:
-        """The residual sum of squares."""
-        return float(self._fit.rss)
+    def to_frame(self) -> pd.DataFrame:
+        """The coefficient table.
+
+        >>> list(lm("mpg ~ wt", dataset("mtcars")).summary().to_frame().index)
+        ['(Intercept)', 'wt']
+        """
+        return self.coefficients
+
+    def tidy(self) -> pd.DataFrame:
+        """broom's row for each coefficient that is not aliased.
+
+        >>> list(lm("mpg ~ wt", dataset("mtcars")).summary().tidy())
+        ['term', 'estimate', 'std.error', 'statistic', 'p.value']
+        """
+        table = self.coefficients
+        names = ["estimate", "std.error", "statistic", "p.value"][: table.shape[1]]
+        return table.set_axis(names, axis=1).reset_index(names="term")
 
     @property
     @ieee
-    def ess(self) -> float:
-        """The explained sum of squares: about the mean, or about zero without an intercept."""
-        return float(self._fit.explained_norm**2)
+    def cov_unscaled(self) -> pd.DataFrame:
+        """The inverse of X'WX."""
+        inverse = self._fit.solution.inverse
+        return labelled_square(self._fit.estimates, inverse @ inverse.T)
 
     @property
-    def tss(self) -> float:
-        """The total sum of squares, `ess + rss`."""
-        return self.ess + self.rss
+    def correlation(self) -> pd.DataFrame:
+        """The correlations of the coefficients."""
+        inverse = self._fit.solution.inverse
+        unit = inverse / column_norms(inverse.T)[:, None] * (1 if self._fit.estimates.scale > 0 else np.nan)
+        return labelled_square(self._fit.estimates, unit @ unit.T)
 
     @property
-    def r_squared(self) -> float:
-        """The share of `tss` that is explained."""
-        return float(self._goodness.r_squared)
+    def aliased(self) -> pd.Series:
+        """Whether each coefficient is aliased."""
+        return pd.Series(self._fit.solution.aliased, self._fit.design.names, copy=True)
 
     @property
-    def adj_r_squared(self) -> float:
-        """R² less what as many useless predictors would explain."""
-        return float(self._goodness.adj_r_squared)
+    def df(self) -> tuple[int, int, int]:
+        """The rank, the residual degrees of freedom, and the number of coefficients."""
+        return self._fit.rank, self._fit.df_residual, len(self._fit.design.names)
 
-    @property
-    def fstatistic(self) -> pd.Series | None:
-        """The F statistic against the model with no terms, and its degrees of freedom; None without terms."""
-        values = [float(self._goodness.f), self._goodness.model_df, self._fit.df_residual]
-        return pd.Series(values, ["value", "numdf", "dendf"]) if self._goodness.model_df else None
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle keeps only what is shown."""
+        return vars(self) | {"_fit": self._fit.for_display(Digest(self._fit.spread))}
 
-    @property
-    def f_p_value(self) -> float:
-        """The p-value of `fstatistic`."""
-        return float(self._goodness.f_p_value) if self._goodness.model_df else np.nan
+    def _residual_part(self, digits: int) -> Part:
+        fit, spread = self._fit, self._fit.spread
+        if spread.rows is None:
+            quantiles = format_zapped(spread.values.tolist(), digits + 1, digits)
+            return Vector(["Min", "1Q", "Median", "3Q", "Max"], quantiles)
+        if fit.df_residual == 0:
+            return Line("ALL ", count(fit.rank), " residuals are 0: no residual degrees of freedom!")
+        return Vector(make_unique(spread.rows), format_numbers(spread.values, digits))
 
-    @property
-    def residuals(self) -> Any:
-        """The residuals, each times the square root of its weight."""
-        return per_row(self._fit, "residuals", lambda cases: cases.weighted_residuals, padded=False)
-
-    @cached_property
-    def _goodness(self) -> Goodness:
-        return Goodness.of(self._fit)
-
-    def _layout(self) -> list[Part]:
-        fit, digits = self._fit, self._shown.digits or table_digits(3)
+    def _coefficient_parts(self, digits: int) -> list[Part]:
+        fit = self._fit
+        if not fit.design.names:
+            return [Line("No Coefficients")]
+        aliased = fit.solution.aliased.tolist()
+        note = [" (", count(sum(aliased)), " not defined because of singularities)"] if any(aliased) else []
+        columns = {
+            label: [
+                None if gone else value
+                for gone, value in zip(aliased, fit.solution.padded(values).tolist(), strict=True)
+            ]
+            for label, values in coefficient_tests(fit.estimates).items()
+        }
         return [
-            *(BLANK, Heading("Call:"), Code(fit.request.call_lines()), BLANK),
-            Heading("Weighted Residuals:" if fit.counts.weights_vary else "Residuals:"),
-            self._residual_part(digits),
-            BLANK,
-            *self._coefficient_parts(digits),
-            BLANK,
-            *self._scale_lines(digits),
-            *(self._test_lines(digits) if self._goodness.model_df else []),
-            *self._correlation_parts(2),
-            BLANK,
+            Heading("Coefficients:", *note),
+            *coefficient_table(fit.design.names, columns, digits, self._shown.signif_stars),
         ]
 
-    def _test_lines(self, digits: int) -> list[Part]:
-        goodness = self._goodness
-        r_squared, adjusted, f = (
-            format_c(float(each), digits) for each in (goodness.r_squared, goodness.adj_r_squared, goodness.f)
-        )
-        above, below = format_number(goodness.model_df), format_number(goodness.df_residual)
-        (p_value,) = format_p_values([float(goodness.f_p_value)], digits)
-        return [
-            Line("Multiple R-squared:  ", r_squared, ",\tAdjusted R-squared:  ", adjusted, " "),
-            Line("F-statistic: ", f, " on ", above, " and ", below, " DF,  p-value: ", p_value),
+    def _scale_lines(self, digits: int) -> list[Part]:
+        sigma, df = format_significant(float(self._fit.sigma), digits), count(self._fit.df_residual)
+        return [Line("Residual standard error: ", sigma, " on ", df, " degrees of freedom"), *deleted_lines(self._fit)]
+
+    def _correlation_parts(self, decimals: int) -> list[Part]:
+        if not self._shown.correlation or self._fit.rank < 2:
+            return []
+        exact, names = self.correlation.to_numpy(), self._fit.estimates.kept_names
+        rounded = round_half_even(exact, decimals) + 0.0
+        width = 3 if np.isnan(rounded).all() else decimals + 2 + bool((rounded < 0).any())
+
+        def cell(i: int, j: int) -> str:
+            return Printed(f"{rounded[i, j]:{width}.{decimals}f}".replace("nan", "NaN"), exact[i, j]) if i > j else ""
+
+        columns = [
+            Column(name, [cell(i, j) for i in range(1, len(names))], left=True) for j, name in enumerate(names[:-1])
         ]
+        return [BLANK, Heading("Correlation of Coefficients:"), Table(names[1:], columns)]

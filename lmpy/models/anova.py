@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any, Literal, TypedDict, Unpack
 
-from lmpy.anova_tables.sums import SumsType
 from lmpy.errors import LmpyError, suggestion
 from lmpy.fitting.kinds import GENERALISED, FittedModel, kind_of
 from lmpy.inference.coefficients import Covariance
 from lmpy.inference.results import AnovaTable
+from lmpy.models.lm.anova import SumsType
 
 
 class AnovaOptions(TypedDict, total=False):

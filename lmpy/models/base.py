@@ -17,12 +17,12 @@ from lmpy.fitting.kinds import STRATA, Kind
 from lmpy.fitting.request import Request
 from lmpy.formula.terms import Formula, parse_formula
 from lmpy.formula.update import updated
-from lmpy.inference import cases
+from lmpy.inference import per_row as cases
 from lmpy.models.guesses import no_attribute
-from lmpy.reports.saving.document import write_document
-from lmpy.reports.saving.fits import SavedFit, SavedModel
-from lmpy.reports.saving.plain import own_fields, to_plain
-from lmpy.selection.stepwise import Search
+from lmpy.saving.document import write_document
+from lmpy.saving.fits import SavedFit, SavedModel
+from lmpy.saving.plain import own_fields, to_plain
+from lmpy.selection.stepwise.search import Search
 
 
 @dataclass(frozen=True, repr=False, eq=False)

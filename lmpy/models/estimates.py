@@ -9,7 +9,8 @@ import pandas as pd
 
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.kinds import Kind
-from lmpy.inference import cases, coefficients
+from lmpy.inference import coefficients
+from lmpy.inference import per_row as cases
 from lmpy.inference.coefficients import Covariance, estimates_of
 
 if TYPE_CHECKING:

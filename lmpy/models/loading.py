@@ -11,25 +11,25 @@ from typing import Any
 from lmpy.data.binding import snapshot
 from lmpy.errors import LmpyError
 from lmpy.fitting.fit import Fit
-from lmpy.fitting.generalised import GlmFit, refit_glm
 from lmpy.fitting.request import Request
-from lmpy.fitting.robust import RlmFit, fit_rlm
-from lmpy.models.aov import AovModel, build_aov
+from lmpy.models.aov.model import AovModel, build_aov
 from lmpy.models.base import Model
-from lmpy.models.constructors import build_lm
-from lmpy.models.generalised import GeneralisedModel, build_glm
-from lmpy.models.groups import restored_groups
-from lmpy.models.linear import LinearModel
-from lmpy.models.manova import ManovaModel, MultivariateAovModel, build_manova
-from lmpy.models.multivariate import MultivariateModel
-from lmpy.models.pcr import ComponentRegression, build_pcr
-from lmpy.models.ridge import RidgePath, build_ridge
-from lmpy.models.robust import RobustModel, build_rlm
-from lmpy.reports.saving.document import read_document
-from lmpy.reports.saving.fits import Refitter, SavedModel, by_least_squares
-from lmpy.reports.saving.plain import from_plain, own_fields_from
-from lmpy.reports.saving.responses import restored_responses
-from lmpy.reports.saving.specs import NeedsEnv
+from lmpy.models.glm.fit import GlmFit, refit_glm
+from lmpy.models.glm.model import GeneralisedModel, build_glm
+from lmpy.models.grouped.model import restored_groups
+from lmpy.models.lm.constructor import build_lm
+from lmpy.models.lm.model import LinearModel
+from lmpy.models.multivariate.manova_model import ManovaModel, MultivariateAovModel, build_manova
+from lmpy.models.multivariate.model import MultivariateModel
+from lmpy.models.multivariate.saved import restored_responses
+from lmpy.models.rlm.fit import RlmFit, fit_rlm
+from lmpy.models.rlm.model import RobustModel, build_rlm
+from lmpy.models.shrinkage.pcr import ComponentRegression, build_pcr
+from lmpy.models.shrinkage.ridge import RidgePath, build_ridge
+from lmpy.saving.document import read_document
+from lmpy.saving.fits import Refitter, SavedModel, by_least_squares
+from lmpy.saving.plain import from_plain, own_fields_from
+from lmpy.saving.specs import NeedsEnv
 
 
 @dataclass(frozen=True)

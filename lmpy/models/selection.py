@@ -11,9 +11,10 @@ import pandas as pd
 from lmpy.fitting.fit import Fit
 from lmpy.inference import likelihood
 from lmpy.inference.results import AnovaTable
-from lmpy.selection import single_terms, stepwise
-from lmpy.selection.scorer import Scorer
-from lmpy.selection.stepwise import Search
+from lmpy.selection.stepwise import search as stepwise
+from lmpy.selection.stepwise import single_terms
+from lmpy.selection.stepwise.scorer import Scorer
+from lmpy.selection.stepwise.search import Search
 
 Test = Literal["none", "F", "Chisq", "LRT", "Rao"]
 

@@ -18,12 +18,12 @@ from lmpy.errors import LmpyError, listing
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.expressions.functions.factors import sorted_factor
 from lmpy.fitting.fit import Fit
-from lmpy.fitting.generalised import GlmFit
 from lmpy.fitting.predictors import columns_behind, columns_in_use
-from lmpy.fitting.robust import RlmFit
 from lmpy.inference.coefficients import positions_of
 from lmpy.inference.grid import Grid
 from lmpy.inference.predict import predict
+from lmpy.models.glm.fit import GlmFit
+from lmpy.models.rlm.fit import RlmFit
 from lmpy.plots.canvas import ACCENT, PLAIN, Target, legend, name_axes, panels, points
 from lmpy.validation import probability
 

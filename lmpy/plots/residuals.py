@@ -17,9 +17,9 @@ from lmpy.arrays import Array, ieee
 from lmpy.diagnostics.influence import Influence
 from lmpy.errors import LmpyError, listing, warn
 from lmpy.fitting.fit import Fit
-from lmpy.fitting.generalised import GlmFit
-from lmpy.fitting.robust import RlmFit
 from lmpy.formula.deparse import column_label
+from lmpy.models.glm.fit import GlmFit
+from lmpy.models.rlm.fit import RlmFit
 from lmpy.plots.canvas import ACCENT, PLAIN, Target, caption, name_axes, panels, points
 from lmpy.plots.labels import Label, place_labels, row_labels
 from lmpy.plots.lowess import lowess

@@ -14,12 +14,12 @@ from lmpy.data.chunks import InMemory
 from lmpy.errors import LmpyError, listing, warn
 from lmpy.fitting.cases import Cases
 from lmpy.fitting.fit import Fit
-from lmpy.fitting.generalised import GlmFit
 from lmpy.fitting.predictors import RawRows, columns_behind, raw_rows
 from lmpy.formula.deparse import column_label
 from lmpy.formula.tree import Name, Node
 from lmpy.inference.coefficients import positions_of
 from lmpy.inference.predict import predict
+from lmpy.models.glm.fit import GlmFit
 from lmpy.plots.canvas import ACCENT, PLAIN, Target, name_axes, panels, points
 from lmpy.plots.labels import place_labels, row_labels
 from lmpy.validation import true_or_false, whole_number

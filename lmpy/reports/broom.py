@@ -14,18 +14,18 @@ from lmpy.diagnostics.influence import Influence
 from lmpy.errors import LmpyError
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.fitting.fit import Fit
-from lmpy.fitting.generalised import GlmFit
-from lmpy.fitting.robust import RlmFit
 from lmpy.formula.tree import names_in
 from lmpy.inference import likelihood
 from lmpy.inference.adjust import AdjustMethod
 from lmpy.inference.adjust import p_adjust as adjust
-from lmpy.inference.cases import model_frame
 from lmpy.inference.coefficients import coefficient_tests, confint
-from lmpy.inference.goodness import Goodness
+from lmpy.inference.per_row import model_frame
 from lmpy.inference.predict import predict
-from lmpy.inference.summary import summarise
 from lmpy.labelled import text_index
+from lmpy.models.glm.fit import GlmFit
+from lmpy.models.lm.goodness import Goodness
+from lmpy.models.lm.summary import summarise
+from lmpy.models.rlm.fit import RlmFit
 from lmpy.validation import one_of, true_or_false
 
 _PREDICTIONS = {"fit": ".fitted", "lwr": ".lower", "upr": ".upper", "se.fit": ".se.fit"}

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from lmpy.anova_tables.compare import require_comparable
 from lmpy.arrays import ieee
 from lmpy.data.callsite import name_of
 from lmpy.errors import LmpyError
 from lmpy.fitting.kinds import FittedModel, Trait, kind_of, unwrap
 from lmpy.inference import likelihood
-from lmpy.inference.summary import Summary
+from lmpy.inference.comparison import require_comparable
 from lmpy.labelled import labelled_frame
+from lmpy.models.lm.summary import Summary
 from lmpy.printing.names import make_unique
 from lmpy.printing.result import NumberTable
 

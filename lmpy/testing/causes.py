@@ -13,8 +13,8 @@ import numpy as np
 from lmpy.design.variables import Factor
 from lmpy.errors import LmpyError, listing
 from lmpy.fitting.fit import Fit
-from lmpy.fitting.generalised import GlmFit
 from lmpy.formula.deparse import label
+from lmpy.models.glm.fit import GlmFit
 from lmpy.printing.numbers import Printed
 from lmpy.printing.result import Result
 from lmpy.testing.departures import departures

@@ -16,12 +16,12 @@ import numpy as np
 import pandas as pd
 
 from lmpy.arrays import Array, ieee
-from lmpy.components.pca import Importance, PrincipalComponents
 from lmpy.diagnostics.influence import InfluenceMeasures
 from lmpy.inference.coeftest import CoefficientTests
 from lmpy.inference.noise import NOISE
-from lmpy.inference.summary import Summary
 from lmpy.linalg.solve import norm
+from lmpy.models.lm.summary import Summary
+from lmpy.models.shrinkage.pca import Importance, PrincipalComponents
 from lmpy.printing.numbers import Printed
 from lmpy.printing.parts import Line, Part, Table, Vector
 from lmpy.testing.reading import Arbitrary

@@ -23,12 +23,12 @@ from lmpy.data.values import Value, factor_codes
 from lmpy.errors import LmpyError
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.fitting.fit import Fit
-from lmpy.fitting.generalised import GlmFit
 from lmpy.fitting.kinds import COMPONENTS, GROUPS, RIDGE, FittedModel, kind_of
-from lmpy.fitting.robust import RlmFit
 from lmpy.formula.deparse import column_label, source_code
 from lmpy.formula.terms import is_call_to
 from lmpy.formula.tree import Call, Name, Node, names_in, walk
+from lmpy.models.glm.fit import GlmFit
+from lmpy.models.rlm.fit import RlmFit
 from lmpy.printing.names import make_unique
 from lmpy.settings import current
 from lmpy.validation import one_of

@@ -15,7 +15,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lmpy import LmpyError, anova, bptest, lm, vcov_hc
-from lmpy.data import distributed, quantiles
+from lmpy.data import quantiles
+from lmpy.data.dask import partitions as distributed
 
 ROWS = 600
 

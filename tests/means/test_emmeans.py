@@ -11,7 +11,7 @@ from scipy import stats
 
 import lmpy
 from lmpy import LmpyError, LmpyWarning, aov, dataset, emmeans, emtrends, glm, lm, rlm, t_test, tukey_hsd
-from lmpy.means.letters import letter_groups, spelled
+from lmpy.means.emmeans.letters import letter_groups, spelled
 from tests.cases import load
 
 FORMULA = "log(mpg) ~ factor(cyl) + am + ns(wt, 2) + offset(log(qsec))"

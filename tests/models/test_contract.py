@@ -18,7 +18,7 @@ from matplotlib.figure import Figure
 import lmpy
 from lmpy import LmpyError, LmpyWarning, aov, fwls, glm, lm, lm_list, lm_ridge, manova, pcr, regsubsets, rlm
 from lmpy.models.base import Model
-from lmpy.models.subsets import BestSubsets
+from lmpy.models.subsets.model import BestSubsets
 from lmpy.printing.result import Result
 from lmpy.testing import assert_matches_r
 

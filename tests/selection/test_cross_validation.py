@@ -69,7 +69,7 @@ def many_levels():
 )
 def test_a_large_factor_needs_no_triangle_for_each_fold(monkeypatch, formula, arguments):
     frame, folds = many_levels()
-    monkeypatch.delattr("lmpy.selection.held_out._by_triangles")
+    monkeypatch.delattr("lmpy.selection.validation.held_out._by_triangles")
     found = cross_validate(lm(formula, frame, **arguments), folds).predictions
     for fold in range(3):
         expected = lm(formula, frame[folds != fold], **arguments).predict(frame[folds == fold])

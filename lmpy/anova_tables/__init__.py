@@ -1,1 +1,0 @@
-"""Tables of sums of squares and deviance, and error strata."""

@@ -1,1 +1,0 @@
-"""Principal components, and regression on them."""

@@ -1,0 +1,1 @@
+"""Dask frames, whose partitions are summarised where they lie."""

@@ -1,0 +1,136 @@
+"""Tests and intervals that hold for a whole family of estimates at once."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, get_args
+
+import numpy as np
+from scipy import special
+
+from lmpy.arrays import Array, ieee
+from lmpy.errors import LmpyError, warn
+from lmpy.inference.adjust import METHODS, AdjustMethod, adjusted
+from lmpy.means.emmeans.differences import Numbers
+from lmpy.means.largest_t import LargestT, largest_of, studentized_range, t_reach, t_tail, tukey_reach
+from lmpy.printing.numbers import as_character
+from lmpy.validation import one_of
+
+Adjustment = Literal["tukey", "sidak", "scheffe", "mvt", "dunnett", "dunnettx", AdjustMethod]
+
+_MOST_CORRELATED = 300
+
+
+def adjustment(adjust: Adjustment, pairwise: bool) -> Adjustment:
+    chosen: Adjustment = one_of("adjust", adjust, get_args(Adjustment))
+    if chosen == "tukey" and not pairwise:
+        warn(
+            'adjust = "tukey" was changed to "sidak" because "tukey" is only appropriate for one set of pairwise '
+            "comparisons"
+        )
+        return "sidak"
+    return "mvt" if chosen in ("dunnett", "dunnettx") else chosen
+
+
+def require_tractable(adjust: Adjustment, family_size: int) -> None:
+    if adjust == "mvt" and family_size > _MOST_CORRELATED:
+        raise LmpyError(
+            f"the exact adjustment takes at most {_MOST_CORRELATED} estimates in a family, and there are "
+            f"{family_size:,}; pass adjust='sidak' or 'holm'"
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Simultaneous:
+    """One family's estimable rows, under one adjustment."""
+
+    numbers: Numbers
+    rows: Array
+    adjust: Adjustment
+    #: A row that the model makes zero has an interval, but no test.
+    tested: bool
+
+    @cached_property
+    def known(self) -> Array:
+        """The rows that count in the size of the family."""
+        errors = self.numbers.errors[self.rows]
+        if self.adjust == "mvt":
+            return np.asarray(self.rows[errors > 0])
+        is_zero = (errors == 0) & (self.numbers.values[self.rows] == 0)
+        return np.asarray(self.rows[(errors >= 0) & ~(is_zero & self.tested)])
+
+    @property
+    def means(self) -> float:
+        """How many means have this many differences."""
+        return float((1 + np.sqrt(1 + 8 * max(1, len(self.known)))) / 2)
+
+    @cached_property
+    def rank(self) -> int:
+        return max(1, self.numbers.rank(self.rows))
+
+    @cached_property
+    def _largest(self) -> LargestT:
+        if self.adjust == "tukey":
+            return studentized_range(self.means)
+        return largest_of(self.numbers.correlation(self.known))
+
+    @ieee
+    def p_values(self, statistics: Array, df: Array) -> Array:
+        """For the `rows`."""
+        sizes, count = np.abs(statistics), max(1, len(self.known))
+        if self.adjust == "scheffe":
+            return np.where(
+                df == np.inf, special.chdtrc(self.rank, sizes**2), special.fdtrc(self.rank, df, sizes**2 / self.rank)
+            )
+        p = t_tail(sizes, df)
+        if self.adjust == "sidak":
+            return np.asarray(-np.expm1(count * np.log1p(-p)))
+        if self.adjust in METHODS:
+            return adjusted(p, self.adjust)
+        for own in set(df[df > 0].tolist()) if count > 1 else ():
+            p[df == own] = self._largest.tail(sizes[df == own], own)
+        return p
+
+    def reaches(self, level: float, df: Array) -> Array:
+        """How many standard errors the intervals of the `rows` reach out."""
+        reaches = np.full(len(df), np.nan)
+        for own in set(df[df > 0].tolist()):
+            reaches[df == own] = self._reach(level, own)
+        return reaches
+
+    def _reach(self, level: float, df: float) -> float:
+        count = max(1, len(self.known))
+        if self.adjust == "scheffe":
+            square = (
+                special.chdtri(self.rank, 1 - level)
+                if df == np.inf
+                else self.rank * special.fdtri(self.rank, df, level)
+            )
+            return float(np.sqrt(square))
+        if self.adjust == "none" or count == 1:
+            return t_reach(1 - level, df)
+        if self.adjust == "tukey":
+            return tukey_reach(self.means, level, df)
+        if self.adjust == "mvt":
+            return self._largest.quantile(level, df)
+        return t_reach(-np.expm1(np.log(level) / count) if self.adjust == "sidak" else (1 - level) / count, df)
+
+
+def adjustment_note(families: Sequence[Simultaneous], intervals: bool) -> str | None:
+    """emmeans' words for what was done. Stepwise methods have no intervals, so those are Bonferroni's."""
+    adjust, first = families[0].adjust, families[0]
+    if adjust == "none" or max(len(family.rows) for family in families) == 1:
+        return None
+    incomplete = any(len(family.known) < len(family.rows) for family in families)
+    varying = len(families) > 1 and (incomplete or len({len(family.rows) for family in families}) > 1)
+    if adjust == "tukey":
+        size = as_character(first.means)
+        return "tukey method for " + ("varying family sizes" if varying else f"comparing a family of {size} estimates")
+    if adjust == "scheffe":
+        rank = "varying rank" if varying else "rank (varies)" if incomplete else f"rank {first.rank}"
+        return f"scheffe method with {rank}"
+    name = "bonferroni" if intervals and adjust not in ("sidak", "mvt") else adjust
+    size = "varying numbers of" if varying else str(max(1, len(first.known)))
+    return f"{name} method for {size} {'estimates' if intervals else 'tests'}"

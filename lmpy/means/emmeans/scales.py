@@ -1,0 +1,206 @@
+"""The scale that a model is linear on, and the way back from it to the response."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from lmpy.arrays import Array, ieee
+from lmpy.data.scope import NO_DATA, Scope
+from lmpy.expressions.evaluate import Evaluator
+from lmpy.expressions.learned import Scaling
+from lmpy.fitting.fit import Fit
+from lmpy.fitting.links import IDENTITY, Link
+from lmpy.fitting.predictors import columns_behind
+from lmpy.formula.deparse import deparse
+from lmpy.formula.tree import Argument, Call, Chain, Name, Node, Number, Parens, walk
+from lmpy.models.glm.fit import GlmFit
+from lmpy.printing.numbers import as_character, signif
+
+ScaleType = Literal["link", "response"]
+
+
+class Step(NamedTuple):
+    """One function to undo, with its derivative, on the interval where it has an inverse."""
+
+    inverse: Callable[[Array], Array]
+    slope: Callable[[Array], Array]
+    low: float = -np.inf
+    high: float = np.inf
+
+
+def _line(slope: float, intercept: float = 0) -> Step:
+    return Step(partial(np.polyval, [slope, intercept]), partial(np.polyval, [slope]))
+
+
+def _power(exponent: float, factor: float, x: Array) -> Array:
+    return np.asarray(factor * x**exponent)
+
+
+def _power_step(exponent: float, low: float = 0) -> Step:
+    return Step(partial(_power, exponent, 1), partial(_power, exponent - 1, exponent), low)
+
+
+def _tanh_slope(x: Array) -> Array:
+    return np.asarray(np.cosh(x) ** -2.0)
+
+
+_EXP = Step(np.exp, np.exp)
+_LOG_BASES = {"log": np.e, "log10": 10, "log2": 2}
+_STEPS: dict[str, tuple[Step, ...]] = {
+    "identity": (),
+    "log": (_EXP,),
+    "log1p": (Step(np.expm1, np.exp),),
+    "exp": (Step(np.log, np.reciprocal, 0),),
+    "sqrt": (_power_step(2),),
+    "inverse": (_power_step(-1),),
+    "1/mu^2": (_power_step(-0.5),),
+    "asin": (Step(np.sin, np.cos, 0, np.pi / 2),),
+    "asinh": (Step(np.sinh, np.cosh, 0),),
+    "atanh": (Step(np.tanh, _tanh_slope),),
+}
+
+
+@dataclass(frozen=True)
+class Scale:
+    #: What the notes call it: before it is undone, after, and for contrasts that stay on it.
+    name: str
+    undone_name: str
+    contrast_name: str
+    #: None if lmpy does not know the way back.
+    steps: tuple[Step, ...] | None
+    #: The heading of estimates on the response scale.
+    heading: str = "response"
+    #: The scale of a contrast whose weights add to zero, if that can be undone too.
+    of_contrasts: Scale | None = None
+    #: What undoing it leads to, where that is still a transformed response, such as `y - 1`.
+    remainder: str | None = None
+
+    @ieee
+    def undo(self, values: Array) -> tuple[Array, Array]:
+        """The values on the response scale, and the slope of that map."""
+        slopes = np.ones(values.shape)
+        for step in self.steps or ():
+            values = np.clip(values, step.low, step.high)
+            values, slopes = step.inverse(values), slopes * step.slope(values)
+        return values, slopes
+
+
+def _named(name: str, steps: tuple[Step, ...] | None, of_contrasts: Scale | None = None) -> Scale:
+    return Scale(name, name, name, steps, of_contrasts=of_contrasts)
+
+
+def _ratios(name: str, log_base: float = 1, heading: str = "ratio") -> Scale:
+    return Scale(name, name, name, (_line(log_base), _EXP), heading)
+
+
+def scale_of(fit: Fit, means: Array) -> Scale | None:
+    link, inner = _of_link(fit), _of_response(fit, fit.terms.variables[0])
+    if link is None:
+        return inner and _past_zero(inner, means)
+    link = _past_zero(link, means)
+    if inner is None or inner.steps is None or link.steps is None:
+        return link
+    ratios = _ratios("log", 2) if (inner.name, link.name) == ("sqrt", "log") else None
+    ratios = ratios if inner.steps else link.of_contrasts
+    of_contrasts = ratios and replace(ratios, undone_name=f"{inner.name}[{ratios.name}]")
+    name, steps = f"{inner.name}[{link.name}]", link.steps + inner.steps
+    return Scale(link.name, name, link.name, steps, of_contrasts=of_contrasts, remainder=inner.remainder)
+
+
+def link_scale(link: Link) -> Scale:
+    of_contrasts = {"log": _ratios("log"), "logit": _ratios("log odds ratio", heading="odds.ratio")}.get(link.name)
+    return _named(link.name, _STEPS.get(link.name, (Step(link.inverse, link.slope),)), of_contrasts)
+
+
+def _past_zero(scale: Scale, means: Array) -> Scale:
+    """The inverse stops at zero, so that an interval may end at infinity; but not if some means are negative."""
+    if not (means < 0).any() or not scale.steps:
+        return scale
+    (positive,) = _STEPS["inverse"]
+    return replace(scale, steps=tuple(step._replace(low=-np.inf) if step is positive else step for step in scale.steps))
+
+
+def _of_link(fit: Fit) -> Scale | None:
+    link = fit.estimates.link
+    if link.name == IDENTITY.name:
+        return None
+    scale = link_scale(link)
+    family = fit.family.family if isinstance(fit, GlmFit) else ""
+    heading = {"binomial": "prob", "poisson": "rate"}.get(family.removeprefix("quasi"), "response")
+    return replace(scale, heading=heading)
+
+
+def _of_response(fit: Fit, node: Node) -> Scale | None:
+    match node:
+        case Parens(inner):
+            return _of_response(fit, inner)
+        case Chain(("*",), (Number(factor), Call() as call)) if (own := _of_call(fit, call)) and own.steps and factor:
+            name, contrast_name = (f"{as_character(factor)}*{each}" for each in (own.name, own.contrast_name))
+            return Scale(name, name, contrast_name, (_line(1 / factor), *own.steps), remainder=own.remainder)
+        case Chain(("-",), (Call("log", (_,)) as first, Call("log", (_,)))) if "log" not in fit.spec.constants:
+            return _named(first.function, _STEPS["log"], _ratios("log"))
+        case Call():
+            return _of_call(fit, node)
+    return _named(deparse(node), None) if _is_transformed(fit, node) else None
+
+
+def _is_transformed(fit: Fit, node: Node) -> bool:
+    return any(isinstance(each, Call) and _of_call(fit, each) for each in walk(node))
+
+
+def _remainder(fit: Fit, inner: Node) -> str | None:
+    """The code that is left once a function is undone, unless it is a plain response."""
+    is_plain = not (_is_transformed(fit, inner) or any(isinstance(each, Number) for each in walk(inner)))
+    return None if is_plain else deparse(inner)
+
+
+def _of_call(fit: Fit, call: Call) -> Scale | None:
+    name, (first, *others) = call.function, call.arguments or [Argument(None, call)]
+    if name in ("cbind", "$", "[", "[[", "Q"):
+        return None
+    if name in fit.spec.constants:
+        return _named(name, None)
+    match name, first.value, others:
+        case "asin" | "asinh", Call("sqrt", (Argument(_, inner),)), []:
+            label, steps = f"{name}(sqrt(mu))", _STEPS[name] + _STEPS["sqrt"]
+            return Scale(label, label, f"{name}.sqrt", steps, remainder=_remainder(fit, inner))
+        case "atanh", Name(), []:
+            return Scale("atanh(mu)", "atanh(mu)", name, _STEPS[name])
+        case "log", _, [Argument(None | "base", Number(base))] if first.name in (None, "x"):
+            return _shifted(fit, call, base)
+        case "scale", _, _ if isinstance(state := fit.spec.learned.states.get(call), Scaling):
+            centre, spread = float(state.centres[0]), float(state.spreads[0])
+            label = f"scale({as_character(signif(centre, 3))}, {as_character(signif(spread, 3))})"
+            return replace(_named(label, (_line(spread, centre),)), remainder=_remainder(fit, first.value))
+        case "I" | "log" | "log10" | "log2" | "log1p" | "exp" | "sqrt" | "inverse", _, []:
+            return _shifted(fit, call, _LOG_BASES.get(name))
+    return _named(name, None)
+
+
+def _shifted(fit: Fit, call: Call, base: float | None) -> Scale:
+    """The function of a response, or of a response plus a constant."""
+    name, argument = "identity" if call.function == "I" else call.function, call.arguments[0].value
+    steps = _STEPS[name] if base is None else (_line(np.log(base)), _EXP)
+    response, shift = _without_shift(fit, argument)
+    if steps and _is_transformed(fit, response):
+        return _named(deparse(call), None)
+    remainder = _remainder(fit, response)
+    if shift is None:
+        return replace(_named(name, steps, None if base is None else _ratios(name, np.log(base))), remainder=remainder)
+    label, contrast_name = (f"{name}(mu + {as_character(each)})" for each in (round(shift, 3), shift))
+    return Scale(label, label, contrast_name, (*steps, _line(1, -shift)), remainder=remainder)
+
+
+def _without_shift(fit: Fit, node: Node) -> tuple[Node, float | None]:
+    if isinstance(node, Chain) and node.operators == ("+",):
+        for response, shift in (node.operands, node.operands[::-1]):
+            if not columns_behind(fit.spec, [shift]):
+                value = Evaluator(Scope(NO_DATA, fit.spec.constants), fit.spec.learned).value(shift)
+                if value.data.size == 1:
+                    return response, float(value.numbers.item())
+    return node, None

@@ -1,0 +1,1 @@
+"""Analysis of variance: `aov`, with or without `Error()` strata."""

@@ -1,0 +1,102 @@
+"""`summary(aov(...))`: one table for each stratum of the error."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from lmpy.arrays import Array
+from lmpy.inference.adjust import METHODS, AdjustMethod, adjusted
+from lmpy.labelled import labelled_frame
+from lmpy.models.lm.anova import TIDY_NAMES, Source, f_tests
+from lmpy.printing.parts import BLANK, Heading, Line, Part
+from lmpy.printing.result import Result
+from lmpy.printing.tables import Numbers, anova_table, table_digits
+from lmpy.validation import one_of
+
+#: The columns of a linear model's `glance` that broom gives for an analysis of variance.
+GLANCE_COLUMNS = ["logLik", "AIC", "BIC", "deviance", "nobs", "r.squared"]
+
+
+@dataclass(frozen=True, eq=False)
+class Sources:
+    """The rows of one stratum's table."""
+
+    terms: Sequence[Source]
+    residual: Source
+    #: R pads the labels to the longest, which may be a hidden intercept's.
+    width: int
+
+    @property
+    def labels(self) -> list[str]:
+        return [source.label for source in ([*self.terms, self.residual] if self.residual.df else self.terms)]
+
+    @property
+    def columns(self) -> Mapping[str, Numbers]:
+        columns = f_tests(self.terms, self.residual)
+        return columns if self.residual.df else {name: columns[name][:-1] for name in ("Df", "Sum Sq", "Mean Sq")}
+
+    def layout(self, digits: int) -> list[Part]:
+        return anova_table([label.ljust(self.width) for label in self.labels], self.columns, digits)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class AovSummary(Result):
+    """The analysis of variance table of each stratum.
+
+    >>> summary = aov("weight ~ group", dataset("PlantGrowth")).summary()
+    >>> summary.to_frame().loc["group", "F value"].round(3).item()
+    4.846
+    """
+
+    _tables: Mapping[str, Sources]
+    _note: Sequence[str]
+
+    def to_frame(self) -> pd.DataFrame:
+        """The numbers at full precision; with `Error()` strata, the stratum is the index's first level.
+
+        >>> aov("weight ~ group", dataset("PlantGrowth")).summary().to_frame()["Df"].tolist()
+        [2.0, 27.0]
+        """
+        strata, terms, columns = self._stacked()
+        frame = labelled_frame(np.array(list(columns.values())).T, terms, list(columns))
+        if "" not in self._tables:
+            frame.index = pd.MultiIndex.from_arrays([strata, terms])
+        return frame
+
+    def tidy(self) -> pd.DataFrame:
+        """broom's row for each term, behind its `stratum` if there are `Error()` strata.
+
+        >>> list(aov("weight ~ group", dataset("PlantGrowth")).summary().tidy())
+        ['term', 'df', 'sumsq', 'meansq', 'statistic', 'p.value']
+        """
+        strata, terms, columns = self._stacked()
+        labels = {"term": terms} if "" in self._tables else {"stratum": strata, "term": terms}
+        return pd.DataFrame(labels | {TIDY_NAMES[name]: values for name, values in columns.items()})
+
+    def _stacked(self) -> tuple[list[str], list[str], dict[str, Array]]:
+        strata = [name for name, table in self._tables.items() for _ in table.labels]
+        terms = [label.strip() for table in self._tables.values() for label in table.labels]
+        tables = [table.columns for table in self._tables.values()]
+        columns = {
+            name: np.array([value for table in tables for value in table.get(name, [None] * len(table["Df"]))], float)
+            for name in max(tables, key=len, default=TIDY_NAMES)
+        }
+        return strata, terms, columns
+
+    def _layout(self) -> list[Part]:
+        parts: list[Part] = []
+        for name, table in self._tables.items():
+            parts += [BLANK, Heading(f"Error: {name}")] if name else []
+            parts += table.layout(table_digits(3))
+        return [*parts, Line(*self._note)] if self._note else parts
+
+
+def with_adjusted(table: pd.DataFrame, method: AdjustMethod | None) -> pd.DataFrame:
+    """A tidy table with all its p-values adjusted together, if it has any and a method is given."""
+    if method is not None and "p.value" in table:
+        table["adj.p.value"] = adjusted(table["p.value"].to_numpy(), one_of("p_adjust", method, METHODS))
+    return table

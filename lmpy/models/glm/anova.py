@@ -1,0 +1,216 @@
+"""The analysis of deviance: of a glm's terms in turn, of nested fits, and car's types II and III."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from scipy import special
+
+from lmpy.arrays import Array, ieee
+from lmpy.data.chunks import InMemory, total
+from lmpy.design.rows import Rows
+from lmpy.errors import LmpyError, LmpyWarning, ignoring, warn
+from lmpy.fitting.cases import Cases
+from lmpy.fitting.problem import Working
+from lmpy.inference.comparison import models_heading, require_comparable
+from lmpy.inference.results import AnovaTable
+from lmpy.models.glm.fit import GlmFit, Refits, Stage
+from lmpy.models.glm.profile import SAVED_LEVEL, profile_limits
+from lmpy.models.glm.submodels import Submodels, scoring_of
+from lmpy.models.lm.anova import Numeral
+from lmpy.printing.numbers import MaybeNumber
+from lmpy.printing.parts import BLANK, Heading, Line, Part
+from lmpy.printing.tables import Differences, Numbers, PValues, Statistics
+from lmpy.validation import one_of
+
+_TITLE = "Analysis of Deviance Table"
+# Rows times columns, times the number of terms or coefficients to refit for: each is a few seconds' work.
+_MOST_STAGED, _MOST_PROFILED = 5e8, 5e7
+
+
+def with_refits(fit: GlmFit) -> GlmFit:
+    """The fit with what `anova` and `confint` would go back to its rows for, so that it can be parted from them.
+
+    Either is left out if it would take long.
+    """
+    if not fit.has_rows:
+        return fit
+    entries, stages, limits = fit.counts.rows * fit.rank, None, None
+    # What the refits warn of was said by the fit, or shows as NaN in the limits.
+    with ignoring(LmpyWarning), contextlib.suppress(LmpyError):
+        if entries * fit.rank <= _MOST_PROFILED and (isinstance(fit.pieces, InMemory) or fit.rank <= 10):
+            limits = profile_limits(fit, fit.solution.kept.tolist(), SAVED_LEVEL)
+        if entries * len(fit.terms.terms) <= _MOST_STAGED:
+            stages = _stages(fit, Submodels(scoring_of(fit, "anova")))
+    return replace(fit, refits=Refits(stages, limits))
+
+
+def _stages(fit: GlmFit, models: Submodels) -> tuple[Stage, ...]:
+    paths = [models.path(models.assign <= term) for term in range(1, len(fit.terms.terms))]
+    stages = [*(Stage(path.solution.rank, path.deviance) for path in paths), Stage(fit.rank, fit.deviance)]
+    return tuple(stages[: len(fit.terms.terms)])
+
+
+def _chosen_test(largest: GlmFit, test: str | bool | None) -> str | None:
+    """None is R's default, which depends on the dispersion, and False is no test."""
+    known = largest.estimates.df == np.inf
+    if test is False:
+        return None
+    if test is None:
+        return "Chisq" if known else "F" if largest.df_residual else None
+    test = one_of("test", test, ("Chisq", "LRT", "F", "Rao", "Cp"))
+    if test == "F" and known:
+        what = "a fixed dispersion" if largest.law.estimates_dispersion else f"a '{largest.family.family}' family"
+        warn(f"using F test with {what} is inappropriate")
+    return test
+
+
+@ieee
+def sequential(fit: GlmFit, test: str | bool | None) -> AnovaTable:
+    test, found = _chosen_test(fit, test), fit.refits.sequential
+    scores = []
+    if found is None or test == "Rao":
+        models = Submodels(scoring_of(fit, "anova"))
+        found = _stages(fit, models)
+        if test == "Rao":
+            scores = [models.score_statistic(models.assign <= i, models.assign <= i + 1) for i in range(len(found))]
+    stages = [Stage(int(fit.terms.intercept), fit.null_deviance), *found]
+    df_left, deviances = [fit.n - each.rank for each in stages], [each.deviance for each in stages]
+    df, changes = _falls(df_left), [max(each, 0.0) for each in _falls(deviances)]
+    columns: dict[str, Numbers] = {
+        "Df": [None, *df],
+        "Deviance": Differences([None, *changes], deviances),
+        "Resid. Df": df_left,
+        "Resid. Dev": deviances,
+    }
+    heading: list[Part] = [
+        *(Heading(_TITLE), BLANK, Line(f"Model: {fit.family.family}, link: {fit.family.link}"), BLANK),
+        *(
+            Line(f"Response: {fit.response_name}"),
+            BLANK,
+            Line("Terms added sequentially (first to last)"),
+            BLANK,
+            BLANK,
+        ),
+    ]
+    tests = _tests(fit, test, df_left, deviances, scores if test == "Rao" else changes)
+    return AnovaTable(heading, ["NULL", *fit.terms.labels], columns | tests)
+
+
+@ieee
+def nested(fits: Sequence[GlmFit], test: str | bool | None) -> AnovaTable:
+    require_comparable(fits, same_weights=True)
+    largest = min(fits, key=lambda fit: fit.df_residual)
+    test = _chosen_test(largest, test)
+    df_left, deviances = [fit.df_residual for fit in fits], [fit.deviance for fit in fits]
+    changes = _falls(deviances)
+    columns: dict[str, Numbers] = {
+        "Resid. Df": df_left,
+        "Resid. Dev": deviances,
+        "Df": [None, *_falls(df_left)],
+        "Deviance": Differences([None, *changes], deviances),
+    }
+    statistics = list(itertools.starmap(_score_between, itertools.pairwise(fits))) if test == "Rao" else changes
+    heading, rows = models_heading(_TITLE, [fit.terms.formula for fit in fits])
+    return AnovaTable(heading, rows, columns | _tests(largest, test, df_left, deviances, statistics))
+
+
+def _falls(values: Sequence[float]) -> list[float]:
+    return [before - after for before, after in itertools.pairwise(values)]
+
+
+def _tests(
+    largest: GlmFit, test: str | None, df_left: Sequence[int], deviances: Sequence[float], statistics: Sequence[float]
+) -> dict[str, Numbers]:
+    """`statistics` are unscaled, and have the sign of their degrees of freedom."""
+    scale, rows = np.float64(largest.dispersion), largest.counts.rows
+    if test is None:
+        return {}
+    if test == "Cp":
+        return {"Cp": Statistics(each + 2 * scale * (rows - df) for each, df in zip(deviances, df_left, strict=True))}
+    f_values, p_values = Statistics([None]), PValues([None])
+    for df, statistic in zip(_falls(df_left), statistics, strict=True):
+        f = statistic / df / scale if df and not statistic / df < 0 else None
+        f_values.append(f)
+        if f is None:
+            p_values.append(None)
+        elif test == "F" and largest.estimates.df < np.inf:
+            p_values.append(special.fdtrc(abs(df), largest.estimates.df, f))
+        else:
+            p_values.append(special.chdtrc(abs(df), abs(df) * f))
+    if test == "F":
+        return {"F": f_values, "Pr(>F)": p_values}
+    return ({"Rao": Differences([None, *statistics], deviances)} if test == "Rao" else {}) | {"Pr(>Chi)": p_values}
+
+
+def _score_between(first: GlmFit, second: GlmFit) -> float:
+    smaller, larger = (first, second) if first.df_residual > second.df_residual else (second, first)
+    cases = smaller.cases("the score test between fits")
+    if not cases.frame.index.equals(larger.cases("the score test between fits").frame.index):
+        raise LmpyError("the score test between fits needs their rows in the same order")
+    models = Submodels(scoring_of(larger, "anova"))
+    problem = models.scoring.problem.with_rows(partial(_with_response, cases.residuals, cases.root_weights**2))
+    step = problem.step(lambda block: Working(block.targets[0], np.asarray(block.weights), np.zeros(0)))
+    score = models.explained(step.triangle, np.ones(len(models.assign), bool))
+    return -score if first.df_residual < second.df_residual else score
+
+
+def _with_response(response: Array, weights: Array, rows: Rows) -> Rows:
+    return replace(rows, responses=response[None], weights=weights)
+
+
+@ieee
+def by_term(fit: GlmFit, numeral: Numeral, test: str) -> AnovaTable:
+    """Each term after all the others (type III), or after those that do not contain it (type II)."""
+    models = Submodels(scoring_of(fit, f"anova of type {numeral}"))
+    members = [frozenset(term) for term in fit.terms.terms]
+    df: list[int] = []
+    changes: list[MaybeNumber] = []
+    for number, term in enumerate(members, start=1):
+        containing = [j for j, other in enumerate(members, start=1) if numeral == "II" and term < other]
+        kept = ~np.isin(models.assign, containing)
+        larger, smaller = Stage(fit.rank, fit.deviance), models.path(kept & (models.assign != number))
+        if containing:
+            larger = Stage(models.path(kept).solution.rank, models.path(kept).deviance)
+        df.append(larger.rank - smaller.solution.rank)
+        changes.append(max(smaller.deviance - larger.deviance, 0) if df[-1] else None)
+    heading: list[Part] = [Heading(f"{_TITLE} (Type {numeral} tests)"), BLANK, Line(f"Response: {fit.response_name}")]
+    if test == "F":
+        return _f_by_term(fit, numeral, heading, df, changes)
+    scale = np.float64(fit.dispersion)
+    chisq = [None if each is None else each / scale for each in changes]
+    columns: dict[str, Numbers] = {
+        "LR Chisq": Differences(chisq, [fit.null_deviance / scale]),
+        "Df": df,
+        "Pr(>Chisq)": PValues(None if x is None else special.chdtrc(d, x) for d, x in zip(df, chisq, strict=True)),
+    }
+    return AnovaTable(heading, fit.terms.labels, columns)
+
+
+def _pearson_squares(cases: Cases) -> np.float64:
+    return np.float64(np.square(cases.pearson_residuals).sum())
+
+
+def _f_by_term(
+    fit: GlmFit, numeral: Numeral, heading: list[Part], df: list[int], changes: list[MaybeNumber]
+) -> AnovaTable:
+    if fit.df_residual == 0:
+        raise LmpyError("residual df = 0: there is no dispersion to test against")
+    squares = total(fit.pieces, _pearson_squares)
+    scale = squares / fit.df_residual
+    f = [None if each is None else each / d / scale for d, each in zip(df, changes, strict=True)]
+    p = [None if each is None else special.fdtrc(d, fit.df_residual, each) for d, each in zip(df, f, strict=True)]
+    columns: dict[str, Numbers] = {
+        "Sum Sq": [*changes, squares],
+        "Df": [*df, fit.df_residual],
+        # car's own spelling.
+        "F value" if numeral == "II" else "F values": Statistics([*f, None]),
+        "Pr(>F)": PValues([*p, None]),
+    }
+    note = [Line("Error estimate based on Pearson residuals "), BLANK]
+    return AnovaTable([*heading, *note], [*fit.terms.labels, "Residuals"], columns)

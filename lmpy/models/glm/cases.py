@@ -1,0 +1,87 @@
+"""The per-row side of a glm."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from lmpy.arrays import Array, ieee
+from lmpy.design.rows import Rows
+from lmpy.fitting.cases import Cases
+from lmpy.models.glm.families import Family, Law, law_of
+from lmpy.models.glm.response import Outcomes
+from lmpy.models.glm.working import first_predictor
+
+
+@dataclass(frozen=True, eq=False)
+class GlmCases(Cases):
+    """`residuals` and `root_weights` are the working ones, so leverages and scores are made as in least squares."""
+
+    family: Family
+    eta: Array
+    #: The coefficients that the last step's weights came from. None is the family's own start.
+    previous: Array | None
+
+    @staticmethod
+    @ieee
+    def at(family: Family, coefficients: Array, previous: Array | None, rows: Rows) -> GlmCases:
+        link, outcomes = law_of(family).link, Outcomes(*rows.responses)
+        eta = rows.times(coefficients) + outcomes.offset
+        return GlmCases(rows, (outcomes.y - link.inverse(eta)) / link.slope(eta), 0, family, eta, previous)
+
+    @property
+    def law(self) -> Law:
+        return law_of(self.family)
+
+    @property
+    def response(self) -> Array:
+        """As a number; for a binomial, the share of successes."""
+        return Outcomes(*self.rows.responses).y
+
+    @property
+    @ieee
+    def fitted(self) -> Array:
+        return self.law.link.inverse(self.eta)
+
+    @property
+    def linear_predictor(self) -> Array:
+        return self.eta
+
+    @property
+    def prior_weights(self) -> Array:
+        """The given weights, times the trials of a `cbind` response."""
+        return np.ones(len(self.eta)) if self.rows.weights is None else self.rows.weights
+
+    @property
+    @ieee
+    def _previous_predictor(self) -> Array:
+        outcomes = Outcomes(*self.rows.responses)
+        if self.previous is None:
+            return first_predictor(self.law, outcomes, self.rows.weights)
+        return self.rows.times(self.previous) + outcomes.offset
+
+    @cached_property
+    @ieee
+    def root_weights(self) -> Array:
+        return np.sqrt(self.prior_weights * self.law.information(self._previous_predictor))
+
+    @property
+    def weighted_residuals(self) -> Array:
+        return self.residuals * self.root_weights
+
+    @property
+    def response_residuals(self) -> Array:
+        return self.response - self.fitted
+
+    @property
+    @ieee
+    def deviance_residuals(self) -> Array:
+        return self.law.deviance_residuals(self.response, self.fitted, self.prior_weights)
+
+    @property
+    @ieee
+    def pearson_residuals(self) -> Array:
+        mu = self.fitted
+        return (self.response - mu) * np.sqrt(self.prior_weights / self.law.distribution.variance(mu))

@@ -1,0 +1,93 @@
+"""The checks of a glm, each with the remedy that suits this fit."""
+
+from __future__ import annotations
+
+import json
+from typing import cast
+
+import numpy as np
+from scipy import special
+
+from lmpy.diagnostics.findings import Check, Finding, Subject
+from lmpy.diagnostics.influence import Influence
+from lmpy.diagnostics.outliers import influential_rows
+from lmpy.errors import LmpyError, listing
+from lmpy.linalg.products import inner
+from lmpy.linalg.solve import solve
+from lmpy.linalg.triangle import merge
+from lmpy.models.glm.cases import GlmCases
+from lmpy.models.glm.fit import GlmFit
+from lmpy.models.lm.checks.checks import collinearity
+
+
+def _parts(subject: Subject) -> tuple[GlmFit, GlmCases]:
+    return cast(GlmFit, subject.fit), cast(GlmCases, subject.fit.cases("diagnose"))
+
+
+def _with_family(subject: Subject, family: str, link: str) -> str:
+    return f"{subject.name}.update(family={json.dumps(f'{family}({link})')})"
+
+
+def _overdispersion(subject: Subject) -> Finding:
+    fit, cases = _parts(subject)
+    if fit.law.estimates_dispersion:
+        raise LmpyError(f"the {fit.family.family} family estimates its dispersion")
+    y = cases.response[cases.counted]
+    if fit.law.is_binomial and not inner(y, 1 - y):
+        raise LmpyError("responses of 0 and 1 cannot show it")
+    if fit.df_residual == 0:
+        raise LmpyError("there are no residual degrees of freedom")
+    squares = float(np.square(cases.pearson_residuals).sum())
+    ratio, p_value = squares / fit.df_residual, float(special.chdtrc(fit.df_residual, squares))
+    detail = f"The counts vary {ratio:.3g} times as much as the model allows, so its standard errors are too small."
+    remedy = _with_family(subject, f"quasi{fit.family.family}", fit.family.link)
+    return Finding("Pearson / df", ratio, p_value, remedy, detail=detail)
+
+
+def _link(subject: Subject) -> Finding:
+    """Pregibon's (1980) idea, as a score test: would the square of the linear predictor add to the model?"""
+    fit, cases = _parts(subject)
+    if fit.separated or not fit.converged:
+        raise LmpyError("the estimates have not settled")
+    eta, roots, kept = cases.linear_predictor, cases.root_weights, fit.solution.kept
+    # The constant is in the model, so centring changes nothing but the rounding.
+    centre = eta.mean() if fit.terms.intercept and cases.offset is None else 0
+    added, triangle = np.column_stack([np.square(eta - centre), cases.residuals]), np.empty((0, fit.rank + 2))
+    for rows, matrix in cases.rows.dense():
+        triangle = merge(triangle, np.hstack([matrix[:, kept], added[rows]]) * roots[rows, None])
+    solution = solve(triangle, fit.rank + 1, 1e-9, fit.n)
+    if solution.rank <= fit.rank or fit.df_residual < 2 or np.ptp(eta) <= 1e-9 * np.abs(eta).max():
+        raise LmpyError("the model fits each of its groups freely, so every link gives the same means")
+    statistic = float(solution.effects[-1, 0] ** 2 / np.float64(fit.dispersion))
+    p_value = (
+        special.fdtrc(1, fit.df_residual, statistic) if fit.law.estimates_dispersion else special.chdtrc(1, statistic)
+    )
+    detail = "The linear predictor curves: try another link, a transformed predictor or an interaction."
+    return Finding("Pregibon", statistic, float(p_value), f"{subject.name}.plot(which=1)", detail=detail)
+
+
+def _separation(subject: Subject) -> Finding:
+    fit, _ = _parts(subject)
+    if not fit.law.distribution.discrete:
+        raise LmpyError("it is a fault of models of counts and shares")
+    detail = (
+        f"Some rows are predicted perfectly by {listing(fit.separated_terms)}, so the estimates of "
+        f"{listing(fit.separated)} are infinite. Likelihood ratio tests are still sound."
+    )
+    remedy = f'{subject.name}.drop1(test="LRT")'
+    return Finding("infinite estimates", len(fit.separated), np.nan, remedy, bool(fit.separated), detail)
+
+
+def _influence(subject: Subject) -> Finding:
+    fit, cases = _parts(subject)
+    df = fit.df_residual - 1 if fit.law.estimates_dispersion else np.inf
+    return influential_rows(Influence(fit, cases), df, f"{subject.name}.influence_measures()")
+
+
+GLM_CHECKS = [
+    Check("Overdispersion", _overdispersion, "overdispersed"),
+    Check("Link", _link, "curved"),
+    Check("Separation", _separation, "separated"),
+    Check("Collinearity", collinearity, "collinear"),
+    Check("Influential rows", _influence, "found"),
+]

@@ -1,0 +1,140 @@
+"""A glm's response: from what the user wrote to one number and one weight a row."""
+
+from __future__ import annotations
+
+import operator
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from lmpy.arrays import Array, ieee
+from lmpy.data.collation import collated
+from lmpy.data.scope import reserved_name
+from lmpy.data.values import numeric
+from lmpy.design.frame import Frame, Frames
+from lmpy.design.response import total_offset
+from lmpy.design.rows import Rows
+from lmpy.errors import LmpyError, listing
+from lmpy.fitting.problem import Problem, frames_for, prepare
+from lmpy.fitting.request import Request
+from lmpy.formula.deparse import column_label, deparse
+from lmpy.formula.terms import Terms
+from lmpy.formula.tree import Name, Node, String
+from lmpy.models.glm.families import Family, law_of
+
+#: Where a frame keeps a response of labels while its numbers stand in for it.
+_LABELS = Name(reserved_name("labels"))
+
+#: R's words for a response out of range.
+_IMPOSSIBLE = {
+    "binomial": "y values must be 0 <= y <= 1",
+    "quasibinomial": "y values must be 0 <= y <= 1",
+    "poisson": "negative values not allowed for the 'Poisson' family",
+    "quasipoisson": "negative values not allowed for the 'quasiPoisson' family",
+    "Gamma": "non-positive values not allowed for the 'Gamma' family",
+    "inverse.gaussian": "positive values only are allowed for the 'inverse.gaussian' family",
+}
+
+
+class Outcomes(NamedTuple):
+    """What `Rows.responses` holds in a glm. Those at the end are there only if they are needed."""
+
+    #: For a binomial response, the share of successes.
+    y: Array
+    offset: Array | float = 0.0
+    #: Of a `cbind(successes, failures)` response. The rows' weights have them multiplied in.
+    trials: Array | None = None
+
+
+def prepare_outcomes(family: Family, request: Request, terms: Terms | None = None) -> tuple[Problem, tuple[str, ...]]:
+    """The problem with `Outcomes` on its rows, and the labels of failure and success if the response has any."""
+    used = terms or request.terms()
+    frames, response = frames_for(request, used), used.variables[0]
+    value = frames.template.values[response]
+    labels: tuple[str, ...] = ()
+    if value.is_coded:
+        labels = _two_labels(family, frames, response)
+        as_numbers = partial(_with_numbers, response, labels)
+        frames = Frames(frames.pieces.map(as_numbers), as_numbers(frames.template), frames.learned)
+    elif value.width > 1 + law_of(family).is_binomial:
+        raise LmpyError(
+            f"for the '{family.family}' family, y must be a vector of 0 and 1's or a 2 column matrix where col 1 is "
+            f"no. successes and col 2 is no. failures; '{column_label(response)}' has {value.width} columns"
+            if law_of(family).is_binomial
+            else f"the {family.family} family takes one response, and '{column_label(response)}' has {value.width}"
+        )
+    return prepare(request, terms, frames).with_rows(partial(_with_outcomes, family)), labels
+
+
+def _two_labels(family: Family, frames: Frames, response: Node) -> tuple[str, ...]:
+    name, value = column_label(response), frames.template.values[response]
+    if not law_of(family).is_binomial:
+        raise LmpyError(
+            f"the response '{name}' is {'a factor' if value.kind == 'factor' else 'text'}; the {family.family} family "
+            'needs numbers, and family="binomial" takes two labels'
+        )
+    found = frames.pieces.reduce(partial(_labels_in_use, response), operator.or_)
+    labels = tuple(each for each in value.levels if each in found) if value.kind == "factor" else tuple(collated(found))
+    if len(labels) > 2:
+        raise LmpyError(
+            f"a binomial response has two labels, and '{name}' has {len(labels):,}: {listing(labels)}. Say which is "
+            f"success, as in I({deparse(response)} != {deparse(String(labels[0]))}), which is what R would fit"
+        )
+    if len(labels) == 1:
+        raise LmpyError(
+            f"a binomial response needs two labels, and in the rows used '{name}' is always {labels[0]!r}. "
+            f"To fit it all the same, write I({deparse(response)} == {deparse(String(labels[0]))})"
+        )
+    return labels
+
+
+def _labels_in_use(response: Node, frame: Frame) -> set[str]:
+    value = frame[response]
+    return {value.levels[code] for code in np.flatnonzero(np.bincount(value.data.ravel())).tolist()}
+
+
+def _with_numbers(response: Node, labels: tuple[str, ...], frame: Frame) -> Frame:
+    value = frame.values[response]
+    return replace(frame, values=frame.values | {response: numeric(value.recoded(labels)), _LABELS: value})
+
+
+@ieee
+def _with_outcomes(family: Family, rows: Rows) -> Rows:
+    frame, terms, weights = rows.frame, rows.design.terms, rows.weights
+    response = terms.variables[0]
+    given, offset, trials = frame[response].numbers, total_offset(terms, frame), None
+    if given.ndim == 2 and given.shape[1] == 2:
+        if (negative := (given < 0).any(axis=1)).any():
+            row = frame.row_label(int(negative.argmax()))
+            raise LmpyError(
+                f"{_IMPOSSIBLE[family.family]}: '{column_label(response)}' has a negative count in row {row}"
+            )
+        trials = given[:, 0] + given[:, 1]
+        y, weights = given[:, 0] / np.where(trials > 0, trials, 1), trials if weights is None else weights * trials
+    else:
+        y = given.ravel()
+        if weights is not None and law_of(family).is_binomial:
+            y = np.where(weights > 0, y, 0)  # A share of no trials may be anything.
+        _require_possible(family, y, frame, response)
+    if trials is not None:
+        outcomes = np.array([y, np.zeros(len(y)) if offset is None else offset, trials])
+    else:
+        outcomes = y[None] if offset is None else np.array([y, offset])
+    if _LABELS in frame.values:
+        values = dict(frame.values)
+        values[response] = values.pop(_LABELS)
+        frame = replace(frame, values=values)
+    return replace(rows, frame=frame, responses=outcomes, weights=weights)
+
+
+def _require_possible(family: Family, y: Array, frame: Frame, response: Node) -> None:
+    law = law_of(family)
+    low, high = law.distribution.bounds
+    impossible = (y < low) | (y > high) if law.distribution.discrete else y <= low
+    if impossible.any():
+        row = int(impossible.argmax())
+        advice = ". For counts, write cbind(successes, failures)" if law.is_binomial and y[row] > 1 else ""
+        where = f"'{column_label(response)}' is {y[row]:g} in row {frame.row_label(row)}"
+        raise LmpyError(f"{_IMPOSSIBLE[family.family]}: {where}{advice}")

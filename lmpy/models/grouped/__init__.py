@@ -1,0 +1,1 @@
+"""A linear model for each group of rows: `lm_list`."""

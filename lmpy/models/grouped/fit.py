@@ -1,0 +1,185 @@
+"""Least squares in every group. Groups of plain columns are solved together, and each of the rest as `lm` does it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from lmpy.arrays import Array, ieee
+from lmpy.design.frame import Frames, model_frames
+from lmpy.design.rows import Rows
+from lmpy.errors import LmpyError, listing, warn
+from lmpy.expressions.functions import FUNCTIONS
+from lmpy.expressions.learned import Levels
+from lmpy.fitting.fit import Fit
+from lmpy.fitting.problem import Problem, prepare
+from lmpy.fitting.request import Request
+from lmpy.formula.terms import Terms
+from lmpy.formula.tree import Call, Chain, Name, Node, walk
+from lmpy.linalg.groups import Triangles, merged, solve_each
+from lmpy.models.grouped.grouping import Grouping, as_factor
+from lmpy.models.lm.fit import fit_single
+
+# A stack of triangles takes the square of this for each group, and wider groups are no quicker together.
+_MOST_COLUMNS_TOGETHER = 40
+
+
+class Figures(NamedTuple):
+    """Of some groups with the same columns, which are the arrays' first axis."""
+
+    groups: Array
+    names: list[str]
+    coefficients: Array
+    errors: Array
+    #: A row of n, the rank, the sum of log weights, and the residual and explained norms.
+    statistics: Array
+
+    @staticmethod
+    def of(group: int, fit: Fit) -> Figures:
+        statistics = [fit.n, fit.rank, fit.counts.log_weight_sum, fit.residual_norm, fit.explained_norm]
+        errors = fit.solution.padded(fit.estimates.errors)
+        return Figures(
+            np.array([group]), fit.design.names, fit.coefficients[None], errors[None], np.array([statistics])
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class GroupTable:
+    """A row for each group, and a column for each coefficient that any of them has. NaN where there is none."""
+
+    names: list[str]
+    coefficients: Array
+    errors: Array
+    #: Which coefficients each group's design has. A group that could not be fitted has all.
+    present: Array
+    statistics: Array
+
+    @staticmethod
+    def of(groups: Array, parts: list[Figures]) -> GroupTable:
+        widest_first = sorted((part.names for part in parts), key=len, reverse=True)
+        columns = {name: j for j, name in enumerate(dict.fromkeys(name for names in widest_first for name in names))}
+        coefficients, errors = np.full((2, len(groups), len(columns)), np.nan)
+        present, statistics = np.ones(errors.shape, bool), np.full((len(groups), 5), np.nan)
+        for part in parts:
+            if len(set(part.names)) < len(part.names):
+                raise LmpyError(f"two coefficients have one name, among {listing(part.names, 10)}; rename a column")
+            rows = np.searchsorted(groups, part.groups)
+            cells = rows[:, None], np.array([columns[name] for name in part.names], np.intp)
+            present[rows], statistics[rows] = False, part.statistics
+            coefficients[cells], errors[cells], present[cells] = part.coefficients, part.errors, True
+        return GroupTable(list(columns), coefficients, errors, present, statistics)
+
+
+def fit_groups(request: Request, group: Node) -> tuple[Grouping, GroupTable]:
+    terms, factor = request.terms(), as_factor(group)
+    problem = _plain_problem(request, terms, factor)
+    selection = replace(request.selection, weights=None, offset=None)
+    grouping = Grouping.of(
+        request, group, problem.frames if problem else model_frames(request.scope, [factor], selection)
+    )
+    groups = np.flatnonzero(grouping.sizes)
+    together = [] if problem is None else [_solved_together(problem, factor, len(grouping.levels))]
+    rest = np.setdiff1d(groups, together[0].groups) if together else groups
+    singly, failures = _fitted_singly(grouping.requests(rest))
+    if len(failures) == len(groups):
+        raise next(iter(failures.values()))
+    if failures:
+        names = listing((repr(grouping.levels[number]) for number in sorted(failures)), 20)
+        first = min(failures)
+        cause = f"In {grouping.levels[first]!r}: {failures[first]}"
+        warn(f"these groups could not be fitted, and show as NA: {names}. {cause}")
+    return grouping, GroupTable.of(groups, [part for part in together if len(part.groups)] + singly)
+
+
+def _fitted_singly(requests: Iterable[tuple[int, Request]]) -> tuple[list[Figures], dict[int, LmpyError]]:
+    parts, failures = [], {}
+    for number, request in requests:
+        try:
+            parts.append(Figures.of(number, fit_single(request)))
+        except LmpyError as error:
+            failures[number] = error.with_traceback(None)
+    return parts, failures
+
+
+def _plain_problem(request: Request, terms: Terms, factor: Node) -> Problem | None:
+    """All the rows as one problem, if a group with every level has the same design in it as it has by itself."""
+    selection = request.selection
+    nodes = [*terms.variables, *filter(None, [selection.weights, selection.offset])]
+    if not all(_goes_row_by_row(each, request) for node in nodes for each in walk(node)):
+        return None
+    try:
+        frames = model_frames(request.scope, [*terms.variables, factor], selection)
+        problem = prepare(request, terms, frames) if _learned_only_levels(frames, factor) else None
+    except LmpyError:
+        return None  # Fitting the groups singly shows which of them are at fault.
+    if problem is None or not 0 < len(problem.design.names) <= _MOST_COLUMNS_TOGETHER:
+        return None
+    # Under full sets of contrasts, a group that lacks a level has an aliased column, and so is fitted singly.
+    factors = problem.design.factors.values()
+    is_full = all(each.contrast.matrix is None and each.contrast.how_many is None for each in factors)
+    return problem if is_full and frames.template.values[terms.variables[0]].width == 1 else None
+
+
+def _goes_row_by_row(node: Node, request: Request) -> bool:
+    scope = request.scope
+    match node:
+        case Call(name):
+            known = None if name in scope.env else FUNCTIONS.get(name)
+            return known is not None and bool(known.rows) and not known.summary
+        case Chain(operators):
+            return ":" not in operators
+        case Name(name) if name in scope.env and not scope.column_name(name):
+            return np.shape(scope.env[name])[:1] in ((), (1,), (scope.size,))
+    return True
+
+
+def _learned_only_levels(frames: Frames, factor: Node) -> bool:
+    learned, values = frames.learned, frames.template.values
+    return not (
+        learned.entangled
+        or any(column.is_time for name, column in learned.columns.items() if Name(name) not in walk(factor))
+        or any(
+            not (isinstance(state, Levels) and node in values and values[node].kind == "factor")
+            for node, state in learned.states.items()
+        )
+    )
+
+
+class _Sums(NamedTuple):
+    triangles: Triangles
+    #: For each group, the rows of positive weight and the sum of their log weights.
+    counts: Array
+
+    def plus(self, other: _Sums) -> _Sums:
+        return _Sums(merged(self.triangles, other.triangles), self.counts + other.counts)
+
+
+@ieee
+def _reduced(factor: Node, count: int, shifts: Array | None, rows: Rows) -> _Sums:
+    codes, weights, width = rows.frame[factor].data, rows.weights, len(rows.design.names) + 1
+    none = Triangles(np.empty(0, np.intp), np.empty((width, width, 0)))
+    triangles = merged(none, *(Triangles.of(block, groups, shifts) for groups, block in rows.blocks_of_groups(codes)))
+    if weights is None:
+        return _Sums(triangles, np.array([np.bincount(codes, minlength=count), np.zeros(count)]))
+    codes, logs = codes[weights > 0], np.log(weights[weights > 0])
+    return _Sums(triangles, np.array([np.bincount(codes, minlength=count), np.bincount(codes, logs, count)]))
+
+
+@ieee
+def _solved_together(problem: Problem, factor: Node, count: int) -> Figures:
+    design, shifts = problem.design, problem.shifts(1, of_responses=True)
+    (groups, stack), counts = problem.rows.reduce(partial(_reduced, factor, count, shifts), _Sums.plus)
+    solutions, (n, log_weight_sums), rank = (
+        solve_each(stack, shifts, problem.request.tol),
+        counts[:, groups],
+        len(design.names),
+    )
+    errors = solutions.unit_errors * (solutions.residual_norms / np.sqrt(n - rank))[:, None]
+    explained = np.linalg.norm(solutions.effects[:, int(design.terms.intercept) :], axis=1)
+    statistics = np.column_stack([n, np.full(len(n), rank), log_weight_sums, solutions.residual_norms, explained])
+    sound = solutions.sound & (n > rank) & np.isfinite(statistics).all(axis=1) & np.isfinite(errors).all(axis=1)
+    return Figures(groups[sound], design.names, solutions.estimates[sound], errors[sound], statistics[sound])

@@ -1,0 +1,1 @@
+"""Linear models fitted by least squares: `lm` and `fwls`."""

@@ -1,0 +1,66 @@
+"""Weights estimated from the residuals."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from lmpy.arrays import Array, ieee
+from lmpy.data.binding import with_array
+from lmpy.data.chunks import InMemory
+from lmpy.data.scope import reserved_name
+from lmpy.data.values import numeric
+from lmpy.design.frame import Frame, Frames, Selection
+from lmpy.errors import LmpyError
+from lmpy.expressions.learned import Learned
+from lmpy.fitting.arguments import ESTIMATED_WEIGHTS
+from lmpy.fitting.fit import Fit
+from lmpy.fitting.problem import prepare
+from lmpy.fitting.request import Request
+from lmpy.fitting.side_models import side_frame, side_terms
+from lmpy.formula.terms import Formula, expand
+from lmpy.formula.tree import Name, Node
+from lmpy.formula.update import with_terms
+from lmpy.linalg.solve import norm
+from lmpy.models.lm.fit import fit_problem
+
+_LOG_VARIANCE = Name(reserved_name("log variance"))
+
+
+@ieee
+def fit_weighted(unweighted: Fit, variance: str | None) -> Fit:
+    """The fit again, on the rows as they were prepared, under weights from its variance model."""
+    model, request = _variance_model(unweighted, variance), unweighted.request
+    cases = model.cases("fwls")
+    weights = cases.frame.on_all_rows(np.exp(-cases.fitted))
+    # To `update` and `step`, the weights are then an array, as if a user had given it.
+    scope, node = with_array(request.scope, ESTIMATED_WEIGHTS, weights)
+    selection = replace(request.selection, weights=node)
+    request = replace(request, scope=scope, selection=selection, shown={**request.shown, "weights": Name("estimated")})
+    frames = _with_variable(unweighted.cases("fwls").frame, unweighted.spec.learned, node, weights, selection)
+    return replace(fit_problem(prepare(request, unweighted.terms, frames))[0], variance_model=model)
+
+
+def _variance_model(fit: Fit, variance: str | None) -> Fit:
+    """The regression of the log squared residuals on the fit's own terms, or on the `variance` formula."""
+    cases, request = fit.cases("fwls"), fit.request
+    sizes = np.abs(cases.residuals)
+    # A residual of zero says nothing of the variance, and its logarithm would claim that there is none.
+    informative = sizes > max(1e-8 * fit.sigma, 1e-15 * norm(fit.solution.effects[:, 0]) / np.sqrt(fit.n))
+    if not informative.any():
+        raise LmpyError("fwls cannot estimate variances from an exact fit: all its residuals are zero")
+    typical = 2 * np.log(sizes[informative]).mean()
+    logs = cases.frame.on_all_rows(np.where(informative, 2 * np.log(sizes), typical))
+    request, given = (request, fit.terms) if variance is None else side_terms(request, variance)
+    plain = replace(given, formula=Formula(_LOG_VARIANCE, given.formula.right), variables=(), intercept=True)
+    terms = expand(with_terms(plain, given.terms))
+    widened = side_frame(fit, request.scope, terms.variables[1:], "fwls")
+    frames = _with_variable(widened.template, widened.learned, _LOG_VARIANCE, logs, Selection())
+    request = Request("lm", terms.formula, request.scope, contrasts=request.contrasts)
+    return fit_problem(prepare(request, terms, frames))[0]
+
+
+def _with_variable(frame: Frame, learned: Learned, node: Node, numbers: Array, selection: Selection) -> Frames:
+    frame = replace(frame, values=frame.values | {node: numeric(numbers)}, selection=selection)
+    return Frames(InMemory(frame), frame, learned)

@@ -1,0 +1,169 @@
+"""Multivariate tests of a fit's terms, or of nested fits against each other."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from lmpy.arrays import Array, ieee
+from lmpy.design.coding import INTERCEPT
+from lmpy.errors import LmpyError, listing
+from lmpy.inference.comparison import models_heading, require_comparable
+from lmpy.inference.noise import NOISE
+from lmpy.inference.results import AnovaTable
+from lmpy.labelled import labelled_frame
+from lmpy.linalg.solve import solve, solve_triangle
+from lmpy.linalg.triangle import column_norms, triangulated
+from lmpy.models.lm.anova import Numeral, adjustments, numeral_for, sequential_effects
+from lmpy.models.multivariate.criteria import CRITERIA, Criterion, ManovaTest
+from lmpy.models.multivariate.fit import ResponseFits, Responses
+from lmpy.models.multivariate.joint import response_labels
+from lmpy.printing.numbers import MaybeNumber, format_numbers
+from lmpy.printing.parts import BLANK, Column, Heading, Line, Part, Table
+from lmpy.printing.tables import Numbers, PValues
+from lmpy.validation import true_or_false
+
+RANK_TOLERANCE = 1e-7
+_TIDY_NAMES = {
+    **{"Pillai": "pillai", "Wilks": "wilks", "Hotelling-Lawley": "hl", "Roy": "roy"},
+    **{"Df": "df", "approx F": "statistic", "num Df": "num.df", "den Df": "den.df", "Pr(>F)": "p.value"},
+}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ManovaSummary(AnovaTable):
+    """The multivariate test of each term after those before it.
+
+    >>> summary = manova("cbind(mpg, hp) ~ wt", dataset("mtcars")).summary()
+    >>> summary.to_frame().loc["wt", "Pillai"].round(4).item()
+    0.7534
+    """
+
+    _roots: Array
+
+    @property
+    def eigenvalues(self) -> pd.DataFrame:
+        """For each term, those of its sums of squares and products over the residuals', the largest first."""
+        count, width = self._roots.shape
+        return labelled_frame(self._roots.copy(), self._rows[:count], [str(j + 1) for j in range(width)])
+
+    def _tidy_columns(self) -> dict[str, Array]:
+        return {_TIDY_NAMES[label]: np.array(values, float) for label, values in self._columns.items()}
+
+    def _layout(self) -> list[Part]:
+        if len(self._columns) > 1:
+            return super()._layout()
+        table = Table(self._rows, [Column("Df", format_numbers(self._columns["Df"]))])
+        return [Line("No error degrees of freedom"), BLANK, table]
+
+
+@ieee
+def manova_summary(fits: ResponseFits, test: ManovaTest, intercept: bool, tol: float) -> ManovaSummary:
+    responses, intercept = fits.responses, true_or_false("intercept", intercept)
+    terms = [(label, effects) for label, effects in _sequential(responses) if intercept or label != INTERCEPT]
+    if responses.df_residual == 0:
+        columns = {"Df": [len(effects) for _, effects in terms]}
+        return ManovaSummary([], [label for label, _ in terms], columns, np.empty((0, len(fits))))
+    rows, tests, roots = _term_tests(fits, terms, test, test, tol)
+    return ManovaSummary([], *_with_residuals(rows, tests, responses), roots)
+
+
+@ieee
+def anova_of_terms(fits: ResponseFits, numeral: Numeral, test: ManovaTest) -> AnovaTable:
+    responses = fits.responses
+    if numeral == "I":
+        rows, columns, _ = _term_tests(fits, _sequential(responses), test, test, RANK_TOLERANCE)
+        return AnovaTable([Heading("Analysis of Variance Table"), BLANK], *_with_residuals(rows, columns, responses))
+    numeral = numeral_for(responses.design, numeral)
+    rows, columns, _ = _term_tests(fits, _adjusted(responses, numeral), test, "test stat", RANK_TOLERANCE)
+    return AnovaTable([BLANK, Heading(f"Type {numeral} MANOVA Tests: {test} test statistic")], rows, columns)
+
+
+@ieee
+def anova_of_nested(models: Sequence[ResponseFits], test: ManovaTest) -> AnovaTable:
+    if len({len(fits) for fits in models}) > 1:
+        raise LmpyError("the response differs between the models: they have different numbers of columns")
+    df = [fits.responses.df_residual for fits in models]
+    error, error_df = _error_triangle(models[df.index(min(df))], RANK_TOLERANCE), min(df)
+    for same_response in zip(*models, strict=True):
+        require_comparable(same_response, same_weights=True)
+    triangles = [triangulated(fits.residual_root("anova")) for fits in models]
+    whitened = [solve_triangle(error, triangle.T, transposed=True) for triangle in triangles]
+    changes = [after - before for before, after in itertools.pairwise(df)]
+    criteria: list[Criterion | None] = [None]
+    for change, (before, after) in zip(changes, itertools.pairwise(each @ each.T for each in whitened), strict=True):
+        roots = np.linalg.eigvalsh(after - before if change > 0 else before - after)[::-1]
+        criteria.append(CRITERIA[test](roots, abs(change), error_df) if change else None)
+    variances = [
+        np.exp(2 * np.log(np.abs(each.diagonal())).mean()) / own for each, own in zip(triangles, df, strict=True)
+    ]
+    columns: dict[str, Numbers] = {"Res.Df": df, "Df": [None, *changes], "Gen.var.": variances}
+    heading, rows = models_heading(
+        "Analysis of Variance Table", [fits.responses.design.terms.formula for fits in models]
+    )
+    return AnovaTable(heading, rows, columns | _test_columns(test, criteria))
+
+
+def _sequential(responses: Responses) -> list[tuple[str, Array]]:
+    return sequential_effects(responses.solution, responses.design.assign, responses.design.terms.labels)
+
+
+def _adjusted(responses: Responses, numeral: Numeral) -> list[tuple[str, Array]]:
+    """The effects of each term, when it is entered last."""
+    solution, design, terms = responses.solution, responses.design_effects, []
+    for label, own, others in adjustments(responses.design, solution, numeral):
+        triangle = triangulated(np.hstack([design[:, others], design[:, own], solution.effects]))
+        reordered = solve(triangle, len(others) + len(own), responses.tol)
+        terms.append((label, reordered.effects[reordered.kept >= len(others)]))
+    return terms
+
+
+def _term_tests(
+    fits: ResponseFits, terms: Sequence[tuple[str, Array]], test: ManovaTest, name: str, tol: float
+) -> tuple[list[str], dict[str, Numbers], Array]:
+    error, error_df = _error_triangle(fits, tol), fits.responses.df_residual
+    roots, criteria = np.zeros((len(terms), len(fits))), []
+    for own, (_, effects) in zip(roots, terms, strict=True):
+        own[: len(effects)] = np.linalg.svd(solve_triangle(error, effects.T, transposed=True), compute_uv=False) ** 2
+        criteria.append(CRITERIA[test](own, len(effects), error_df) if len(effects) else None)
+    df: dict[str, Numbers] = {"Df": [len(effects) for _, effects in terms]}
+    return [label for label, _ in terms], df | _test_columns(name, criteria), roots
+
+
+def _test_columns(name: str, criteria: Sequence[Criterion | None]) -> dict[str, Numbers]:
+    labels = (name, "approx F", "num Df", "den Df")
+    columns: dict[str, Numbers] = {label: [each and each[j] for each in criteria] for j, label in enumerate(labels)}
+    return columns | {"Pr(>F)": PValues(None if each is None else each.p_value for each in criteria)}
+
+
+def _with_residuals(
+    rows: list[str], columns: dict[str, Numbers], responses: Responses
+) -> tuple[list[str], dict[str, Numbers]]:
+    last: dict[str, MaybeNumber] = {"Df": responses.df_residual}
+    longer = {label: [*values, last.get(label)] for label, values in columns.items()}
+    return [*rows, "Residuals"], {**longer, "Pr(>F)": PValues(longer["Pr(>F)"])}
+
+
+def _error_triangle(fits: ResponseFits, tol: float) -> Array:
+    """The triangle of the residuals, which must have full rank. As in R, `tol` applies to their correlations."""
+    responses, count = fits.responses, len(fits)
+    if responses.df_residual < count:
+        raise LmpyError(
+            f"residuals have rank {responses.df_residual} < {count}: a multivariate test needs a residual degree of "
+            "freedom for each response. Use fewer responses, or summary_aov() to test each by itself"
+        )
+    triangle = triangulated(fits.residual_root("a multivariate test"))
+    varies = responses.residual_norms > NOISE * column_norms(responses.solution.effects)
+    unit = triangle / np.where(varies, column_norms(triangle), np.inf)
+    found = solve(triangulated(unit.T @ unit), count, tol)
+    if found.rank < count:
+        labels = response_labels(responses)
+        raise LmpyError(
+            f"residuals have rank {found.rank} < {count}: the model and the other responses determine "
+            f"{listing(repr(labels[j]) for j in np.flatnonzero(found.aliased))}. Leave that out of the response"
+        )
+    return triangle

@@ -1,0 +1,1 @@
+"""Principal components, regression on them, and ridge regression."""

@@ -1,0 +1,222 @@
+"""`pcr`, and what it returns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from lmpy.arrays import Array
+from lmpy.design.coding import Design
+from lmpy.errors import LmpyError
+from lmpy.fitting.arguments import NaAction, new_request
+from lmpy.fitting.kinds import COMPONENTS
+from lmpy.fitting.request import Request
+from lmpy.formula.terms import parse_formula
+from lmpy.formula.tree import Constant, Number
+from lmpy.inference.per_row import fitted, residuals
+from lmpy.inference.predict import Interval, predict
+from lmpy.labelled import labelled_series
+from lmpy.models.base import Model
+from lmpy.models.lm.fit import fit_model
+from lmpy.models.lm.summary import Summary, summarise
+from lmpy.models.shrinkage.component_fit import (
+    ComponentFits,
+    ComponentRule,
+    ExplainedVariance,
+    component_coefficients,
+    explained_variance,
+    rotation_of,
+)
+from lmpy.models.shrinkage.directions import Directions
+from lmpy.models.shrinkage.pca import PrincipalComponents
+from lmpy.models.shrinkage.rotation import Rotation
+from lmpy.printing.numbers import count, format_number, format_numbers
+from lmpy.printing.parts import BLANK, Code, Heading, Line, Part, Vector
+from lmpy.printing.result import Result
+from lmpy.printing.tables import table_digits
+from lmpy.validation import true_or_false, whole_number
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from lmpy.plots.canvas import Target
+
+
+def pcr(
+    formula: str,
+    data: Any = None,
+    *,
+    ncomp: int | None = None,
+    variance: float | None = None,
+    eigenvalue: float | None = None,
+    scale: bool = False,
+    subset: Any = None,
+    na_action: NaAction = "omit",
+    contrasts: Mapping[str, Any] | None = None,
+    env: Mapping[str, Any] | None = None,
+    data_name: str | None = None,
+) -> ComponentRegression:
+    """Regress on the leading principal components of the predictors in `formula`, which may be exactly collinear.
+
+    Give one of: their number `ncomp`, the share of `variance` they must hold, or the `eigenvalue` each must exceed.
+    Without any, all are kept. `scale` first gives each predictor a variance of one. `data`, `subset`,
+    `na_action`, `contrasts`, `env` and `data_name` are as for `lm`.
+
+    >>> fit = pcr("Employed ~ .", dataset("longley"), variance=0.99, scale=True)
+    >>> fit.ncomp, len(fit.coef())
+    (3, 7)
+    """
+    if sum(each is not None for each in (ncomp, variance, eigenvalue)) > 1:
+        raise LmpyError("give at most one of `ncomp`, `variance` and `eigenvalue`")
+    rule = ComponentRule(ncomp, variance, eigenvalue, true_or_false("scale", scale))
+    arguments = {"subset": subset, "na_action": na_action, "contrasts": contrasts, "env": env, "data_name": data_name}
+    return build_pcr(rule, new_request("pcr", parse_formula(formula), data=data, **arguments))
+
+
+def build_pcr(rule: ComponentRule, request: Request) -> ComponentRegression:
+    fit, *others = fit_model(request)
+    has_extras = fit.terms.offsets or request.selection.offset or request.selection.weights
+    if others or has_extras or not fit.terms.intercept or len(fit.design.names) < 2:
+        raise LmpyError("pcr takes one response, an intercept and at least one predictor, and no offset or weights")
+    rotation = rotation_of(fit, rule.scale)
+    fits = ComponentFits(fit, rotation, rule.count(rotation, fit.n))
+    return ComponentRegression(fits, partial(build_pcr, rule), _rule=rule, _rotation=rotation)
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class ComponentRegression(Model, Result):
+    """A regression on the first `ncomp` of the principal components `pca`.
+
+    >>> pcr("mpg ~ wt + hp + disp", dataset("mtcars"), ncomp=2).pca.rotation.shape
+    (3, 3)
+    """
+
+    # Its two `_fits` are by least squares: on the predictors, and on the components that are kept.
+    _kind = COMPONENTS
+    _rule: ComponentRule
+    _rotation: Rotation
+
+    @cached_property
+    def ncomp(self) -> int:
+        """The number of components kept."""
+        return self._rule.count(self._rotation, self._fits[0].n)
+
+    @property
+    def pca(self) -> PrincipalComponents:
+        """All the predictors' principal components."""
+        fit = self._fits[0]
+        if not fit.has_rows or fit.request.scope.partitions is not None:
+            return self._without_scores
+        rows = fit.cases("pca").rows
+        return replace(self._without_scores, _scores=(self._rotation.scores(rows.matrix()[:, 1:]), rows.frame.index))
+
+    @property
+    def _without_scores(self) -> PrincipalComponents:
+        return PrincipalComponents(self._rotation, self._fits[0].design.names[1:], None, self._fits[0].spec)
+
+    def coef(self) -> pd.Series:
+        """The intercept and slopes, in the original variables' units.
+
+        >>> pcr("mpg ~ wt + hp", dataset("mtcars"), ncomp=2).coef().round(3).tolist()
+        [37.227, -3.878, -0.032]
+        """
+        fit = self._fits[0]
+        return labelled_series(component_coefficients(fit, self._rotation, self.ncomp), fit.design.names)
+
+    def to_frame(self) -> pd.DataFrame:
+        """The coefficients, as one column.
+
+        >>> pcr("mpg ~ wt + hp", dataset("mtcars"), ncomp=1).to_frame().shape
+        (3, 1)
+        """
+        return self.coef().to_frame("Estimate")
+
+    def tidy(self) -> pd.DataFrame:
+        """A row for each coefficient. There are no standard errors, because the components come from the data.
+
+        >>> list(pcr("mpg ~ wt + hp", dataset("mtcars"), ncomp=1).tidy())
+        ['term', 'estimate']
+        """
+        return self.coef().rename_axis("term").reset_index(name="estimate")
+
+    def predict(
+        self, newdata: Any = None, *, interval: Interval = "none", level: float = 0.95, se_fit: bool = False
+    ) -> Any:
+        """Predictions from the original variables in `newdata`.
+
+        `interval`, `level` and `se_fit` are as for a linear model, and take the components as given.
+
+        >>> mtcars = dataset("mtcars")
+        >>> pcr("mpg ~ wt + hp", mtcars, ncomp=2).predict(mtcars.head(1)).round(3).tolist()
+        [23.572]
+        """
+        scores = None if newdata is None else self._without_scores.predict(newdata)
+        return predict(self._fits[1], scores, interval=interval, level=level, se_fit=se_fit)
+
+    def fitted(self) -> pd.Series:
+        """The fitted values.
+
+        >>> len(pcr("mpg ~ wt + hp", dataset("mtcars"), ncomp=1).fitted())
+        32
+        """
+        return fitted(self._fits[1])
+
+    def resid(self) -> pd.Series:
+        """The residuals.
+
+        >>> len(pcr("mpg ~ wt + hp", dataset("mtcars"), ncomp=1).resid())
+        32
+        """
+        return residuals(self._fits[1])
+
+    def summary(self) -> Summary:
+        """The summary of the regression on the components.
+
+        >>> round(pcr("mpg ~ wt + hp", dataset("mtcars"), ncomp=2).summary().r_squared, 4)
+        0.8268
+        """
+        return summarise(self._fits[1])
+
+    def explained_variance(self, ncomp: int | None = None) -> ExplainedVariance:
+        """What each number of components explains of the predictors and of the response: all, or up to `ncomp`.
+
+        >>> fit = pcr("mpg ~ wt + hp + disp", dataset("mtcars"), ncomp=2, scale=True)
+        >>> fit.explained_variance().to_frame()["2 comps"].round(2).to_dict()
+        {'X': 97.15, 'mpg': 81.11}
+        """
+        fit = self._fits[0]
+        directions = Directions.of(fit.design, fit.triangle, fit.n, self._rule.scale)
+        most = len(directions.lengths)
+        return explained_variance(fit, directions, most if ncomp is None else whole_number("ncomp", ncomp, 1, most))
+
+    def plot(self, *, ax: Target = None) -> Figure:
+        """The plot of `explained_variance()`. `ax` is your own axes or empty figure to draw on.
+
+        >>> figure = pcr("mpg ~ .", dataset("mtcars"), ncomp=2, scale=True).plot()
+        """
+        return self.explained_variance().plot(ax=ax)
+
+    def _path(self, design: Design, triangle: Array, rows: int) -> Array:
+        directions = Directions.of(design, triangle, rows, self._rule.scale)
+        return directions.coefficients(directions.leading())
+
+    def _path_index(self) -> pd.Index:
+        return pd.RangeIndex(1, len(self._rotation.sdev) + 1, name="ncomp")
+
+    def _layout(self) -> list[Part]:
+        coefficients, request = self.coef(), self._fits[0].request
+        shown = {**request.shown, "ncomp": Number(self.ncomp)} | (
+            {"scale": Constant("TRUE")} if self._rule.scale else {}
+        )
+        held = format_number(100 * self._rotation.shares[: self.ncomp].sum(), 4)
+        kept = [count(self.ncomp), " of ", count(len(self._rotation.sdev))]
+        return [
+            *(BLANK, Heading("Call:"), Code(replace(request, shown=shown).call_lines()), BLANK),
+            Heading("Coefficients:"),
+            *(Vector(list(coefficients.index), format_numbers(coefficients, table_digits(3)), gap=2), BLANK),
+            *(Line(*kept, " components hold ", held, "% of the predictors' variance"), BLANK),
+        ]

@@ -1,0 +1,1 @@
+"""The best subsets of predictors: `regsubsets`."""

@@ -1,0 +1,133 @@
+"""A fit, as a file holds it."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lmpy.arrays import Array
+from lmpy.design.survey import Counts
+from lmpy.errors import LmpyError
+from lmpy.fitting.cases import NoRows
+from lmpy.fitting.digest import Digest
+from lmpy.fitting.estimates import Estimates
+from lmpy.fitting.fit import Fit
+from lmpy.fitting.links import LINKS
+from lmpy.fitting.request import Request
+from lmpy.linalg.solve import Solution
+from lmpy.models.lm.fit import fit_single
+from lmpy.saving.plain import own_fields, own_fields_from
+from lmpy.saving.rows import longest_constant, most_kept, spec_without_rows
+from lmpy.saving.specs import SavedRequest, SavedSpec
+
+#: From the fields that a kind of fit adds, to the way to fit it again.
+Refitter = Callable[[Mapping[str, Any]], Callable[[Request], Fit]]
+
+
+def by_least_squares(own: Mapping[str, Any]) -> Callable[[Request], Fit]:
+    return fit_single
+
+
+@dataclass
+class SavedModel:
+    #: The name of the model's class.
+    model: str
+    fits: list[SavedFit]
+    #: The fields that this class adds to `Model`.
+    own: dict[str, Any]
+
+
+@dataclass
+class SavedFit:
+    request: SavedRequest
+    spec: SavedSpec
+    response_name: str
+    counts: Counts
+    values: Array
+    solution: Solution
+    scale: float
+    df: int | float
+    link: str
+    triangle: Array
+    residual_norm: float
+    explained_norm: float
+    digest: Digest
+    variance_model: SavedFit | None
+    #: The fields that its class adds to `Fit`.
+    own: dict[str, Any]
+
+    @staticmethod
+    def of(fit: Fit, digest: Digest | None = None) -> SavedFit:
+        return SavedFit(
+            request=SavedRequest.of(fit.request),
+            spec=SavedSpec.of(spec_without_rows(fit), longest_constant(fit)),
+            response_name=fit.response_name,
+            counts=fit.counts,
+            values=fit.estimates.values,
+            solution=fit.solution,
+            scale=fit.estimates.scale,
+            df=fit.estimates.df,
+            link=fit.estimates.link.name,
+            triangle=fit.triangle,
+            residual_norm=fit.residual_norm,
+            explained_norm=fit.explained_norm,
+            digest=digest or _whole_digest(fit),
+            variance_model=SavedFit.of(fit.variance_model, Digest()) if fit.variance_model else None,
+            own=own_fields(fit, Fit),
+        )
+
+    def restored(self, env: Mapping[str, Any], kind: type[Fit] = Fit, refitter: Refitter = by_least_squares) -> Fit:
+        self._check_shapes()
+        spec, own = self.spec.restored(env), own_fields_from(self.own, kind, Fit)
+        request, n = self.request.restored({**spec.constants, **env}), self.counts.observations
+        link = LINKS[self.link]
+        return kind(
+            request=request,
+            spec=spec,
+            estimates=Estimates(
+                spec.design.names, self.values, self.solution, self.scale, self.df, n, request.tol, link
+            ),
+            counts=self.counts,
+            response_name=self.response_name,
+            triangle=self.triangle,
+            residual_norm=np.float64(self.residual_norm),
+            explained_norm=np.float64(self.explained_norm),
+            pieces=NoRows(),
+            refit=refitter(own),
+            variance_model=self.variance_model.restored(env) if self.variance_model else None,
+            digest=self.digest,
+            **own,
+        )
+
+    def _check_shapes(self) -> None:
+        solution, columns, rank = self.solution, len(self.spec.names), len(self.solution.kept)
+        expected = [
+            (self.values, (rank,)),
+            (solution.triangle, (rank, rank)),
+            (solution.aliased_effects, (rank, columns - rank)),
+            (solution.effects, (rank, 1)),
+            (solution.remainder, (len(solution.remainder), 1)),
+            (self.triangle, (min(len(self.triangle), columns + 1), columns + 1)),
+            (self.digest.column_means, (columns,)),
+        ]
+        kept = solution.kept.tolist()
+        if not (
+            all(array is None or (array.shape == shape and array.dtype == float) for array, shape in expected)
+            and solution.kept.dtype.kind == "i"
+            and kept == sorted(set(kept) & set(range(columns)))
+            and max(1, rank) <= self.counts.observations <= self.counts.rows < 2**53
+        ):
+            raise ValueError("its estimates do not suit its columns")
+
+
+def _whole_digest(fit: Fit) -> Digest:
+    predictors = None
+    with contextlib.suppress(LmpyError):  # Not every model has a reference grid.
+        predictors = fit.predictors
+    if predictors and any(len(each.values) > most_kept(fit) for each in predictors.columns.values()):
+        predictors = None
+    return Digest(fit.spread, fit.column_means, fit.fingerprints, predictors)

@@ -1,0 +1,1 @@
+"""Adding and dropping terms: `drop1`, `add1` and `step`."""

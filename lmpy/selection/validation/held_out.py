@@ -1,0 +1,201 @@
+"""Predictions for each fold's rows from a fit to the others: by leverages, by merged triangles, or by refitting."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from lmpy.arrays import Array, ieee
+from lmpy.data.binding import with_data
+from lmpy.data.scope import Scope
+from lmpy.design.coding import Design
+from lmpy.design.rows import Rows
+from lmpy.design.spec import names_used
+from lmpy.errors import LmpyError
+from lmpy.expressions.evaluate import Evaluator
+from lmpy.expressions.learned import ColumnNames, Learned, Levels
+from lmpy.fitting.cases import Cases
+from lmpy.fitting.estimates import Estimates
+from lmpy.fitting.fit import Fit
+from lmpy.fitting.submodels import with_rows
+from lmpy.formula.deparse import deparse
+from lmpy.formula.tree import Node, walk
+from lmpy.inference.leverage import leverages, orthonormal_rows
+from lmpy.inference.paths import path_predictions
+from lmpy.inference.predict import inestimable_rows
+from lmpy.linalg.solve import solve
+from lmpy.linalg.triangle import merge, reduce_blocks
+from lmpy.models.lm.estimated_weights import fit_weighted
+from lmpy.progress import progress
+from lmpy.selection.validation.fold_products import by_cross_products
+from lmpy.selection.validation.folds import Folds
+
+#: Gives a row of coefficients for each step of a path, from a design, its triangle and the number of its rows.
+Path: TypeAlias = Callable[[Design, Array, int], Array]
+
+#: The most rows that all the refits may have between them, and the most numbers in all the folds' triangles.
+_MOST_ROWS_REFITTED, _MOST_TRIANGLE_ENTRIES = 10**9, 10**8
+
+
+@ieee
+def held_out(fit: Fit, folds: Folds, path: Path | None, least_squares: bool) -> tuple[Array, Array]:
+    """The response, and its predictions: a column for each step of the path, or just one."""
+    cases, learned = fit.cases("cross_validate"), fit.spec.learned
+    # The levels of a factor only matter where a fold lacks one, and that is refused.
+    lessons = {
+        node
+        for node, state in learned.states.items()
+        if not (isinstance(state, ColumnNames) or (isinstance(state, Levels) and node in fit.design.factors))
+    }
+    for variable in fit.design.factors:
+        if lessons.isdisjoint(walk(variable)):
+            folds.require_shared_levels(cases.rows, variable)
+    functions = [each for each in fit.spec.constants.values() if callable(each) and not isinstance(each, np.ufunc)]
+    if least_squares and not (lessons or learned.entangled or functions or fit.variance_model):
+        if path is None and len(folds) == len(cases.frame):
+            return cases.response, _by_leverages(fit, cases, folds)
+        if path is None and (predictions := by_cross_products(fit, cases, folds)) is not None:
+            return cases.response, predictions
+        if len(folds) * fit.triangle.size <= _MOST_TRIANGLE_ENTRIES:
+            return cases.response, _by_triangles(fit, cases, folds, path)
+    return _by_refits(fit, cases, folds, path, not lessons.isdisjoint(walk(fit.terms.variables[0])))
+
+
+def _by_leverages(fit: Fit, cases: Cases, folds: Folds) -> Array:
+    hat, roots = np.empty(len(cases.frame)), cases.root_weights
+    for positions, matrix in cases.rows.dense():
+        hat[positions] = leverages(fit.solution, orthonormal_rows(fit.solution, matrix, roots[positions]))
+    if (hat == 1).any():
+        with folds.held_out(folds.codes[row := int(hat.argmax())]):
+            raise _not_estimable(cases.rows, row)
+    predictions = cases.response - cases.residuals / (1 - hat)
+    if not cases.counted.all():
+        predictions[inestimable_rows(fit.estimates, cases.rows)] = np.nan
+    return predictions[:, None]
+
+
+def _by_triangles(fit: Fit, cases: Cases, folds: Folds, path: Path | None) -> Array:
+    columns, counted = len(fit.design.names), cases.counted
+    parts = folds.split(cases.rows)
+    triangles = [reduce_blocks(rows.blocks(), columns + 1) for rows in parts]
+    before = np.empty((0, columns + 1))
+    afters = list(itertools.accumulate(triangles[:0:-1], merge, initial=before))
+    predictions = []
+    with progress("cross_validate") as report:
+        for fold, (rows, members) in enumerate(zip(parts, folds.members, strict=True)):
+            training, count = merge(before, afters.pop()), fit.n - int(counted[members].sum())
+            with folds.held_out(fold):
+                if count == 0:
+                    raise LmpyError("all weights are zero")
+                if path is None:
+                    solution = solve(training, columns, fit.request.tol, count)
+                    estimates = replace(fit.estimates, values=solution.estimates, solution=solution, observations=count)
+                    predictions.append(_predictions(estimates, rows, cases, members))
+                else:
+                    predictions.append(path_predictions(rows, path(fit.design, training, count)))
+            before = merge(before, triangles[fold])
+            report((fold + 1) / len(folds))
+    return _in_row_order(folds, predictions)
+
+
+def _by_refits(fit: Fit, cases: Cases, folds: Folds, path: Path | None, rescales: bool) -> tuple[Array, Array]:
+    """Where the response `rescales`, as `scale(y)` does, each fold has it on its own training rows' scale."""
+    if len(folds) * len(cases.frame) > _MOST_ROWS_REFITTED:
+        raise LmpyError(
+            f"this model must be fitted again for each fold, and {len(folds):,} folds of {len(cases.frame):,} rows are "
+            f"past the limit of {_MOST_ROWS_REFITTED:,} rows in all; use fewer `folds`, such as 10"
+        )
+    observed, predictions = cases.response.copy(), []
+    learned = (
+        fit.spec.learned if fit.variance_model is None else fit.spec.learned.joined(fit.variance_model.spec.learned)
+    )
+    given = {**(fit.variance_model or fit).request.scope.env, **fit.request.scope.env}
+    scope = replace(fit.request.scope, env=given)
+    response, per_row = fit.terms.variables[0], [*learned.columns, *learned.frames]
+    with progress("cross_validate") as report:
+        for fold, members in enumerate(folds.members):
+            with folds.held_out(fold):
+                trained = _trained(fit, scope, per_row, folds, fold)
+                spec, held = trained.spec, scope.take(folds.in_data(members), per_row)
+                held = _as_new_data(held, spec.learned, [*spec.inputs, response] if rescales else spec.inputs)
+                rows = spec.rows(held)
+                if rows.frame.complete is not None:
+                    row = cases.frame.row_label(int(members[rows.frame.complete.argmin()]))
+                    raise LmpyError(f"a variable is NA in row {row}, which lies outside what the other rows taught it")
+                if path is None:
+                    predictions.append(_predictions(trained.estimates, rows, cases, members))
+                else:
+                    predictions.append(path_predictions(rows, path(trained.design, trained.triangle, trained.n)))
+                if rescales:
+                    observed[members] = Evaluator(held, spec.learned).value(response).flat.numbers
+            report((fold + 1) / len(folds))
+    return observed, _in_row_order(folds, predictions)
+
+
+def _trained(fit: Fit, scope: Scope, per_row: Collection[str], folds: Folds, fold: int) -> Fit:
+    """The model fitted to data that lacks the fold's rows."""
+    stays = folds.everywhere != fold
+    request = replace(fit.request, scope=scope.take(np.flatnonzero(stays), per_row))
+    if request.selection.subset is not None:
+        # Evaluated again, a subset such as 1:20 would mean other rows.
+        used = folds.in_data(np.flatnonzero(folds.codes != fold))
+        request = with_rows(request, np.sort(stays.cumsum()[used] - 1))
+    if fit.variance_model is None:
+        return fit.refit(request)
+    # The fit's own weights were estimated with the held-out rows.
+    unweighted = fit.refit(replace(request, selection=replace(request.selection, weights=None)))
+    return fit_weighted(unweighted, f"~ {deparse(fit.variance_model.terms.formula.right)}")
+
+
+def _as_new_data(scope: Scope, learned: Learned, nodes: Iterable[Node]) -> Scope:
+    """New rows are looked up in the data alone, so arrays and frames from elsewhere move into it."""
+    names = [name for name in names_used(nodes) if learned.has_rows(name)]
+    outside = [name for name in names if name in scope.env and scope.column_name(name) is None]
+    if not outside:
+        return scope
+    frames = [scope.env[name] for name in outside if name in learned.frames]
+    columns: dict[str, Any] = {str(label): column for frame in frames for label, column in frame.items()}
+    for name in (name for name in names if name in learned.columns):
+        if name in learned.members:
+            raise LmpyError(f"'{name}' comes from two data frames; fit to one, passed as `data`")
+        columns[name] = scope.env[name] if name in outside else scope.column(scope.column_name(name) or name)
+    labelled = {
+        name: each if np.ndim(each) == 2 else pd.Series(each).set_axis(scope.index) for name, each in columns.items()
+    }
+    return with_data(scope, labelled, "data")
+
+
+def _predictions(estimates: Estimates, rows: Rows, cases: Cases, members: Array) -> Array:
+    """For `rows`, which are these members of the fit's. One of weight zero may be beyond the estimates."""
+    values = path_predictions(rows, estimates.solution.padded(estimates.values, 0)[None])
+    if (broken := inestimable_rows(estimates, rows)).any():
+        if (refused := broken & cases.counted[members]).any():
+            raise _not_estimable(cases.rows, int(members[refused.argmax()]))
+        values[broken] = np.nan
+    return estimates.link.inverse(values)
+
+
+def _not_estimable(rows: Rows, row: int) -> LmpyError:
+    values = (
+        f"{deparse(variable)} = {factor.levels[rows.levels(variable)[row]]}"
+        for variable, factor in rows.design.factors.items()
+    )
+    levels = f" ({', '.join(values)})" if rows.design.factors else ""
+    return LmpyError(
+        f"the other rows do not determine a prediction for row {rows.frame.row_label(row)}{levels}; "
+        "use a smaller model, or other folds"
+    )
+
+
+def _in_row_order(folds: Folds, predictions: list[Array]) -> Array:
+    """A path goes as far as it does in every fold."""
+    steps = min(each.shape[1] for each in predictions)
+    ordered = np.empty((len(folds.codes), steps))
+    for members, values in zip(folds.members, predictions, strict=True):
+        ordered[members] = values[:, :steps]
+    return ordered
