@@ -8,7 +8,10 @@ from matplotlib import pyplot
 
 from lmpy import dataset
 
-R_PACKAGES = {"broom", "car", "effectsize", "emmeans", "jsonlite", "leaps", "lmtest", "MASS", "sandwich"}
+R_PACKAGES = {
+    "afex", "broom", "broom.mixed", "car", "effectsize", "emmeans", "jsonlite", "knitr", "leaps", "lmerTest", "lmtest",
+    "marginaleffects", "MASS", "nnet", "pbkrtest", "sandwich",
+}  # fmt: skip
 
 pytest.register_assert_rewrite("tests.cases")
 matplotlib.use("agg")
