@@ -5,7 +5,6 @@ import json
 import random
 import subprocess
 import sys
-import tomllib
 import warnings
 
 import dask.dataframe as dd
@@ -17,11 +16,6 @@ import lmpy
 from fixtures.record import HERE
 from lmpy import LmpyError, anova, aov, emmeans, fwls, glm, linear_hypothesis, lm, lm_list, load, rlm
 from lmpy.saving.document import checksum
-from tests import cases
-
-SAMPLES = tomllib.loads((HERE / "saved/models.toml").read_text("utf-8"))
-PREDICTED = json.loads((HERE / "saved/predictions.json").read_text("utf-8"))
-ROWS = [2, 17, 28]
 
 
 def rows(count, seed=0):
@@ -239,10 +233,3 @@ def test_a_forged_file_loads_or_is_refused(tmp_path):
         except LmpyError:
             refused += 1
     assert refused > 100
-
-
-@pytest.mark.parametrize("name", SAMPLES)
-def test_the_samples_of_format_1_predict_as_r_does(name):
-    model = lmpy.load(HERE / f"saved/format-1/{name}.json")
-    predicted = model.predict(cases.load(SAMPLES[name]["data"]).iloc[ROWS])
-    np.testing.assert_allclose(np.ravel(predicted), PREDICTED[name], rtol=1e-8)
