@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 import lmpy
-from fixtures.record import HERE, read_cases
+from fixtures.record import HERE, excerpts, read_cases
 from lmpy.testing import assert_matches_r
 
 DATA = HERE / "data"
@@ -54,31 +54,56 @@ def evaluate(case, folder=DATA, **replacements):
     return result, printed.getvalue(), [str(each.message) for each in caught]
 
 
-def within_last_digit(ours, theirs):
-    """Whether the texts have the same words, and numbers at most one last digit apart."""
+def within_last_digit(ours, theirs, within=0):
+    """Whether the texts have the same words, and numbers at most one last digit apart, or the share `within`."""
     if ours.count("\n") != theirs.count("\n"):
         return False
     ours, theirs = NUMBER.split(ours), NUMBER.split(theirs)
     if len(ours) != len(theirs) or any(a.split() != b.split() for a, b in zip(ours[::2], theirs[::2], strict=True)):
         return False
     pairs = zip(map(Decimal, ours[1::2]), map(Decimal, theirs[1::2]), strict=True)
-    return all(abs(a - b) <= Decimal(1).scaleb(min(a.as_tuple().exponent, b.as_tuple().exponent)) for a, b in pairs)
+    return all(abs(a - b) <= _allowance(a, b, within) for a, b in pairs)
 
 
-def check(case, folder=DATA):
-    result, printed, warned = evaluate(case, folder)
-    assert case.get("warns", "") in "\n".join(warned)
+def _allowance(ours, theirs, within):
+    last_place = min(ours.as_tuple().exponent, theirs.as_tuple().exponent)
+    # A small whole number is a count, such as of degrees of freedom. R rounds a measurement only from three digits up.
+    if last_place == 0 and (within or abs(theirs) < 100):
+        return 0
+    return max(Decimal(1).scaleb(last_place), abs(theirs) * Decimal(within))
+
+
+def _is_excused(case, text):
+    """Whether the case allows this text to differ from R's as it does."""
+    if case.get("tie") and within_last_digit(text, case["prints"]):
+        return True
+    same_layout = re.sub(r"\d", "0", text) == re.sub(r"\d", "0", case["prints"])
+    return "within" in case and same_layout and within_last_digit(text, case["prints"], case["within"])
+
+
+def check(case, folder=DATA, **replacements):
+    """Compare the case's result with R's answer, and return its warnings."""
+    result, printed, warned = evaluate(case, folder, **replacements)
     if "values" in case:
         expected = np.array(case["values"], float)
         noise = 1e-11 * np.abs(expected[np.isfinite(expected)]).max(initial=0)
-        np.testing.assert_allclose(
-            np.asarray(result, float).ravel(), expected, rtol=case.get("within", 1e-7), atol=noise
-        )
+        found = np.asarray(result, float).ravel()
+        np.testing.assert_allclose(found, expected, rtol=case.get("within", 1e-7), atol=noise, strict=True)
         for key, axis in (("rows", "index"), ("columns", "columns")):
             assert key not in case or [str(label) for label in getattr(result, axis)] == case[key]
     elif case.get("noise"):
         assert_matches_r(result, case["prints"])
     else:
         text = printed if result is None else f"{printed}{result}\n"
-        if not (case.get("tie") and within_last_digit(text, case["prints"])):
+        if text != case["prints"] and not _is_excused(case, text):
             assert text == case["prints"]
+    return warned
+
+
+def check_warnings(case, warned):
+    """Each warning that the case declares was given, and no other. `warns` is R's, and `also_warns` is lmpy's alone."""
+    declared = excerpts(case, "warns") + excerpts(case, "also_warns")
+    absent = [words for words in declared if not any(words in message for message in warned)]
+    assert not absent, f"no warning says {absent}; there were {warned}"
+    undeclared = [message for message in warned if not any(words in message for words in declared)]
+    assert not undeclared, f"declare these in `warns` if R gives them too, or else in `also_warns`: {undeclared}"

@@ -7,7 +7,7 @@ import pytest
 
 from lmpy import LmpyError, dataset
 from lmpy.datasets import catalogue
-from tests.cases import RECORDED, check, evaluate, load
+from tests.cases import RECORDED, check, check_warnings, evaluate, load, within_last_digit
 
 
 @pytest.mark.parametrize("case", RECORDED, ids=lambda case: case["id"])
@@ -15,13 +15,34 @@ def test_agrees_with_r(case):
     if "raises" in case:
         with pytest.raises(LmpyError, match=re.escape(case["raises"])):
             evaluate(case)
-        return
-    try:
-        check(case)
-    except LmpyError as error:
-        if "may_refuse" not in case:
-            raise
-        assert case["may_refuse"] in str(error)
+    elif "refuses" in case:
+        with pytest.raises(LmpyError, match=re.escape(case["refuses"])):
+            evaluate(case)
+    else:
+        check_warnings(case, check(case))
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "within", "agrees"),
+    [
+        ("on 29 degrees", "on 30 degrees", 0, False),
+        ("on 299 degrees", "on 300 degrees", 0.01, False),
+        ("AIC 1234", "AIC 1235", 0, True),
+        ("p 0.129", "p 0.130", 0, True),
+        ("p 0.128", "p 0.130", 0, False),
+        ("p 0.128", "p 0.130", 0.02, True),
+        ("p 0.127", "p 0.130", 0.02, False),
+        ("t 0.130", "z 0.130", 0.02, False),
+    ],
+)
+def test_what_passes_for_a_last_digit(ours, theirs, within, agrees):
+    assert within_last_digit(ours, theirs, within) == agrees
+
+
+@pytest.mark.parametrize(("case", "warned"), [({}, ["NaNs produced"]), ({"warns": "NaNs"}, [])])
+def test_a_warning_must_be_declared_and_given(case, warned):
+    with pytest.raises(AssertionError):
+        check_warnings(case, warned)
 
 
 @pytest.mark.parametrize("name", catalogue())
