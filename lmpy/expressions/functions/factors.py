@@ -12,6 +12,7 @@ import pandas as pd
 
 from lmpy.arrays import Array
 from lmpy.data.collation import collated
+from lmpy.data.labels import is_number
 from lmpy.data.values import FALSE, NA, NA_LEVEL, Value, coded, text
 from lmpy.errors import LmpyError, listing, suggestion
 from lmpy.expressions.coercion import combinations, recycled
@@ -179,10 +180,12 @@ def relevel(call: Invocation, x: Value, ref: Value) -> Value:
         first = ref.string("ref")
         if first not in x.levels:
             raise LmpyError(f"'{first}' must be an existing level{suggestion(first, x.levels)}")
-    elif ref.whole("ref", 1) <= len(x.levels):
+    elif 1 <= ref.number("ref") < len(x.levels) + 1:
         first = x.levels[ref.whole("ref") - 1]
+    elif named := [level for level in x.levels if is_number(level) and float(level) == ref.number("ref")]:
+        first = named[0]  # It cannot be a position, so it is the level itself.
     else:
-        raise LmpyError(f"ref = {ref.whole('ref')} must be in 1L:{len(x.levels)}; put a level's label in quotes")
+        raise LmpyError(f"ref = {ref.string('ref')} must be in 1L:{len(x.levels)}, or be one of {listing(x.levels)}")
     levels = tuple(dict.fromkeys([first, *x.levels]))
     return Value("factor", x.recoded(levels), levels)
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from lmpy.arrays import Array
+from lmpy.data.chunks import Sum
 from lmpy.data.values import FALSE, Value
 from lmpy.errors import LmpyError, listing
 from lmpy.expressions.coercion import combinations, like, sort_keys, unified
@@ -32,7 +33,7 @@ def _by_group(call: Invocation, summarise: Node, x: Value, cells: Array, more: A
     if not len(sizes):
         return x, True
     if summarise == _MEAN and not more and "mean" not in call.context.scope.env:
-        return like(x, (np.add.reduceat(x.numbers, starts, dtype=np.longdouble) / sizes).astype(float)), True
+        return like(x, Sum.of_groups(x.numbers, sizes).divided_by(sizes)), True
     groups = [x.take(slice(start, start + size)) for start, size in zip(starts.tolist(), sizes.tolist(), strict=True)]
     results = [call.context.applied(summarise, [(None, group), *more]).flat for group in groups]
     is_single = all(len(result) == 1 for result in results)

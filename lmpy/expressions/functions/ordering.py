@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.arrays import Array
+from lmpy.data.chunks import Sum
 from lmpy.data.values import FALSE, NA, TRUE, Value, numeric, text
 from lmpy.errors import LmpyError
 from lmpy.expressions.coercion import number_kind, sort_keys
@@ -97,7 +98,7 @@ def unique(
 
 @function("cumsum")
 def cumsum(call: Invocation, x: Value) -> Value:
-    return numeric(np.cumsum(x.flat.numbers, dtype=np.longdouble), number_kind(x))
+    return numeric(Sum.running(x.flat.numbers).value, number_kind(x))
 
 
 @function("which")

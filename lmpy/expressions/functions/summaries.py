@@ -88,7 +88,7 @@ def var(call: Invocation, x: Value, y: Value | None = None, na_rm: Value = FALSE
     first, second = (
         each - chunks.mean(chunks.InMemory(each)) for each in (x.flat.numbers[complete], y.flat.numbers[complete])
     )
-    return numeric((first * second).sum(dtype=np.longdouble) / (len(first) - 1) if len(first) > 1 else np.nan)
+    return numeric(chunks.Sum.of(first * second).divided_by(len(first) - 1) if len(first) > 1 else np.nan)
 
 
 @variants({"min": [0], "max": [1]}, rows="...", summary=True)
@@ -130,8 +130,8 @@ def _range_by_order(call: Invocation, values: Sequence[Value], spoiled: bool) ->
 @function("sum", rows="...", summary=True)
 def sum_(call: Invocation, *values: Value, na_rm: Value = FALSE) -> Value:
     def total(x: Value) -> Value:
-        added = chunks.total(call.known_numbers(x), lambda each: each.sum(dtype=np.longdouble))
-        return _like(x, np.nan if _spoiled(call, x, na_rm) else added)
+        added, _ = chunks.sum_and_count(call.known_numbers(x))
+        return _like(x, np.nan if _spoiled(call, x, na_rm) else added.value)
 
     totals = on_one_scale([total(x) for x in values])
     added = numeric(sum(each.data[0] for each in totals), number_kind(*values))

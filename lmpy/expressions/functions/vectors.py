@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from lmpy.arrays import Array
+from lmpy.data.chunks import Sum
 from lmpy.data.values import FALSE, TRUE, Value, numeric
 from lmpy.errors import LmpyError, warn
 from lmpy.expressions.coercion import bare, like, number_kind, sort_keys, unified, with_shared_levels
@@ -92,8 +93,8 @@ def across_rows(averages: bool, call: Invocation, x: Value, na_rm: Value = FALSE
     if dims.number("dims") != 1:
         raise LmpyError("invalid 'dims'")
     counted = ~x.missing if na_rm.flag("na.rm") else np.ones(x.data.shape, bool)
-    sums = x.numbers.sum(axis=1, where=counted, dtype=np.longdouble)
-    return numeric(sums / counted.sum(axis=1) if averages else sums)
+    sums = Sum.of(np.where(counted, x.numbers, 0).T)
+    return numeric(sums.divided_by(counted.sum(axis=1)) if averages else sums.value)
 
 
 @variants({"head": True, "tail": False}, shifts="x")
