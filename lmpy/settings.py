@@ -95,3 +95,14 @@ def _checked_value(name: str, value: Any) -> Any:
     if not isinstance(value, tuple | list) or len(value) != 2:
         raise LmpyError("'contrasts' takes two names, for unordered and ordered factors: ('contr.sum', 'contr.poly')")
     return tuple(one_of(name, each, CONTRAST_NAMES) for each in value)
+
+
+def in_force(former: Options) -> contextlib.AbstractContextManager[None]:
+    """Bring back the options that a model was fitted under, for as long as its variables are computed and coded.
+
+    `max_columns` is a limit and changes no number, so the user may still raise it.
+    """
+    now = current()
+    if former is now or former == now:
+        return contextlib.nullcontext()
+    return options(**cast(OptionChanges, vars(former) | {"max_columns": max(former.max_columns, now.max_columns)}))
