@@ -1,17 +1,30 @@
-"""What HTML, Markdown and LaTeX share: parts with the console's line breaks and padding taken out."""
+"""What HTML, Markdown, LaTeX and Word share: parts without the console's padding, and tables that fit a page."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from lmpy.printing.parts import Caption, Code, Column, Heading, Legend, Line, Part, Table, Vector
-from lmpy.printing.text import legend_codes
+from lmpy.printing.text import display_width, legend_codes
+
+#: A number, cut where its whole part ends, so that a column can be lined up on the decimal point.
+NUMBER = re.compile(r"(<? ?\(?-?\d+)((?:\.\d*)?(?:e[-+]\d+)?\)?(?:\**| \.))")
+#: A hyphen that is the sign of a number, and not part of a name or an exponent.
+MINUS = re.compile(r"(?<![\w)])-(?=\d)")
+#: The space between two columns on a page, in ems.
+COLUMN_GAP = 1.2
+#: A table that is too wide for the page is set in smaller type, down to this share of the usual size.
+LEAST_SCALE = 0.8
 
 _LONGEST_ROW = 8
+#: The widths, in ems, of the characters of a serif font that are not about half an em wide.
+_EMS = dict.fromkeys(" .,", 0.25) | dict.fromkeys("()[]|:;fijlrtI", 0.33) | dict.fromkeys("mwMW%", 0.85)
 
 
 def document_parts(parts: Iterable[Part]) -> Iterator[Line | Code | Table]:
-    """Yield prose without blank lines, code on one line, and tables of bare cells."""
+    """Yield prose without blank lines, code on one line, and tables whose cells have no padding."""
     for part in parts:
         match part:
             case Caption():
@@ -19,17 +32,77 @@ def document_parts(parts: Iterable[Part]) -> Iterator[Line | Code | Table]:
             case Line() if part.text.strip():
                 yield (Heading if isinstance(part, Heading) else Line)(_one_line(part.text))
             case Code():
-                yield Code([" ".join(line.strip() for line in part.lines)], part.prefix.strip())
+                yield Code([_printable(" ".join(line.strip() for line in part.lines))], part.prefix.strip())
             case Legend():
                 yield Line(f"Signif. codes: {legend_codes()}")
             case Table():
-                yield _bare(part)
+                yield _unpadded(part)
             case Vector():
-                yield _bare(_as_table(part))
+                yield _unpadded(_as_table(part))
+
+
+def stars_in_cells(table: Table) -> Table:
+    """Move each column of significance stars into the cells of the numbers that it marks."""
+    columns: list[Column] = []
+    for column in table.columns:
+        if column.marks:
+            marks = [" ." if mark == "." else mark for mark in column.cells]
+            cells = [number + mark for number, mark in zip(columns[-1].cells, marks, strict=True)]
+            columns[-1] = replace(columns[-1], cells=cells)
+        else:
+            columns.append(column)
+    return replace(table, columns=columns)
+
+
+def text_width(text: str) -> float:
+    """Estimate the width of `text` in a serif font, in ems."""
+    return sum(_EMS.get(each) or (0.7 if each.isupper() else 0.5 * display_width(each)) for each in text)
+
+
+def column_width(column: Column) -> float:
+    """Estimate the width of a column on a page, with the gap after it, in ems."""
+    return max(map(text_width, {column.label, *column.cells})) + COLUMN_GAP
+
+
+def split_to_fit(table: Table, page_width: float) -> list[Table]:
+    """Split a table that is wider than `page_width` ems even in small type. Each piece repeats the first column.
+
+    A table for a paper stays whole, because its author will rather turn the page or drop a column.
+    """
+    widths = [column_width(column) for column in table.columns]
+    if table.for_paper or sum(widths) * LEAST_SCALE <= page_width:
+        return [table]
+    pieces: list[list[Column]] = [[]]
+    used = widths[0]
+    for column, width in zip(table.columns[1:], widths[1:], strict=True):
+        if pieces[-1] and not column.marks and (used + width) * LEAST_SCALE > page_width:
+            pieces.append([])
+            used = widths[0]
+        pieces[-1].append(column)
+        used += width
+    return [replace(table, columns=[table.columns[0], *columns]) for columns in pieces]
+
+
+def tabulated(table: Table, style: str) -> str:
+    """Lay out a table, whose cells are escaped already, in one of tabulate's styles."""
+    from tabulate import tabulate
+
+    alignments = ["left" if column.left else "right" for column in table.columns]
+    return tabulate(
+        list(zip(*(column.cells for column in table.columns), strict=True)),
+        headers=[column.label for column in table.columns],
+        tablefmt=style,
+        colalign=alignments if table.columns[0].cells else None,
+        disable_numparse=True,
+    )
+
+
+def _printable(text: str) -> str:
+    return text if text.isprintable() else "".join(each if each.isprintable() else " " for each in text)
 
 
 def _one_line(text: str) -> str:
-    return " ".join("".join(character if character.isprintable() else " " for character in text).split())
+    return " ".join(_printable(text).split())
 
 
 def _as_table(vector: Vector) -> Table:
@@ -39,8 +112,8 @@ def _as_table(vector: Vector) -> Table:
     return Table([""], [Column(name, [cell]) for name, cell in zip(names, vector.cells, strict=True)])
 
 
-def _bare(table: Table) -> Table:
-    """The table with its row labels, if it has any, as a first column."""
+def _unpadded(table: Table) -> Table:
+    """Strip the cells, and make the row labels, if there are any, the first column."""
     corner = " / ".join(filter(None, table.axes or ()))
     labels = [Column(corner, table.rows, left=True)] if corner or any(map(str.strip, table.rows)) else []
     columns = [

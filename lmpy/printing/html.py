@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import html
-import re
 from collections.abc import Iterable, Sequence
 
-from lmpy.printing.documents import document_parts
+from lmpy.printing.documents import NUMBER, document_parts, stars_in_cells
 from lmpy.printing.parts import Caption, Code, Column, Heading, Line, Part, Table
 
 _RULE = "1px solid rgba(128,128,128,.6)"
@@ -15,7 +14,6 @@ _TABLE = (
     f"font-variant-numeric:tabular-nums;border-top:{_RULE};border-bottom:{_RULE}"
 )
 _CELL = "padding:.15em .6em;white-space:nowrap;border:0"
-_NUMBER = re.compile(r"(<? ?\(?-?\d+)((?:\.\d*)?(?:e[-+]\d+)?\)?\**)")
 
 
 def render_html(parts: Iterable[Part]) -> str:
@@ -41,7 +39,7 @@ def _element(part: Line | Code | Table) -> str:
             code = f'<code style="background:none;color:inherit;white-space:pre-wrap">{_escape(part.lines[0])}</code>'
             return f"<div>{_escape(part.prefix)} {code}</div>" if part.prefix else f"<div>{code}</div>"
         case Table():
-            return _table(part)
+            return _table(stars_in_cells(part) if part.for_paper else part)
 
 
 def _table(table: Table) -> str:
@@ -72,7 +70,7 @@ def _cells(column: Column, labels: bool) -> list[str]:
 
 def _on_decimal_point(cells: Sequence[str]) -> list[str]:
     """Give what follows each number's whole part the same width, so right-aligned cells line up on the point."""
-    numbers = [_NUMBER.fullmatch(cell) for cell in cells]
+    numbers = [NUMBER.fullmatch(cell) for cell in cells]
     widths = {len(number[2]) for number in numbers if number}
     if len(widths) < 2 and not any("e" in cell for cell in cells):
         return [_escape(cell) for cell in cells]

@@ -1,4 +1,4 @@
-"""The parts that every result is laid out from. Text, HTML, Markdown and LaTeX all render these."""
+"""The parts that every result is laid out from. Text, HTML, Markdown, LaTeX and Word all render these."""
 
 from __future__ import annotations
 
@@ -78,8 +78,13 @@ class Table:
     axes: tuple[str, str] | None = None
     #: Whether columns that do not fit the console continue below.
     wraps: bool = True
-    #: The rows that a document draws a rule above. A table with rules is typeset for a paper, not as R prints.
+    #: The rows that a document draws a rule above.
     rules: Sequence[int] = ()
+
+    @property
+    def for_paper(self) -> bool:
+        """Whether documents set the table as a paper would, and not as R prints it. Such a table has rules."""
+        return bool(self.rules)
 
 
 @dataclass(frozen=True)

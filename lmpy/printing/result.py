@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import os
 from abc import ABCMeta, abstractmethod
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from lmpy.printing.html import render_html
-from lmpy.printing.markup import render_latex, render_markdown
+from lmpy.printing.latex import render_latex
+from lmpy.printing.markdown import render_markdown
 from lmpy.printing.parts import Part
 from lmpy.printing.tables import matrix_table
 from lmpy.printing.text import render_text
+
+if TYPE_CHECKING:
+    from docx.document import Document
 
 
 class Result(metaclass=ABCMeta):
@@ -50,6 +56,19 @@ class Result(metaclass=ABCMeta):
         True
         """
         return render_latex(self._layout())
+
+    def to_docx(self, path: str | os.PathLike[str] | Document) -> None:
+        """Write a Word file at `path`, with real tables. This needs the `word` extra.
+
+        To put several results in one file, pass a python-docx `Document` as `path`: each is added at its end.
+
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     lm("mpg ~ wt", dataset("mtcars")).summary().to_docx(f"{folder}/summary.docx")
+        """
+        from lmpy.printing.word import write_word
+
+        write_word(self._layout(), path)
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -1,19 +1,34 @@
-"""HTML, Markdown and LaTeX."""
+"""HTML, Markdown, LaTeX and Word."""
 
 import html.parser
 import re
 import shutil
 import subprocess
 
+import docx
 import numpy as np
 import pandas as pd
 import pytest
 
-from lmpy import aov, coeftest, diagnose, linear_hypothesis, lm, model_tables, pcr, regression_table, tukey_hsd, vcov_hc
+from lmpy import (
+    LmpyError,
+    aov,
+    coeftest,
+    diagnose,
+    linear_hypothesis,
+    lm,
+    model_tables,
+    pcr,
+    prcomp,
+    regression_table,
+    tukey_hsd,
+    vcov_hc,
+)
 from lmpy.printing.result import Result
 from tests.cases import NUMBER, RECORDED, evaluate
 
 LEVELS = ["0", "<b>", "a|b", "50%", "x_1", "$x$ & #1", "\\input{x}~^", "[*]`", "<script>alert(1)</script>"]
+LEVELS += ["≥65 µg/m³", "ΔΔCt ± 5 °C", "CO₂ → é"]
 
 
 class Page(html.parser.HTMLParser):
@@ -30,9 +45,19 @@ class Page(html.parser.HTMLParser):
         self.text += data
 
 
+def in_word(result):
+    document = docx.Document()
+    result.to_docx(document)
+    return document
+
+
+def cells_of(table):
+    return [[cell.text for cell in row.cells] for row in table.rows]
+
+
 @pytest.fixture(scope="module")
 def odd_results():
-    data = pd.DataFrame({"y_<i>": np.random.default_rng(0).normal(size=27), "g|": pd.Categorical(LEVELS * 3, LEVELS)})
+    data = pd.DataFrame({"y_<i>": np.random.default_rng(0).normal(size=36), "g|": pd.Categorical(LEVELS * 3, LEVELS)})
     fit = aov("`y_<i>` ~ `g|`", data)
     return [
         fit.summary_lm(),
@@ -50,7 +75,8 @@ def test_every_result_shows_rs_numbers_in_every_format():
     results = (evaluate(case)[0] for case in RECORDED[::3] if "prints" in case)
     for result in (each for each in results if isinstance(each, Result)):
         printed = set(NUMBER.findall(re.sub(r"(?m)^ *\[\d+\]|\(1, \.\.,", "", str(result))))
-        for text in (Page(result._repr_html_()).text, result.to_markdown().replace("\\", ""), result.to_latex()):
+        latex = result.to_latex().replace("$-$", "-")
+        for text in (Page(result._repr_html_()).text, result.to_markdown().replace("\\", ""), latex):
             assert printed <= set(NUMBER.findall(text)), result
 
 
@@ -95,6 +121,60 @@ def test_latex_compiles(odd_results, mtcars, tmp_path):
         stdin=subprocess.DEVNULL,
     )
     assert run.returncode == 0, run.stdout[-800:]
+
+
+def test_latex_spells_symbols_and_keeps_words_of_other_scripts(mtcars):
+    text = regression_table({"≥ µ": lm("mpg ~ wt", mtcars)}, caption="é μέγεθος доза").to_latex()
+    assert r"{\ensuremath{\geq}} {\textmu}" in text and "é μέγεθος доза" in text
+
+
+def test_a_wide_or_long_table_is_split_and_loses_nothing(mtcars):
+    wide = prcomp(mtcars).summary().to_latex()
+    assert wide.count("Standard deviation") == wide.count(r"\begin{tabular}") == 2
+    assert re.findall(r"PC\d+", wide) == [f"PC{i}" for i in range(1, 12)]
+    long = tukey_hsd(aov("mpg ~ factor(round(qsec))", mtcars)).to_latex()
+    longer = tukey_hsd(aov("mpg ~ factor(hp)", mtcars)).to_latex()
+    assert long.count("p adj") == 1 and longer.count("p adj") == 6
+    assert longer.count("\\\\\n") == 6 + 22 * 21 // 2
+
+
+def test_every_result_shows_rs_numbers_in_word():
+    results = (evaluate(case)[0] for case in RECORDED[::12] if "prints" in case)
+    document = docx.Document()
+    for result in (each for each in results if isinstance(each, Result)):
+        document.element.body.clear_content()
+        result.to_docx(document)
+        text = " ".join(document.element.xpath("//w:t/text()")).replace("−", "-")
+        printed = NUMBER.findall(re.sub(r"(?m)^ *\[\d+\]|\(1, \.\.,", "", str(result)))
+        assert set(printed) <= set(NUMBER.findall(text)), result
+
+
+def test_word_keeps_stars_in_their_numbers_cell(mtcars, tmp_path):
+    fit = lm("mpg ~ wt + hp", mtcars)
+    fit.summary().to_docx(tmp_path / "summary.docx")
+    coefficients = cells_of(docx.Document(tmp_path / "summary.docx").tables[1])
+    # The numbers of R's summary.
+    assert coefficients[0] == ["", "Estimate", "Std. Error", "t value", "Pr(>|t|)"]
+    assert coefficients[3] == ["hp", "−0.03177", "0.00903", "−3.519", "0.00145**"]
+    table = regression_table([fit])
+    assert cells_of(in_word(table).tables[0])[4:6] == [["wt", "−3.878***"], ["", "(0.633)"]]
+    assert r"-3.878\*\*\* |" in table.to_markdown() and "-3.878***" in Page(table.to_html()).text
+
+
+def test_word_keeps_names_as_text(odd_results):
+    names = [row[0] for row in cells_of(in_word(odd_results[0]).tables[1])]
+    assert names[2:] == [f"`g|`{level}" for level in LEVELS[1:]]
+    control = lm("`a\x01` ~ 1", pd.DataFrame({"a\x01": [1.0, 2, 4]}))
+    assert in_word(control.summary()).tables
+
+
+@pytest.mark.parametrize(
+    ("path", "message"), [("table.doc", "ends in .docx"), ("none/table.docx", "cannot write"), (3, "not a int")]
+)
+def test_word_refuses_a_bad_path(mtcars, tmp_path, path, message):
+    with pytest.raises(LmpyError, match=message):
+        lm("mpg ~ wt", mtcars).to_docx(tmp_path / path if isinstance(path, str) else path)
+    assert not list(tmp_path.iterdir())
 
 
 def test_regression_table(mtcars):
