@@ -18,6 +18,8 @@ from lmpy.errors import LmpyError
 #: Keeps matplotlib from reading `$` and `_` in users' names as mathematics.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 ACCENT = "#d6336c"
+#: The line that marks no effect.
+NULL_LINE: dict[str, Any] = {"color": "0.55", "linestyle": "--", "linewidth": 1, "gid": "null"}
 _MOST_CIRCLES = 5000
 
 #: Where a caller wants a plot: their axes, one for each panel, or an empty figure or subfigure to fill.

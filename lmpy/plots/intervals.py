@@ -11,7 +11,8 @@ from matplotlib.figure import Figure
 
 from lmpy.errors import LmpyError
 from lmpy.fitting.fit import Fit
-from lmpy.plots.canvas import PLAIN, Target, name_axes, panels
+from lmpy.plots.canvas import NULL_LINE, PLAIN, Target, name_axes, panels
+from lmpy.plots.log_axes import ratio_axis
 from lmpy.validation import true_or_false
 
 
@@ -39,11 +40,17 @@ def intervals_height(lines: int) -> float:
     return min(60, 1.6 + 0.25 * lines)
 
 
-def draw_intervals(axes: Axes, table: pd.DataFrame, null: float = 0) -> None:
-    """From the first three columns: estimate, lower and upper limit."""
+def draw_intervals(axes: Axes, table: pd.DataFrame, null: float = 0, *, ratios: bool = False) -> None:
+    """Draw a line for each row, from the first three columns: the estimate, and its lower and upper limit.
+
+    `null` is the value of no effect. `ratios` get a logarithmic axis, and their line at 1.
+    """
     estimate, lower, upper = table.to_numpy().T[:3]
     lines = np.arange(len(table))
-    axes.axvline(null, color="0.55", linestyle="--", linewidth=1)
+    if ratios:
+        ratio_axis(axes)
+    else:
+        axes.axvline(null, **NULL_LINE)
     axes.hlines(lines, lower, upper, color="0.2", gid="intervals")
     axes.plot(estimate, lines, "o", color="0.2", markersize=5, gid="estimates")
     name_rows(axes, list(table.index))
