@@ -1,6 +1,7 @@
 """Seeded random glm and rlm fits, as cases in the format of fixtures/."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -53,7 +54,7 @@ b = na.omit(coef(fit)); x = model.matrix(fit)[, names(b), drop = FALSE]; j = len
 gain = function(at) {
   held = glm.fit(x[, -j, drop = FALSE], fit$y, fit$prior.weights, etastart = fit$linear.predictors, family = fit$family,
     offset = at * x[, j] + if (is.null(fit$offset)) 0 else fit$offset, control = list(epsilon = 1e-13, maxit = 200))
-  stopifnot(fit$converged, held$converged, !held$boundary)
+  stopifnot(fit$converged, held$converged, j == 1 || !held$boundary)
   (held$deviance - fit$deviance) / s$dispersion - qchisq(0.95, 1)
 }
 e = s$coefficients[j, 2]
@@ -94,6 +95,25 @@ ROBUST_NUMBERS = [
     ("sandwich::vcovHC(fit)", "vcov_hc(fit)"),
     (f"do.call(cbind, predict(fit, {NEW[0]}, se.fit = TRUE)[1:2])", f"fit.predict({NEW[1]}, se_fit=True)"),
 ]
+
+#: Where R's answer is wrong or means nothing, as docs/differences.md lists, R is made to stop and give none.
+#: Each is a pattern for the question, and what must hold in R. test_using_a_glm.py has the right answers.
+CONDITIONS = [
+    ("add1.*Rao", "is.null(fit$offset)"),
+    ("(add1|drop1).*Rao", 'attr(terms(fit), "intercept") == 1'),
+    ("sandwich::", 'if (inherits(fit, "rlm")) is.null(fit$call$weights) else all(fit$prior.weights > 0)'),
+    ("dffits|dfbetas|covratio|rstudent", "df.residual(fit) > 1"),
+    ("lmtest::lrtest", "is.finite(AIC(fit))"),
+    ("car::Anova", "fit$converged"),
+    ("step", "is.finite(fit$null.deviance)"),
+]
+#: R goes on with a refit that has diverged, where lmpy shortens the step. This makes R stop there too.
+STOP_IF_DIVERGED = """if (!isS4(stats::glm.fit)) trace("glm.fit", where = asNamespace("stats"), print = FALSE,
+  exit = quote(if (any(abs(as.numeric(returnValue()$coefficients)) > 1e10, na.rm = TRUE)) stop("a fit diverged")))"""
+
+
+def guarded(question):
+    return "".join(f"stopifnot({holds}); " for pattern, holds in CONDITIONS if re.match(pattern, question)) + question
 
 
 def random_frame(rng):
@@ -160,6 +180,7 @@ def random_cases(seed, count, folder, robust=False):
             maxit = rng.integers(1, 5)
             in_r, in_python = f"{in_r}, maxit = {maxit}", f"{in_python}, maxit={maxit}"
         function = "rlm" if robust else "glm"
+        opening = "library(MASS)" if robust else f"capture.output({STOP_IF_DIVERGED})"
         asked = [(("summary(fit)", "fit.summary()"), {"prints": ""})]
         asked += [(tables[i], {"prints": ""}) for i in rng.choice(len(tables), 2, replace=False)]
         asked += [(numbers[i], {"values": []}) for i in rng.choice(len(numbers), 2, replace=False)]
@@ -168,7 +189,7 @@ def random_cases(seed, count, folder, robust=False):
                 {
                     "id": f"{seed}-{number}",
                     "data": [name],
-                    "r": f"{'library(MASS); ' * robust}d = {name}; fit = {function}({formula}, data = d{in_r}); {r}",
+                    "r": f"{opening}; d = {name}; fit = {function}({formula}, data = d{in_r}); {guarded(r)}",
                     "py": f"d = {name}\nfit = {function}({formula!r}, data=d{in_python})\n{py}",
                     **answer,
                 }
