@@ -30,18 +30,16 @@ _TYPE_OF_OBJECTS = {
 
 
 def data_frame_table(frame: pd.DataFrame, rows: Sequence[str] | None, valued: bool = True) -> Table:
-    """R's print of a data frame under these row labels; without `rows`, as with `row.names = FALSE`."""
-    # Taking a frame apart into Series costs more than formatting it, so plain numbers come out in one piece.
-    if all(dtype == np.float64 for dtype in frame.dtypes.tolist()):
-        cells: list[Sequence[str]] = [number_cells(each, valued) for each in frame.to_numpy().T]
-    else:
-        cells = [_in_frame(typed(column), valued) for _, column in frame.items()]
-    columns = [Column(label_text(name), own) for name, own in zip(frame.columns.tolist(), cells, strict=True)]
+    """Lay out a frame as R prints it, with the labels `rows`. Without them, it is as with `row.names = FALSE`.
+
+    With `valued`, each printed number keeps its full value. Only a comparison with R needs that, and it takes longer.
+    """
+    columns = [Column(label_text(name), _in_frame(typed(column), valued)) for name, column in frame.items()]
     return Table([""] * len(frame) if rows is None else rows, columns)
 
 
 def typed(column: pd.Series) -> pd.Series:
-    """The column with the type of its contents, where pandas holds them as plain objects."""
+    """Give a column the type of its contents, where pandas holds them as plain objects."""
     if column.dtype.kind == "M" and isinstance(column.dtype, pd.ArrowDtype):
         return pd.Series(pd.to_datetime(column.tolist()), column.index)  # Arrow's dates have no hours to ask for.
     if column.dtype != object:
@@ -56,7 +54,7 @@ def is_number_column(column: pd.Series) -> bool:
 
 
 def number_cells(numbers: Array, valued: bool) -> Sequence[str]:
-    """R's `format` of floats or integers. `valued` cells keep their numbers, which only a comparison with R needs."""
+    """R's `format` of floats or integers."""
     if numbers.dtype.kind != "f":
         return list(map(count if valued else str, numbers.tolist()))
     floats = np.add(numbers, 0.0, dtype=float).tolist()
@@ -86,13 +84,13 @@ def format_column(column: pd.Series, valued: bool) -> Cells:
 
 
 def span_unit(spans: pd.Series) -> str:
-    """The longest unit that the shortest span fills."""
+    """Choose the unit for spans of time as R does: the longest one that the shortest span fills."""
     shortest = spans.dt.total_seconds().abs().min()
     return next((unit for unit, seconds in _SECONDS_IN.items() if pd.notna(shortest) and shortest >= seconds), "secs")
 
 
 def label_text(value: Any) -> str:
-    """One value as R's `as.character` writes it; the parts of a tuple are joined as R joins crossed levels."""
+    """Write one value as R's `as.character` does. The parts of a tuple are joined as R joins crossed levels."""
     match value:
         case str():
             return value
@@ -109,6 +107,16 @@ def label_text(value: Any) -> str:
         case list() | np.ndarray():
             return ", ".join(map(label_text, value))
     return str(value)
+
+
+def row_reference(label: Any, quoted: bool = True) -> str:
+    """Name a row by its pandas label, in a message or a plot. Text is `quoted` for a message.
+
+    A number is written as `loc[48]`. Bare, it would be taken for R's row number, which counts from 1 and is 49.
+    """
+    if isinstance(label, Real) and not isinstance(label, bool):
+        return f"loc[{label}]"
+    return repr(label) if quoted else str(label)
 
 
 def _in_frame(column: pd.Series, valued: bool) -> list[str]:

@@ -16,7 +16,9 @@ _RESERVED = frozenset(
 
 def make_unique(names: Sequence[str]) -> list[str]:
     """Number the repeats of a name: a, a.1, a.2."""
-    taken, seen, unique = set(names), Counter[str](), []
+    taken = set(names)
+    seen = Counter[str]()
+    unique = []
     for name in names:
         candidate = name
         while seen[name] and candidate in taken:
@@ -29,7 +31,7 @@ def make_unique(names: Sequence[str]) -> list[str]:
 
 
 def make_names(names: Sequence[str]) -> list[str]:
-    """The names that `data.frame` and `read.csv` give to columns: `a b` is a.b, and `2020` is X2020."""
+    """Give the names that `data.frame` and `read.csv` make for columns: `a b` is a.b, and `2020` is X2020."""
 
     def valid(name: str) -> str:
         if name in _RESERVED:

@@ -21,25 +21,27 @@ class Printed(str):
     __slots__ = ("margin", "noise", "value")
 
     value: float
-    #: The size below which it is known to be only rounding noise.
+    #: A value that is smaller than this is only rounding noise, so R may print quite another one.
     noise: float
     #: How far R's own value may be from it, where R computes it roughly.
     margin: float
 
     def __new__(cls, text: str, value: MaybeNumber = None, noise: float = 0, margin: float = 0) -> Printed:
         self = str.__new__(cls, text)
-        self.value, self.noise, self.margin = math.nan if value is None else value, noise, margin
+        self.value = math.nan if value is None else value
+        self.noise = noise
+        self.margin = margin
         return self
 
 
 def with_leeway(cells: Sequence[Printed], noise: Any = 0, margin: Any = 0) -> list[Printed]:
-    """The cells with another `noise` and `margin`: one for all, or one each."""
+    """Say how far the cells may differ from R's. `noise` and `margin` are one number, or one for each cell."""
     noises, margins = (each if hasattr(each, "__len__") else [each] * len(cells) for each in (noise, margin))
     return [Printed(cell, cell.value, *own) for cell, *own in zip(cells, noises, margins, strict=True)]
 
 
 def count(number: float) -> Printed:
-    """A whole number, such as degrees of freedom."""
+    """Print a whole number, such as degrees of freedom."""
     return Printed(str(int(number)), number)
 
 
@@ -65,12 +67,15 @@ def format_numbers(
 
 
 def number_texts(numbers: list[Any], digits: int | None = None, scipen: int | None = None) -> list[str]:
-    """The text of `format_numbers`, which takes half the time. The numbers are floats other than -0.0, or None."""
+    """Format numbers as `format_numbers` does, but as plain text, which is twice as quick for a large frame.
+
+    The numbers are floats other than -0.0, or None.
+    """
     settings = current()
-    is_whole = None not in numbers and all(map(math.isfinite, numbers))
-    finite = numbers if is_whole else [number for number in numbers if number is not None and math.isfinite(number)]
+    all_finite = None not in numbers and all(map(math.isfinite, numbers))
+    finite = numbers if all_finite else [number for number in numbers if number is not None and math.isfinite(number)]
     spec = "%" + _common_format(finite, digits or settings.digits, settings.scipen if scipen is None else scipen)
-    if is_whole:
+    if all_finite:
         return ((spec + "\n") * len(numbers) % tuple(numbers)).splitlines()
     texts = [_word(number) or spec % number for number in numbers]
     width = max(map(len, texts))
@@ -78,8 +83,7 @@ def number_texts(numbers: list[Any], digits: int | None = None, scipen: int | No
 
 
 def format_number(value: MaybeNumber, digits: int | None = None) -> Printed:
-    if isinstance(value, int) and 0 <= value < 100_000 and current().scipen >= 0:
-        return count(value)
+    """R's `format` of a single number."""
     return format_numbers([value], digits)[0]
 
 
@@ -125,7 +129,7 @@ def format_p_values(values: Sequence[MaybeNumber], digits: int, eps: float = sys
 
 
 def as_character(value: float) -> str:
-    """A number as R writes it in code and in factor levels."""
+    """Write a number as R does in code and in factor levels."""
     text = f"{value + 0.0:.15g}"
     if "e" not in text and "0000" not in text and ".000" not in text and math.isfinite(value) and current().scipen >= 0:
         return text  # Without a run of zeros, fixed notation is the shorter one.
@@ -139,7 +143,8 @@ def signif(value: float, digits: int) -> float:
 @ieee
 def round_half_even(values: Array, decimals: Any) -> Array:
     """R's `round`: the nearer of the two neighbouring decimals as doubles, and the even one in a tie."""
-    size, scale = np.abs(values), np.power(10.0, decimals)
+    size = np.abs(values)
+    scale = np.power(10.0, decimals)
     scaled = size * scale
     below = np.floor(scaled)
     down, up = below / scale, np.ceil(scaled) / scale
@@ -150,6 +155,7 @@ def round_half_even(values: Array, decimals: Any) -> Array:
 
 
 def _word(number: MaybeNumber) -> str:
+    """Give R's word for a value that is missing or not finite, and nothing for any other."""
     if number is None:
         return "NA"
     if math.isfinite(number):
@@ -158,12 +164,14 @@ def _word(number: MaybeNumber) -> str:
 
 
 def _common_format(numbers: list[float], digits: int, scipen: int) -> str:
-    """The format spec that serves all the numbers: fixed unless scientific is narrower."""
+    """Choose one format for all the numbers. It has fixed notation, unless scientific notation is narrower."""
     sizes = sorted(set(map(abs, filter(None, numbers)))) or [0.0]
-    decimals, significant = 0, 1
+    decimals = 0
+    significant = 1
     for size in sizes:
         needed, exponent = _needed_digits(size, digits)
-        decimals, significant = max(decimals, needed - exponent - 1), max(significant, needed)
+        decimals = max(decimals, needed - exponent - 1)
+        significant = max(significant, needed)
         if significant == digits and decimals >= digits - exponent - 1:
             break  # Larger numbers can ask for no more.
     lowest, highest = min(numbers, default=0.0), max(numbers, default=0.0)
@@ -177,24 +185,25 @@ def _common_format(numbers: list[float], digits: int, scipen: int) -> str:
 
 
 def _needed_digits(size: float, digits: int) -> tuple[int, int]:
-    """How many of the first `digits` digits are left without trailing zeros, and the first one's power of ten."""
+    """Round to `digits` digits. Give how many are left without trailing zeros, and the power of ten of the first."""
     mantissa, _, exponent = f"{size:.{digits - 1}e}".partition("e")
     return len(mantissa[2:].rstrip("0")) + 1, int(exponent)
 
 
 def _whole_width(number: float, digits: int) -> int:
-    """The columns that R keeps before the point: those that the number takes when it is written out alone.
+    """Count the columns that R keeps before the point: those that the number takes when it is written out alone.
 
     At four digits 99996 is written "99996", and 9.9996 "10"; so beside 0.0001, the latter is " 9.9996".
     """
     needed, exponent = _needed_digits(abs(number), digits)
     if exponent > 27 or (exponent > 0 and abs(number) == float(f"1e{exponent}")):
-        return exponent + 1 + (number < 0)  # Seen under a large scipen: these count as the power that they round to.
+        # Under a large scipen, R counts these numbers as the power of ten that they round to.
+        return exponent + 1 + (number < 0)
     return len(f"{number:.{max(0, needed - exponent - 1)}f}".partition(".")[0])
 
 
 def _less_than(eps: float, digits: int, beside: int) -> str:
-    """What stands for a p-value below `eps`, where the others are `beside` columns wide (0 if there are none).
+    """Write the bound that stands for a p-value below `eps`, where the others are `beside` columns wide (0 if there are none).
 
     In R's output it has two digits fewer than they have, as "< 2.22e-16" at five. That form may stick out by one
     column. Otherwise it loses digits until it is no wider than they are, and last of all its space: "<2e-16".

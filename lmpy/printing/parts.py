@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 
 class CallerName(str):
-    """The name of one of the caller's variables, which says nothing about the result."""
+    """The name of one of the caller's variables in a line. A comparison with R's output lets it differ."""
 
 
 class Line:
@@ -60,10 +60,13 @@ class Legend:
 
 @dataclass(frozen=True)
 class Column:
+    """A column of a table: its heading, and its cells as they print."""
+
     label: str
     cells: Sequence[str]
+    #: Whether the cells are flush left, as text is. Numbers are flush right.
     left: bool = False
-    #: Marks, such as significance stars, that annotate the column before.
+    #: Whether the cells are significance stars, which belong to the column before.
     marks: bool = False
     #: Whether the cells' control characters are spelled out already, as in quoted strings.
     verbatim: bool = False
@@ -71,8 +74,11 @@ class Column:
 
 @dataclass(frozen=True)
 class Table:
+    """Columns of cells beside the labels of their rows."""
+
     rows: Sequence[str]
     columns: Sequence[Column]
+    #: The spaces between two columns in the console.
     gap: int = 1
     #: The names of the row and the column variable, for a cross table.
     axes: tuple[str, str] | None = None

@@ -44,7 +44,7 @@ class Differences(list[MaybeNumber]):
 
 
 def reordered(column: Numbers, order: Iterable[int]) -> Numbers:
-    """The column, of the same kind, with its rows in another order."""
+    """Put a column's rows in another order. It keeps its class, such as `PValues`, which decides its format."""
     rows = copy.copy(column) if isinstance(column, list) else list(column)
     rows[:] = [column[i] for i in order]
     return rows
@@ -56,11 +56,12 @@ def table_digits(fewer: int) -> int:
 
 
 def stars(p_value: MaybeNumber) -> str:
+    """Give R's significance mark for a p-value, or nothing."""
     return next((mark for bound, mark in _STARS if p_value is not None and p_value <= bound), "")
 
 
 def matrix_table(frame: pd.DataFrame, digits: int | None = None, nan_rows: Array | None = None) -> Table:
-    """R's print of a numeric matrix: each column has a format of its own. NaN prints as NA, except in `nan_rows`."""
+    """Lay out a matrix as R prints it, with a format for each column. NaN prints as NA, except in `nan_rows`."""
     numbers = frame.to_numpy(float)
     missing = np.isnan(numbers) if nan_rows is None else np.isnan(numbers) & ~nan_rows[:, None]
     cells = numbers.astype(object)
@@ -73,8 +74,9 @@ def matrix_table(frame: pd.DataFrame, digits: int | None = None, nan_rows: Array
 
 
 def position_labels(count: int, pattern: str) -> list[str]:
-    """R's labels for the rows ("[{},]") or columns ("[,{}]") of a matrix without names."""
-    width = len(pattern.format(count + pattern.endswith(",]")))  # R leaves room for one more row: nine are as ten.
+    """Make R's labels for the rows ("[{},]") or columns ("[,{}]") of a matrix without names."""
+    # R leaves room for one more row, so nine rows get labels as wide as ten do.
+    width = len(pattern.format(count + pattern.endswith(",]")))
     return [label.rjust(width) for label in map(pattern.format, range(1, count + 1))]
 
 
@@ -87,18 +89,18 @@ def split_columns(cells: Sequence[str], count: int) -> list[Sequence[str]]:
 def coefficient_table(
     rows: Sequence[str], columns: Mapping[str, Numbers], digits: int, signif_stars: bool | None = None
 ) -> list[Part]:
-    """Estimates, standard errors, a statistic and p-values, as R's `printCoefmat` sets them."""
+    """Lay out estimates, standard errors, a statistic and p-values, as R's `printCoefmat` sets them."""
     estimates, errors, statistics, _ = columns.values()
     cells = [*estimate_cells(digits, estimates, errors), format_rounded(statistics, statistic_digits(digits), digits)]
     return with_p_values(rows, columns, cells, digits, signif_stars, missing="NA")
 
 
 def estimate_cells(digits: int, estimates: Numbers, errors: Numbers, *others: Numbers) -> list[Sequence[str]]:
-    """The cells of columns in the estimates' units, all rounded to the decimals that the smallest needs."""
+    """Format the columns that are in the estimates' units together, with the decimals that the smallest needs."""
     together = [value for column in (estimates, errors, *others) for value in column]
     smallest = min((abs(value) for value in together if value and math.isfinite(value)), default=1)
     decimals = max(1, digits - 1 - math.floor(math.log10(smallest)))
-    # Coefficients are in units of their own: one is noise only beside its standard error.
+    # Each coefficient has its own units, so only its standard error tells whether it is rounding noise.
     noises = [1e-9 * (error or 0) for error in errors] + [0] * (len(together) - len(errors))
     # Where the smallest is a power of ten, R's may fall just short of it, and be rounded to one more decimal first.
     margin = 0.5 * 10.0 ** -(decimals + 1) if abs(math.remainder(math.log10(smallest), 1)) < 1e-12 else 0
@@ -109,7 +111,7 @@ def estimate_cells(digits: int, estimates: Numbers, errors: Numbers, *others: Nu
 
 
 def anova_table(rows: Sequence[str], columns: Mapping[str, Numbers], digits: int) -> list[Part]:
-    """Sums of squares and their tests, as R prints an `anova` object."""
+    """Lay out sums of squares and their tests, as R prints an `anova` object."""
     cells: list[Sequence[str]] = []
     for values in columns.values():
         match values:
@@ -123,6 +125,7 @@ def anova_table(rows: Sequence[str], columns: Mapping[str, Numbers], digits: int
 
 
 def statistic_digits(digits: int) -> int:
+    """Give the digits that R shows of test statistics and p-values, in a table that has `digits` digits."""
     return max(1, min(5, digits - 1))
 
 
@@ -143,7 +146,11 @@ def with_p_values(
     signif_stars: bool | None,
     missing: str,
 ) -> list[Part]:
-    """The table and its legend. A last column that has no `cells` yet holds p-values."""
+    """Make the table, with any stars and their legend.
+
+    `cells` has the formatted columns. If it is one short of `columns`, the last column holds p-values. A value that is
+    None prints as `missing`.
+    """
     p_values = list(columns.values())[-1] if len(cells) < len(columns) else []
     if len(cells) < len(columns):
         texts = zip(format_p_values(p_values, statistic_digits(digits)), p_values, strict=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
 import re
@@ -11,20 +10,20 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from lmpy.printing.numbers import as_character
 from lmpy.printing.parts import Code, Column, Legend, Line, Part, Table, Title, Vector, Wrapped
-from lmpy.settings import Options, current
+from lmpy.settings import current
 
 _ESCAPES = {"\\": "\\\\", "\a": "\\a", "\b": "\\b", "\f": "\\f", "\n": "\\n", "\r": "\\r", "\t": "\\t", "\v": "\\v"}
 _LEGEND_TITLE = "Signif. codes:  "
 
 
 def render_text(parts: Iterable[Part]) -> str:
-    """R's bytes, less the last newline, which `print` adds."""
+    """Give the text that R prints, without the last newline, which `print` adds."""
     width = current().width
     return "\n".join(line for part in parts for line in _lines(part, width))
 
 
 def display_width(text: str) -> int:
-    """The columns that `text` takes in a terminal."""
+    """Count the columns that `text` takes in a terminal."""
     if text.isascii():
         return len(text)
     from wcwidth import wcwidth
@@ -33,20 +32,16 @@ def display_width(text: str) -> int:
 
 
 def escaped(text: str) -> str:
-    """`text` with backslashes and control characters spelled out, as R prints a string."""
+    """Spell out backslashes and control characters, as R does when it prints a string."""
     if text.isprintable() and "\\" not in text:
         return text
     return "".join(map(_escaped_character, text))
 
 
 def legend_codes() -> str:
-    return _legend_codes(current())
-
-
-@functools.lru_cache(maxsize=8)
-def _legend_codes(settings: Options) -> str:
+    """Give the significance stars between the p-values that bound them, as R's legend has them."""
     codes = "{} ‘***’ {} ‘**’ {} ‘*’ {} ‘.’ {} ‘ ’ {}".format(*map(as_character, (0, 0.001, 0.01, 0.05, 0.1, 1)))
-    return codes if settings.use_fancy_quotes else codes.replace("‘", "'").replace("’", "'")
+    return codes if current().use_fancy_quotes else codes.replace("‘", "'").replace("’", "'")
 
 
 def _escaped_character(character: str) -> str:
@@ -77,7 +72,7 @@ def _lines(part: Part, width: int) -> Iterable[str]:
 
 
 def padded(texts: Sequence[str], left: bool = False) -> list[str]:
-    """The texts at one width, flush right or `left`."""
+    """Pad the texts to one width, flush right or flush `left`."""
     justify = str.ljust if left else str.rjust
     if "".join(texts).isascii():
         return list(map(justify, texts, itertools.repeat(max(map(len, texts), default=0))))
@@ -88,8 +83,10 @@ def padded(texts: Sequence[str], left: bool = False) -> list[str]:
 
 def _aligned(column: Column) -> list[str]:
     texts = [column.label, *column.cells]
-    as_they_are = column.verbatim or escaped(joined := "".join(texts)) is joined
-    return padded(texts if as_they_are else list(map(escaped, texts)), column.left)
+    joined = "".join(texts)
+    if not column.verbatim and escaped(joined) != joined:
+        texts = list(map(escaped, texts))
+    return padded(texts, column.left)
 
 
 def _table_lines(table: Table, width: int) -> Iterator[str]:
@@ -115,7 +112,8 @@ def _table_lines(table: Table, width: int) -> Iterator[str]:
 
 def _named_lines(vector: Vector, names: Sequence[str], width: int) -> Iterator[str]:
     texts = padded([*map(escaped, names), *vector.cells])
-    gap, per_line = " " * vector.gap, max(1, width // (display_width(texts[0]) + vector.gap))
+    gap = " " * vector.gap
+    per_line = max(1, width // (display_width(texts[0]) + vector.gap))
     rows = texts[: len(names)], texts[len(names) :]
     for start in range(0, len(names), per_line):
         for row in rows:
@@ -123,7 +121,8 @@ def _named_lines(vector: Vector, names: Sequence[str], width: int) -> Iterator[s
 
 
 def _indexed_lines(cells: Sequence[str], width: int) -> Iterator[str]:
-    label_width, cells = len(f"[{len(cells)}]"), padded(cells)
+    label_width = len(f"[{len(cells)}]")
+    cells = padded(cells)
     cell_width = display_width(cells[0])
     per_line = max(1, (width - label_width) // (cell_width + 1))
     for start in range(0, len(cells), per_line):
@@ -131,14 +130,14 @@ def _indexed_lines(cells: Sequence[str], width: int) -> Iterator[str]:
 
 
 def _legend_lines(width: int) -> list[str]:
-    """On one line if it fits, else the codes below their title, else those in indented runs of words."""
+    """Put the legend on one line if it fits. Otherwise the codes go below their title, and are broken if need be."""
     codes = legend_codes()
     for lines in ([_LEGEND_TITLE + codes], [_LEGEND_TITLE, codes]):
         if len(lines[-1]) <= width:
             return lines
-    # What R prints at every width from 10 to 45: a run is as many words as leave five columns free. Short runs share
-    # a line, each with its indent, if that sticks out by four columns at most. There a curly quote takes up three,
-    # apart from as many as one run has.
+    # This rule gives what R prints at every width from 10 to 45. The codes are cut into runs of words that leave five
+    # columns free. Short runs share a line if it is then at most four columns too long. In that count a curly quote
+    # is three columns wide, except for as many quotes as the run with the most has.
     runs = re.findall(rf"(\S.{{0,{width - 6}}}|\S+)(?: |$)", codes)
     free_quotes = max(map(_curly_quotes, runs))
     lines = [_LEGEND_TITLE, f"  {runs[0]}"]
