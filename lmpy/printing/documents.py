@@ -10,7 +10,7 @@ from lmpy.printing.parts import Caption, Code, Column, Heading, Legend, Line, Pa
 from lmpy.printing.text import display_width, legend_codes
 
 #: A number, cut where its whole part ends, so that a column can be lined up on the decimal point.
-NUMBER = re.compile(r"(<? ?\(?-?\d+)((?:\.\d*)?(?:e[-+]\d+)?\)?(?:\**| \.))")
+NUMBER = re.compile(r"(<? ?\(?-?\d+)((?:\.\d*)?(?:e[-+]\d+)?\)?(?:\**|\+| \.))")
 #: A hyphen that is the sign of a number, and not part of a name or an exponent.
 MINUS = re.compile(r"(?<![\w)])-(?=\d)")
 #: The space between two columns on a page, in ems.
@@ -34,7 +34,7 @@ def document_parts(parts: Iterable[Part]) -> Iterator[Line | Code | Table]:
             case Code():
                 yield Code([_printable(" ".join(line.strip() for line in part.lines))], part.prefix.strip())
             case Legend():
-                yield Line(f"Signif. codes: {legend_codes()}")
+                yield Line(f"Signif. codes: {legend_codes(part)}")
             case Table():
                 yield _unpadded(part)
             case Vector():

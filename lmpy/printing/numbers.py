@@ -203,7 +203,7 @@ def _whole_width(number: float, digits: int) -> int:
 
 
 def _less_than(eps: float, digits: int, beside: int) -> str:
-    """Write the bound that stands for a p-value below `eps`, where the others are `beside` columns wide (0 if there are none).
+    """Write the bound that stands for a p-value below `eps`. The others are `beside` columns wide, if any.
 
     In R's output it has two digits fewer than they have, as "< 2.22e-16" at five. That form may stick out by one
     column. Otherwise it loses digits until it is no wider than they are, and last of all its space: "<2e-16".

@@ -57,6 +57,9 @@ class Code:
 class Legend:
     """What the significance stars mean."""
 
+    #: The mark of a p-value between 0.05 and 0.1.
+    marginal: str = "."
+
 
 @dataclass(frozen=True)
 class Column:

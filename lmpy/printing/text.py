@@ -38,9 +38,10 @@ def escaped(text: str) -> str:
     return "".join(map(_escaped_character, text))
 
 
-def legend_codes() -> str:
+def legend_codes(legend: Legend) -> str:
     """Give the significance stars between the p-values that bound them, as R's legend has them."""
-    codes = "{} ‘***’ {} ‘**’ {} ‘*’ {} ‘.’ {} ‘ ’ {}".format(*map(as_character, (0, 0.001, 0.01, 0.05, 0.1, 1)))
+    bounds = map(as_character, (0, 0.001, 0.01, 0.05, 0.1, 1))
+    codes = "{} ‘***’ {} ‘**’ {} ‘*’ {} ‘{marginal}’ {} ‘ ’ {}".format(*bounds, marginal=legend.marginal)
     return codes if current().use_fancy_quotes else codes.replace("‘", "'").replace("’", "'")
 
 
@@ -64,7 +65,7 @@ def _lines(part: Part, width: int) -> Iterable[str]:
         case Code():
             return [part.prefix + "\n".join(part.lines) + part.suffix]
         case Legend():
-            return ["---", *_legend_lines(width)]
+            return ["---", *_legend_lines(legend_codes(part), width)]
         case Table():
             return _table_lines(part, width)
         case Vector():
@@ -129,9 +130,8 @@ def _indexed_lines(cells: Sequence[str], width: int) -> Iterator[str]:
         yield " ".join([f"[{start + 1}]".rjust(label_width), *cells[start : start + per_line]])
 
 
-def _legend_lines(width: int) -> list[str]:
+def _legend_lines(codes: str, width: int) -> list[str]:
     """Put the legend on one line if it fits. Otherwise the codes go below their title, and are broken if need be."""
-    codes = legend_codes()
     for lines in ([_LEGEND_TITLE + codes], [_LEGEND_TITLE, codes]):
         if len(lines[-1]) <= width:
             return lines
