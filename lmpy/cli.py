@@ -126,7 +126,7 @@ def _data(given: argparse.Namespace) -> pd.DataFrame:
     nodes = [parse_formula(given.formula).node, *(parse(code) for code in (given.weights, given.subset) if code)]
     names = {name for node in nodes for name in column_names(node)}
     bare = None if "." in names else {name for node in nodes for name in _taken_as_they_are(node)}
-    na = tuple(given.na or Dialect.na)
+    na = tuple(given.na) if given.na else None
     dialect = Dialect(given.name, given.sep, given.decimal, given.header, given.skip, na, given.encoding, False)
     frame, kind = read_file(given.data, dialect)
     return screened(frame, names, bare, given.blank) if kind in (Format.TEXT, Format.SHEET) else frame

@@ -15,8 +15,8 @@ import pandas as pd
 from pandas.api import types
 
 from lmpy.arrays import Array
+from lmpy.data.contrasts import stored_contrast
 from lmpy.data.foreign import as_column, converting
-from lmpy.data.stored_contrasts import stored_contrast
 from lmpy.data.values import SECONDS_A_DAY, SECONDS_IN, Kind, Value, coded, integers, logical
 from lmpy.data.zones import zone_name
 from lmpy.errors import LmpyError, listing

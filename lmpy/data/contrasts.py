@@ -119,3 +119,20 @@ def contrast_from(factor: str, given: Any) -> Contrast:
     return Contrast(
         matrix=matrix, row_labels=labels("index"), suffixes=labels("columns") or None, how_many=matrix.shape[1]
     )
+
+
+def factor_type(levels: Sequence[str], ordered: bool, contrast: Contrast | None) -> pd.CategoricalDtype:
+    """The pandas type of a factor that has its own contrasts, as R's `contrasts(x) <-` gives it.
+
+    The contrast is stored as the name of the categories. pandas carries that through filters, merges and renaming, and
+    drops it when the levels are given anew, as R does. A matrix must have the levels as its `row_labels`.
+    """
+    return pd.CategoricalDtype(pd.Index(levels, name=contrast), ordered)
+
+
+def stored_contrast(dtype: pd.CategoricalDtype) -> Contrast | None:
+    """The contrast that `factor_type` stored, if it still fits the levels."""
+    contrast = dtype.categories.name
+    if not isinstance(contrast, Contrast):
+        return None
+    return contrast if contrast.matrix is None or contrast.row_labels == tuple(dtype.categories) else None

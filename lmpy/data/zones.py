@@ -9,6 +9,8 @@ import zoneinfo
 from lmpy.errors import LmpyError
 
 _OFFSET = re.compile(r"([-+])([01][0-9]|2[0-3]):([0-5][0-9])(?::([0-5][0-9]))?")
+# R also takes POSIX's names, which count hours west of Greenwich: "GMT+1" is one hour behind it.
+_POSIX_OFFSET = re.compile(r"[A-Za-z]{3,}([-+]?)([01]?[0-9]|2[0-3])(?::([0-5][0-9]))?")
 
 
 def zone_name(zone: datetime.tzinfo) -> str:
@@ -23,6 +25,7 @@ def zone_name(zone: datetime.tzinfo) -> str:
 
 
 def zone_named(name: str) -> datetime.tzinfo:
+    """The zone that `zone_name`, or R, calls by this name."""
     if name == "UTC":
         return datetime.UTC
     if fixed := _OFFSET.fullmatch(name):
@@ -31,4 +34,7 @@ def zone_named(name: str) -> datetime.tzinfo:
     try:
         return zoneinfo.ZoneInfo(name)
     except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
+        if posix := _POSIX_OFFSET.fullmatch(name):
+            offset = datetime.timedelta(hours=int(posix[2]), minutes=int(posix[3] or 0))
+            return datetime.timezone(offset if posix[1] == "-" else -offset)
         raise LmpyError(f"unknown time zone {name!r}; give a name such as 'UTC' or 'America/New_York'") from None

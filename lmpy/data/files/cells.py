@@ -1,9 +1,13 @@
-"""Columns of text as numbers, logicals or text, by the rules of R's `type.convert`."""
+"""Columns of cells as numbers, logicals or text, by the rules of R's `type.convert`.
+
+A table that R reads without a word, but probably not as its author meant, gets a warning here.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+import unicodedata
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,62 +15,63 @@ import pandas as pd
 
 from lmpy.arrays import Array
 from lmpy.data.files.dialect import Dialect, option
-from lmpy.data.files.grid import Grid
-from lmpy.errors import LmpyError
+from lmpy.data.files.frames import frame_of, with_missing
+from lmpy.data.files.records import NumberCells, RawTable, TextCells
+from lmpy.data.labels import is_number
+from lmpy.errors import LmpyError, warn
 
-_TRUTHS = {"TRUE": True, "T": True, "FALSE": False, "F": False}
-_WHOLE = re.compile(r"[-+0-9\n]*")
+_LOGICALS = {"TRUE": True, "T": True, "FALSE": False, "F": False}
+# These three patterns match the cells of a column, joined by line ends.
+_WHOLE_NUMBERS = re.compile(r"[-+0-9\n]*")
 # Python's float() checks the rest, but would also take underscores and the digits of other scripts.
 _NUMBERS = re.compile(r"(?:[-+0-9.,eE\n]++|(?i:nan|inf(?:inity)?))*+")
 _MAY_BE_THOUSANDS = re.compile(r"(?:[-+]?(?:[1-9][0-9]{0,2}[.,][0-9]{3}|[0-9]{1,3})(?:\n|\Z))++")
 
-
-def typed_columns(grid: Grid, dialect: Dialect, either_mark: bool) -> list[Any]:
-    """With `either_mark`, numbers may have decimal points or commas, unless the dialect says which."""
-    marks = dialect.decimal or (".," if either_mark else ".")
-    columns = [
-        grid.numbers[j] if j in grid.numbers else typed(cells, dialect.na, marks)
-        for j, cells in enumerate(grid.columns)
-    ]
-    if len(marks) > 1:
-        _refuse_thousands(grid, columns, dialect)
-    return columns
+_MISSING_MARK = re.compile(r"[-.*?–—]+|(?i:n/?a|n\.a\.|null|none|missing)|#[A-Z0/]+[!?]?")
+_THOUSANDS_MARK = re.compile(r"(?<=[0-9])[,.'’ ](?=[0-9]{3}(?![0-9]))")
+_TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|totale|totaal|sum|summe|gesamt|合计|合計):?")
 
 
-def typed(cells: list[str], na: Collection[str], marks: str = ".") -> Any:
-    blanks = {"", *na}
-    present = cells if blanks.isdisjoint(cells) else [cell for cell in cells if cell not in blanks]
-    missing = None if present is cells else np.array([cell in blanks for cell in cells])
+def typed_column(cells: TextCells, na: Collection[str], marks: str = ".") -> Any:
+    """The column as logicals, as numbers with one of the decimal `marks`, or else as text."""
+    present = known_cells(cells.labels, na)
     if not present:
-        return np.full(len(cells), np.nan)
-    if present[0] in _TRUTHS and _TRUTHS.keys() >= set(present):
-        return with_missing(np.array([_TRUTHS[cell] for cell in present]), missing)
-    numbers = _numbers(present, marks)
-    return text_column(cells, na) if numbers is None else with_missing(numbers, missing)
+        return np.full(len(cells.codes), np.nan)
+    if all(label in _LOGICALS for label in present):
+        values: Array | None = np.array([_LOGICALS[label] for label in present])
+    else:
+        values = numbers_in(present, marks)
+    if values is None:
+        return text_column(cells, na)
+    if len(present) == len(cells.labels):
+        return values[cells.codes]
+    missing = np.array([not label or label in na for label in cells.labels])
+    spread = np.zeros(len(missing), values.dtype)
+    spread[~missing] = values
+    return with_missing(spread[cells.codes], missing[cells.codes])
 
 
-def text_column(cells: Sequence[str | None], na: Collection[str] = ()) -> Array:
-    return np.array(cells if set(na).isdisjoint(cells) else [None if cell in na else cell for cell in cells], object)
+def text_column(cells: TextCells, na: Collection[str]) -> Any:
+    """The column in pandas' own type for text."""
+    texts = cells.texts if set(na).isdisjoint(cells.texts) else [None if each in na else each for each in cells.texts]
+    return pd.Index(texts).array.take(cells.codes)
 
 
-def with_missing(present: Array, missing: Array | None) -> Any:
-    if missing is None or not missing.any():
-        return present
-    values = np.full(len(missing), np.nan if present.dtype.kind == "f" else 0, present.dtype)
-    values[~missing] = present
-    if present.dtype.kind == "f":
-        return values
-    return (pd.arrays.BooleanArray if present.dtype.kind == "b" else pd.arrays.IntegerArray)(values, missing)
+def known_cells(cells: Sequence[str], na: Collection[str]) -> Sequence[str]:
+    """The cells that are neither empty nor a mark for a missing value."""
+    blanks = {"", *na}
+    return cells if blanks.isdisjoint(cells) else [cell for cell in cells if cell not in blanks]
 
 
-def _numbers(cells: list[str], marks: str) -> Array | None:
+def numbers_in(cells: Sequence[str], marks: str) -> Array | None:
+    """The cells as numbers, or None unless all of them are numbers with the same one of the decimal `marks`."""
     if not _NUMBERS.fullmatch(cells[0]) or not _NUMBERS.fullmatch(joined := "\n".join(cells)):
         return None
     found = [mark for mark in ".," if mark in joined]
     if len(found) > 1 or not set(found) <= set(marks):
         return None
     try:
-        if not found and _WHOLE.fullmatch(joined):
+        if not found and _WHOLE_NUMBERS.fullmatch(joined):
             # Whole numbers too long for this are IDs, which must stay distinct, and so stay text.
             return np.fromiter(map(int, cells), np.int64, len(cells))
         pointed = [cell.replace(",", ".") for cell in cells] if found == [","] else cells
@@ -75,28 +80,76 @@ def _numbers(cells: list[str], marks: str) -> Array | None:
         return None
 
 
-def proven_marks(grid: Grid, columns: list[Any], dialect: Dialect) -> set[str]:
-    """The marks that some number has where it cannot be setting off thousands."""
-    return {mark for _, _, mark, doubtful in _marks_used(grid, columns, dialect) if not doubtful}
+def mark_in(numbers: Sequence[str]) -> tuple[str, bool]:
+    """The mark that these numbers are written with, or ""; and whether it could be setting off thousands."""
+    joined = "\n".join(numbers)
+    return next((mark for mark in ".," if mark in joined), ""), _MAY_BE_THOUSANDS.fullmatch(joined) is not None
 
 
-def _marks_used(grid: Grid, columns: list[Any], dialect: Dialect) -> Iterator[tuple[str, list[str], str, bool]]:
-    for name, cells, column in zip(grid.names, grid.columns, columns, strict=True):
-        if column.dtype.kind == "f":
-            joined = "\n".join(cell for cell in cells if cell and cell not in dialect.na)
-            for mark in (mark for mark in ".," if mark in joined):
-                yield name, cells, mark, _MAY_BE_THOUSANDS.fullmatch(joined) is not None
-
-
-def _refuse_thousands(grid: Grid, columns: list[Any], dialect: Dialect) -> None:
-    """1.234 is a thousand and more where decimals have commas. The file's other numbers must tell which it is."""
-    used = list(_marks_used(grid, columns, dialect))
-    certain = {mark for _, _, mark, doubtful in used if not doubtful}
-    for name, cells, mark, doubtful in used:
+def refuse_thousands(table: RawTable, columns: list[Any], dialect: Dialect) -> None:
+    """Where decimals have commas, 1.234 is over a thousand. The file's other numbers must show which is meant."""
+    certain = {cells.mark for cells in table.columns if isinstance(cells, NumberCells) and cells.mark}
+    doubts = []
+    for name, cells, column in zip(table.names, table.columns, columns, strict=True):
+        if isinstance(cells, TextCells) and column.dtype.kind == "f":
+            mark, is_doubtful = mark_in(known_cells(cells.labels, dialect.missing))
+            if mark and is_doubtful:
+                doubts.append((name, cells, mark))
+            elif mark:
+                certain.add(mark)
+    for name, cells, mark in doubts:
         # With nothing to go by, a comma is that of `read.csv2`, and a point that of `read.csv(sep = ";")`.
-        if doubtful and certain != {mark} and (certain or not (mark == "," or dialect.sep)):
-            row = next(row for row, cell in enumerate(cells) if mark in cell)
+        if certain != {mark} and (certain or not (mark == "," or dialect.sep)):
+            row = cells.rows_where(re.compile(re.escape(mark)).search)[0]
             raise LmpyError(
-                f"column '{name}' has {cells[row]!r} in line {grid.lines[row]}, where '{mark}' could mark decimals or "
+                f"column '{name}' has {cells[row]!r} in line {table.lines[row]}, where '{mark}' could mark decimals or "
                 f"thousands. Give the decimal mark, as in {option('decimal', mark)}, or save it without thousands marks"
             )
+
+
+def checked_frame(table: RawTable, columns: list[Any], dialect: Dialect) -> pd.DataFrame:
+    """The frame of the typed `columns`, after warning of a row of totals and of numbers that were read as text."""
+    _warn_of_totals(table, columns)
+    for name, cells, column in zip(table.names, table.columns, columns, strict=True):
+        if isinstance(cells, TextCells) and column.dtype.kind == "O" and dialect.warns_of_text:
+            _warn_of_numbers_as_text(name, known_cells(cells.labels, dialect.missing))
+    return frame_of(table.names, columns, table.index)
+
+
+def _warn_of_totals(table: RawTable, columns: list[Any]) -> None:
+    """A last row of sums would be one more observation, and one of great leverage."""
+    numbers = [column for column in columns if column.dtype.kind in "if" and len(column) > 3]
+    last_row = [str(table.index[-1]), *(cells[-1] for cells in table.columns if isinstance(cells, TextCells))]
+    needed = 1 if any(map(_TOTAL.fullmatch, last_row)) else max(2, len(numbers) // 2 + 1)
+    if sum(map(_ends_with_its_sum, numbers)) >= needed:
+        warn(f"line {table.lines[-1]} holds the sums of the rows above it, and is read as data; leave the last row out")
+
+
+def _ends_with_its_sum(column: Any) -> bool:
+    values = column if isinstance(column, np.ndarray) else column.to_numpy(float, na_value=np.nan)
+    last = float(values[-1])
+    # A sum is rarely as small as its parts, which settles most columns at a glance.
+    if not 0 < abs(last) < np.inf or abs(last) <= abs(float(values[-2])):
+        return False
+    above = values[:-1][np.isfinite(values[:-1])]
+    with np.errstate(all="ignore"):
+        return bool(abs(above.sum(dtype=float) - last) <= 1e-6 * abs(last) and np.count_nonzero(above) > 2)
+
+
+def _warn_of_numbers_as_text(name: str, labels: Sequence[str]) -> None:
+    """With few distinct values, such a column would silently be fitted as a factor."""
+    first = next((label for label in labels if not _MISSING_MARK.fullmatch(label)), "")
+    if not is_number(_plain(first)):
+        return
+    odd = [label for label in labels if not is_number(label)]
+    if odd and all(map(_MISSING_MARK.fullmatch, odd)):
+        warn(f"column '{name}' is text only for its {odd[0]!r}; if that means NA, give {option('na', odd[0])}")
+    elif odd and all(is_number(cell.replace(",", ".")) for cell in odd):
+        warn(f"column '{name}' is text for the comma in {odd[0]!r}; for decimals, give {option('decimal', ',')}")
+    elif odd and all(is_number(_plain(cell)) for cell in odd):
+        warn(f"column '{name}' is text for its {odd[0]!r}; write plain numbers, such as -1200.5")
+
+
+def _plain(cell: str) -> str:
+    """The cell without full-width digits, a printer's minus, a decimal comma and the marks of thousands."""
+    return _THOUSANDS_MARK.sub("", unicodedata.normalize("NFKC", cell)).replace("−", "-").replace(",", ".")

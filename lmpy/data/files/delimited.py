@@ -1,173 +1,275 @@
-"""Text as rows of cells: `read.csv`, `read.csv2`, `read.delim` and `read.table`."""
+"""Delimited text as rows and columns of cells. pandas parses the cells.
+
+pandas does not say in which line a row stands or how many cells it has, and fills or cuts rows without a word. So the
+separators are counted first, and pandas is given only rows of the right length.
+"""
 
 from __future__ import annotations
 
-import contextlib
 import csv
 import io
+import os
 import re
-from collections.abc import Iterator
-from dataclasses import replace
-from itertools import islice
-from typing import Any
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
+import numpy as np
 import pandas as pd
 
-from lmpy.data.files.bulk import extended
-from lmpy.data.files.cells import text_column, typed_columns
-from lmpy.data.files.dialect import WHITESPACE, Dialect, option
-from lmpy.data.files.doubts import checked_frame
-from lmpy.data.files.grid import GUARD, Grid, Row, table_of
+from lmpy.arrays import Array
+from lmpy.data.files.cells import known_cells, mark_in, numbers_in
+from lmpy.data.files.frames import with_missing
+from lmpy.data.files.records import Cells, NumberCells, Records, TextCells
 from lmpy.data.labels import NUMBER_AS_TYPED, is_number
+from lmpy.data.values import EXACT_INTEGERS
 from lmpy.errors import LmpyError
 
-# Where two would serve, the earlier one: a comma may be a decimal mark.
-_SEPARATORS = "\t;,|"
-_QUOTED = re.compile(r'"[^"]*"')
-_WORD = re.compile(r""""((?:[^"\\]|\\.|"")*+)"|'([^']*)'(?![^ \t\r\n])|(#.*)|([^ \t\r\n#]+)""")
-_SNIFFED_LINES, _SNIFFED_WIDTH = 20, 2000
-# From this many lines, the first ones say which columns are numbers, and pandas reads those.
-_LONG, _HEAD = 2000, 100
+T = TypeVar("T")
+
+_LINE_FEED = ord("\n")
+_QUOTE = ord('"')
+#: How many rows are looked at to guess which columns are numbers. A wrong guess costs only time.
+_FIRST_ROWS = 20
+#: A long file is worked through in pieces of about these sizes, on several threads.
+_SCANNED_BYTES = 1 << 20
+_PARSED_BYTES = 1 << 22
+_MOST_THREADS = 4
+# Before 3.1, pandas rounds correctly only when asked.
+_EXACT = {} if tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1) else {"float_precision": "round_trip"}
+#: A code point that is no character. It is put inside the quotes of a cell, to keep its spaces from being stripped.
+_GUARD = "\ufdd0"
 
 
-def read_text(content: bytes, dialect: Dialect) -> pd.DataFrame:
-    text = _decoded(content, dialect.encoding)
-    # StringIO would take four bytes for each character.
-    lines = io.TextIOWrapper(io.BytesIO(text.encode(errors="replace")), "utf-8", newline="").readlines()
-    del lines[: dialect.skip]
-    above, sep = dialect.skip, dialect.sep
-    if lines and (hint := re.fullmatch(r"sep=([^\w\s\"]|\t)\s*", lines[0])):  # Excel's
-        above, sep = above + 1, sep or hint[1]
-        del lines[0]
-    sep = sep or _separator(lines)
-    has_padding = '" ' in text or ' "' in text
-    if sep == WHITESPACE:
-        table = table_of(_words(lines, above), dialect, fills=False)
-    elif has_padding:
-        table = table_of(_records(_guarded(lines, sep), sep, above), dialect)
-    else:
-        table = _long_table(lines, sep, above, dialect) or table_of(_records(lines, sep, above), dialect)
-    if len(table.names) == 1 and dialect.sep is None and _is_spaced(lines[:_SNIFFED_LINES]):
-        raise LmpyError(f"its cells are set apart by spaces: give {option('sep', WHITESPACE)}")
-    bare = _unguarded(table) if has_padding else table
-    columns: list[Any] = typed_columns(bare, dialect, either_mark=sep == ";")
-    for j, (cells, bare_cells) in enumerate(zip(table.columns, bare.columns, strict=True)):
-        if columns[j].dtype.kind == "O" and cells is not bare_cells:
-            columns[j] = text_column([cell.replace(GUARD, "") for cell in cells], dialect.na)
-    return checked_frame(bare, columns, dialect)
+class DelimitedRecords(Records):
+    """The rows of UTF-8 text in which every line ends with a line feed. `marks` are the decimal marks allowed."""
 
+    def __init__(self, content: bytes, sep: str, lines_above: int, na: Sequence[str], marks: str) -> None:
+        self._content = content
+        self._sep = sep
+        self._lines_above = lines_above
+        self._na = na
+        self._marks = marks
+        spaces = "" if sep == " " else " *+"
+        # The groups are the spaces before the cell, its text, and its closing quote if it has one.
+        self._quoted_cell = re.compile(rf'(?<![^{re.escape(sep)}\n])({spaces})"((?:[^"]++|"")*+)("?)'.encode())
+        line_ends, self.lengths, line_counts = self._count_cells()
+        last_lines = np.cumsum(line_counts)
+        self.lines = last_lines - line_counts + (lines_above + 1)
+        self._ends = line_ends[last_lines - 1]
+        self._starts = np.append(0, self._ends)[:-1]
+        blank = self._blank_rows()
+        for row in np.flatnonzero(line_counts > 1).tolist():
+            self._refuse_swallowed_rows(row, int(self.lengths[blank.argmin()]))
+        if blank.any():
+            self.lines = self.lines[~blank]
+            self.lengths = self.lengths[~blank]
+            self._starts = self._starts[~blank]
+            self._ends = self._ends[~blank]
 
-def _long_table(lines: list[str], sep: str, above: int, dialect: Dialect) -> Grid | None:
-    if len(lines) < _LONG:
-        return None
-    with contextlib.suppress(LmpyError):  # The whole file says what is wrong, if anything is.
-        head = table_of(_records(lines[:_HEAD], sep, above), dialect)
-        return extended(head, lines[head.lines[0] - above - 1 :], sep, dialect)
-    return None
+    def _count_cells(self) -> tuple[Array, Array, Array]:
+        """Where each line ends, and how many cells and how many lines each row has."""
+        content = np.frombuffer(self._content, np.uint8)
 
+        def scan(start: int) -> tuple[Array, bytes]:
+            piece = content[start : start + _SCANNED_BYTES]
+            places = np.flatnonzero((piece == _LINE_FEED) | (piece == _QUOTE) | (piece == ord(self._sep)))
+            found = piece[places]
+            return places[found == _LINE_FEED] + (start + 1), found.tobytes().replace(b'""', b"")
 
-def _guarded(lines: list[str], sep: str) -> list[str]:
-    """Outer spaces within quotes were written on purpose, and R tells "a" from " a"."""
-    cell = re.compile(rf'(?<![^{re.escape(sep)}])({"" if sep == " " else " *+"})"((?:[^"]++|"")*+)"')
-    return [
-        cell.sub(lambda found: f'{found[1]}"{_guard(found[2])}"', line) if '" ' in line or ' "' in line else line
-        for line in lines
-    ]
+        ends, outlines = zip(*_in_threads(scan, range(0, max(1, len(content)), _SCANNED_BYTES)), strict=True)
+        # The outline is the text's separators and line feeds. A quote is left in it only if a cell holds one of these.
+        outline = b"".join(outlines).replace(b'""', b"")
+        if b'"' in outline:
+            others = bytes(set(range(256)) - set(f"{self._sep}\n\r".encode()))
+            outline = self._quoted_cell.sub(_inner_line_ends, self._content).translate(None, others)
+        codes = np.frombuffer(outline, np.uint8)
+        row_ends = np.flatnonzero(codes == _LINE_FEED)
+        inner_ends = np.searchsorted(row_ends, np.flatnonzero(codes == ord("\r")))
+        more_lines = np.bincount(inner_ends, minlength=len(row_ends))
+        lengths = np.diff(row_ends, prepend=-1) - more_lines[: len(row_ends)]
+        if len(more_lines) > len(row_ends):  # The last quote is never closed.
+            raise stray_quote(self._lines_above + len(row_ends) + int(more_lines[:-1].sum()) + 1)
+        return np.concatenate(ends), lengths, more_lines + 1
 
+    def _blank_rows(self) -> Array:
+        """Which rows have only empty cells. Their first and last bytes rule out nearly all others."""
+        content = np.frombuffer(self._content, np.uint8)
+        may_be_blank = (np.arange(256) <= ord(" ")) | (np.arange(256) > 127)
+        may_be_blank[[_QUOTE, ord(self._sep)]] = True
+        rows = np.flatnonzero(may_be_blank[content[self._starts]])
+        for inward in (1, 2):
+            rows = rows[may_be_blank[content[np.minimum(self._starts[rows] + inward, self._ends[rows] - 1)]]]
+            rows = rows[may_be_blank[content[np.maximum(self._ends[rows] - 1 - inward, self._starts[rows])]]]
+        has_no_word = re.compile(rf'[\s"{re.escape(self._sep)}]*').fullmatch
+        blank = np.zeros(len(self._starts), bool)
+        blank[rows] = [bool(has_no_word(self._text(row))) and not any(self.row(row)) for row in rows.tolist()]
+        return blank
 
-def _guard(cell: str) -> str:
-    return f"{GUARD}{cell}{GUARD}" if cell != cell.strip(" ") else cell
+    def _refuse_swallowed_rows(self, row: int, width: int) -> None:
+        """Refuse lines that quotes join into one row, if each would be a row without them."""
+        sep = re.escape(self._sep)
+        whole_cell = re.compile(rf'(?<![^{sep}]) *"[^"]*" *(?![^{sep}])')
+        first, *others = (whole_cell.sub("q", line).split(self._sep) for line in self._text(row)[:-1].split("\n"))
 
+        def has_numbers(cells: list[str]) -> bool:
+            return any(NUMBER_AS_TYPED.fullmatch(cell.strip(' "')) for cell in cells)
 
-def _unguarded(table: Grid) -> Grid:
-    """Numbers, flags and row names have no use for their spaces."""
+        widths = (width, width + 1) if len(first) > width else (width,)  # The header may be one cell short.
+        if len(first) >= width and any(
+            len(cells) in widths and (has_numbers(cells) or not has_numbers(first)) for cells in others
+        ):
+            raise stray_quote(self.lines[row])
 
-    def bare(cells: list[str]) -> list[str]:
-        return [cell.replace(GUARD, "").strip() for cell in cells] if GUARD in "".join(cells) else cells
+    def _text(self, row: int) -> str:
+        return self._content[self._starts[row] : self._ends[row]].decode()
 
-    return replace(table, columns=list(map(bare, table.columns)), row_names=table.row_names and bare(table.row_names))
-
-
-def _decoded(content: bytes, encoding: str) -> str:
-    advice = f'Give its encoding, such as {option("encoding", "cp1252")} or "utf-16", if it is text'
-    formats = "R, Excel, Stata, SPSS or Parquet"
-    try:
-        text = content.decode(encoding)
-    except LookupError:
-        raise LmpyError(f"there is no text encoding called {encoding!r}") from None
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise LmpyError(f"line {line} is not {encoding} text, and this is no {formats} file. {advice}") from None
-    if "\0" in text:
-        raise LmpyError(f"it is not {encoding} text, and this is no {formats} file. {advice}")
-    return text.removeprefix("\ufeff").removesuffix("\x1a").rstrip("\r\n")
-
-
-def _separator(lines: list[str]) -> str:
-    """The separator of the first line that has one; the sniffer chooses if that line has several."""
-    if lines and re.fullmatch(r'"[^"\t;,|]*"( "[^"]*")+\s*', lines[0]):  # As `write.table` starts a file
-        return WHITESPACE
-    sample = [_QUOTED.sub("q", line) for line in islice(filter(str.strip, lines), _SNIFFED_LINES)]
-    found = next(filter(None, ([sep for sep in _SEPARATORS if sep in line.rstrip()] for line in sample)), [","])
-    if len(found) > 1:
-        sniffer = csv.Sniffer()
-        sniffer.preferred = found
-        # Only the separators matter, and its search for quotes takes cubic time.
-        marks = "\n".join(re.sub(r"[^\t;,|]", "", line)[:_SNIFFED_WIDTH] for line in sample)
+    def row(self, position: int) -> list[str]:
         try:
-            return sniffer.sniff(marks, "".join(found)).delimiter
+            cells = next(csv.reader([self._text(position)], delimiter=self._sep, skipinitialspace=self._sep != " "))
         except csv.Error:
-            return max(found, key=sample[0].count)
-    return found[0]
+            limit = csv.field_size_limit()
+            raise LmpyError(f"line {self.lines[position]} has a cell of over {limit:,} characters") from None
+        return list(map(str.strip, cells))
+
+    def columns(self, first_row: int, width: int, unnamed: int) -> list[Cells]:
+        rows = [self.row(row) + [""] * width for row in range(first_row, len(self.lines))[:_FIRST_ROWS]]
+        heads = [known_cells(cells, self._na) for cells, _ in zip(zip(*rows, strict=False), range(width), strict=False)]
+        numeric = [j for j, head in enumerate(heads) if not head or numbers_in(head, self._marks) is not None]
+        mark = next(filter(None, (mark_in(heads[j])[0] for j in numeric)), self._marks[-1])
+        pieces = self._pieces(first_row, width)
+        # pandas would take -99.0 for the missing value "-99", and "True" for a logical.
+        na = ["", *(text for text in self._na if not is_number(text.replace(",", ".")))]
+        flags = [j for j, head in enumerate(heads) if head and head[0].lower() in ("true", "false")]
+        options = {"na_values": dict.fromkeys(numeric, na), "dtype": dict.fromkeys(flags, str) or None}
+        parsed = self._parsed(pieces, decimal=mark, **options)
+        found: dict[int, Cells | None] = {}
+        for j, parts in parsed.items():
+            if j in options["na_values"]:
+                found[j] = self._numbers(parts, heads[j], mark, are_row_names=j < unnamed)
+            else:
+                found[j] = _text_cells(parts, allows_spaces=b'"' not in self._content)
+        # Whatever pandas may not have read as R does is read again, as text.
+        if again := [j for j, cells in found.items() if cells is None]:
+            for j, parts in self._parsed(pieces, usecols=again, dtype=str).items():
+                found[j] = _text_cells(parts, allows_spaces=b'"' not in self._content)
+        if again := [j for j, cells in found.items() if cells is None]:
+            guarded = [self._quoted_cell.sub(_with_guards, piece) for piece in pieces]
+            for j, parts in self._parsed(guarded, usecols=again, dtype=str).items():
+                found[j] = _text_cells(parts, allows_spaces=True)
+        return [cells for cells in found.values() if cells is not None]
+
+    def _pieces(self, first_row: int, width: int) -> list[Any]:
+        """The text of the rows, in pieces for pandas, without blank rows and with `width` cells in each."""
+        content = memoryview(self._content)
+        sep = self._sep.encode()
+        starts = self._starts[first_row:]
+        ends = self._ends[first_row:]
+        excess = self.lengths[first_row:] - width
+
+        def piece(first: int, stop: int) -> Any:
+            # A run of rows ends at one that needs mending, or before a blank one.
+            is_last = excess[first:stop] != 0
+            is_last[:-1] |= ends[first : stop - 1] != starts[first + 1 : stop]
+            is_last[-1] = True
+            runs: list[Any] = []
+            for last in (np.flatnonzero(is_last) + first).tolist():
+                run: Any = content[starts[first] : ends[last]]
+                if extra := int(excess[last]):
+                    line = bytes(run[:-1])
+                    run = (line.rsplit(sep, extra)[0] if extra > 0 else line + sep * -extra) + b"\n"
+                runs.append(run)
+                first = last + 1
+            return runs[0] if len(runs) == 1 else b"".join(runs)
+
+        edges = np.unique(np.searchsorted(starts, [*range(0, ends[-1], _PARSED_BYTES), ends[-1]])).tolist()
+        return list(map(piece, edges, edges[1:]))
+
+    def _parsed(self, pieces: list[Any], **options: Any) -> dict[int, list[pd.Series]]:
+        """Each column as pandas reads it from each piece."""
+
+        def parse(piece: Any) -> pd.DataFrame:
+            return pd.read_csv(
+                io.BytesIO(piece),
+                sep=self._sep,
+                header=None,
+                keep_default_na=False,
+                skipinitialspace=self._sep != " ",
+                skip_blank_lines=False,
+                low_memory=False,
+                **_EXACT,
+                **options,
+            )
+
+        columns: dict[int, list[pd.Series]] = {}
+        for frame in _in_threads(parse, pieces):
+            for j, column in frame.items():
+                columns.setdefault(j, []).append(column)
+        return columns
+
+    def _numbers(self, parts: list[pd.Series], head: Sequence[str], mark: str, are_row_names: bool) -> Cells | None:
+        """The column, if pandas' numbers are certainly R's. `head` is its first cells that are not missing."""
+        if not head or any(part.dtype.kind not in "if" for part in parts):
+            return None
+        values = np.concatenate([part.values for part in parts])
+        codes = [float(text.replace(",", ".")) for text in self._na if is_number(text.replace(",", "."))]
+        if codes and (np.isin(values, codes).any() or np.isnan(codes).any()):
+            return None
+        if are_row_names:
+            counts = head[0] == "1" and values.dtype.kind == "i" and (values == np.arange(len(values)) + 1).all()
+            return NumberCells(values, "") if counts else None
+        if values.dtype.kind == "i":
+            return NumberCells(values, "")
+        written, may_be_thousands = mark_in(head)
+        if written:
+            return None if may_be_thousands and len(self._marks) > 1 else NumberCells(values, mark)
+        # pandas makes floats of whole numbers if one is missing, and long ones then lose digits.
+        missing = np.isnan(values)
+        known = np.where(missing, 0, values)
+        if np.abs(known).max() >= EXACT_INTEGERS or not all(cell.lstrip("+-").isdigit() for cell in head):
+            return None
+        if missing.any() and (known == np.rint(known)).all():
+            return NumberCells(with_missing(known.astype(np.int64), missing), "")
+        return None if len(self._marks) > 1 else NumberCells(values, mark)
 
 
-def _is_spaced(lines: list[str]) -> bool:
-    rows = [_QUOTED.sub("q", line).split() for line in lines if line.strip()]
-    return min(map(len, rows), default=0) > 1 and any(map(is_number, rows[-1]))
+def _text_cells(parts: list[pd.Series], allows_spaces: bool) -> TextCells | None:
+    """The column, if pandas kept it as text. Spaces around a cell may lie within quotes, which pandas does not say."""
+    if any(part.dtype.kind != "O" for part in parts):
+        return None
+    codes, distinct = (pd.concat(parts) if parts[1:] else parts[0]).array.factorize()
+    cells = np.asarray(distinct).tolist()
+    if codes.min() < 0 or set(map(type, cells)) != {str}:
+        return None
+    texts = list(map(str.strip, cells))
+    if texts != cells and not allows_spaces:
+        return None
+    if _GUARD not in "".join(texts):
+        return TextCells(codes, texts, texts)
+    texts = [text.replace(_GUARD, "") for text in texts]
+    return TextCells(codes, list(map(str.strip, texts)), texts)
 
 
-def _records(lines: list[str], sep: str, above: int) -> Iterator[Row]:
-    # A quote that is still open takes in the blank line at the end.
-    reader, done, width = csv.reader([*lines, "\n"], delimiter=sep, skipinitialspace=sep != " "), 0, 0
-    try:
-        for cells in reader:
-            start, done = done, reader.line_num
-            width = width or len(cells)
-            if done > start + 1 and (done > len(lines) or _are_rows(lines[start:done], sep, width)):
-                raise _stray_quote(above + start + 1)
-            yield above + start + 1, cells
-    except csv.Error:
-        if '"' in lines[done]:
-            raise _stray_quote(above + done + 1) from None
-        raise LmpyError(f"line {above + done + 1} has a cell of over {csv.field_size_limit():,} characters") from None
+def _inner_line_ends(cell: re.Match[bytes]) -> bytes:
+    """A carriage return, which the text has none of, for each line feed within a quoted cell."""
+    return b"\r" * cell[2].count(b"\n")
 
 
-def _are_rows(lines: list[str], sep: str, width: int) -> bool:
-    """Whether lines that quotes join into one row would each be a row without them."""
-    whole_cell = re.compile(rf'(?<![^{re.escape(sep)}]) *"[^"]*" *(?![^{re.escape(sep)}\r\n])')
-    first, *others = (whole_cell.sub("q", line).split(sep) for line in lines)
-
-    def has_numbers(cells: list[str]) -> bool:
-        return any(NUMBER_AS_TYPED.fullmatch(cell.strip(' "\r\n')) for cell in cells)
-
-    widths = (width, width + 1) if len(first) > width else (width,)  # The header may be one field short.
-    return len(first) >= width and any(
-        len(cells) in widths and (has_numbers(cells) or not has_numbers(first)) for cells in others
-    )
+def _with_guards(cell: re.Match[bytes]) -> bytes:
+    """Outer spaces within quotes were written on purpose, and R tells "a" from " a"."""
+    spaces, text, _ = cell.groups()
+    return cell[0] if text == text.strip(b" ") else b'%b"%b%b%b"' % (spaces, _GUARD.encode(), text, _GUARD.encode())
 
 
-def _stray_quote(line: int) -> LmpyError:
+def _in_threads(work: Callable[[Any], T], pieces: Sequence[Any]) -> list[T]:
+    if len(pieces) == 1:
+        return [work(pieces[0])]
+    with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool:
+        return list(pool.map(work, pieces))
+
+
+def stray_quote(line: int) -> LmpyError:
+    """The refusal of a quote that is never closed, or is closed only by another stray one."""
     return LmpyError(
         f'a stray quote in line {line} would swallow the rows after it. Remove it, or write the cell as "5"" disk"'
     )
-
-
-def _words(lines: list[str], above: int) -> Iterator[Row]:
-    for number, line in enumerate(lines, above + 1):
-        if line.isascii() and not ('"' in line or "'" in line or "#" in line):
-            yield number, line.split()
-            continue
-        words = [word for word in _WORD.findall(line) if not word[2]]
-        if any(word[3].startswith('"') for word in words):
-            raise _stray_quote(number)
-        yield number, [_guard(re.sub(r'\\"|""', '"', double)) or single or bare for double, single, _, bare in words]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,30 +9,31 @@ import numpy as np
 import pandas as pd
 
 from lmpy.arrays import Array
-from lmpy.data.contrasts import Contrast
-from lmpy.data.files.cells import text_column, with_missing
+from lmpy.data.contrasts import Contrast, factor_type
 from lmpy.data.files.dialect import Dialect, option
-from lmpy.data.files.grid import frame_of, row_index
-from lmpy.data.stored_contrasts import factor_type
-from lmpy.data.values import SECONDS_A_DAY
-from lmpy.data.zones import zone_named
+from lmpy.data.files.frames import dates_from, frame_of, row_index, times_from, with_missing
 from lmpy.errors import LmpyError, listing, suggestion
 from lmpy.printing.numbers import as_character
-from lmpy.settings import CONTRAST_NAMES
+from lmpy.settings import CONTRAST_NAMES, options
 
-_LATIN1, _UTF8 = 1 << 2, 1 << 3
-# Times further from 1970 than this stay plain numbers, which is all that a model sees of them.
-_MOST_SECONDS = 6e10
+# The bits by which R marks the encoding of a string.
+_LATIN1 = 1 << 2
+_UTF8 = 1 << 3
+_ASCII = 1 << 6
+#: R reads text marked latin1 as Windows' CP1252, and writes a byte that means nothing there as <81>.
+_AS_CP1252 = {byte: bytes([byte]).decode("cp1252", "ignore") or f"<{byte:x}>" for byte in range(0x80, 0xA0)}
 
 
 def read_r(content: bytes, dialect: Dialect, room: int) -> pd.DataFrame:
+    """The frame in an R file. The sequences that R stores as a rule may fill `room` bytes at most."""
     from lmpy.data.files import r_parser  # It imports rdata, which is optional and slow to load.
 
     parsed = r_parser.parsed(content)
-    native = parsed.extra.encoding if dialect.encoding == Dialect.encoding else None
+    native = None if dialect.chosen_encoding else parsed.extra.encoding
     reader = _Reader(native if native and native.startswith(("CP", "ISO", "latin")) else dialect.encoding, room)
     if content.startswith(b"RD"):
-        objects, holder = reader.tagged(parsed.object), "it holds"
+        objects = reader.tagged(parsed.object)
+        holder = "it holds"
     else:
         whole = reader.vector(parsed.object)
         if whole.is_table and dialect.name is None:
@@ -44,8 +44,10 @@ def read_r(content: bytes, dialect: Dialect, room: int) -> pd.DataFrame:
         objects = dict(zip(map(str, reader.strings(whole, "names")), whole.values, strict=True))
         holder = f"it is an R {listing(whole.classes) or 'list'} that holds"
     tables = [name for name, each in objects.items() if reader.is_table(each)]
-    if dialect.name in tables or (dialect.name is None and len(tables) == 1 and content.startswith(b"RD")):
-        return reader.frame(reader.vector(objects[dialect.name or tables[0]]))
+    # A matrix or a table of counts is read unasked only if there is no true data frame.
+    frames = [name for name in tables if "data.frame" in reader.vector(objects[name], False).classes] or tables
+    if dialect.name in tables or (dialect.name is None and len(frames) == 1 and content.startswith(b"RD")):
+        return reader.frame(reader.vector(objects[dialect.name or frames[0]]))
     if not tables:
         raise LmpyError(f"{holder} no data frame, only {listing(objects) or 'nothing'}. In R, save as.data.frame(...)")
     asked = f", and none called {dialect.name!r}{suggestion(dialect.name, tables)}" if dialect.name else ""
@@ -54,6 +56,8 @@ def read_r(content: bytes, dialect: Dialect, room: int) -> pd.DataFrame:
 
 @dataclass(frozen=True)
 class _Vector:
+    """An R object, whose attributes are still rdata's objects."""
+
     #: The name of R's own type: LGL, INT, REAL, STR, VEC and so on.
     type: str
     values: Any
@@ -67,6 +71,8 @@ class _Vector:
 
 @dataclass
 class _Reader:
+    """Turns rdata's objects into vectors, and those into a frame."""
+
     #: The encoding of text that is not marked with one.
     encoding: str
     #: How many more bytes the file's compact sequences may fill.
@@ -81,35 +87,46 @@ class _Reader:
         return found
 
     def _symbol(self, symbol: Any) -> str:
-        return str(self._text((symbol.referenced_object or symbol).value))
+        chars = (symbol.referenced_object or symbol).value
+        return str(self._text(chars.value, chars.info.gp))
 
-    def _text(self, chars: Any) -> str | None:
-        if isinstance(chars, bytes):  # As `r_parser` leaves it. NA has the length -1.
-            marks, text = chars[1] << 4 | chars[2] >> 4, None if chars[4] == 0xFF else chars[8:]
-        else:
-            marks, text = chars.info.gp, chars.value
-        encoding = "utf-8" if marks & _UTF8 else "latin-1" if marks & _LATIN1 else self.encoding
+    def _text(self, encoded: bytes | None, marks: int) -> str | None:
+        if encoded is None:
+            return None
+        if marks & _LATIN1:
+            return encoded.decode("latin-1").translate(_AS_CP1252)
+        encoding = "utf-8" if marks & _UTF8 else self.encoding
         try:
-            return None if text is None else text.decode(encoding)
+            return encoded.decode(encoding)
         except UnicodeError:
             raise LmpyError(
-                f"its text {(text or b'')[:40]!r} is not {encoding}: give {option('encoding', 'cp1252')} or another"
+                f"its text {encoded[:40]!r} is not {encoding}: give {option('encoding', 'cp1252')} or another"
             ) from None
+
+    def _long_text(self, strings: Any) -> Any:
+        """The parser's `Strings`, decoded. Arrow does that in one step if all of them are in UTF-8."""
+        is_marked = strings.marks & (_UTF8 | _ASCII) != 0
+        if np.count_nonzero(is_marked) + strings.encoded.null_count == len(is_marked):
+            return strings.encoded.cast("large_string").to_pandas().array
+        return list(map(self._text, strings.encoded.to_pylist(), strings.marks.tolist()))
 
     def is_table(self, stored: Any) -> bool:
         return stored.info.type.name in ("VEC", "INT", "REAL", "ALTREP") and self.vector(stored, False).is_table
 
     def vector(self, stored: Any, expand: bool = True) -> _Vector:
-        kind, values, attributes = stored.info.type.name, stored.value, stored.attributes
+        """An object with its text decoded. Unless `expand`, a vector that is stored as a rule has no values."""
+        kind = stored.info.type.name
+        values = stored.value
+        attributes = stored.attributes
         if kind == "ALTREP":
             form, state, attributes = values
             kind, values = self._expanded(self._symbol(form.value[0]), state) if expand else ("REAL", None)
-        elif kind == "STR" and values and isinstance(values[0], bytes):
-            values = list(map({each: self._text(each) for each in set(values)}.__getitem__, values))
+        elif kind == "STR" and isinstance(values, list):
+            values = [self._text(chars.value, chars.info.gp) for chars in values]
         elif kind == "STR":
-            values = list(map(self._text, values))
+            values = self._long_text(values)
         named = self.tagged(attributes)
-        return _Vector(kind, values, named, self.vector(named["class"]).values if "class" in named else [])
+        return _Vector(kind, values, named, self._listed(named.get("class")))
 
     def _expanded(self, form: str, state: Any) -> tuple[str, Any]:
         """A vector that R stores as a rule, such as 1:n or as.character(x)."""
@@ -126,13 +143,17 @@ class _Reader:
         if form.startswith("wrap_"):
             return inner.type, inner.values
         write = str if inner.type == "INT" else as_character
-        return "STR", [None if x is None or x != x else write(x) for x in inner.values.tolist()]
+        # R keeps the option that was in force when `as.character` was called.
+        with options(scipen=int(np.clip(state.value[1].value[0], -9, 9999))):
+            return "STR", [None if x is None or x != x else write(x) for x in inner.values.tolist()]
 
     def strings(self, vector: _Vector, attribute: str) -> list[Any]:
         return self._listed(vector.attributes.get(attribute))
 
     def _listed(self, stored: Any) -> list[Any]:
         values = None if stored is None else self.vector(stored).values
+        if isinstance(values, pd.api.extensions.ExtensionArray):
+            values = values.to_numpy(object, na_value=None)
         return values.tolist() if isinstance(values, np.ndarray) else values or []
 
     def frame(self, table: _Vector) -> pd.DataFrame:
@@ -163,24 +184,35 @@ class _Reader:
 
     def _column(self, name: str, vector: _Vector) -> Any:
         if vector.type == "STR":
-            return text_column(vector.values)
+            texts = np.array(vector.values, object) if isinstance(vector.values, list) else vector.values
+            if "na_values" in vector.attributes:
+                texts[pd.Index(texts).isin(self.strings(vector, "na_values"))] = None
+            return texts
         if "POSIXlt" in vector.classes:
             raise LmpyError(f"column '{name}' is a POSIXlt, which R's lm refuses too; save it as.POSIXct")
         if vector.type in ("VEC", "RAW"):  # Cells that no model takes, and that are refused if one names them.
             return pd.Series([[] for _ in vector.values], dtype=object).to_numpy()
         if vector.type not in ("LGL", "INT", "REAL", "CPLX"):
             raise LmpyError(f"column '{name}' is of R's type {vector.type}, which is no vector")
-        values, missing = np.ma.getdata(vector.values), np.ma.getmaskarray(vector.values)
+        values = np.ma.getdata(vector.values)
+        missing = np.ma.getmaskarray(vector.values)
+        # haven keeps SPSS's codes for missing values as numbers, and lists them in these attributes.
+        if codes := self.strings(vector, "na_values"):
+            missing = missing | np.isin(values, codes)
+        if limits := self.strings(vector, "na_range"):
+            missing = missing | ((limits[0] <= values) & (values <= limits[1]))
         if "factor" in vector.classes:
             return self._factor(name, vector, np.where(missing, -1, values.astype(np.int64) - 1))
         if "integer64" in vector.classes:
-            values = values.view(np.int64)
-            missing = values == np.iinfo(np.int64).min
-        elif "Date" in vector.classes or "POSIXct" in vector.classes:
-            return self._times(vector, np.where(missing, np.nan, values))
-        elif vector.type == "REAL":
-            values = np.where(np.isnan(values), np.nan, values)  # R's NA is a NaN on which arithmetic warns.
-        return with_missing((values.astype(np.int64) if vector.type == "INT" else values)[~missing], missing)
+            return with_missing(values.view(np.int64), values.view(np.int64) == np.iinfo(np.int64).min)
+        if vector.type == "REAL":
+            missing = missing | np.isnan(values)  # R's NA is a NaN on which arithmetic warns, so it is replaced.
+        if "Date" in vector.classes:
+            return dates_from(np.where(missing, np.nan, values))
+        if "POSIXct" in vector.classes:
+            zone = next(iter(self.strings(vector, "tzone")), None)
+            return times_from(np.where(missing, np.nan, values), zone or "UTC")
+        return with_missing(values.astype(np.int64) if vector.type == "INT" else values, missing)
 
     def _factor(self, name: str, vector: _Vector, codes: Array) -> Any:
         levels = self.strings(vector, "levels")
@@ -201,17 +233,3 @@ class _Reader:
             raise LmpyError(f"the contrasts of '{name}' are not all finite")
         suffixes = tuple(map(str, self._dimnames(stored)[1])) or None
         return Contrast(matrix=matrix, row_labels=tuple(levels), suffixes=suffixes, how_many=shape[1])
-
-    def _times(self, vector: _Vector, numbers: Array) -> Any:
-        is_date, known = "Date" in vector.classes, ~np.isnan(numbers)
-        unit = SECONDS_A_DAY if is_date else 1
-        if (abs(numbers[known]) > _MOST_SECONDS / unit).any() or (is_date and (numbers[known] % 1).any()):
-            return np.where(known, numbers, np.nan)
-        seconds, fractions = np.divmod(np.where(known, numbers, 0) * unit, 1)
-        micros = seconds.astype(np.int64) * 10**6 + np.round(fractions * 1e6).astype(np.int64)
-        stamps = pd.DatetimeIndex(np.where(known, micros.view("M8[us]"), np.datetime64("NaT", "us")))
-        if is_date:
-            return stamps.array
-        # Without a zone, times that are all at midnight would count as dates.
-        zone = next(iter(self.strings(vector, "tzone")), None)
-        return stamps.tz_localize(datetime.UTC).tz_convert(zone_named(zone or "UTC")).array

@@ -16,22 +16,36 @@ from typing import IO, Any
 
 import pandas as pd
 
-from lmpy.data.files.delimited import read_text
 from lmpy.data.files.dialect import Dialect
-from lmpy.data.files.packages import read_parquet, read_parquet_folder, read_sheet, read_spss, read_stata
+from lmpy.data.files.labelled import read_spss, read_stata
+from lmpy.data.files.parquet import read_parquet, read_parquet_folder
 from lmpy.data.files.r_objects import read_r
+from lmpy.data.files.sheets import read_sheet
+from lmpy.data.files.text import read_text
 from lmpy.errors import LmpyError, LmpyWarning, ignoring, listing
 from lmpy.printing.names import make_names
 
 Source = str | os.PathLike[str] | IO[bytes]
 
 # A few bytes can unpack to fill any memory. gzip itself reaches 1,032 times.
-_MOST_GROWTH, _ALWAYS_ALLOWED = 2000, 64 << 20
-_UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"\xfd7zXZ\0": lzma.open}
+_MOST_GROWTH = 2000
+_ALWAYS_ALLOWED = 64 << 20
+
+
+def _open_zstd(file: IO[bytes]) -> Any:
+    import pyarrow  # Python itself reads zstd only from 3.14.
+
+    return pyarrow.input_stream(file, compression="zstd")
+
+
+#: How to open a compressed file, by its first bytes.
+_UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"\xfd7zXZ\0": lzma.open, b"\x28\xb5\x2f\xfd": _open_zstd}
 _UNPACKERS |= {b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)}
 
 
 class Format(enum.Enum):
+    """The kinds of file, each with the words that a message calls it by."""
+
     TEXT = "text"
     R = "an R data file"
     SHEET = "a spreadsheet"
@@ -47,7 +61,7 @@ _SIGNATURES = {
     Format.SPSS: (b"$FL2", b"$FL3"),
     Format.PARQUET: (b"PAR1\x15",),
 }
-# Its first lines are the versions of the format and of R.
+# An .rds file in ASCII starts with the versions of its format and of R.
 _ASCII_RDS = re.compile(rb"A\r?\n[23]\r?\n[0-9]{6}\r?\n(?:131840|197888)\r?\n")
 _SUFFIXES = {
     ".rds": Format.R, ".rdata": Format.R, ".rda": Format.R, ".xlsx": Format.SHEET, ".dta": Format.STATA,
@@ -71,7 +85,7 @@ def read_data(
     decimal: str | None = None,
     header: bool = True,
     skip: int = 0,
-    na: str | Sequence[str] = "NA",
+    na: str | Sequence[str] | None = None,
     encoding: str = "utf-8",
 ) -> pd.DataFrame:
     """A data file as a pandas frame that gives the model which R fits to that file.
@@ -82,8 +96,8 @@ def read_data(
 
     In a text file, commas, semicolons and tabs are found without `sep`, and `sep="whitespace"` is R's `read.table`.
     `decimal` is "." or ","; a semicolon file may have either. With `header` false the columns are V1, V2 and so on.
-    `skip` is the number of lines above the header, `na` the text or texts that mean NA, and `encoding` that of the
-    text.
+    `skip` is the number of lines above the header, and `encoding` is that of the text. `na` is the text or texts that
+    mean a missing value. By default that is "NA", except among the labels of a spreadsheet.
 
     >>> import io
     >>> read_data(io.BytesIO(b"dose;site\\n1,5;north\\n*;south\\n"), na="*")
@@ -91,7 +105,7 @@ def read_data(
     0   1.5  north
     1   NaN  south
     """
-    missing = tuple(na) if isinstance(na, list | tuple | set | frozenset) else (na,)
+    missing = None if na is None else tuple(na) if isinstance(na, list | tuple | set | frozenset) else (na,)
     frame, kind = read_file(path, Dialect(name, sep, decimal, header, skip, missing, encoding))
     if kind is Format.TEXT and (made := make_names(written := frame.columns.tolist())) != written:
         frame.columns = made
@@ -110,7 +124,8 @@ def read_file(source: Source, dialect: Dialect) -> tuple[pd.DataFrame, Format]:
             kind = Format.PARQUET
             _refuse_other_options(dialect, kind)
             return read_parquet_folder(path), kind
-        packed = path.read_bytes() if path else (sys.stdin.buffer if isinstance(source, str) else source).read()  # type: ignore[union-attr, unused-ignore]
+        file: Any = sys.stdin.buffer if isinstance(source, str) and not path else source
+        packed = path.read_bytes() if path else file.read()
         packed = packed.encode(dialect.encoding) if isinstance(packed, str) else packed
         room = max(_ALWAYS_ALLOWED, _MOST_GROWTH * len(packed))
         content = _unpacked(packed, room)
@@ -125,7 +140,7 @@ def read_file(source: Source, dialect: Dialect) -> tuple[pd.DataFrame, Format]:
         raise LmpyError(f"cannot read {shown}: it does not fit in memory, or is damaged") from None
     except (KeyboardInterrupt, SystemExit, LmpyWarning):
         raise
-    except BaseException as error:  # Each library has its own, and a panic in Rust is no Exception.
+    except BaseException as error:  # Each library has its own errors, and a panic in Rust is no Exception.
         reason = getattr(error, "strerror", None) or str(error)[:200] or type(error).__name__
         taken_for = f" as {kind.value}, so it is damaged or is something else" if kind else ""
         raise LmpyError(f"cannot read {shown}{taken_for}: {reason}") from error
@@ -168,7 +183,7 @@ def _read(kind: Format, content: bytes, dialect: Dialect, room: int) -> pd.DataF
         return read_text(content, dialect)
     if kind is Format.SHEET:
         return read_sheet(content, dialect)
-    with ignoring():  # The libraries' own warnings
+    with ignoring():  # The libraries' own warnings would mean nothing to the user.
         if kind is Format.R:
             return read_r(content, dialect, room)
         if kind is Format.PARQUET:

@@ -14,8 +14,9 @@ from lmpy.printing.names import make_names
 def screened(
     frame: pd.DataFrame, names: Collection[str], bare: Collection[str] | None, blank: str | None
 ) -> pd.DataFrame:
-    """`names` are all that the model mentions; `bare` the columns that it takes as they are, or None for all.
+    """The frame as the command fits it, after refusing text columns that were probably meant as numbers.
 
+    `names` are all that the model mentions, and `bare` the columns that it takes as they are, or None for all.
     `blank` says whether an empty cell in a text column is "missing" or a "level"; None refuses it.
     """
     # A formula from R may use the names that read.csv makes: `a b` becomes a.b.
@@ -25,7 +26,7 @@ def screened(
     if isinstance(frame.index, pd.RangeIndex):
         frame.index = pd.RangeIndex(1, len(frame) + 1, name="data row")
     for place, (name, cells) in enumerate(frame.items()):
-        if cells.dtype.kind != "O" or not (bare is None or name in names):
+        if not (bare is None or name in names) or pd.api.types.infer_dtype(cells) != "string":
             continue
         if bare is None or name in bare:
             _refuse_numbers(name, cells)
