@@ -25,13 +25,13 @@ def with_data(scope: Scope, data: Any, argument: str, name: str | None = None) -
     """The scope with other data, in memory or partitioned. The data keeps its old name unless given one."""
     name = name or scope.data_name
     if distributed.is_dask(data):
-        return replace(distributed.partitioned(scope, data), data_name=name)
+        return replace(distributed.partitioned(scope, data), data_name=name, options=scope.options)
     matrices = {}
     if isinstance(data, Mapping):
         matrices = snapshot({str(key): each for key, each in data.items() if getattr(each, "ndim", 1) == 2})
         if matrices:
             data = {key: _placeholder(each) if str(key) in matrices else each for key, each in data.items()}
-    return Scope(as_table(data, argument), scope.env, name, matrices)
+    return Scope(as_table(data, argument), scope.env, name, matrices, options=scope.options)
 
 
 def _placeholder(matrix: Any) -> Any:

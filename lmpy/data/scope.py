@@ -17,6 +17,7 @@ from lmpy.data.chunks import Chunks, InMemory
 from lmpy.data.containers import aligned
 from lmpy.data.tables import PandasTable, SomeRows, Table
 from lmpy.errors import LmpyError
+from lmpy.settings import Options, current
 
 NO_DATA = pd.DataFrame()
 #: The type of a column that only keeps the others in their places. It takes no room.
@@ -45,6 +46,8 @@ class Scope:
     partitions: Partitioned | None = None
     #: Whether the data has lost columns, as it does when a fit is pickled or saved.
     cut_down: bool = False
+    #: The options in force when the data was given. R code in this scope is always evaluated under them.
+    options: Options = field(default_factory=current)
 
     def __post_init__(self) -> None:
         if isinstance(self.table, pd.DataFrame):
@@ -98,7 +101,8 @@ class Scope:
         """The scope of each partition, which reads only the named columns; in memory, this scope."""
         if self.partitions is None:
             return InMemory(self)
-        return self.partitions(self._labels_of(names)).map(partial(Scope, env=self.env, data_name=self.data_name))
+        scope_of = partial(Scope, env=self.env, data_name=self.data_name, options=self.options)
+        return self.partitions(self._labels_of(names)).map(scope_of)
 
     def _labels_of(self, names: Iterable[str]) -> list[Any]:
         return [self.table[name] for name in dict.fromkeys(self._columns_among(names))]
@@ -116,7 +120,7 @@ class Scope:
             for name, value in self.env.items()
         }
         matrices = {name: rows_of(name, value) for name, value in self.matrices.items()}
-        return Scope(SomeRows(self.table, positions), env, self.data_name, matrices, None, self.cut_down)
+        return Scope(SomeRows(self.table, positions), env, self.data_name, matrices, None, self.cut_down, self.options)
 
     def _has_rows(self, value: Any) -> bool:
         return isinstance(value, pd.Series) or (hasattr(value, "__len__") and len(value) == self.size)
@@ -124,7 +128,7 @@ class Scope:
     def where(self, mask_of: Callable[[Scope], Array], names: Collection[str]) -> Scope:
         """The rows of partitioned data for which `mask_of`, which reads the named columns of a partition, is true."""
         assert self.partitions is not None
-        keep = partial(_masked, mask_of, self.env, self.data_name)
+        keep = partial(_masked, mask_of, Scope(NO_DATA, self.env, self.data_name, options=self.options))
         return replace(self, partitions=self.partitions.filtered(self._labels_of(names), keep))
 
     def collected(self, names: Collection[str]) -> Scope:
@@ -134,7 +138,7 @@ class Scope:
         frame = pd.concat(self.partitions(self._labels_of(names)).reduce(lambda piece: [piece], operator.add))
         # An argument's array is a column of partitioned data, and an entry of `env` in memory.
         arrays = {name: frame.pop(name).array for name in list(frame) if is_reserved(name)}
-        return Scope(PandasTable(frame), {**self.env, **arrays}, self.data_name)
+        return Scope(PandasTable(frame), {**self.env, **arrays}, self.data_name, options=self.options)
 
     def cut_to(self, names: Collection[str], frames: Collection[str] = ()) -> Scope:
         """Only the columns and the entries of `env` that have these names.
@@ -151,14 +155,14 @@ class Scope:
         }
         matrices = {name: value for name, value in self.matrices.items() if name in wanted}
         partitions = self.partitions and self.partitions.cut_to([table[name] for name in table if name in wanted])
-        return Scope(table, env, self.data_name, matrices, partitions, cut_down=True)
+        return Scope(table, env, self.data_name, matrices, partitions, cut_down=True, options=self.options)
 
     def with_values(self, values: Mapping[str, Any]) -> Scope:
         return replace(self, env={**self.env, **values})
 
 
-def _masked(mask_of: Callable[[Scope], Array], env: Mapping[str, Any], name: str | None, piece: Any) -> pd.DataFrame:
-    return piece.loc[mask_of(Scope(piece, env, name))]
+def _masked(mask_of: Callable[[Scope], Array], empty: Scope, piece: Any) -> pd.DataFrame:
+    return piece.loc[mask_of(replace(empty, table=piece))]
 
 
 def _cut(table: Table, wanted: Collection[str], keeps_places: bool) -> PandasTable:

@@ -44,6 +44,7 @@ from lmpy.formula.tree import (
     fault_at,
     names_in,
 )
+from lmpy.settings import in_force
 
 S = TypeVar("S", bound=State)
 
@@ -72,7 +73,8 @@ class Evaluator:
         result = self.draft(node)
         if isinstance(result, Basis):
             try:
-                result = self._drafts[node] = _computed(result)
+                with in_force(self.scope.options):
+                    result = self._drafts[node] = _computed(result)
             except LmpyError as error:
                 raise _placed(node, error) from error.__cause__
         return result
@@ -82,7 +84,8 @@ class Evaluator:
         if (known := self._drafts.get(node)) is not None:
             return known
         try:
-            result = self._names.as_variable(node.name) if type(node) is Name else self._deferred(node)
+            with in_force(self.scope.options):
+                result = self._names.as_variable(node.name) if type(node) is Name else self._deferred(node)
             if type(result) is Sheet and not result.is_whole:
                 result = result.matrix()
         except LmpyError as error:
