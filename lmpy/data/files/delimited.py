@@ -45,6 +45,10 @@ class DelimitedRecords(Records):
     """The rows of UTF-8 text in which every line ends with a line feed. `marks` are the decimal marks allowed."""
 
     def __init__(self, content: bytes, sep: str, lines_above: int, na: Sequence[str], marks: str) -> None:
+        self._written_sep = sep
+        if not sep.isascii():  # pandas splits cells at one byte, so a control character stands in for it.
+            content = content.replace(sep.encode(), b"\x01")
+            sep = "\x01"
         self._content = content
         self._sep = sep
         self._lines_above = lines_above
@@ -130,7 +134,7 @@ class DelimitedRecords(Records):
         except csv.Error:
             limit = csv.field_size_limit()
             raise LmpyError(f"line {self.lines[position]} has a cell of over {limit:,} characters") from None
-        return list(map(str.strip, cells))
+        return [cell.replace(self._sep, self._written_sep).strip() for cell in cells]
 
     def columns(self, first_row: int, width: int, unnamed: int) -> list[Cells]:
         rows = [self.row(row) + [""] * width for row in range(first_row, len(self.lines))[:_FIRST_ROWS]]
@@ -143,20 +147,21 @@ class DelimitedRecords(Records):
         flags = [j for j, head in enumerate(heads) if head and head[0].lower() in ("true", "false")]
         options = {"na_values": dict.fromkeys(numeric, na), "dtype": dict.fromkeys(flags, str) or None}
         parsed = self._parsed(pieces, decimal=mark, **options)
+        has_quotes = b'"' in self._content
         found: dict[int, Cells | None] = {}
         for j, parts in parsed.items():
             if j in options["na_values"]:
                 found[j] = self._numbers(parts, heads[j], mark, are_row_names=j < unnamed)
             else:
-                found[j] = _text_cells(parts, allows_spaces=b'"' not in self._content)
+                found[j] = self._text_cells(parts, allows_spaces=not has_quotes)
         # Whatever pandas may not have read as R does is read again, as text.
         if again := [j for j, cells in found.items() if cells is None]:
             for j, parts in self._parsed(pieces, usecols=again, dtype=str).items():
-                found[j] = _text_cells(parts, allows_spaces=b'"' not in self._content)
+                found[j] = self._text_cells(parts, allows_spaces=not has_quotes)
         if again := [j for j, cells in found.items() if cells is None]:
             guarded = [self._quoted_cell.sub(_with_guards, piece) for piece in pieces]
             for j, parts in self._parsed(guarded, usecols=again, dtype=str).items():
-                found[j] = _text_cells(parts, allows_spaces=True)
+                found[j] = self._text_cells(parts, allows_spaces=True)
         return [cells for cells in found.values() if cells is not None]
 
     def _pieces(self, first_row: int, width: int) -> list[Any]:
@@ -232,22 +237,23 @@ class DelimitedRecords(Records):
             return NumberCells(with_missing(known.astype(np.int64), missing), "")
         return None if len(self._marks) > 1 else NumberCells(values, mark)
 
-
-def _text_cells(parts: list[pd.Series], allows_spaces: bool) -> TextCells | None:
-    """The column, if pandas kept it as text. Spaces around a cell may lie within quotes, which pandas does not say."""
-    if any(part.dtype.kind != "O" for part in parts):
-        return None
-    codes, distinct = (pd.concat(parts) if parts[1:] else parts[0]).array.factorize()
-    cells = np.asarray(distinct).tolist()
-    if codes.min() < 0 or set(map(type, cells)) != {str}:
-        return None
-    texts = list(map(str.strip, cells))
-    if texts != cells and not allows_spaces:
-        return None
-    if _GUARD not in "".join(texts):
-        return TextCells(codes, texts, texts)
-    texts = [text.replace(_GUARD, "") for text in texts]
-    return TextCells(codes, list(map(str.strip, texts)), texts)
+    def _text_cells(self, parts: list[pd.Series], allows_spaces: bool) -> TextCells | None:
+        """The column, if pandas kept it as text. pandas does not say whether the spaces around a cell were in quotes."""
+        if any(part.dtype.kind != "O" for part in parts):
+            return None
+        codes, distinct = (pd.concat(parts) if parts[1:] else parts[0]).array.factorize()
+        cells = np.asarray(distinct).tolist()
+        if codes.min() < 0 or set(map(type, cells)) != {str}:
+            return None
+        if self._written_sep != self._sep:
+            cells = [cell.replace(self._sep, self._written_sep) for cell in cells]
+        texts = list(map(str.strip, cells))
+        if texts != cells and not allows_spaces:
+            return None
+        if _GUARD not in "".join(texts):
+            return TextCells(codes, texts, texts)
+        texts = [text.replace(_GUARD, "") for text in texts]
+        return TextCells(codes, list(map(str.strip, texts)), texts)
 
 
 def _inner_line_ends(cell: re.Match[bytes]) -> bytes:

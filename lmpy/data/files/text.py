@@ -24,7 +24,7 @@ _EXCEL_HINT = re.compile(r"sep=([^\w\s\"]|\t)\s*")
 _QUOTED = re.compile(r'"[^"]*"')
 # A cell of `read.table`: in double quotes, in single quotes, a comment, or bare.
 _WORD = re.compile(r""""((?:[^"\\]|\\.|"")*+)"|'([^']*)'(?![^ \t\r\n])|(#.*)|([^ \t\r\n#]+)""")
-#: pandas splits cells at one byte. This control character stands in for any other separator.
+#: The control character that is put between the cells of `read.table`.
 _UNIT_SEPARATOR = "\x1f"
 
 
@@ -45,13 +45,10 @@ def read_text(content: bytes, dialect: Dialect) -> pd.DataFrame:
     content = content[start:]
     if sep == WHITESPACE:
         content = _words_set_apart(content, lines_above)
-    elif not sep.isascii():
-        content = _other_separator_replaced(content, sep)
     marks = dialect.decimal or (".," if sep == ";" else ".")
-    one_byte = sep if len(sep.encode()) == 1 else _UNIT_SEPARATOR
-    records = DelimitedRecords(content, one_byte, lines_above, dialect.missing, marks)
+    records = DelimitedRecords(content, _UNIT_SEPARATOR if sep == WHITESPACE else sep, lines_above, dialect.missing, marks)
     table = table_of(records, dialect, fills=sep != WHITESPACE)
-    if len(table.names) == 1 and dialect.sep is None and _is_spaced(first_lines):
+    if records.lengths.max() == 1 and dialect.sep is None and _is_spaced(first_lines):
         raise LmpyError(f"its cells are set apart by spaces: give {option('sep', WHITESPACE)}")
     columns = [
         cells.values if isinstance(cells, NumberCells) else typed_column(cells, dialect.missing, marks)
@@ -122,8 +119,3 @@ def _words_set_apart(content: bytes, lines_above: int) -> bytes:
 
     lines = enumerate(content.decode().split("\n"), lines_above + 1)
     return "\n".join(_UNIT_SEPARATOR.join(cells(number, line)) for number, line in lines).encode()
-
-
-def _other_separator_replaced(content: bytes, sep: str) -> bytes:
-    quoted_or_separator = rf'((?<![^{sep}\n]) *+"(?:[^"]++|"")*+")|{sep}'
-    return re.sub(quoted_or_separator, lambda found: found[1] or _UNIT_SEPARATOR, content.decode()).encode()
