@@ -15,6 +15,7 @@ from lmpy.fitting.kinds import FittedModel
 from lmpy.inference.adjust import p_adjust
 from lmpy.inference.coeftest import CoefficientTests, coeftest
 from lmpy.inference.comparison import lrtest
+from lmpy.inference.delta import DeltaEstimate, delta_method
 from lmpy.inference.hypothesis import linear_hypothesis
 from lmpy.inference.results import AnovaTable, HypothesisTest, TestTable
 from lmpy.inference.sandwich import newey_west, vcov_cl, vcov_hc
@@ -32,10 +33,8 @@ from lmpy.models.aov.strata_model import StrataModel
 from lmpy.models.aov.summary import AovSummary
 from lmpy.models.aov.tukey import TukeyDifferences, tukey_hsd
 from lmpy.models.base import Model
-from lmpy.models.delta import DeltaEstimate, delta_method
-from lmpy.models.glm.constructor import glm
 from lmpy.models.glm.families import Family
-from lmpy.models.glm.model import GeneralisedModel
+from lmpy.models.glm.model import GeneralisedModel, glm
 from lmpy.models.glm.summary import GlmSummary
 from lmpy.models.grouped.model import GroupModels, lm_list
 from lmpy.models.guesses import no_name

@@ -1,6 +1,6 @@
 """Random formula text over every function in the table, mostly well formed."""
 
-from lmpy.expressions.functions import FUNCTIONS
+from lmpy.expressions.functions.table import FUNCTIONS
 
 NAMES = sorted(name for name in FUNCTIONS if name[0].isalpha())
 OPERATORS = ["+", "-", "*", "/", "^", ":", "%in%", "%%", "%/%", "==", "<", ">=", "&", "|", "&&", "$", "~"]

@@ -15,7 +15,7 @@ from nbclient import NotebookClient
 import lmpy.testing
 from docs.build import members, prose, reference
 from lmpy.cli import main
-from lmpy.expressions.functions import FUNCTIONS
+from lmpy.expressions.functions.table import FUNCTIONS
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

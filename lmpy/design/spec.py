@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
@@ -18,6 +18,7 @@ from lmpy.expressions.evaluate import Evaluator
 from lmpy.expressions.learned import Learned
 from lmpy.formula.deparse import column_label
 from lmpy.formula.tree import Call, Name, Node, column_names, walk
+from lmpy.settings import Options, current
 
 
 def names_used(nodes: Iterable[Node]) -> list[str]:
@@ -36,6 +37,8 @@ class Spec:
     #: The constants and Python functions of `env` that the model names.
     constants: Mapping[str, Any]
     data_name: str | None
+    #: The options that the fit's variables were computed under.
+    options: Options = field(default_factory=current)
 
     @staticmethod
     def of(design: Design, frames: Frames, scope: Scope) -> Spec:
@@ -47,7 +50,7 @@ class Spec:
             if name in scope.env
             and not (is_reserved(name) or (learned.has_rows(name) and not callable(scope.env[name])))
         }
-        return Spec(design, learned, offset, constants, scope.data_name)
+        return Spec(design, learned, offset, constants, scope.data_name, scope.options)
 
     @property
     def inputs(self) -> list[Node]:
@@ -66,7 +69,7 @@ class Spec:
             raise LmpyError(
                 "the fit's offset was an array, so new rows have none; give it as R code, such as offset='log(n)'"
             )
-        return with_data(Scope(NO_DATA, self.constants, self.data_name), newdata, "newdata")
+        return with_data(Scope(NO_DATA, self.constants, self.data_name, options=self.options), newdata, "newdata")
 
     def rows(self, scope: Scope) -> Rows:
         """The design on new data, without its incomplete rows."""

@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 
 from lmpy.arrays import Array, ieee
+from lmpy.diagnostics.findings import Finding, Subject
 from lmpy.errors import LmpyError, listing, warn
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.kinds import FittedModel, Trait, unwrap
 from lmpy.labelled import labelled_series, text_index
-from lmpy.linalg.solve import norm
-from lmpy.linalg.triangle import triangulated
+from lmpy.linalg.solve import solve_triangle
+from lmpy.linalg.triangle import column_norms, triangulated
 
 
 def vif(fit: FittedModel) -> pd.Series | pd.DataFrame:
@@ -21,7 +22,7 @@ def vif(fit: FittedModel) -> pd.Series | pd.DataFrame:
     [1.7666, 1.7666]
     """
     model = unwrap(fit, "vif", Trait.ESTIMATES)
-    if model.solution.aliased.any():
+    if model.estimates.aliased.any():
         aliased = listing(model.estimates.aliased_names)
         raise LmpyError(f"there are aliased coefficients in the model ({aliased}): their inflation is infinite")
     if len(model.terms.terms) < 2:
@@ -45,18 +46,35 @@ def _framed(labels: list[str], table: Array) -> pd.DataFrame:
 
 @ieee
 def _inflations(fit: Fit) -> tuple[list[str], Array]:
-    """The volume of a term's columns over their volume once all other terms are projected out, squared."""
-    first = int(fit.terms.intercept)
-    centred, inverse = fit.solution.triangle[first:], fit.solution.inverse
+    """Fox and Monette's (1992) measure: how much collinearity enlarges the confidence region of each term."""
+    slopes = fit.assign > 0
+    root = fit.estimates.root[slopes]
+    root = triangulated((root / column_norms(root.T)[:, None]).T)
+    inverse_root = solve_triangle(root, np.eye(len(root))).T
 
     def log_volume(columns: Array) -> float:
-        if columns.shape[1] == 1:
-            return float(np.log(norm(columns[:, 0])))
         return float(np.log(np.abs(triangulated(columns).diagonal())).sum())
 
     rows = {}
-    for i, label in enumerate(fit.terms.labels):
-        if df := len(own := fit.design.columns_of(i)):
-            inflation = np.exp(2 * (log_volume(centred[:, own]) + log_volume(inverse[own].T)))
+    for number, label in enumerate(fit.terms.labels, start=1):
+        if df := len(own := np.flatnonzero(fit.assign[slopes] == number)):
+            inflation = np.exp(2 * (log_volume(root[:, own]) + log_volume(inverse_root[:, own])))
             rows[label] = (inflation, df, inflation ** (1 / (2 * df)))
     return list(rows), np.array(list(rows.values())).reshape(-1, 3)
+
+
+_HIGH_VIF = 10
+
+
+def collinearity(subject: Subject, remedy: str | None = None) -> Finding:
+    """The check that `diagnose` makes."""
+    fit, name = subject.fit, subject.name
+    if aliased := fit.estimates.aliased_names:
+        return Finding("largest VIF", np.inf, np.nan, f"{name}.alias()", True, f"Aliased: {listing(aliased)}.")
+    if len(fit.terms.terms) < 2 or not fit.terms.intercept:
+        raise LmpyError("VIFs need an intercept and two terms")
+    # On this scale a factor's inflation compares with a single column's.
+    inflation = generalised_vif(fit).iloc[:, 2] ** 2
+    high = inflation.index[inflation > _HIGH_VIF]
+    detail = f"VIF over {_HIGH_VIF}: {listing(high)}."
+    return Finding("largest VIF", float(inflation.max()), np.nan, remedy or f"vif({name})", len(high) > 0, detail)

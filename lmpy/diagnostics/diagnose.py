@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,18 +10,14 @@ import pandas as pd
 
 from lmpy.arrays import ieee
 from lmpy.data.callsite import name_of
-from lmpy.diagnostics.findings import Finding, Subject
+from lmpy.diagnostics.findings import Check, Finding, Subject
 from lmpy.errors import LmpyError
-from lmpy.fitting.kinds import GENERALISED, LINEAR, FittedModel, Trait, unwrap
+from lmpy.fitting.kinds import FittedModel, Trait, unwrap
 from lmpy.inference.results import formula_part
-from lmpy.models.glm.checks import GLM_CHECKS
-from lmpy.models.lm.checks.checks import LINEAR_CHECKS
 from lmpy.printing.numbers import format_number, format_p_values
 from lmpy.printing.parts import BLANK, Column, Heading, Line, Part, Table, Wrapped
 from lmpy.printing.result import Result
 from lmpy.validation import probability
-
-_CHECKS = {LINEAR: LINEAR_CHECKS, GENERALISED: GLM_CHECKS}
 
 
 @ieee
@@ -36,11 +33,12 @@ def diagnose(fit: FittedModel, alpha: float = 0.05) -> Diagnosis:
     ['Normality', 'Linearity']
     """
     model = unwrap(fit, "diagnose", Trait.LIKELIHOOD)
-    if fit._kind not in _CHECKS:
+    checks: Sequence[Check] = getattr(type(fit), "_checks", ())
+    if not checks:
         raise LmpyError(fit._kind.refusal("diagnose"))
     model.cases("diagnose")
     subject, rows = Subject(fit, name_of(fit, "fit"), probability("alpha", alpha)), {}
-    for check in _CHECKS[fit._kind]:
+    for check in checks:
         try:
             found = check.run(subject)
             flagged = bool(found.alarming or found.p_value < subject.alpha)

@@ -20,8 +20,8 @@ from lmpy.data.scope import Scope
 from lmpy.data.values import EXACT_INTEGERS, FALSE, NA, TRUE, Value, numeric, text
 from lmpy.errors import FormulaError, LmpyError
 from lmpy.expressions.deferred import Basis, Sheet
-from lmpy.expressions.functions import FUNCTIONS, Function
 from lmpy.expressions.functions.invocation import Invocation
+from lmpy.expressions.functions.table import FUNCTIONS, Function
 from lmpy.expressions.hints import unknown_function
 from lmpy.expressions.learned import Learned, State, SummaryValue
 from lmpy.expressions.names import Names

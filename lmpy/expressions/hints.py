@@ -10,7 +10,7 @@ from typing import Any
 from lmpy.data.callsite import caller_values
 from lmpy.data.scope import Scope
 from lmpy.errors import LmpyError, suggestion
-from lmpy.expressions.functions import FUNCTIONS
+from lmpy.expressions.functions.table import FUNCTIONS
 
 _ELSEWHERE = {
     "Error": "only aov() takes Error() strata",

@@ -13,15 +13,17 @@ from lmpy.data.callsite import name_of
 from lmpy.data.contrasts import Contrast, contrast_from
 from lmpy.data.scope import NO_DATA, Scope, is_reserved, reserved_name
 from lmpy.design.frame import NA_ACTIONS, Selection
-from lmpy.errors import LmpyError, suggestion
-from lmpy.fitting.request import Request
+from lmpy.design.spec import names_used
+from lmpy.errors import LmpyError, listing, suggestion, warn
+from lmpy.fitting.caller_data import CallerData
+from lmpy.fitting.request import TOLERANCE, Request
 from lmpy.formula.parser import parse
 from lmpy.formula.terms import Formula
 from lmpy.formula.tree import Constant, Name, Node, Number, String, call, names_in
+from lmpy.settings import Options, current
 from lmpy.validation import non_negative, one_of, true_or_false
 
 ROW_ARGUMENTS = ("subset", "weights", "offset")
-TOLERANCE = 1e-7
 DEFAULTS: dict[str, Any] = {
     "data": None, "subset": None, "weights": None, "na_action": "omit", "singular_ok": True,
     "contrasts": None, "offset": None, "tol": TOLERANCE, "env": None, "data_name": None,
@@ -55,20 +57,20 @@ class UpdateArguments(FitArguments, total=False):
 
 
 def new_request(function: str, formula: Formula, **arguments: Any) -> Request:
-    # A new request has the defaults already, and checking them again would slow a small fit.
-    given = {name: value for name, value in arguments.items() if name not in DEFAULTS or value is not DEFAULTS[name]}
-    return changed_request(Request(function, formula, _NO_SCOPE), formula, given)
+    return changed_request(Request(function, formula, replace(_NO_SCOPE, options=current())), formula, arguments)
 
 
 def changed_request(old: Request, formula: Formula, arguments: Mapping[str, Any]) -> Request:
     """`old` with this formula, and with the arguments given in place of its own. None restores a default."""
     given = _checked(arguments)
+    source = old.source
+    if given.get("data") is not None:
+        source = CallerData.of(given["data"], name_of(given["data"], "") or None)
+        given["data_name"] = given.get("data_name") or source.variable or "data"
     has_data = old.has_data or given.get("data") is not None
     scope, selection = _bound(old, formula, given, has_data)
     contrasts = _contrasts(given["contrasts"]) if "contrasts" in given else old.contrasts
-    shown = _shown(old.shown, given, scope.data_name if has_data else None)
-    if old.function == "glm" and arguments.get("tol") is not None:  # Its default is not that of lm.
-        shown["tol"] = Number(given["tol"])
+    shown = _shown(old, given, scope.data_name if has_data else None)
     return Request(
         function=old.function,
         formula=formula,
@@ -76,9 +78,10 @@ def changed_request(old: Request, formula: Formula, arguments: Mapping[str, Any]
         selection=selection,
         contrasts=contrasts,
         singular_ok=given.get("singular_ok", old.singular_ok),
-        tol=given.get("tol", old.tol),
+        tol=TOLERANCE if (tol := given.get("tol", old.tol)) is None else tol,
         has_data=has_data,
         shown=shown,
+        source=source,
     )
 
 
@@ -86,12 +89,12 @@ def _checked(arguments: Mapping[str, Any]) -> dict[str, Any]:
     for name in arguments:
         if name not in DEFAULTS:
             raise LmpyError(f"unused argument '{name}'{suggestion(name, DEFAULTS)}")
-    given = {name: DEFAULTS[name] if value is None else value for name, value in arguments.items()}
+    given = {name: DEFAULTS[name] if value is None and name != "tol" else value for name, value in arguments.items()}
     if "na_action" in given:
         given["na_action"] = one_of("na_action", str(given["na_action"]).removeprefix("na."), NA_ACTIONS)
     if "singular_ok" in given:
         given["singular_ok"] = true_or_false("singular_ok", given["singular_ok"])
-    if "tol" in given:
+    if given.get("tol") is not None:
         given["tol"] = non_negative("tol", given["tol"])
     if not isinstance(given.get("data_name"), str | None):
         raise LmpyError(f"'data_name' must be a string, not {given['data_name']!r}")
@@ -115,19 +118,21 @@ def _bound(old: Request, formula: Formula, given: Mapping[str, Any], has_data: b
     return scope, Selection(na_action=given.get("na_action", old.selection.na_action), **nodes)
 
 
-def _shown(old: Mapping[str, Node], given: Mapping[str, Any], data_name: str | None) -> dict[str, Node]:
+def _shown(old: Request, given: Mapping[str, Any], data_name: str | None) -> dict[str, Node]:
     """How the call shows each argument that is not at its default: the old ones in their places, then the new."""
-    shown: dict[str, Node | None] = dict(old)
+    shown: dict[str, Node | None] = dict(old.shown)
     for name, value in given.items():
         if name not in ("data", "data_name", "env"):
-            shown[name.replace("_", ".")] = _shown_argument(name, value)
+            shown[name.replace("_", ".")] = (
+                None if name == "tol" and value == old.signature.tol else _shown_argument(name, value)
+            )
     if data_name is not None:
         shown["data"] = _data_node(data_name)
     return {name: node for name, node in shown.items() if node is not None}
 
 
 def _shown_argument(name: str, value: Any) -> Node | None:
-    if value is None or (name in ("na_action", "singular_ok", "tol") and value == DEFAULTS[name]):
+    if value is None or (name in ("na_action", "singular_ok") and value == DEFAULTS[name]):
         return None
     match name:
         case "na_action":
@@ -146,10 +151,10 @@ def _changed_scope(old: Request, given: Mapping[str, Any]) -> Scope:
     if given.get("env") is not None:
         scope = scope.with_values(snapshot(given["env"]))
     if data is not None:
-        scope = with_data(scope, data, "data", given.get("data_name") or name_of(data, "data"))
+        scope = with_data(scope, data, "data", given["data_name"])
     elif given.get("data_name") is not None:
         scope = replace(scope, data_name=given["data_name"] or "data")
-    if old.scope is _NO_SCOPE or (data is None and "subset" not in given):
+    if data is None and "subset" not in given:
         return scope
     return _with_arrays_that_apply(old, given, scope)
 
@@ -192,3 +197,27 @@ def _contrasts_node(given: Mapping[str, Any]) -> Node:
         return Name(variable)
     entries = {str(k): String(v) if isinstance(v, str) else Name(name_of(v, "contrasts")) for k, v in given.items()}
     return call("list", **entries)
+
+
+def updated_request(old: Request, formula: Formula, arguments: Mapping[str, Any]) -> Request:
+    """For `update`. R would fit today's data under today's options, so this warns where those are not the fit's."""
+    request = changed_request(old, formula, arguments)
+    if old.source is not None and arguments.get("data") is None:
+        names = _names_in_call(request) + (list(old.scope.labels) if "." in names_in(formula.right) else [])
+        if edited := old.source.edited_columns(old.scope, dict.fromkeys(names)):
+            frame = old.source.variable or "..."
+            warn(
+                f"the data has been edited since the fit, in {listing(map(repr, edited))}. update() fits the values "
+                f"as they were; to fit the new ones, pass data={frame}"
+            )
+    if current().contrasts not in (old.options.contrasts, Options().contrasts):
+        warn(
+            f"update() keeps the contrasts that the model was fitted under, {old.options.contrasts}; for those now in "
+            "force, fit the model afresh"
+        )
+    return request
+
+
+def _names_in_call(request: Request) -> list[str]:
+    selection = request.selection
+    return names_used(filter(None, [request.formula.node, selection.subset, selection.weights, selection.offset]))

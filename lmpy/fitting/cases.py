@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from functools import cached_property
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from lmpy.arrays import Array
-from lmpy.data.chunks import Chunks
+from lmpy.data.chunks import Chunks, InMemory
 from lmpy.design.frame import Frame
 from lmpy.design.response import total_offset
 from lmpy.design.rows import Rows
@@ -73,6 +74,10 @@ class Cases:
         """Which rows have a positive weight."""
         return np.ones(len(self.frame), bool) if self.rows.weights is None else self.rows.weights > 0
 
+    def of_counted(self, values: Array) -> Array:
+        """The values of the rows that have a positive weight."""
+        return values if self.rows.weights is None or self.counted.all() else values[self.counted]
+
     def labelled(self, values: Array, columns: Any = None, *, pad: float | None = np.nan, counted: bool = False) -> Any:
         return labelled_rows(
             self.rows, values, columns, pad, self.counted if counted and self.rows.weights is not None else None
@@ -119,3 +124,21 @@ class NoRows(Chunks[Any]):
 
     def collection(self) -> NoReturn:
         raise needs_rows("this")
+
+
+Piece = TypeVar("Piece")
+T = TypeVar("T")
+
+
+class _Deferred(InMemory[Any]):
+    def __init__(self, function: Callable[[Any], Any], source: Any) -> None:
+        vars(self).update(function=function, source=source)
+
+    @cached_property
+    def piece(self) -> Any:
+        return vars(self)["function"](vars(self)["source"])
+
+
+def deferred(chunks: Chunks[Piece], function: Callable[[Piece], T]) -> Chunks[T]:
+    """`chunks.map`, but work on rows in memory waits until someone asks for it, as work on partitions does."""
+    return _Deferred(function, chunks.piece) if isinstance(chunks, InMemory) else chunks.map(function)

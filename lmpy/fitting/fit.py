@@ -1,49 +1,77 @@
-"""The frozen record of one fit: a spec and its estimates, with the rows beside them while they are at hand."""
+"""The frozen record of one fit, and the questions that shared code may ask of any kind of model."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, NamedTuple, NoReturn, Self
 
 import numpy as np
+import pandas as pd
 
 from lmpy.arrays import Array, ieee
 from lmpy.data.chunks import Chunks, InMemory
 from lmpy.design.coding import Design
 from lmpy.design.spec import Spec
 from lmpy.design.survey import Counts
-from lmpy.errors import LmpyError
+from lmpy.errors import LmpyError, warn
 from lmpy.expressions.learned import Learned
 from lmpy.fitting import digest
 from lmpy.fitting.cases import Cases, NoRows, needs_rows
 from lmpy.fitting.digest import Digest, Spread
+from lmpy.fitting.equations import EstimatingEquations, NormalEquations
 from lmpy.fitting.estimates import Estimates
+from lmpy.fitting.influence import Influence, PlotStyle
+from lmpy.fitting.mean_structure import MeanStructure
 from lmpy.fitting.predictors import Predictors, describe_predictors
 from lmpy.fitting.request import Request
 from lmpy.formula.terms import Terms
-from lmpy.linalg.solve import Solution
+from lmpy.linalg.solve import Solution, norm
+from lmpy.settings import in_force
+from lmpy.validation import non_negative
+
+#: Rounding errors in a fit stay below this share of the response's length.
+NOISE = 1e-13
+
+
+class RCall(NamedTuple):
+    """How R fits the same model."""
+
+    package: str
+    function: str
+    #: Beside the formula, the data and the arguments that choose rows. Each is R code that holds no text of the user's.
+    arguments: Mapping[str, str]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Fit:
+class Fit(ABC):
+    """A spec and its estimates, with the rows beside them while they are at hand.
+
+    A kind of model overrides the methods that it can answer. The others refuse.
+    """
+
+    #: For messages, such as "a glm".
+    description: ClassVar[str]
+    #: The default `test` of `linear_hypothesis`.
+    wald_test: ClassVar[str] = "F"
+    #: The default `type` of `vcov_cl`, and whether it may be HC2 or HC3.
+    cluster_type: ClassVar[str] = "HC0"
+    has_cluster_leverages: ClassVar[bool] = False
+    #: Whether emmeans shows degrees of freedom, or NA.
+    shows_df: ClassVar[bool] = True
+    plot_style: ClassVar[PlotStyle] = PlotStyle()
+
     request: Request
     spec: Spec
     estimates: Estimates
     counts: Counts
     response_name: str
-    #: The triangle of the weighted [design | response], aliased columns included.
-    triangle: Array
-    #: Square roots of the residual and explained sums of squares, which can themselves overflow.
-    residual_norm: np.float64
-    explained_norm: np.float64
     pieces: Chunks[Cases]
-    #: Fits another request in the way that this one was fitted.
-    refit: Callable[[Request], Fit]
-    #: The regression of log variance that the weights came from, if they were estimated.
-    variance_model: Fit | None = None
     digest: Digest = field(default_factory=Digest)
+
+    # What every fit knows.
 
     @property
     def design(self) -> Design:
@@ -54,34 +82,26 @@ class Fit:
         return self.spec.design.terms
 
     @property
-    def solution(self) -> Solution:
-        return self.estimates.solution
-
-    @property
     def n(self) -> int:
         return self.counts.observations
 
     @property
     def rank(self) -> int:
-        return self.solution.rank
+        return self.estimates.rank
 
     @property
     def df_residual(self) -> int:
         return self.n - self.rank
 
     @property
-    @ieee
-    def rss(self) -> np.float64:
-        return self.residual_norm**2
-
-    @property
-    def sigma(self) -> np.float64:
-        return np.float64(self.estimates.scale)
-
-    @property
     def coefficients(self) -> Array:
-        """Of all columns; NaN for an aliased one."""
-        return self.solution.padded(self.estimates.values)
+        """All of them, with NaN for an aliased one."""
+        return self.estimates.padded(self.estimates.values)
+
+    @property
+    def assign(self) -> Array:
+        """The term of each coefficient, from 1. An intercept has 0."""
+        return self.design.assign
 
     @cached_property
     def spread(self) -> Spread:
@@ -99,7 +119,8 @@ class Fit:
 
     @cached_property
     def predictors(self) -> Predictors:
-        return self.digest.predictors or describe_predictors(self.request, self.spec, self.rows("a reference grid"))
+        with in_force(self.request.options):
+            return self.digest.predictors or describe_predictors(self.request, self.spec, self.rows("a reference grid"))
 
     @property
     def has_rows(self) -> bool:
@@ -120,12 +141,161 @@ class Fit:
         return cases
 
     def for_display(self, kept: Digest) -> Self:
-        """Enough to print from: no rows, and nothing that only new data needs."""
+        """A copy that holds enough to print from: no rows, and nothing that only new data needs."""
         spec = replace(self.spec, learned=Learned(), constants={})
-        request = self.request.without_rows()
-        return replace(self, request=request, spec=spec, pieces=NoRows(), variance_model=None, digest=kept)
+        return replace(self, request=self.request.without_rows(), spec=spec, pieces=NoRows(), digest=kept)
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle keeps only the columns that the model uses."""
         state = {each.name: getattr(self, each.name) for each in fields(self)}
         return state | {"request": self.request.cut_to(self.terms, self.spec.learned)}
+
+    def refuse(self, purpose: str) -> NoReturn:
+        raise LmpyError(f"{purpose} is not defined for {self.description}")
+
+    # Fitting again.
+
+    @abstractmethod
+    def refit(self, request: Request, terms: Terms | None = None) -> Fit:
+        """Fit another request in the way that this one was fitted, under these `terms` in place of its own if given."""
+
+    def refit_to_other_rows(self, request: Request) -> Fit:
+        """The same, with nothing kept that was estimated from this fit's rows."""
+        return self.refit(request)
+
+    @property
+    def variance_model(self) -> Fit | None:
+        """The regression of log variance that the weights came from, if they were estimated."""
+        return None
+
+    def r_call(self) -> RCall:
+        self.refuse("run_in_r")
+
+    @property
+    def trouble(self) -> tuple[str, ...]:
+        """Why the estimates cannot be taken at face value, as under separation."""
+        return ()
+
+    def warn_of_trouble(self) -> None:
+        for message in self.trouble:
+            warn(message)
+
+    # The likelihood, and comparisons of models.
+
+    def log_likelihood(self) -> float:
+        self.refuse("the likelihood")
+
+    def parameter_count(self) -> int:
+        """As the likelihood counts them."""
+        self.refuse("the likelihood")
+
+    def aic(self, k: float = 2) -> float:
+        return -2 * self.log_likelihood() + non_negative("k", k) * self.parameter_count()
+
+    def bic(self) -> float:
+        return self.aic(np.log(self.n))
+
+    def require_likelihood(self, purpose: str) -> None:
+        """Refuse a likelihood ratio test, if this fit has no likelihood to make one of."""
+        self.log_likelihood()
+
+    @property
+    def distribution(self) -> str:
+        """The name of the response's distribution. Likelihoods compare only under the same one."""
+        self.refuse("a comparison of fits")
+
+    def require_comparable_with(self, other: Fit) -> None:
+        """Refuse a fit to the same rows whose likelihood or deviance cannot be set against this one's."""
+        if self.distribution != other.distribution:
+            names = f"{self.distribution}, {other.distribution}"
+            raise LmpyError(f"the families differ between the models ({names}), so neither is nested in the other")
+
+    @property
+    def assumptions(self) -> Hashable:
+        """What fits must share, beside their rows and offsets, for one to be nested in the other."""
+        return type(self)
+
+    # Tests and intervals.
+
+    @property
+    def wald_estimates(self) -> Estimates:
+        """With the degrees of freedom that `coeftest` and Wald intervals take by default."""
+        return self.estimates
+
+    def estimating_equations(self) -> EstimatingEquations:
+        self.refuse("a robust covariance")
+
+    def influence(self, purpose: str) -> Influence:
+        self.refuse(purpose)
+
+    def coefficient_noise(self) -> Array | None:
+        """How large each kept coefficient may be and still be only rounding noise, if that is known."""
+        return None
+
+    # Means and predictions.
+
+    def mean_structure(self, mode: str | None = None) -> MeanStructure:
+        """For emmeans. A kind whose means come in several `mode`s has R's default one for None."""
+        if mode is not None:
+            self.refuse("`mode`")
+        return MeanStructure(link=self.estimates.link)
+
+    def response_structure(self) -> MeanStructure:
+        """For effects on the response's scale."""
+        return self.mean_structure()
+
+    def estimates_for_means(self, ddf: str | None = None) -> Estimates:
+        """With the covariance and degrees of freedom that emmeans uses. `ddf` names a way to approximate those."""
+        if ddf is not None:
+            self.refuse("`ddf`")
+        return self.estimates
+
+    @property
+    def has_prediction_intervals(self) -> bool:
+        """Whether the fit itself knows how a new row's response varies about its mean."""
+        return False
+
+    # Reports.
+
+    def glance(self) -> pd.DataFrame:
+        """broom's one row."""
+        self.refuse("glance")
+
+    def table_statistics(self) -> dict[str, float]:
+        """What `regression_table` may show below the coefficients, under broom's names."""
+        row = self.glance()
+        return dict(zip(row.columns.tolist(), row.to_numpy(float)[0], strict=True)) | {"df.residual": self.df_residual}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class QRFit(Fit):
+    """A fit that ends in a weighted least-squares step, as lm, glm and rlm do. Its QR decomposition gives leverages."""
+
+    solution: Solution
+    #: The triangle of the weighted [design | response], aliased columns included.
+    triangle: Array
+    #: The square root of the residual sum of squares, which can itself overflow.
+    residual_norm: np.float64
+
+    @property
+    @ieee
+    def rss(self) -> np.float64:
+        return self.residual_norm**2
+
+    @property
+    def sigma(self) -> np.float64:
+        return np.float64(self.estimates.scale)
+
+    def estimating_equations(self) -> NormalEquations:
+        return NormalEquations(self.solution.inverse.T, self.solution)
+
+    def influence(self, purpose: str) -> Influence:
+        return self._influence(Influence, purpose)
+
+    def _influence(self, kind: Callable[..., Influence], purpose: str) -> Influence:
+        return kind(self.cases(purpose), self.estimating_equations(), self.sigma, self.residual_norm, self.df_residual)
+
+    @ieee
+    def coefficient_noise(self) -> Array:
+        """A coefficient is noise if all that its column adds to the fitted values is."""
+        return NOISE * norm(self.solution.effects[:, 0]) / self.solution.lengths

@@ -1,4 +1,4 @@
-"""What each kind of model supports. Every function of a fit names what it needs, and gets the fit from `unwrap`."""
+"""How a kind of model declares what it supports. A function names what it needs, and gets the fit from `unwrap`."""
 
 from __future__ import annotations
 
@@ -13,7 +13,9 @@ from lmpy.fitting.fit import Fit
 class Trait(Flag):
     #: One set of coefficients, with their covariance.
     ESTIMATES = auto()
-    #: Each row's share of the estimating equations, which robust covariances are made from.
+    #: Adjusted means, from `Fit.mean_structure`.
+    MEANS = auto()
+    #: Robust covariances, from `Fit.estimating_equations`.
     SCORES = auto()
     LIKELIHOOD = auto()
     #: One response, fitted by least squares with one error variance.
@@ -28,18 +30,6 @@ class Kind(NamedTuple):
 
     def refusal(self, purpose: str) -> str:
         return f"{purpose} is not defined for {self.description}; {self.advice}"
-
-
-LINEAR = Kind("a linear model", ~Trait(0), "see the manual's reference for what it has")
-GENERALISED = Kind(
-    "a glm", Trait.ESTIMATES | Trait.SCORES | Trait.LIKELIHOOD, "see diagnose(), anova() and emmeans() for a glm"
-)
-ROBUST = Kind("an rlm", Trait.ESTIMATES | Trait.SCORES, "use coeftest() or linear_hypothesis(), or fit with lm()")
-STRATA = Kind("a fit with Error() strata", Trait(0), "use summary(), model_tables() or emmeans()")
-RESPONSES = Kind("a fit of several responses", Trait(0), "fit one response at a time")
-COMPONENTS = Kind("a pcr fit", Trait(0), "its components come from the data, so use cross_validate() to judge it")
-RIDGE = Kind("a ridge path", Trait(0), "its estimates are biased by design, so use cross_validate() to judge it")
-GROUPS = Kind("a list of fits", Trait(0), 'take one group\'s fit, as in fits["a"]')
 
 
 class FittedModel(Protocol):
@@ -62,7 +52,7 @@ def kind_of(model: object) -> Kind | None:
     return kind if isinstance(kind, Kind) else None
 
 
-def unwrap(model: FittedModel, purpose: str, needs: Trait = Trait.LEAST_SQUARES) -> Fit:
+def unwrap(model: FittedModel, purpose: str, needs: Trait) -> Fit:
     """The record behind a model, if its kind has what the purpose needs."""
     kind = kind_of(model)
     if kind is None:

@@ -1,7 +1,7 @@
 """Link functions: from a mean to the linear predictor, and back.
 
-As in R, an inverse keeps a probability or a rate at least one machine epsilon inside its range, and a slope is never
-less than that, so that a runaway linear predictor still has a finite deviance and a weight.
+As in R, an inverse keeps a probability or a rate at least one machine epsilon inside its range, and its derivative is
+never less than that, so that a runaway linear predictor still has a finite deviance and a weight.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from lmpy.arrays import Array
 
 _EPS = sys.float_info.epsilon
 # Beyond this linear predictor, R's logit gives the extreme probability outright.
-_LOGIT_REACH = 30
+_LOGIT_LIMIT = 30
 
 
 @dataclass(frozen=True, repr=False)
@@ -27,8 +27,8 @@ class Link:
     name: str
     of_mean: Callable[[Array], Array]
     inverse: Callable[[Array], Array]
-    #: The derivative of `inverse`.
-    slope: Callable[[Array], Array]
+    #: The derivative of `inverse`: of the mean mu by the linear predictor eta.
+    mu_eta: Callable[[Array], Array]
     #: Whether only a positive linear predictor stands for a mean.
     positive: bool = False
 
@@ -57,18 +57,18 @@ def _inside(probabilities: Array) -> Array:
 
 def _logit_inverse(eta: Array) -> Array:
     size = np.abs(eta)
-    if not np.maximum.reduce(size, None, initial=0) <= _LOGIT_REACH:
-        eta = np.where(size > _LOGIT_REACH, np.copysign(-np.log(_EPS), eta), eta)
+    if not np.maximum.reduce(size, None, initial=0) <= _LOGIT_LIMIT:
+        eta = np.where(size > _LOGIT_LIMIT, np.copysign(-np.log(_EPS), eta), eta)
     odds = np.exp(eta)
     odds /= 1 + odds
     return odds
 
 
-def _logit_slope(eta: Array) -> Array:
+def _logit_mu_eta(eta: Array) -> Array:
     size = np.abs(eta)
     odds = np.exp(-size)
     slope = odds / np.square(1 + odds)
-    return slope if size.max(initial=0) <= _LOGIT_REACH else np.where(size > _LOGIT_REACH, _EPS, slope)
+    return slope if size.max(initial=0) <= _LOGIT_LIMIT else np.where(size > _LOGIT_LIMIT, _EPS, slope)
 
 
 def _exp(eta: Array) -> Array:
@@ -81,7 +81,7 @@ LINKS = {
     for link in (
         IDENTITY,
         Link("log", np.log, _exp, _exp),
-        Link("logit", lambda mu: np.log(mu / (1 - mu)), _logit_inverse, _logit_slope),
+        Link("logit", lambda mu: np.log(mu / (1 - mu)), _logit_inverse, _logit_mu_eta),
         Link(
             "probit",
             special.ndtri,

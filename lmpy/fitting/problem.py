@@ -20,12 +20,16 @@ from lmpy.design.sizing import sized_frames
 from lmpy.design.spec import Spec
 from lmpy.design.survey import Survey, merge_surveys, survey
 from lmpy.errors import LmpyError, listing, suggestion, warn
+from lmpy.fitting.estimates import Estimability, Estimates
+from lmpy.fitting.frozen_functions import with_frozen_functions
+from lmpy.fitting.links import IDENTITY, Link
 from lmpy.fitting.request import Request
 from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import Formula, Terms
 from lmpy.linalg.block import Block
 from lmpy.linalg.solve import Solution, solve
 from lmpy.linalg.triangle import MOST_JOINT_RESPONSES, merge, reduce_blocks
+from lmpy.settings import in_force
 
 
 class Working(NamedTuple):
@@ -99,6 +103,11 @@ class Problem:
             raise LmpyError(f"singular fit encountered: earlier columns determine {aliased}")
         return solution
 
+    def estimates(self, solution: Solution, values: Array, scale: float, df: float, link: Link = IDENTITY) -> Estimates:
+        """The estimates of a fit whose covariance is that of this least-squares `solution`."""
+        estimability = Estimability.of(solution, self.survey.observations, self.request.tol)
+        return Estimates(self.design.names, values, solution.inverse, scale, df, estimability, link)
+
     def shifts(self, responses: int, of_responses: bool) -> Array | None:
         """What to take off each column before the QR, and give back to the intercept's row after it.
 
@@ -124,16 +133,22 @@ def _unshifted(triangle: Array, shifts: Array | None) -> Array:
 
 @ieee
 def prepare(request: Request, terms: Terms | None = None, frames: Frames | None = None) -> Problem:
-    """Evaluate and survey the rows, and lay out the design: of the request's own terms unless others are given."""
+    """Evaluate and survey the rows, and lay out the design: of the request's own terms unless others are given.
+
+    A fit must keep the problem's request, in which the Python functions of `env` can no longer change.
+    """
     own = terms is None
     terms = terms or request.terms()
-    frames = frames or frames_for(request, terms)
-    check_types(terms, frames.template)
-    found = frames.pieces.reduce(partial(survey, terms), merge_surveys)
-    _check_rows(request, found, frames.template)
-    design = make_design(terms, frames.template, found, request.contrasts)
+    with in_force(request.options):
+        frames = frames or frames_for(request, terms)
+        check_types(terms, frames.template)
+        found = frames.pieces.reduce(partial(survey, terms), merge_surveys)
+        _check_rows(request, found, frames.template)
+        design = make_design(terms, frames.template, found, request.contrasts)
     if own:
         _check_contrasts(request.contrasts, frames.template)
+    if request.scope.env:
+        request = replace(request, scope=with_frozen_functions(request.scope, request.names_used(terms)))
     return Problem(request, frames, found, design, frames.pieces.map(partial(Rows.of, design)))
 
 
@@ -147,7 +162,8 @@ def prepare_design(request: Request) -> Problem:
 
 
 def frames_for(request: Request, terms: Terms) -> Frames:
-    return sized_frames(request.scope, terms, request.selection)
+    with in_force(request.options):
+        return sized_frames(request.scope, terms, request.selection)
 
 
 @ieee

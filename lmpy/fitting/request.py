@@ -4,24 +4,35 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from lmpy.data.contrasts import Contrast
 from lmpy.data.scope import NO_DATA, Scope, is_reserved
 from lmpy.design.frame import Selection
 from lmpy.design.spec import names_used
 from lmpy.expressions.learned import Learned
+from lmpy.fitting.caller_data import CallerData
 from lmpy.formula.deparse import deparse_lines
 from lmpy.formula.terms import Formula, Terms, expand
 from lmpy.formula.tree import Argument, Call, Name, Node
+from lmpy.settings import Options, in_force
 
-_ARGUMENT_ORDER = ("data", "subset", "weights", "na.action", "singular.ok", "contrasts", "offset", "tol")
-# R shows a function's own arguments in their order, and those that it only hands on in the order they were given.
-_OTHER_ORDERS = {
-    "aov": ("data", "contrasts"),
-    "manova": ("data", "contrasts"),
-    "glm": ("family", "data", "weights", "subset", "na.action", "start", "offset", "singular.ok", "contrasts"),
-    "rlm": ("data", "weights", "psi", "maxit", "offset", "subset", "na.action", "contrasts"),
-}
+TOLERANCE = 1e-7
+
+
+class Signature(NamedTuple):
+    """How R shows the call of a function that fits models."""
+
+    #: R shows a function's own arguments in this order, and those that it only hands on in the order they were given.
+    order: tuple[str, ...] = ("data", "subset", "weights", "na.action", "singular.ok", "contrasts", "offset", "tol")
+    #: Whether the formula is shown as `formula = ...`.
+    names_formula: bool = True
+    #: The `tol` that is the default, and so is not shown. None if the default depends on other arguments.
+    tol: float | None = TOLERANCE
+
+
+#: By the function's name in R. A kind of model adds its own, if it is not that of `lm`.
+SIGNATURES: dict[str, Signature] = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,38 +43,54 @@ class Request:
     selection: Selection = field(default_factory=Selection)
     contrasts: Mapping[str, Contrast] = field(default_factory=dict)
     singular_ok: bool = True
-    tol: float = 1e-7
+    tol: float = TOLERANCE
     #: Whether `data` was given. Without it, names are the caller's arrays and `.` means nothing.
     has_data: bool = False
     #: How the call shows each argument that was given, under its R name.
     shown: Mapping[str, Node] = field(default_factory=dict)
     #: The variable that held the fit, in aov(fit).
     fit_name: str | None = None
+    #: The caller's own frame, so that `update` can tell when it has been edited since.
+    source: CallerData | None = None
+
+    @property
+    def options(self) -> Options:
+        """The options in force when the model was first fitted. Every refit is made under them."""
+        return self.scope.options
+
+    @property
+    def signature(self) -> Signature:
+        return SIGNATURES.get(self.function, Signature())
 
     def terms(self) -> Terms:
         columns = (name for name in self.scope.labels if not is_reserved(name))
-        return expand(self.formula, columns if self.has_data else None)
+        with in_force(self.options):
+            return expand(self.formula, columns if self.has_data else None)
+
+    def names_used(self, terms: Terms) -> list[str]:
+        """The columns, values and functions that these terms and the request's own arguments name."""
+        nodes = [*terms.variables, self.selection.subset, self.selection.weights, self.selection.offset]
+        return names_used(filter(None, nodes))
 
     def cut_to(self, terms: Terms, learned: Learned) -> Request:
         """The request with only the columns that these terms and its own arguments name."""
-        nodes = [*terms.variables, self.selection.subset, self.selection.weights, self.selection.offset]
-        names = [*names_used(filter(None, nodes)), *learned.columns, *learned.members]
-        return replace(self, scope=self.scope.cut_to(names, learned.frames))
+        names = [*self.names_used(terms), *learned.columns, *learned.members]
+        return replace(self, scope=self.scope.cut_to(names, learned.frames), source=None)
 
     def showing(self, arguments: Mapping[str, Node | None]) -> Request:
         """The request with these arguments in its call, or without those that are None."""
         return replace(self, shown={name: node for name, node in {**self.shown, **arguments}.items() if node})
 
     def without_rows(self) -> Request:
-        return replace(self, scope=Scope(NO_DATA, data_name=self.scope.data_name, cut_down=True))
+        scope = Scope(NO_DATA, data_name=self.scope.data_name, cut_down=True, options=self.options)
+        return replace(self, scope=scope, source=None)
 
     def call_lines(self, cutoff: int = 60) -> list[str]:
         if self.fit_name:
             return deparse_lines(Call(self.function, (Argument("formula", Name(self.fit_name)),)), cutoff)
-        order = _OTHER_ORDERS.get(self.function, _ARGUMENT_ORDER)
+        order = self.signature.order
         arguments = [
             Argument(name, self.shown[name]) for name in dict.fromkeys([*order, *self.shown]) if name in self.shown
         ]
-        # R shows the call of manova as it was typed.
-        formula = Argument(None if self.function == "manova" else "formula", self.formula.node)
+        formula = Argument("formula" if self.signature.names_formula else None, self.formula.node)
         return deparse_lines(Call(self.function, (formula, *arguments)), cutoff)

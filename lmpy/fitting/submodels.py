@@ -13,7 +13,7 @@ from lmpy.design.spec import names_used
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.fitting.arguments import CHOSEN_ROWS, DEFAULTS, changed_request, new_request
 from lmpy.fitting.fit import Fit
-from lmpy.fitting.kinds import FittedModel, kind_of, unwrap
+from lmpy.fitting.kinds import FittedModel, Trait, kind_of, unwrap
 from lmpy.fitting.request import Request
 from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import Formula, expand, parse_formula
@@ -58,7 +58,7 @@ def request_for(function: str, formula: str | FittedModel, **arguments: Any) -> 
     """From a formula, or from a least-squares fit with its data and arguments; those given take their place."""
     if not kind_of(formula):
         return new_request(function, parse_formula(formula), **arguments)
-    fit = unwrap(cast(FittedModel, formula), f"{function.replace('.', '_')} of a fit")
+    fit = unwrap(cast(FittedModel, formula), f"{function.replace('.', '_')} of a fit", Trait.LEAST_SQUARES)
     changed = {name: value for name, value in arguments.items() if not _is_default(name, value)}
     if "data" not in changed:
         fit.rows(f"{function.replace('.', '_')} of a fit")

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -11,47 +12,33 @@ import pandas as pd
 from lmpy.arrays import Array
 from lmpy.errors import LmpyError
 from lmpy.fitting.cases import Cases
-from lmpy.fitting.fit import Fit
-from lmpy.inference.leverage import orthonormal_rows
-from lmpy.inference.scores import basis_of, bread_of, pulls
+from lmpy.fitting.equations import basis_of
+from lmpy.fitting.fit import Fit, QRFit
 from lmpy.linalg.products import cross_products, times
 
 _ENTRIES_AT_ONCE = 1 << 18
 
 
 def clustered_covariance(fit: Fit, cases: Cases, ways: Sequence[Array], kind: str, cadjust: bool) -> Array:
-    """Of several ways to cluster, each is added, each pair's crossing taken off, and so on."""
-    counted = slice(None) if cases.rows.weights is None else cases.counted
-    ways, matrix = [_numbered(labels[counted]) for labels in ways], np.zeros((fit.rank, fit.rank))
-    bread = bread_of(fit)
-    sums_of = _AdjustedSums(fit, cases, kind) if kind in ("HC2", "HC3") else _PlainSums(fit, cases)
+    """`ways` number the clusters from 0. Each way is added, each pair's crossing taken off, and so on."""
+    matrix = np.zeros((fit.rank, fit.rank))
+    equations = fit.estimating_equations()
+    adjusted = kind in ("HC2", "HC3")
+    sums_of: Callable[[Array], Any] = (
+        _AdjustedSums(cast(QRFit, fit), cases, kind) if adjusted else equations.cluster_sums(cases)
+    )
     for size in range(1, len(ways) + 1):
         for codes, *others in itertools.combinations(ways, size):
             for other in others:
-                codes = _numbered(codes * (other.max() + 1) + other)
+                codes = pd.factorize(codes * (other.max() + 1) + other)[0]
             if (count := int(codes.max()) + 1) < 2:
                 raise LmpyError("clustered errors need at least 2 clusters")
             # HC2 and HC3 have the cluster adjustment built in, so R takes it off again where it is not wanted.
-            power = int(cadjust) - (kind in ("HC2", "HC3"))
-            moves = (times(sums, bread) for sums in sums_of(codes))
+            power = int(cadjust) - adjusted
+            batches = sums_of(codes) if adjusted else [sums_of(codes)]
+            moves = (times(sums, equations.bread) for sums in batches)
             matrix -= (-1) ** size * (count / (count - 1)) ** power * sum(map(cross_products, moves))
     return matrix * ((fit.n - 1) / fit.df_residual if kind == "HC1" else 1)
-
-
-def _numbered(labels: Array) -> Array:
-    return pd.factorize(labels)[0]
-
-
-class _PlainSums:
-    def __init__(self, fit: Fit, cases: Cases) -> None:
-        self._solution = fit.solution
-        scores = cases.rows.matrix()
-        scores *= (pulls(cases) * cases.root_weights)[:, None]
-        self._columns = scores.T if cases.rows.weights is None else scores.T.compress(cases.counted, axis=1)
-
-    def __call__(self, codes: Array) -> Iterator[Array]:
-        sums = np.array([np.bincount(codes, column) for column in self._columns]).T
-        yield orthonormal_rows(self._solution, sums, np.ones(len(sums)))
 
 
 class _AdjustedSums:
@@ -60,7 +47,7 @@ class _AdjustedSums:
     With Q its rows of the basis, H = QQ' has the eigenvalues of Q'Q, so the smaller of the two serves.
     """
 
-    def __init__(self, fit: Fit, cases: Cases, kind: str) -> None:
+    def __init__(self, fit: QRFit, cases: Cases, kind: str) -> None:
         self._kind, self._cases = kind, cases
         self._basis = np.ascontiguousarray(basis_of(fit.solution, cases, np.ones(1)))
         self._weights = cases.root_weights[cases.counted] ** 2

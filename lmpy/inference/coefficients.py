@@ -9,15 +9,17 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy import special
 
 from lmpy.arrays import Array, ieee
 from lmpy.errors import LmpyError, listing, suggestion, warn
-from lmpy.fitting.estimates import Estimates
+from lmpy.fitting.estimates import Estimates, FReference, two_sided_p
+from lmpy.fitting.fit import Fit, QRFit
 from lmpy.fitting.kinds import FittedModel, Trait, unwrap
 from lmpy.inference.noise import with_coefficient_noise
 from lmpy.labelled import labelled_frame, labelled_series
+from lmpy.linalg.solve import departure_squares
 from lmpy.linalg.triangle import column_norms
-from lmpy.models.glm.fit import GlmFit
 from lmpy.printing.numbers import format_numbers
 from lmpy.validation import real_array, true_or_false
 
@@ -26,11 +28,12 @@ Covariance: TypeAlias = pd.DataFrame | ArrayLike | Callable[[Any], Any] | None
 
 
 def estimates_of(model: FittedModel, purpose: str, vcov: Covariance = None, df: float | None = None) -> Estimates:
-    """A model's estimates, under the user's covariance matrix and degrees of freedom where they are given."""
-    fit = unwrap(model, purpose, Trait.ESTIMATES)
-    estimates = fit.estimates
-    if df is None and isinstance(fit, GlmFit):
-        df = np.inf  # R's Wald tests and intervals are normal ones, though its summary may have t values.
+    """A model's estimates for Wald tests, under the user's covariance matrix and degrees of freedom if given."""
+    return adjusted_estimates(model, unwrap(model, purpose, Trait.ESTIMATES).wald_estimates, vcov, df)
+
+
+def adjusted_estimates(model: FittedModel, estimates: Estimates, vcov: Covariance, df: float | None) -> Estimates:
+    """These `estimates` of the model, under the user's covariance matrix and degrees of freedom if given."""
     if vcov is not None:
         matrix = _matched(estimates, covariance_matrix(model, vcov))
         if negative := [estimates.kept_names[j] for j in np.flatnonzero(matrix.diagonal() < 0)]:
@@ -39,7 +42,7 @@ def estimates_of(model: FittedModel, purpose: str, vcov: Covariance = None, df: 
     if df is not None:
         if isinstance(df, bool) or not (isinstance(df, int | float | np.number) and df > 0):
             raise LmpyError(f"'df' must be a positive number or infinity, not {df!r}")
-        estimates = replace(estimates, df=df if df < 10**30 else np.inf)
+        estimates = replace(estimates, df=df if df < 10**30 else np.inf, approximate_df=None)
     return estimates
 
 
@@ -49,7 +52,7 @@ def covariance_matrix(model: FittedModel, vcov: Covariance) -> Any:
 
 def _matched(estimates: Estimates, vcov: Any) -> Array:
     """A user's covariance matrix, cut down and ordered to match the kept coefficients."""
-    names, kept, rank = estimates.names, estimates.kept_names, estimates.solution.rank
+    names, kept, rank = estimates.names, estimates.kept_names, estimates.rank
     if isinstance(vcov, pd.DataFrame) and not (list(vcov.index) in (kept, names) and _is_square(vcov)):
         if set(vcov.index) not in (set(kept), set(names)) or set(vcov.index) != set(vcov.columns):
             raise LmpyError(f"'vcov' is for {listing(vcov.index)}, but the coefficients are {listing(kept)}")
@@ -57,7 +60,7 @@ def _matched(estimates: Estimates, vcov: Any) -> Array:
     if (matrix := real_array(vcov)) is None:
         raise LmpyError("'vcov' must be a covariance matrix, such as vcov_hc(fit)")
     if matrix.shape == (len(names),) * 2:
-        return matrix[np.ix_(estimates.solution.kept, estimates.solution.kept)]
+        return matrix[np.ix_(estimates.kept, estimates.kept)]
     if matrix.shape != (rank, rank):
         raise LmpyError(f"'vcov' has shape {matrix.shape}, but the fit has {rank} coefficients")
     return matrix
@@ -73,11 +76,12 @@ def require_no_aliases(estimates: Estimates) -> None:
         raise LmpyError(f"there are aliased coefficients in the model ({listing(aliased)}); drop their terms first")
 
 
-def coef(estimates: Estimates, complete: bool = True) -> pd.Series:
+def coef(fit: Fit, complete: bool = True) -> pd.Series:
+    estimates = fit.estimates
     complete = true_or_false("complete", complete)
-    values = estimates.solution.padded(estimates.values) if complete else estimates.values.copy()
+    values = estimates.padded(estimates.values) if complete else estimates.values.copy()
     labelled = labelled_series(values, estimates.names if complete else estimates.kept_names)
-    return with_coefficient_noise(labelled, estimates)
+    return with_coefficient_noise(labelled, fit)
 
 
 @ieee
@@ -87,9 +91,9 @@ def coefficient_tests(estimates: Estimates) -> dict[str, Array]:
     statistics = estimates.values / errors
     return {
         "Estimate": estimates.values,
-        "Std. Error": errors,
+        "Std. Error": errors.copy(),
         f"{letter} value": statistics,
-        f"Pr(>|{letter}|)": estimates.p_values(statistics),
+        f"Pr(>|{letter}|)": two_sided_p(statistics, estimates.coefficient_df),
     }
 
 
@@ -97,7 +101,7 @@ def labelled_square(estimates: Estimates, matrix: Array, complete: bool = False)
     """A matrix over the kept coefficients; with `complete`, NaN stands for the aliased ones."""
     if not true_or_false("complete", complete):
         return labelled_frame(np.array(matrix), estimates.kept_names, estimates.kept_names)
-    padded = estimates.solution.padded
+    padded = estimates.padded
     return labelled_frame(padded(padded(matrix).T).T, estimates.names, estimates.names)
 
 
@@ -122,8 +126,7 @@ def positions_of(wanted: str | Sequence[str], names: Sequence[str], what: str) -
 
 @ieee
 def confint(estimates: Estimates, parm: str | Sequence[str] | None = None, level: float = 0.95) -> pd.DataFrame:
-    reach = estimates.reach(level) * estimates.errors
-    limits = estimates.solution.padded(np.column_stack([estimates.values - reach, estimates.values + reach]))
+    limits = estimates.padded(np.column_stack(estimates.limits(level)))
     table = labelled_frame(limits, estimates.names, percent_labels(level))
     return table if parm is None else table.iloc[positions_of(parm, estimates.names, "coefficient")]
 
@@ -134,8 +137,24 @@ def percent_labels(level: float) -> list[str]:
 
 
 @ieee
-def alias(estimates: Estimates) -> pd.DataFrame:
-    solution = estimates.solution
+def alias(fit: QRFit) -> pd.DataFrame:
+    solution = fit.solution
     shares = np.abs(solution.aliasing) * solution.lengths[:, None]
     combinations = np.where(shares > 1e-10 * column_norms(solution.aliased_effects), solution.aliasing, 0)
-    return pd.DataFrame(combinations.T, estimates.aliased_names, estimates.kept_names)
+    return pd.DataFrame(combinations.T, fit.estimates.aliased_names, fit.estimates.kept_names)
+
+
+@ieee
+def wald_chisq(estimates: Estimates, restrictions: Array, departure: Array) -> float:
+    """Wald's statistic for `restrictions @ values` missing their targets by `departure`; NaN if it is singular."""
+    if estimates.supplied is None:
+        return float(np.float64(departure_squares(estimates.root, restrictions, departure)) / estimates.scale**2)
+    return wald_statistic(estimates.covariance_of(restrictions), departure)
+
+
+def wald_test(chisq: float, count: int, reference: FReference | None) -> tuple[float, float]:
+    """The statistic and p-value of `count` restrictions: F on this `reference`, or without one chi-squared."""
+    if reference is None:
+        return float(chisq), float(special.chdtrc(count, chisq))
+    f = float(reference.scale * chisq / count)
+    return f, float(special.fdtrc(count, reference.df, f) if reference.df < np.inf else special.chdtrc(count, chisq))

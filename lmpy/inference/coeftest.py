@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from lmpy.arrays import Array
 from lmpy.errors import LmpyError
+from lmpy.fitting.estimates import critical_value
 from lmpy.fitting.kinds import FittedModel, Trait, unwrap
 from lmpy.inference.coefficients import (
     Covariance,
@@ -49,7 +49,7 @@ def coeftest(
     tests = coefficient_tests(estimates)
     numbers, names = np.column_stack([*tests.values(), own.errors]), estimates.kept_names
     if matrix is None or len(matrix) > len(names):
-        numbers, names = estimates.solution.padded(numbers), estimates.names
+        numbers, names = estimates.padded(numbers), estimates.names
     return CoefficientTests(numbers[:, :-1], names, list(tests), estimates.df, numbers[:, -1])
 
 
@@ -107,9 +107,9 @@ class CoefficientTests(Result):
         return table if parm is None else table.iloc[sorted(positions_of(parm, self._names, "coefficient"))]
 
     def _limits(self, level: float) -> Array:
-        reach = special.stdtrit(self.parameter, (1 - level) / 2) * self._numbers[:, 1:2]
-        limits: Array = self._numbers[:, :1] + reach * [1, -1]
-        return limits
+        estimates, errors = self._numbers.T[:2]
+        margin = critical_value(level, self.parameter) * errors
+        return np.column_stack([estimates - margin, estimates + margin])
 
     def tidy(self, conf_int: bool = False, conf_level: float = 0.95) -> pd.DataFrame:
         """broom's row for each coefficient. `conf_int` adds intervals at `conf_level`, under the same covariance.

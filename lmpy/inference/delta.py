@@ -1,25 +1,34 @@
-"""The value of R code in the coefficients, and its standard error from its slopes."""
+"""`delta_method`: a function of the coefficients, with a standard error from its derivatives."""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from lmpy.arrays import Array
+from lmpy.arrays import Array, ieee
 from lmpy.data.binding import snapshot
 from lmpy.data.scope import Scope
 from lmpy.data.tables import ArrayTable
 from lmpy.design.coding import INTERCEPT
 from lmpy.errors import LmpyError, LmpyWarning, ignoring, listing, suggestion
 from lmpy.expressions.evaluate import Evaluator
-from lmpy.fitting.estimates import Estimates
+from lmpy.fitting.estimates import Estimates, critical_value, two_sided_p
+from lmpy.fitting.kinds import FittedModel
 from lmpy.formula.deparse import deparse
 from lmpy.formula.parser import parse
 from lmpy.formula.tree import Call, Chain, Node, fault_at, names_in, walk
+from lmpy.inference.coefficients import Covariance, estimates_of, percent_labels
+from lmpy.labelled import labelled_frame
+from lmpy.printing.numbers import format_rounded
+from lmpy.printing.parts import Part
+from lmpy.printing.result import Result
+from lmpy.printing.tables import estimate_cells, statistic_digits, table_digits, with_p_values
+from lmpy.validation import finite_number
 
 #: The steps that slopes are measured over, as shares of a coefficient's size.
 _STEPS = 0.5 ** np.arange(6, 48)
@@ -63,9 +72,9 @@ def _coefficients_in(
         if plain.count(name) > 1:
             raise LmpyError(f"several coefficients are called '{name}'; tell them apart with `parameter_names`")
         if name in plain:
-            if estimates.solution.aliased[j := plain.index(name)]:
+            if estimates.aliased[j := plain.index(name)]:
                 raise LmpyError(f"there are aliased coefficients in the model, and '{name}' is one")
-            used[name] = int(np.searchsorted(estimates.solution.kept, j))
+            used[name] = int(np.searchsorted(estimates.kept, j))
         elif name not in constants and name != "pi":
             raise LmpyError(
                 f"object '{name}' not found{suggestion(name, plain) or f'; the coefficients are {listing(plain, 10)}'}"
@@ -102,3 +111,105 @@ def _value_and_slopes(
         slopes = slopes[:, 1:] + np.diff(slopes) / (ratio - 1)
     doubts = (np.abs(np.diff(slopes)) + np.spacing(abs(estimate)) / steps[:, 3:]) / np.abs(slopes[:, 1:])
     return float(estimate), slopes[np.arange(count), np.where(np.isnan(doubts), np.inf, doubts).argmin(axis=1) + 1]
+
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from lmpy.plots.canvas import Target
+
+
+@ieee
+def delta_method(
+    fit: FittedModel,
+    expression: str,
+    vcov: Covariance = None,
+    *,
+    level: float = 0.95,
+    rhs: float | None = None,
+    parameter_names: Sequence[str] | None = None,
+    env: Mapping[str, Any] | None = None,
+) -> DeltaEstimate:
+    """car's `deltaMethod`: R code in the coefficients of `fit`, with a standard error and an interval at `level`.
+
+    In the `expression`, write Intercept for the intercept, and other odd names in backticks; or rename them all with
+    `parameter_names`. `rhs` adds a z test against that value. `vcov` is a robust covariance matrix, or a function
+    that gives one. `env` holds constants and Python functions.
+
+    >>> fit = lm("mpg ~ wt + I(wt^2)", dataset("mtcars"))
+    >>> round(delta_method(fit, "-wt / (2 * `I(wt^2)`)").estimate, 3)
+    5.713
+    """
+    estimates = estimates_of(fit, "delta_method", vcov)
+    label, estimate, error = propagate(estimates, expression, parameter_names, env)
+    margin = critical_value(level, np.inf) * error
+    columns = dict(
+        zip(
+            ["Estimate", "SE", *percent_labels(level)],
+            [estimate, error, estimate - margin, estimate + margin],
+            strict=True,
+        )
+    )
+    if rhs is not None:
+        target = finite_number("rhs", rhs)
+        z = np.divide(estimate - target, error)
+        columns |= {"Hypothesis": target, "z value": z, "Pr(>|z|)": float(two_sided_p(z, np.inf))}
+    return DeltaEstimate(label, {name: float(value) for name, value in columns.items()})
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class DeltaEstimate(Result):
+    """The `estimate` of a function of the coefficients, its standard error `se`, and a normal interval.
+
+    >>> print(delta_method(lm("mpg ~ wt + hp + qsec", dataset("mtcars")), "wt/hp"))
+          Estimate      SE   2.5 % 97.5 %
+    wt/hp   244.57  239.61 -225.06  714.2
+    """
+
+    _label: str
+    _numbers: dict[str, float]
+
+    @property
+    def estimate(self) -> float:
+        """The function at the estimated coefficients."""
+        return self._numbers["Estimate"]
+
+    @property
+    def se(self) -> float:
+        """Its standard error."""
+        return self._numbers["SE"]
+
+    def to_frame(self) -> pd.DataFrame:
+        """The one row, at full precision.
+
+        >>> list(delta_method(lm("mpg ~ wt + hp", dataset("mtcars")), "wt/hp").to_frame())
+        ['Estimate', 'SE', '2.5 %', '97.5 %']
+        """
+        return labelled_frame(np.array([list(self._numbers.values())]), [self._label], list(self._numbers))
+
+    def tidy(self) -> pd.DataFrame:
+        """The same under broom's names.
+
+        >>> list(delta_method(lm("mpg ~ wt + hp", dataset("mtcars")), "wt/hp").tidy())
+        ['term', 'estimate', 'std.error', 'conf.low', 'conf.high']
+        """
+        names = ["estimate", "std.error", "conf.low", "conf.high", "null.value", "statistic", "p.value"]
+        return pd.DataFrame({"term": [self._label], **dict(zip(names, self._numbers.values(), strict=False))})
+
+    def plot(self, *, ax: Target = None) -> Figure:
+        """The estimate and its interval. `ax` is your own axes or empty figure to draw on.
+
+        >>> figure = delta_method(lm("mpg ~ wt + hp", dataset("mtcars")), "wt/hp").plot()
+        """
+        from lmpy.plots.choices import estimates_plot
+
+        numbers = self.to_frame()
+        title = "Delta method, {} to {}".format(*numbers.columns[2:4])
+        return estimates_plot([self._label], numbers.to_numpy()[:, 0], numbers.to_numpy()[:, 2:4], title, ax)
+
+    def _layout(self) -> list[Part]:
+        digits, columns = table_digits(2), {name: [value] for name, value in self._numbers.items()}
+        # Without a test, car rounds the upper limit as if it were the statistic.
+        *together, statistic = list(columns.values())[:6]
+        cells = [*estimate_cells(digits, *together), format_rounded(statistic, statistic_digits(digits), digits)]
+        return with_p_values([self._label], columns, cells, digits, None, missing="NA")

@@ -4,22 +4,28 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from lmpy.arrays import Array, ieee
 from lmpy.design.coding import INTERCEPT
 from lmpy.errors import LmpyError, listing, suggestion
+from lmpy.fitting.fit import QRFit
 from lmpy.fitting.kinds import FittedModel, Trait, unwrap
 from lmpy.formula.tree import Place, fault_at
-from lmpy.inference.coefficients import Covariance, estimates_of, positions_of, require_no_aliases, wald_statistic
+from lmpy.inference.coefficients import (
+    Covariance,
+    estimates_of,
+    positions_of,
+    require_no_aliases,
+    wald_chisq,
+    wald_test,
+)
 from lmpy.inference.results import Restriction, TestTable, formula_part
 from lmpy.linalg.solve import departure_squares
 from lmpy.linalg.triangle import column_norms
-from lmpy.models.glm.fit import GlmFit
 from lmpy.printing.numbers import as_character
 from lmpy.printing.parts import BLANK, Heading, Line, Part
 from lmpy.printing.tables import Differences, PValues, Statistics
@@ -48,33 +54,33 @@ def linear_hypothesis(
     69.211
     """
     model = unwrap(fit, "linear_hypothesis", Trait.ESTIMATES)
-    default = "Chisq" if isinstance(model, GlmFit) else "F"
-    kind = one_of("test", default if test is None else test, ("F", "Chisq"))
+    kind = one_of("test", model.wald_test if test is None else test, ("F", "Chisq"))
     estimates = estimates_of(fit, "linear_hypothesis", vcov)
     require_no_aliases(estimates)
     if model.df_residual == 0 and (kind == "F" or np.isnan(estimates.scale)):
         raise LmpyError("residual df = 0: there is no error variance to test against")
     if vcov is None and estimates.scale == 0:
         raise LmpyError("residual sum of squares is 0: the fit is exact, so there is no error variance to test against")
-    names = model.design.names
+    names = estimates.names
     matrix, target = _restrictions(hypothesis, rhs, names)
-    count, spread = len(matrix), matrix @ estimates.solution.inverse
+    count, spread = len(matrix), matrix @ estimates.root
     if not matrix.any(axis=1).all() or np.linalg.matrix_rank(spread / column_norms(spread.T)[:, None]) < count:
         raise LmpyError("the restrictions are not independent: one is empty, or follows from or contradicts the others")
     departure = matrix @ estimates.values - target
-    columns: dict[str, list[Any]] = {"Res.Df": [model.df_residual + count, model.df_residual]}
+    reference = estimates.f_reference(matrix, model.df_residual)
+    columns: dict[str, list[Any]] = {"Res.Df": [reference.df + count, reference.df]}
     if vcov is None and Trait.LEAST_SQUARES in fit._kind.traits:
-        squares = departure_squares(estimates.solution, matrix, departure)
+        squares = departure_squares(estimates.root, matrix, departure)
         chisq = float(squares / estimates.scale**2)
-        rss = [float(model.rss + squares), float(model.rss)]
+        own = float(cast(QRFit, model).rss)
+        rss = [own + squares, own]
         columns |= {"RSS": rss, "Df": [None, count], "Sum of Sq": Differences([None, squares], rss)}
     else:
-        chisq = wald_statistic(estimates.covariance_of(matrix), departure)
+        chisq = wald_chisq(estimates, matrix, departure)
         if np.isnan(chisq):
             raise LmpyError("'vcov' is singular for these restrictions, as with fewer clusters than restrictions")
         columns["Df"] = [None, count]
-    statistic = float(chisq / count if kind == "F" else chisq)
-    p_value = float(special.fdtrc(count, model.df_residual, statistic) if kind == "F" else special.chdtrc(count, chisq))
+    statistic, p_value = wald_test(chisq, count, reference if kind == "F" else None)
     columns |= {kind: Statistics([None, statistic]), f"Pr(>{kind})": PValues([None, p_value])}
     equations = [_equation(row, value, names) for row, value in zip(matrix, target, strict=True)]
     sides = [" ".join(each.rpartition(" = ")[0].split()) for each in equations]
@@ -85,7 +91,7 @@ def linear_hypothesis(
         *(BLANK, Line("Model 1: restricted model"), formula_part(model.terms.formula, "Model 2: "), BLANK),
         *([] if vcov is None else [Line("Note: Coefficient covariance matrix supplied."), BLANK]),
     ]
-    df = (count, model.df_residual) if kind == "F" else count
+    df = (count, reference.df) if kind == "F" else count
     restrictions = [Restriction(*each) for each in each_one]
     return TestTable(heading, ["1", "2"], columns, statistic, df, p_value, _restrictions=restrictions)
 

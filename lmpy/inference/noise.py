@@ -9,19 +9,13 @@ import numpy as np
 import pandas as pd
 
 from lmpy.arrays import Array, ieee
-from lmpy.fitting.estimates import Estimates
-from lmpy.linalg.solve import norm
-
-#: Rounding errors in a fit stay below this share of the response's length.
-NOISE = 1e-13
+from lmpy.fitting.fit import NOISE, Fit
 
 
-@ieee
-def with_coefficient_noise(coefficients: pd.Series, estimates: Estimates) -> pd.Series:
-    """A coefficient is noise if all that its column adds to the fitted values is."""
-    solution = estimates.solution
-    floors = NOISE * norm(solution.effects[:, 0]) / solution.lengths
-    if (is_noise := np.abs(estimates.values) <= floors).any():
+def with_coefficient_noise(coefficients: pd.Series, fit: Fit) -> pd.Series:
+    estimates = fit.estimates
+    floors = fit.coefficient_noise()
+    if floors is not None and (is_noise := np.abs(estimates.values) <= floors).any():
         coefficients.attrs["noise"] = {estimates.kept_names[j]: float(floors[j]) for j in np.flatnonzero(is_noise)}
     return coefficients
 

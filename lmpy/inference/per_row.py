@@ -12,10 +12,10 @@ import pandas as pd
 from lmpy.design.spec import names_used
 from lmpy.fitting.cases import Cases
 from lmpy.fitting.fit import Fit
+from lmpy.fitting.links import IDENTITY
 from lmpy.formula.deparse import column_label
 from lmpy.inference.noise import with_residual_noise
 from lmpy.inference.predict import predict
-from lmpy.models.glm.fit import GlmFit
 from lmpy.validation import one_of
 
 _RESIDUALS: dict[str, Callable[[Cases], Any]] = {
@@ -54,7 +54,7 @@ def resid(fit: Fit, type: str = "working") -> Any:
     if kind == "partial":
         return partial_residuals(fit)
     values = per_row(fit, "resid", _RESIDUALS[kind])
-    in_response_units = kind == "response" or (kind == "working" and not isinstance(fit, GlmFit))
+    in_response_units = kind == "response" or (kind == "working" and fit.estimates.link is IDENTITY)
     if in_response_units and isinstance(values, pd.Series):
         return with_residual_noise(values, fit.cases("resid").fitted)
     return values

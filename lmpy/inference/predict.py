@@ -19,7 +19,7 @@ from lmpy.design.spec import Spec, names_used
 from lmpy.errors import LmpyError, warn
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.fitting.cases import Cases, on_index
-from lmpy.fitting.estimates import Estimates
+from lmpy.fitting.estimates import Estimates, critical_value
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.links import IDENTITY, Link
 from lmpy.formula.parser import parse
@@ -41,7 +41,7 @@ class _Job:
     checks_estimability: bool
     se_fit: bool
     interval: str
-    reach: float
+    critical_value: float
     weights: Node | None
     #: The model of log variance, which gives the new rows' weights.
     variance: tuple[Spec, Estimates] | None
@@ -88,7 +88,7 @@ def predict(
         checks_estimability=checks and fit.rank < len(estimates.names),
         se_fit=true_or_false("se_fit", se_fit),
         interval=interval,
-        reach=estimates.reach(level) if interval != "none" else np.nan,
+        critical_value=critical_value(level, estimates.df) if interval != "none" else np.nan,
         weights=weights_node,
         variance=variance,
         terms=wanted,
@@ -108,14 +108,14 @@ def predict(
 
 def linear_predictor(estimates: Estimates, rows: Rows) -> Array:
     offset = total_offset(rows.design.terms, rows.frame)
-    values = rows.times(estimates.solution.padded(estimates.values, 0))
+    values = rows.times(estimates.padded(estimates.values, 0))
     return values if offset is None else values + offset
 
 
 def inestimable_rows(estimates: Estimates, rows: Rows) -> Array:
     broken = np.zeros(len(rows.frame), bool)
-    for positions, matrix in rows.dense() if estimates.solution.aliased.any() else ():
-        broken[positions] = estimates.inestimable(matrix)
+    for positions, matrix in rows.dense() if estimates.aliased.any() else ():
+        broken[positions] = estimates.estimability.inestimable(matrix)
     return broken
 
 
@@ -176,7 +176,7 @@ def _with_attributes(job: _Job, result: Any) -> Any:
     if job.se_fit:
         result.attrs |= {"df": job.estimates.df, "residual.scale": job.estimates.scale}
     if job.terms is not None:
-        result.attrs["constant"] = float(job.centres[job.estimates.solution.kept] @ job.estimates.values)
+        result.attrs["constant"] = float(job.centres[job.estimates.kept] @ job.estimates.values)
     return result
 
 
@@ -189,14 +189,14 @@ def _table(job: _Job, rows: Rows, means: Array, weights: Array | None, fitted_to
     else:
         means, errors = means[:, None], np.empty((len(means), 1))
         for positions, matrix in rows.dense() if needs_errors else ():
-            errors[positions, 0] = estimates.errors_of(matrix[:, estimates.solution.kept])
+            errors[positions, 0] = estimates.errors_of(matrix[:, estimates.kept])
     parts = {"fit": means}
     if job.interval != "none":
         noise = (
             estimates.scale / np.sqrt(1 if weights is None else weights[:, None]) if job.interval == "prediction" else 0
         )
-        reach = job.reach * np.hypot(errors, noise)
-        parts |= {"lwr": means - reach, "upr": means + reach}
+        margin = job.critical_value * np.hypot(errors, noise)
+        parts |= {"lwr": means - margin, "upr": means + margin}
     if job.se_fit:
         parts["se.fit"] = errors
     values = np.concatenate(
@@ -223,12 +223,12 @@ def _on_response_scale(link: Link, parts: dict[str, Array]) -> dict[str, Array]:
     if "lwr" in parts:
         undone["lwr"], undone["upr"] = link.limits(parts["fit"], parts["lwr"], parts["upr"])
     if "se.fit" in parts:
-        undone["se.fit"] = parts["se.fit"] * np.abs(link.slope(parts["fit"]))
+        undone["se.fit"] = parts["se.fit"] * np.abs(link.mu_eta(parts["fit"]))
     return undone
 
 
 def _by_term(job: _Job, terms: list[int], rows: Rows, needs_errors: bool) -> tuple[Array, Array]:
-    estimates, design, kept = job.estimates, job.spec.design, job.estimates.solution.kept
+    estimates, design, kept = job.estimates, job.spec.design, job.estimates.kept
     means, errors = np.zeros((2, len(rows.frame), len(terms)))
     groups = [np.flatnonzero(design.assign[kept] == term + 1) for term in terms]
     for positions, matrix in rows.dense():

@@ -14,22 +14,17 @@ from lmpy.data.chunks import total
 from lmpy.design.coding import INTERCEPT
 from lmpy.errors import LmpyError, warn
 from lmpy.fitting.cases import Cases
+from lmpy.fitting.equations import EstimatingEquations
 from lmpy.fitting.fit import Fit
-from lmpy.fitting.kinds import FittedModel, unwrap
+from lmpy.fitting.kinds import FittedModel, Trait, unwrap
 from lmpy.fitting.side_models import row_labels
 from lmpy.inference.clusters import clustered_covariance
 from lmpy.inference.coefficients import labelled_square
-from lmpy.inference.leverage import leverages, orthonormal_rows
-from lmpy.inference.scores import basis_of, bread_of, pulls, robust_turn, with_scores
 from lmpy.linalg.products import cross_products, inner, times
-from lmpy.linalg.solve import Solution
-from lmpy.models.rlm.fit import RlmCases, RlmFit
 from lmpy.validation import one_of, true_or_false, whole_number
 
 #: The power of 1 - leverage that divides a squared residual, given the leverage relative to the average.
 _DISCOUNTS: dict[str, Callable[[Array], Any]] = {
-    "HC0": lambda relative: 0,
-    "HC1": lambda relative: 0,
     "HC2": lambda relative: 1,
     "HC3": lambda relative: 2,
     "HC4": lambda relative: np.minimum(4, relative),
@@ -41,7 +36,7 @@ _DISCOUNTS: dict[str, Callable[[Array], Any]] = {
 def vcov_hc(
     fit: FittedModel, type: Literal["HC0", "HC1", "HC2", "HC3", "HC4", "HC4m", "HC", "const"] = "HC3"
 ) -> pd.DataFrame:
-    """sandwich's `vcovHC` of an lm, glm or rlm `fit`, for errors of unequal variance.
+    """sandwich's `vcovHC` of a `fit`, for errors of unequal variance.
 
     `type` is HC0, HC1, HC2, HC3, HC4 or HC4m; or const, for least squares' own matrix.
 
@@ -49,29 +44,35 @@ def vcov_hc(
     >>> (vcov_hc(fit, "HC1").to_numpy().diagonal() ** 0.5).round(4).tolist()
     [2.0367, 0.6512, 0.007]
     """
-    kind = one_of("type", type, [*_DISCOUNTS, "HC", "const"])
+    kind = one_of("type", type, ["HC0", "HC1", *_DISCOUNTS, "HC", "const"])
     kind = "HC0" if kind == "HC" else kind
     if kind == "const":
-        estimates = unwrap(fit, 'vcov_hc(type="const")').estimates
+        estimates = unwrap(fit, 'vcov_hc(type="const")', Trait.LEAST_SQUARES).estimates
         return labelled_square(estimates, estimates.covariance)
-    model = with_scores(fit, "vcov_hc")
-    bread, turn = bread_of(model), robust_turn(model)
-    matrix = total(model.pieces, partial(_heteroscedastic, model.solution, bread, kind, model.n, turn))
+    model = _with_scores(fit, "vcov_hc")
+    matrix = total(model.pieces, partial(_heteroscedastic, model.estimating_equations(), kind, model.n))
     if np.isnan(matrix).any():
         warn(f"{kind} covariances are NaN because a row has leverage 1; use HC0 or HC1, or drop that row")
     return labelled_square(model.estimates, matrix * (model.n / model.df_residual if kind == "HC1" else 1))
 
 
-def _heteroscedastic(solution: Solution, bread: Array, kind: str, n: int, turn: Array | None, cases: Cases) -> Array:
-    products, roots, residuals = np.zeros((solution.rank, solution.rank)), cases.root_weights, pulls(cases)
-    robustness = np.sqrt(cases.robustness_weights)[:, None] if isinstance(cases, RlmCases) else roots
-    for positions, matrix in cases.rows.dense():
-        basis, sizes = orthonormal_rows(solution, matrix, roots[positions]), residuals[positions]
-        if kind not in ("HC0", "HC1"):
-            hat = leverages(solution, basis if turn is None else times(basis, turn) * robustness[positions])
-            sizes = sizes / np.where(hat < 1, 1 - hat, np.nan) ** (_DISCOUNTS[kind](hat * n / solution.rank) / 2)
-        basis *= sizes[:, None]
-        products += cross_products(times(basis, bread))
+def _with_scores(model: FittedModel, purpose: str) -> Fit:
+    fit = unwrap(model, purpose, Trait.SCORES)
+    if fit.df_residual == 0 or fit.rank == 0:
+        raise LmpyError(f"{purpose} needs coefficients and residual degrees of freedom")
+    if not np.isfinite(fit.estimates.values).all():
+        raise LmpyError(f"{purpose} needs finite coefficients, and one overflows; rescale the variables")
+    fit.rows(purpose)
+    return fit
+
+
+def _heteroscedastic(equations: EstimatingEquations, kind: str, n: int, cases: Cases) -> Array:
+    rank = len(equations.bread)
+    products = np.zeros((rank, rank))
+    for _, scores, hat in equations.scores(cases, with_leverages=kind in _DISCOUNTS):
+        if hat is not None:
+            scores /= (np.where(hat < 1, 1 - hat, np.nan) ** (_DISCOUNTS[kind](hat * n / rank) / 2))[:, None]
+        products += cross_products(times(scores, equations.bread))
     return products
 
 
@@ -79,27 +80,32 @@ def _heteroscedastic(solution: Solution, bread: Array, kind: str, n: int, turn: 
 def vcov_cl(
     fit: FittedModel, cluster: Any, *, type: Literal["HC0", "HC1", "HC2", "HC3"] | None = None, cadjust: bool = True
 ) -> pd.DataFrame:
-    """sandwich's `vcovCL` of an lm, glm or rlm `fit`, for errors that are correlated within clusters.
+    """sandwich's `vcovCL` of a `fit`, for errors that are correlated within clusters.
 
     `cluster` is a formula such as "~ firm + year", or labels for the rows of the data: a Series, array or frame.
     `type` is by default HC1 for `lm` and HC0 for other fits; HC2 and HC3 do better with few clusters. `cadjust`
-    applies G / (G - 1) for G clusters.
+    applies G / (G - 1) for G clusters. The result's `attrs["clusters"]` is G: the least, with several ways.
 
     >>> fit = lm("mpg ~ wt + hp", dataset("mtcars"))
     >>> vcov_cl(fit, "~ cyl").shape
     (3, 3)
     """
-    model = with_scores(fit, "vcov_cl")
-    default = "HC1" if model.request.function == "lm" else "HC0"
-    kind = one_of("type", default if type is None else type, ("HC0", "HC1", "HC2", "HC3"))
-    if isinstance(model, RlmFit) and kind in ("HC2", "HC3"):
-        raise LmpyError("clustered HC2/HC3 are only applicable to (generalized) linear regression models, not an rlm")
+    model = _with_scores(fit, "vcov_cl")
+    kind = one_of("type", model.cluster_type if type is None else type, ("HC0", "HC1", "HC2", "HC3"))
+    if kind in ("HC2", "HC3") and not model.has_cluster_leverages:
+        raise LmpyError(
+            f"clustered HC2/HC3 are only applicable to (generalized) linear regression models, not {model.description}"
+        )
     labels = row_labels(model, cluster, "cluster", "vcov_cl")
     ways = [codes for each in labels for codes in np.atleast_2d(each.used.data.T)]
     if not 1 <= len(ways) <= 8:
         raise LmpyError("'cluster' must name between one and eight variables")
     adjusts = true_or_false("cadjust", cadjust)
-    return labelled_square(model.estimates, clustered_covariance(model, model.cases("vcov_cl"), ways, kind, adjusts))
+    cases = model.cases("vcov_cl")
+    ways = [pd.factorize(cases.of_counted(codes))[0] for codes in ways]
+    covariance = labelled_square(model.estimates, clustered_covariance(model, cases, ways, kind, adjusts))
+    covariance.attrs["clusters"] = min(int(codes.max()) + 1 for codes in ways)
+    return covariance
 
 
 @ieee
@@ -114,11 +120,12 @@ def newey_west(
     >>> newey_west(lm("Employed ~ GNP", dataset("longley")), lag=2).shape
     (2, 2)
     """
-    model = with_scores(fit, "newey_west")
-    cases = model.cases("newey_west")
+    model = _with_scores(fit, "newey_west")
+    equations = model.estimating_equations()
+    scores = equations.all_scores(model.cases("newey_west"))
     # In units of the largest, so that the products of scores neither overflow nor underflow.
-    unit = np.abs(pulled := pulls(cases)).max() or 1
-    scores = basis_of(model.solution, cases, pulled / unit)
+    unit = max(scores.max(), -scores.min()) or 1
+    scores /= unit
     recolour: Array = np.eye(model.rank)
     if true_or_false("prewhite", prewhite):
         values, vectors = np.linalg.eigh(cross_products(earlier := np.asfortranarray(scores[:-1])))
@@ -128,15 +135,15 @@ def newey_west(
             )
         transition = (vectors / values) @ (vectors.T @ times(earlier.T, scores[1:]))
         scores, recolour = scores[1:] - times(earlier, transition), np.linalg.inv(recolour - transition.T)
-    lags = _automatic_lag(model, scores, prewhite) if lag is None else whole_number("lag", lag, 0)
+    lags = _automatic_lag(model, equations, scores, prewhite) if lag is None else whole_number("lag", lag, 0)
     factor = model.n / model.df_residual if true_or_false("adjust", adjust) else 1
-    moves = times(scores, recolour.T @ bread_of(model) * unit)
+    moves = times(scores, recolour.T @ equations.bread * unit)
     return labelled_square(model.estimates, _bartlett_products(moves, lags) * factor)
 
 
-def _automatic_lag(fit: Fit, scores: Array, prewhitened: bool) -> int:
+def _automatic_lag(fit: Fit, equations: EstimatingEquations, scores: Array, prewhitened: bool) -> int:
     slopes = np.array([name != INTERCEPT or fit.rank == 1 for name in fit.estimates.kept_names], float)
-    series = times(scores, fit.solution.triangle @ slopes[:, None])[:, 0]
+    series = times(scores, equations.in_own_units(slopes[:, None]))[:, 0]
     series /= np.abs(series).max()
     lags = np.arange(1, int((3 if prewhitened else 4) * (fit.n / 100) ** (2 / 9)) + 1)
     products = np.array([inner(series[:-k], series[k:]) for k in lags])

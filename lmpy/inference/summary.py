@@ -1,7 +1,8 @@
-"""What the summaries of all kinds of fit share."""
+"""What the prints and summaries of lm, glm and rlm share."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -10,9 +11,10 @@ import pandas as pd
 
 from lmpy.arrays import ieee
 from lmpy.fitting.digest import Digest
-from lmpy.fitting.fit import Fit
+from lmpy.fitting.fit import Fit, QRFit
 from lmpy.inference.coefficients import coefficient_tests, labelled_square
 from lmpy.labelled import labelled_frame
+from lmpy.linalg.solve import norm
 from lmpy.linalg.triangle import column_norms
 from lmpy.printing.names import make_unique
 from lmpy.printing.numbers import (
@@ -22,10 +24,12 @@ from lmpy.printing.numbers import (
     format_significant,
     format_zapped,
     round_half_even,
+    with_leeway,
+    with_na,
 )
-from lmpy.printing.parts import BLANK, Column, Heading, Line, Part, Table, Vector
+from lmpy.printing.parts import BLANK, Code, Column, Heading, Line, Part, Table, Vector
 from lmpy.printing.result import Result
-from lmpy.printing.tables import coefficient_table
+from lmpy.printing.tables import coefficient_table, split_columns, table_digits
 from lmpy.validation import true_or_false, whole_number
 
 
@@ -58,7 +62,7 @@ def deleted_lines(fit: Fit) -> list[Part]:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class FitSummary(Result):
-    _fit: Fit
+    _fit: QRFit
     _shown: Shown = field(default=Shown())
 
     @property
@@ -158,3 +162,23 @@ class FitSummary(Result):
             Column(name, [cell(i, j) for i in range(1, len(names))], left=True) for j, name in enumerate(names[:-1])
         ]
         return [BLANK, Heading("Correlation of Coefficients:"), Table(names[1:], columns)]
+
+
+@ieee
+def coefficient_cells(fits: Sequence[QRFit], digits: int | None) -> list[Printed]:
+    cells = format_numbers(with_na(value for fit in fits for value in fit.coefficients.tolist()), digits)
+    # Coefficients are in units of their own, so each is noise only beside the response in those units.
+    noise = [1e-12 * norm(fit.triangle[:, -1]) * fit.solution.padded(fit.solution.unit_errors) for fit in fits]
+    return with_leeway(cells, np.concatenate(noise))
+
+
+def call_and_coefficients(fits: Sequence[QRFit]) -> list[Part]:
+    """For one fit, or for those of a matrix response."""
+    names, cells = fits[0].design.names, coefficient_cells(fits, table_digits(3))
+    body: list[Part] = [Heading("Coefficients:"), Vector(names, cells, gap=2)] if names else [Line("No coefficients")]
+    if names and len(fits) > 1:
+        labels = [fit.response_name for fit in fits]
+        labels = labels if any(labels) else [f"[,{j + 1}]" for j in range(len(fits))]
+        columns = zip(labels, split_columns(cells, len(fits)), strict=True)
+        body[1] = Table(names, [Column(label, own, left=True) for label, own in columns], gap=2)
+    return [BLANK, Heading("Call:"), Code(fits[0].request.call_lines()), BLANK, *body, BLANK]

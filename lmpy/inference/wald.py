@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from scipy import special
 
 from lmpy.arrays import Array, ieee
 from lmpy.design.coding import laid_out
@@ -18,11 +17,16 @@ from lmpy.fitting.kinds import FittedModel, Trait, kind_of, unwrap
 from lmpy.fitting.submodels import on_same_rows
 from lmpy.formula.terms import Formula, Terms, expand
 from lmpy.formula.tree import Chain, Number
-from lmpy.inference.coefficients import Covariance, estimates_of, require_no_aliases, wald_statistic
+from lmpy.inference.coefficients import (
+    Covariance,
+    estimates_of,
+    require_no_aliases,
+    wald_chisq,
+    wald_test,
+)
 from lmpy.inference.comparison import NextModel, changed_formula, models_heading, require_comparable
 from lmpy.inference.results import AnovaTable, TestTable
-from lmpy.models.glm.fit import GlmFit
-from lmpy.models.lm.anova import Numeral, adjustments, numeral_for, squares_of
+from lmpy.inference.term_tests import Numeral, adjustments, numeral_for
 from lmpy.printing.parts import BLANK, Heading, Line
 from lmpy.printing.tables import Numbers, PValues, Statistics
 from lmpy.validation import one_of
@@ -78,7 +82,7 @@ def _record(model: Any) -> Fit:
 def _of_fit(model: Any) -> _Model:
     fit = _record(model)
     require_no_aliases(fit.estimates)
-    return _Model(fit.terms.formula, fit.design.names, model)
+    return _Model(fit.terms.formula, fit.estimates.names, model)
 
 
 def _next(before: _Model, given: Any, is_last: bool) -> _Model:
@@ -92,7 +96,8 @@ def _next(before: _Model, given: Any, is_last: bool) -> _Model:
     terms = expand(formula)
     if not set(terms.offsets) <= set(fit.terms.offsets):
         raise LmpyError("nesting of models cannot be determined: one has a new offset; use linear_hypothesis")
-    if is_last and set(terms.variables) <= set(fit.terms.variables) and terms.variables[0] == fit.terms.variables[0]:
+    is_within = set(terms.variables) <= set(fit.terms.variables) and terms.variables[0] == fit.terms.variables[0]
+    if is_last and is_within and fit.estimates.names == fit.design.names:
         names = laid_out(terms, fit.design.factors, fit.design.numbers).names
         if len(names) < len(before.names):
             return _Model(formula, names, None)
@@ -102,8 +107,7 @@ def _next(before: _Model, given: Any, is_last: bool) -> _Model:
 
 def _setting(fit: Fit) -> object:
     """What nested models have in common, beside their rows."""
-    family = fit.family if isinstance(fit, GlmFit) else None
-    return type(fit), family, {*fit.terms.offsets, fit.request.selection.offset}
+    return fit.assumptions, {*fit.terms.offsets, fit.request.selection.offset}
 
 
 def _intercept_only(terms: Terms) -> Formula:
@@ -121,31 +125,34 @@ def _compared(first: _Model, second: _Model, vcov: Covariance, test: str) -> tup
             f"of those of {large.formula}; for other restrictions, use linear_hypothesis"
         )
     model: Any = large.fitted
-    chisq = _chisq(estimates_of(model, "waldtest", vcov), tested)
-    return _judged(chisq, len(tested), _record(model), test)
+    estimates = estimates_of(model, "waldtest", vcov)
+    return _judged(_chisq(estimates, tested), _record(model), estimates, tested, test)
+
+
+def _selector(estimates: Estimates, columns: Array) -> Array:
+    """The restrictions that these coefficients are zero."""
+    selector = np.zeros((len(columns), estimates.rank))
+    selector[np.arange(len(columns)), columns] = 1
+    return selector
 
 
 def _chisq(estimates: Estimates, columns: Array) -> float:
     """Wald's statistic for these coefficients all being zero."""
     if len(columns) == 0:
         return 0
-    values = estimates.values[columns]
-    if estimates.supplied is None:
-        return float(np.float64(squares_of(estimates.solution, columns, values)) / estimates.scale**2)
-    chisq = wald_statistic(estimates.supplied[columns][:, columns], values)
-    if not chisq >= 0:
+    chisq = wald_chisq(estimates, _selector(estimates, columns), estimates.values[columns])
+    if estimates.supplied is not None and not chisq >= 0:
         names = listing(estimates.names[j] for j in columns)
         raise LmpyError(f"'vcov' is singular, or no covariance, for {names}: as with fewer clusters than coefficients")
     return chisq
 
 
-def _judged(chisq: float, df: int, fit: Fit, test: str) -> tuple[float, float]:
+def _judged(chisq: float, fit: Fit, estimates: Estimates, columns: Array, test: str) -> tuple[float, float]:
     """The statistic and its p-value."""
     if fit.df_residual == 0 and (test == "F" or not np.isfinite(chisq)):
         raise LmpyError("residual df = 0: there is no error variance to test against")
-    if test == "F":
-        return chisq / df, float(special.fdtrc(df, fit.df_residual, chisq / df))
-    return chisq, float(special.chdtrc(df, chisq))
+    reference = estimates.f_reference(_selector(estimates, columns), fit.df_residual) if test == "F" else None
+    return wald_test(chisq, len(columns), reference)
 
 
 @ieee
@@ -154,14 +161,14 @@ def wald_by_term(fit: Fit, estimates: Estimates, wanted: Numeral, test: str) -> 
     require_no_aliases(estimates)
     numeral = numeral_for(fit.design, wanted)
     rows, counts, tests = [], [], []
-    for label, own, others in adjustments(fit.design, fit.solution, numeral):
+    for label, own, others in adjustments(fit, numeral):
         if len(own):
             # What the term adds to the statistic of the terms that contain it.
             above = np.delete(np.arange(len(estimates.values)), np.append(own, others))
             chisq = max(0, _chisq(estimates, np.append(above, own)) - _chisq(estimates, above))
             rows.append(label)
             counts.append(len(own))
-            tests.append(_judged(chisq, len(own), fit, test))
+            tests.append(_judged(chisq, fit, estimates, own, test))
     blank = [None] if test == "F" else []
     columns: dict[str, Numbers] = {
         "Df": [*counts, fit.df_residual] if blank else counts,

@@ -85,11 +85,16 @@ class Solution:
 
     def padded(self, values: Array, fill: float = np.nan) -> Array:
         """Values for the kept columns, with `fill` for the aliased ones."""
-        if not self.aliased_effects.shape[1]:
-            return np.array(values, float)
-        full = np.full((len(self.aliased), *values.shape[1:]), fill, float)
-        full[self.kept] = values
-        return full
+        return padded(values, self.aliased, fill)
+
+
+def padded(values: Array, aliased: Array, fill: float = np.nan) -> Array:
+    """Rows of `values` for the columns that are not `aliased`, with `fill` put in for those that are."""
+    if len(values) == len(aliased):
+        return np.array(values, float)
+    full = np.full((len(aliased), *values.shape[1:]), fill, float)
+    full[~aliased] = values
+    return full
 
 
 def stands_alone(distance: Any, least: Any) -> Any:
@@ -134,10 +139,13 @@ def regress(
     return solve(triangle, len(predictors), tol, rows, lengths)
 
 
-def departure_squares(solution: Solution, restrictions: Array, departure: Array) -> float:
-    """What the residual sum of squares gains when `restrictions @ coefficients` must move by `departure`."""
-    root = triangulated((restrictions @ solution.inverse).T)
-    return float(norm(solve_triangle(root, departure, transposed=True)) ** 2)
+def departure_squares(root: Array, restrictions: Array, departure: Array) -> float:
+    """The squared length of `departure`, measured against the covariance `restrictions @ root` times its transpose.
+
+    With the inverse triangle for `root`, that is what the restrictions add to the residual sum of squares.
+    """
+    triangle = triangulated((restrictions @ root).T)
+    return float(norm(solve_triangle(triangle, departure, transposed=True)) ** 2)
 
 
 def _sift_panel(work: Array, panel: range, kept: list[int], least: Array, most_rank: int) -> None:

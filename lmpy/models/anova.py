@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import inspect
 from typing import Any, Literal, TypedDict, Unpack
 
 from lmpy.errors import LmpyError, suggestion
-from lmpy.fitting.kinds import GENERALISED, FittedModel, kind_of
+from lmpy.fitting.kinds import FittedModel, kind_of
 from lmpy.inference.coefficients import Covariance
 from lmpy.inference.results import AnovaTable
-from lmpy.models.lm.anova import SumsType
+from lmpy.inference.term_tests import SumsType
 
 
 class AnovaOptions(TypedDict, total=False):
@@ -19,14 +20,16 @@ class AnovaOptions(TypedDict, total=False):
     )
     vcov: Covariance
     dispersion: float | None
+    ddf: str | None
+    refit: bool
 
 
 def anova(*fits: FittedModel, **options: Unpack[AnovaOptions]) -> AnovaTable:
-    """The analysis of variance or deviance of one fit, or the comparison of nested `fits`. It has four `options`.
+    """The analysis of variance or deviance of one fit, or the comparison of nested `fits`.
 
     For one fit, `type=1` gives R's sequential tests, and 2 and 3 those of car's `Anova`, which can take a robust
     `vcov`. `test` has R's default and choices for the kind of model: for nested linear models "F", "Chisq", "Cp"
-    or None. A glm also takes a known `dispersion`.
+    or None. Among the other `options`, a glm takes a known `dispersion`, and a mixed model `ddf` and `refit`.
 
     >>> mtcars = dataset("mtcars")
     >>> table = anova(lm("mpg ~ wt", mtcars), lm("mpg ~ wt + hp", mtcars))
@@ -40,8 +43,8 @@ def anova(*fits: FittedModel, **options: Unpack[AnovaOptions]) -> AnovaTable:
     for fit in fits:
         if kind_of(fit) is None:
             raise LmpyError(f"anova takes fits, such as those from lm() or glm(), not a {type(fit).__name__}")
-    if "dispersion" in options and fits[0]._kind is not GENERALISED:
-        raise LmpyError("anova takes a `dispersion` for a glm only")
     first: Any = fits[0]
+    for name in options.keys() - inspect.signature(first.anova).parameters.keys():
+        raise LmpyError(first._kind.refusal(f"anova with `{name}`"))
     table: AnovaTable = first.anova(*fits[1:], **options)
     return table

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, Unpack, cast
 
 import pandas as pd
 
 from lmpy.diagnostics.influence import measure
-from lmpy.errors import LmpyError
-from lmpy.fitting.arguments import UpdateArguments, changed_request
+from lmpy.fitting.arguments import UpdateArguments, updated_request
 from lmpy.fitting.fit import Fit
-from lmpy.fitting.kinds import STRATA, Kind
+from lmpy.fitting.kinds import Kind
 from lmpy.fitting.request import Request
+from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import Formula, parse_formula
 from lmpy.formula.update import updated
 from lmpy.inference import per_row as cases
@@ -27,6 +27,8 @@ from lmpy.selection.stepwise.search import Search
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Model:
+    """The class that users hold. It wraps the `Fit` that shared code works from."""
+
     _kind: ClassVar[Kind]
     #: One fit for each column of the response.
     _fits: Sequence[Fit]
@@ -38,24 +40,24 @@ class Model:
     def update(self, formula: str | None = None, **arguments: Unpack[UpdateArguments]) -> Self:
         """Refit with a changed `formula`, where `.` is what stood there, or with other `arguments` of `lm`.
 
-        It starts from the data as it was when this fit was made. None removes an argument.
+        It starts from the data and the options as they were when this fit was made. None removes an argument.
 
         >>> lm("mpg ~ wt + hp", dataset("mtcars")).update(". ~ . - hp + qsec").formula
         'mpg ~ wt + qsec'
         """
-        model, variance_model = self._build(self._changed(formula, arguments)), self._fits[0].variance_model
-        if variance_model and "weights" not in arguments and len(model._fits) == 1:
-            model = replace(model, _fits=[replace(model._fits[0], variance_model=variance_model)])
-        return cast(Self, model)
+        return cast(Self, self._updated(formula, arguments))
+
+    def _updated(self, formula: str | None, arguments: Mapping[str, Any]) -> Model:
+        return self._build(self._changed(formula, arguments))
 
     def _changed(self, formula: str | None, arguments: Mapping[str, Any]) -> Request:
         old = self._fits[0].request
         if arguments.get("data") is None:
             self._fits[0].rows("update without `data`")
-        if formula is None:
-            return changed_request(old, old.formula, arguments)
-        change = parse_formula(formula, needs_response=False)
-        return changed_request(old, updated(self._written_out, change), arguments)
+        new = (
+            old.formula if formula is None else updated(self._written_out, parse_formula(formula, needs_response=False))
+        )
+        return updated_request(old, new, arguments)
 
     @property
     def _written_out(self) -> Formula:
@@ -81,8 +83,6 @@ class Model:
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     lm("mpg ~ wt", dataset("mtcars")).save(f"{folder}/fit.json")
         """
-        if self._kind is STRATA:
-            raise LmpyError(STRATA.refusal("save"))
         write_document(path, to_plain(self._saved()))
 
     def _saved(self) -> SavedModel:
@@ -125,6 +125,17 @@ class HasDesign:
     def model(self) -> pd.DataFrame:
         """The model frame: each variable on the rows used."""
         return cases.model_frame(self._fits[0])
+
+    @property
+    def xlevels(self) -> dict[str, list[str]]:
+        """The levels of each factor and text variable, in the order that the model uses."""
+        fit = self._fits[0]
+        factors = {column_label(node): list(factor.levels) for node, factor in fit.design.factors.items()}
+        return {
+            name: levels
+            for name, levels in factors.items()
+            if levels != ["FALSE", "TRUE"] or name.startswith(("factor(", "as.factor("))
+        }
 
     def model_matrix(self, newdata: Any = None) -> pd.DataFrame:
         """The design matrix: of the rows used, or of each row of `newdata` with the fit's levels, knots and scales.

@@ -14,20 +14,21 @@ from lmpy.fitting.fit import Fit
 from lmpy.fitting.request import Request
 from lmpy.models.aov.model import AovModel, build_aov
 from lmpy.models.base import Model
-from lmpy.models.glm.fit import GlmFit, refit_glm
+from lmpy.models.glm.fit import GlmFit
 from lmpy.models.glm.model import GeneralisedModel, build_glm
 from lmpy.models.grouped.model import restored_groups
 from lmpy.models.lm.constructor import build_lm
+from lmpy.models.lm.fit import LeastSquaresFit
 from lmpy.models.lm.model import LinearModel
 from lmpy.models.multivariate.manova_model import ManovaModel, MultivariateAovModel, build_manova
 from lmpy.models.multivariate.model import MultivariateModel
 from lmpy.models.multivariate.saved import restored_responses
-from lmpy.models.rlm.fit import RlmFit, fit_rlm
+from lmpy.models.rlm.fit import RlmFit
 from lmpy.models.rlm.model import RobustModel, build_rlm
 from lmpy.models.shrinkage.pcr import ComponentRegression, build_pcr
 from lmpy.models.shrinkage.ridge import RidgePath, build_ridge
 from lmpy.saving.document import read_document
-from lmpy.saving.fits import Refitter, SavedModel, by_least_squares
+from lmpy.saving.fits import SavedModel
 from lmpy.saving.plain import from_plain, own_fields_from
 from lmpy.saving.specs import NeedsEnv
 
@@ -37,11 +38,10 @@ class _Entry:
     model: type[Model]
     #: From the first fit and the model's own fields, to what `update` builds with.
     builder: Callable[[Any, Mapping[str, Any]], Callable[[Request], Model]]
-    fit: type[Fit] = Fit
-    refitter: Refitter = by_least_squares
+    fit: type[Fit] = LeastSquaresFit
 
     def __call__(self, saved: SavedModel, env: Mapping[str, Any]) -> Model:
-        fits = [fit.restored(env, self.fit, self.refitter) for fit in saved.fits]
+        fits = [fit.restored(env, self.fit) for fit in saved.fits]
         own = own_fields_from(saved.own, self.model, Model)
         return self.model(fits, self.builder(fits[0], own), **own)
 
@@ -61,13 +61,11 @@ _RESTORERS: dict[str, Callable[[SavedModel, Mapping[str, Any]], Model]] = {
         GeneralisedModel,
         lambda fit, own: partial(build_glm, fit.control),
         GlmFit,
-        lambda own: partial(refit_glm, own["control"]),
     ),
     "RobustModel": _Entry(
         RobustModel,
         lambda fit, own: partial(build_rlm, fit.psi, fit.maxit),
         RlmFit,
-        lambda own: partial(fit_rlm, own["psi"], own["maxit"]),
     ),
     "MultivariateModel": partial(_of_responses, MultivariateModel, build_lm),
     "MultivariateAovModel": partial(_of_responses, MultivariateAovModel, build_aov),

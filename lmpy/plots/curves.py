@@ -22,8 +22,6 @@ from lmpy.fitting.predictors import columns_behind, columns_in_use
 from lmpy.inference.coefficients import positions_of
 from lmpy.inference.grid import Grid
 from lmpy.inference.predict import predict
-from lmpy.models.glm.fit import GlmFit
-from lmpy.models.rlm.fit import RlmFit
 from lmpy.plots.canvas import ACCENT, PLAIN, Target, legend, name_axes, panels, points
 from lmpy.validation import probability
 
@@ -81,7 +79,11 @@ def plot_fit(fit: Fit, x: str | None, by: str | None, level: float, ax: Target =
     percent, cases = f"{100 * probability('level', level):g}%", fit.cases("plot_fit")
     columns = _columns(fit)
     x = _x_column(columns, x, by)
-    axis, groups, bands = _axis(fit, x, columns[x]), _groups(columns, x, by), _bands(fit)
+    axis, groups, bands = (
+        _axis(fit, x, columns[x]),
+        _groups(columns, x, by),
+        ["confidence", "prediction"] if fit.has_prediction_intervals else ["confidence"],
+    )
     held = {name: _typical(value) for name, value in columns.items() if name not in (x, by)}
     figure, (axes,) = panels(1, 7.4, 4.4, ax=ax)
     handles = []
@@ -146,14 +148,6 @@ def _typical(value: Value) -> Value:
     middle = (len(data) - 1) // 2
     typical = np.bincount(data.astype(int)).argmax() if value.is_categorical else np.partition(data, middle)[middle]
     return value.take(np.flatnonzero(value.data == typical)[:1])
-
-
-def _bands(fit: Fit) -> list[str]:
-    """A prediction band needs normal errors and the variance of new rows, which given weights leave open."""
-    model = fit.variance_model
-    estimated = model is not None and set(model.spec.input_columns) <= set(fit.spec.input_columns)
-    predicts_rows = not isinstance(fit, GlmFit | RlmFit) and (estimated or fit.request.selection.weights is None)
-    return ["confidence", "prediction"] if predicts_rows else ["confidence"]
 
 
 def _title(held: Mapping[str, Value]) -> str:

@@ -19,7 +19,7 @@ from lmpy.validation import true_or_false
 def plot_coefficients(fit: Fit, table: pd.DataFrame, level: float, intercept: bool, ax: Target = None) -> Figure:
     """`table` has the limits of every coefficient."""
     table.insert(0, "estimate", fit.coefficients)
-    table = table[~fit.solution.aliased & ((fit.design.assign > 0) | true_or_false("intercept", intercept))]
+    table = table[~fit.estimates.aliased & ((fit.assign > 0) | true_or_false("intercept", intercept))]
     if table.empty:
         raise LmpyError("the fit has no coefficients to plot; for its intercept, pass intercept=True")
     figure, (axes,) = panels(1, 6, intervals_height(len(table)), ax=ax)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,12 +14,10 @@ from matplotlib.ticker import MaxNLocator
 from scipy import special
 
 from lmpy.arrays import Array, ieee
-from lmpy.diagnostics.influence import Influence
 from lmpy.errors import LmpyError, listing, warn
 from lmpy.fitting.fit import Fit
+from lmpy.fitting.influence import PlotStyle
 from lmpy.formula.deparse import column_label
-from lmpy.models.glm.fit import GlmFit
-from lmpy.models.rlm.fit import RlmFit
 from lmpy.plots.canvas import ACCENT, PLAIN, Target, caption, name_axes, panels, points
 from lmpy.plots.labels import Label, place_labels, row_labels
 from lmpy.plots.lowess import lowess
@@ -30,22 +28,12 @@ _CONTOUR: dict[str, Any] = {"color": "0.55", "linestyle": "--", "linewidth": 1, 
 _MOST_BARS = 4000
 
 
-class _Names(NamedTuple):
-    fitted: str
-    residuals: str
-    standardized: str
-    quantiles: str
-
-
-_LINEAR = _Names("Fitted values", "Residuals", "Standardized residuals", "Standardized residuals")
-_GENERALISED = _Names("Predicted values", "Pearson Residuals", "Std. Pearson resid.", "|Std. Deviance resid.|")
-
-
 @dataclass(frozen=True)
 class _Rows:
     """The rows of positive weight."""
 
     fit: Fit
+    style: PlotStyle
     labels: Any
     fitted: Array
     residuals: Array
@@ -58,19 +46,13 @@ class _Rows:
     #: Each panel's labels, which wait until the figure is laid out.
     to_place: list[tuple[Axes, list[Label]]] = field(default_factory=list)
 
-    @property
-    def is_glm(self) -> bool:
-        return isinstance(self.fit, GlmFit)
-
-    @property
-    def names(self) -> _Names:
-        return _GENERALISED if self.is_glm else _LINEAR
-
     def draw(self, axes: Axes, x: Array, y: Array, extremity: Array, smooth: bool = True) -> None:
         known = np.isfinite(x) & np.isfinite(y)
         points(axes, x[known], y[known])
         if smooth and known.any():
-            axes.plot(*lowess(x[known], y[known], robust=not self.is_glm), color=ACCENT, linewidth=1.2, gid="smooth")
+            axes.plot(
+                *lowess(x[known], y[known], robust=self.style.robust_smooth), color=ACCENT, linewidth=1.2, gid="smooth"
+            )
         self.label(axes, x, y, extremity)
 
     def label(self, axes: Axes, x: Array, y: Array, extremity: Array) -> None:
@@ -83,11 +65,9 @@ def diagnostic_plots(fit: Fit, which: int | Sequence[int], id_n: int, ax: Target
     numbers = sorted({whole_number("which", each, 1, 6) for each in np.array(which, object, ndmin=1).tolist()})
     if not numbers:
         raise LmpyError("'which' must name at least one of the panels 1 to 6")
-    if isinstance(fit, RlmFit) and {4, 6} & set(numbers):
-        raise LmpyError(
-            "Cook's distance is not defined for an rlm; draw panels 1, 2, 3 and 5, or see robustness_weights"
-        )
-    influence = Influence.of(fit, "plot")
+    influence = fit.influence("plot")
+    if {4, 6} & set(numbers):
+        influence.require_cooks_distance()
     cases, kept = influence.cases, influence.cases.counted
     if numbers != [1]:
         if not np.isfinite(influence.cooks_distance[kept]).any():
@@ -96,11 +76,12 @@ def diagnostic_plots(fit: Fit, which: int | Sequence[int], id_n: int, ax: Target
             warn(f"not plotting observations with leverage one: {listing(cases.frame.index[influence.hat == 1])}")
     rows = _Rows(
         fit,
+        fit.plot_style,
         cases.frame.index[kept],
         cases.linear_predictor[kept],
-        (cases.pearson_residuals if isinstance(fit, GlmFit) else cases.residuals)[kept],
+        influence.plotted_residuals[kept],
         influence.standardized_pearson[kept],
-        (np.abs(influence.standardized) if isinstance(fit, GlmFit) else influence.standardized)[kept],
+        (np.abs(influence.standardized) if fit.plot_style.half_normal else influence.standardized)[kept],
         influence.hat[kept],
         influence.cooks_distance[kept],
         whole_number("id_n", id_n, 0),
@@ -119,13 +100,13 @@ def diagnostic_plots(fit: Fit, which: int | Sequence[int], id_n: int, ax: Target
 def _against_fitted(axes: Axes, rows: _Rows) -> None:
     rows.draw(axes, rows.fitted, rows.residuals, np.abs(rows.residuals))
     axes.axhline(0, **_GUIDE)
-    name_axes(axes, "Residuals vs Fitted", rows.names.fitted, rows.names.residuals)
+    name_axes(axes, "Residuals vs Fitted", rows.style.fitted, rows.style.residuals)
 
 
 def _normal_quantiles(axes: Axes, rows: _Rows) -> None:
     def quantile(share: Any) -> Any:
         """Of the normal or, for a glm, of the half-normal."""
-        return special.ndtri((1 + share) / 2 if rows.is_glm else share)
+        return special.ndtri((1 + share) / 2 if rows.style.half_normal else share)
 
     values = rows.sample
     count = int(np.isfinite(values).sum())
@@ -135,14 +116,14 @@ def _normal_quantiles(axes: Axes, rows: _Rows) -> None:
     rows.draw(axes, expected, values, np.abs(values), smooth=False)
     low, high = np.nanquantile(values, [0.25, 0.75])
     axes.axline((quantile(0.25), low), (quantile(0.75), high), gid="quartiles", **_GUIDE)
-    name_axes(axes, "Q-Q Residuals", "Theoretical Quantiles", rows.names.quantiles)
+    name_axes(axes, "Q-Q Residuals", "Theoretical Quantiles", rows.style.quantiles)
 
 
 def _scale_location(axes: Axes, rows: _Rows) -> None:
     sizes = np.abs(rows.standardized)
     rows.draw(axes, rows.fitted, np.sqrt(sizes), sizes)
     axes.set_ylim(bottom=0)
-    name_axes(axes, "Scale-Location", rows.names.fitted, f"√|{rows.names.standardized}|")
+    name_axes(axes, "Scale-Location", rows.style.fitted, f"√|{rows.style.standardized}|")
 
 
 def _cooks_distance(axes: Axes, rows: _Rows) -> None:
@@ -171,7 +152,7 @@ def _against_leverage(axes: Axes, rows: _Rows) -> None:
             if bottom < curve[-1] < top:
                 axes.text(right, curve[-1], f" {level:g}", color="0.45", fontsize="x-small", va="center")
     axes.text(0.02, 0.02, "- - Cook's distance", color="0.45", fontsize="small", transform=axes.transAxes)
-    name_axes(axes, "Residuals vs Leverage", "Leverage", rows.names.standardized)
+    name_axes(axes, "Residuals vs Leverage", "Leverage", rows.style.standardized)
 
 
 def _against_levels(axes: Axes, rows: _Rows) -> None:
@@ -192,7 +173,7 @@ def _against_levels(axes: Axes, rows: _Rows) -> None:
         axes,
         "Constant Leverage: Residuals vs Factor Levels",
         f"Factor Level Combinations, by {column_label(variable)}",
-        rows.names.standardized,
+        rows.style.standardized,
     )
 
 

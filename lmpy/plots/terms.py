@@ -13,13 +13,12 @@ from lmpy.arrays import Array, ieee
 from lmpy.data.chunks import InMemory
 from lmpy.errors import LmpyError, listing, warn
 from lmpy.fitting.cases import Cases
-from lmpy.fitting.fit import Fit
+from lmpy.fitting.fit import Fit, QRFit
 from lmpy.fitting.predictors import RawRows, columns_behind, raw_rows
 from lmpy.formula.deparse import column_label
 from lmpy.formula.tree import Name, Node
 from lmpy.inference.coefficients import positions_of
 from lmpy.inference.predict import predict
-from lmpy.models.glm.fit import GlmFit
 from lmpy.plots.canvas import ACCENT, PLAIN, Target, name_axes, panels, points
 from lmpy.plots.labels import place_labels, row_labels
 from lmpy.validation import true_or_false, whole_number
@@ -117,14 +116,14 @@ def _steps(axes: Axes, levels: Sequence[str], codes: Array, effect: Array, reach
 
 
 @ieee
-def plot_added(fit: Fit, terms: str | Sequence[str] | None, id_n: int, ax: Target) -> Figure:
+def plot_added(fit: QRFit, terms: str | Sequence[str] | None, id_n: int, ax: Target) -> Figure:
     cases, solution, labelled = fit.cases("plot_added"), fit.solution, whole_number("id_n", id_n, 0)
     columns = _kept_columns(fit, terms)
     _require_few(len(columns), "coefficients")
     figure, all_axes = panels(len(columns), ax=ax)
     kept, index, to_place = cases.counted, cases.frame.index[cases.counted], []
     # A glm's working weights differ so much that its rows are drawn scaled by their roots.
-    roots, note = (cases.root_weights[kept], " (weighted)") if isinstance(fit, GlmFit) else (1, "")
+    roots, note = (cases.root_weights[kept], " (weighted)") if fit.plot_style.scales_added else (1, "")
     for axes, j in zip(all_axes, columns, strict=True):
         # Column j of the inverse of X'WX, scaled to 1 there, takes from x[j] what the others explain of it.
         unit = solution.inverse[j] / solution.unit_errors[j]
@@ -143,7 +142,7 @@ def plot_added(fit: Fit, terms: str | Sequence[str] | None, id_n: int, ax: Targe
 
 def _kept_columns(fit: Fit, names: str | Sequence[str] | None) -> list[int]:
     """Among the coefficients that are not aliased, those of the named terms, or all but the intercept."""
-    assign = fit.design.assign[fit.solution.kept]
+    assign = fit.design.assign[fit.estimates.kept]
     wanted = range(len(fit.terms.labels)) if names is None else positions_of(names, fit.terms.labels, "term")
     columns = [int(j) for term in wanted for j in np.flatnonzero(assign == term + 1)]
     if not columns:

@@ -19,7 +19,6 @@ from lmpy.fitting.kinds import FittedModel, Trait, unwrap
 from lmpy.inference.coefficients import Covariance, coefficient_tests, estimates_of, wald_statistic
 from lmpy.printing.names import make_unique
 from lmpy.printing.parts import Caption
-from lmpy.reports.broom import glance
 from lmpy.reports.paper import Coefficient, ModelColumn, RegressionTable
 from lmpy.validation import one_of, probability, true_or_false, whole_number
 
@@ -81,7 +80,7 @@ def regression_table(
     spelled = _spellings(_mapping("rename", rename), [*known.terms, *(fit.response_name for fit in records)])
     conf_int, exponentiate = true_or_false("conf_int", conf_int), true_or_false("exponentiate", exponentiate)
     level = probability("conf_level", conf_level) if conf_int or exponentiate else None
-    values = list(map(_overall, fits.values(), records))
+    values = [fit.table_statistics() for fit in records]
     chosen = _chosen_statistics(statistics, values)
     columns = {}
     titles = make_unique([str(title) for title in fits])
@@ -115,8 +114,8 @@ class _Coefficients:
         self.estimated: set[str] = set()
         for fit in fits:
             labels, names = [INTERCEPT, *fit.terms.labels], _names(fit)
-            self.terms |= {name: labels[term] for name, term in zip(names, fit.design.assign, strict=True)}
-            self.estimated.update(names[j] for j in fit.solution.kept)
+            self.terms |= {name: labels[term] for name, term in zip(names, fit.assign, strict=True)}
+            self.estimated.update(names[j] for j in fit.estimates.kept)
 
     def named(self, argument: str, wanted: Names) -> list[str]:
         found = []
@@ -134,7 +133,7 @@ class _Coefficients:
 
 
 def _names(fit: Fit) -> list[str]:
-    return make_unique(fit.design.names)
+    return make_unique(fit.estimates.names)
 
 
 def _mapping(argument: str, given: Mapping[str, Any] | None) -> Mapping[str, Any]:
@@ -162,7 +161,7 @@ def _renamed(coefficients: Mapping[str, Coefficient], spelled: Mapping[str, str]
 
 def _coefficients(model: Any, estimates: Estimates, level: float | None, exponentiate: bool) -> dict[str, Coefficient]:
     values, errors, statistics, p_values = coefficient_tests(estimates).values()
-    kept = estimates.solution.kept
+    kept = estimates.kept
     low, high = np.full((2, len(kept)), np.nan)
     if level is not None:
         low, high = model.confint(level=level, vcov=estimates.supplied).to_numpy()[kept].T
@@ -171,14 +170,6 @@ def _coefficients(model: Any, estimates: Estimates, level: float | None, exponen
     rows = np.column_stack([values, errors, statistics, p_values, low, high]).tolist()
     names = make_unique(estimates.names)
     return {names[j]: Coefficient(*row) for j, row in zip(kept, rows, strict=True)}
-
-
-def _overall(model: FittedModel, fit: Fit) -> dict[str, float]:
-    row = glance(fit)
-    values = dict(zip(row.columns.tolist(), row.to_numpy(float)[0], strict=True)) | {"df.residual": fit.df_residual}
-    if Trait.LIKELIHOOD in model._kind.traits:
-        return values
-    return {name: values[name] for name in ("nobs", "sigma", "df.residual")}
 
 
 def _chosen_statistics(wanted: Sequence[Statistic] | None, values: Sequence[Mapping[str, float]]) -> list[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,22 +14,16 @@ from lmpy.design.survey import Counts
 from lmpy.errors import LmpyError
 from lmpy.fitting.cases import NoRows
 from lmpy.fitting.digest import Digest
-from lmpy.fitting.estimates import Estimates
-from lmpy.fitting.fit import Fit
+from lmpy.fitting.estimates import Estimability, Estimates
+from lmpy.fitting.fit import Fit, QRFit
 from lmpy.fitting.links import LINKS
-from lmpy.fitting.request import Request
+from lmpy.formula.deparse import deparse
 from lmpy.linalg.solve import Solution
-from lmpy.models.lm.fit import fit_single
+from lmpy.models.lm.estimated_weights import EstimatedWeightsFit
+from lmpy.models.lm.fit import LeastSquaresFit
 from lmpy.saving.plain import own_fields, own_fields_from
 from lmpy.saving.rows import longest_constant, most_kept, spec_without_rows
 from lmpy.saving.specs import SavedRequest, SavedSpec
-
-#: From the fields that a kind of fit adds, to the way to fit it again.
-Refitter = Callable[[Mapping[str, Any]], Callable[[Request], Fit]]
-
-
-def by_least_squares(own: Mapping[str, Any]) -> Callable[[Request], Fit]:
-    return fit_single
 
 
 @dataclass
@@ -61,7 +55,7 @@ class SavedFit:
     own: dict[str, Any]
 
     @staticmethod
-    def of(fit: Fit, digest: Digest | None = None) -> SavedFit:
+    def of(fit: Any, digest: Digest | None = None) -> SavedFit:
         return SavedFit(
             request=SavedRequest.of(fit.request),
             spec=SavedSpec.of(spec_without_rows(fit), longest_constant(fit)),
@@ -74,31 +68,47 @@ class SavedFit:
             link=fit.estimates.link.name,
             triangle=fit.triangle,
             residual_norm=fit.residual_norm,
-            explained_norm=fit.explained_norm,
+            explained_norm=getattr(fit, "explained_norm", np.nan),
             digest=digest or _whole_digest(fit),
             variance_model=SavedFit.of(fit.variance_model, Digest()) if fit.variance_model else None,
-            own=own_fields(fit, Fit),
+            own={
+                k: v
+                for k, v in own_fields(fit, QRFit).items()
+                if k not in ("explained_norm", "log_variance", "variance")
+            },
         )
 
-    def restored(self, env: Mapping[str, Any], kind: type[Fit] = Fit, refitter: Refitter = by_least_squares) -> Fit:
+    def restored(self, env: Mapping[str, Any], kind: Any = LeastSquaresFit) -> Any:
         self._check_shapes()
-        spec, own = self.spec.restored(env), own_fields_from(self.own, kind, Fit)
+        spec, own = self.spec.restored(env), own_fields_from(self.own, kind, QRFit)
         request, n = self.request.restored({**spec.constants, **env}), self.counts.observations
         link = LINKS[self.link]
+        if kind is LeastSquaresFit:
+            own["explained_norm"] = np.float64(self.explained_norm)
+        if self.variance_model:
+            model = self.variance_model.restored(env)
+            variance = (
+                None if model.terms.terms == spec.design.terms.terms else f"~ {deparse(model.terms.formula.right)}"
+            )
+            kind, own = EstimatedWeightsFit, own | {"log_variance": model, "variance": variance}
         return kind(
             request=request,
             spec=spec,
             estimates=Estimates(
-                spec.design.names, self.values, self.solution, self.scale, self.df, n, request.tol, link
+                spec.design.names,
+                self.values,
+                self.solution.inverse,
+                self.scale,
+                self.df,
+                Estimability.of(self.solution, n, request.tol),
+                link,
             ),
             counts=self.counts,
             response_name=self.response_name,
             triangle=self.triangle,
             residual_norm=np.float64(self.residual_norm),
-            explained_norm=np.float64(self.explained_norm),
+            solution=self.solution,
             pieces=NoRows(),
-            refit=refitter(own),
-            variance_model=self.variance_model.restored(env) if self.variance_model else None,
             digest=self.digest,
             **own,
         )

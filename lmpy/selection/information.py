@@ -11,12 +11,10 @@ import pandas as pd
 
 from lmpy.arrays import ieee
 from lmpy.data.callsite import name_of
-from lmpy.errors import LmpyError
+from lmpy.errors import LmpyError, LmpyWarning, ignoring
 from lmpy.fitting.kinds import FittedModel, Trait, kind_of, unwrap
-from lmpy.inference import likelihood
 from lmpy.inference.comparison import require_comparable
 from lmpy.labelled import labelled_frame
-from lmpy.models.lm.summary import Summary
 from lmpy.printing.names import make_unique
 from lmpy.printing.result import NumberTable
 
@@ -50,10 +48,11 @@ def compare_fits(
         raise LmpyError("compare_fits takes one fit or more")
     require_comparable(records, same_weights=False)
     numbers = np.full((len(records), len(_COLUMNS)), np.nan)
-    for row, model, fit in zip(numbers, models, records, strict=True):
-        row[:3] = likelihood.parameters(fit), likelihood.aic(fit), likelihood.bic(fit)
-        if Trait.LEAST_SQUARES in model._kind.traits:
-            row[3:] = (summary := Summary(fit)).r_squared, summary.adj_r_squared
+    for row, fit in zip(numbers, records, strict=True):
+        row[:3] = fit.parameter_count(), fit.aic(), fit.bic()
+        with ignoring(LmpyWarning):  # An exact fit warns that its tests are unreliable, and none is shown here.
+            statistics = fit.table_statistics()
+        row[3:] = [statistics.get(name, np.nan) for name in _COLUMNS[3:]]
     unnamed = list(zip(models, records, strict=True))[len(keys) :]
     names = make_unique([*keys, *(name_of(model, "") or str(fit.terms.formula) for model, fit in unnamed)])
     width = 3 if np.isnan(numbers[:, 3]).all() else len(_COLUMNS)

@@ -12,7 +12,7 @@ import numpy as np
 
 from lmpy.design.variables import Factor
 from lmpy.errors import LmpyError, listing
-from lmpy.fitting.fit import Fit
+from lmpy.fitting.fit import QRFit
 from lmpy.formula.deparse import label
 from lmpy.models.glm.fit import GlmFit
 from lmpy.printing.numbers import Printed
@@ -27,12 +27,12 @@ _NUMBERED = re.compile(r"[0-9]+|\.[LQC]|\^[0-9]+")
 
 def likely_cause(result: Any, text: str, comparison: Comparison) -> str:
     fit = getattr(result, "_fit", None) if isinstance(result, Result) else None
-    fit = fit if isinstance(fit, Fit) else None
+    fit = fit if isinstance(fit, QRFit) else None
     from_text = _from_text(fit, text) if fit else ()
     return next(itertools.chain(departures(result, fit, comparison), from_text, _from_cells(comparison)))
 
 
-def _from_text(fit: Fit, text: str) -> Iterator[str]:
+def _from_text(fit: QRFit, text: str) -> Iterator[str]:
     with contextlib.suppress(LmpyError):
         yield from _from_glm(fit, text) if isinstance(fit, GlmFit) else _from_summary(fit, parse_summary(text))
 
@@ -48,7 +48,7 @@ def _from_glm(fit: GlmFit, text: str) -> Iterator[str]:
     yield from _from_names(fit, coefficient_names(text))
 
 
-def _from_summary(fit: Fit, theirs: ParsedSummary) -> Iterator[str]:
+def _from_summary(fit: QRFit, theirs: ParsedSummary) -> Iterator[str]:
     rows = theirs.df_residual + len(theirs.coefficients)
     if rows != fit.n:
         deleted = f"R deleted {theirs.deleted} rows with NA, lmpy {fit.counts.missing}"
@@ -68,7 +68,7 @@ def _from_summary(fit: Fit, theirs: ParsedSummary) -> Iterator[str]:
         yield "other weights, or other values in the data"
 
 
-def _from_names(fit: Fit, names: list[str]) -> Iterator[str]:
+def _from_names(fit: QRFit, names: list[str]) -> Iterator[str]:
     for term in fit.terms.terms:
         name = label(term[0])
         others = set(fit.design.names) - {name + each for each in _own_suffixes(fit.design.factors.get(term[0]))}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.fitting.fit import Fit
+from lmpy.fitting.fit import QRFit
 from lmpy.inference.coeftest import CoefficientTests
 from lmpy.inference.results import HypothesisTest
 from lmpy.printing.numbers import Printed
@@ -20,7 +20,7 @@ _SECONDS_IN = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86_400, "week
 _ILL_CONDITIONED = 1e6
 
 
-def departures(result: Any, fit: Fit | None, comparison: Comparison) -> Iterator[str]:
+def departures(result: Any, fit: QRFit | None, comparison: Comparison) -> Iterator[str]:
     """Those that the result is known to have, or that the differing cells bear the mark of."""
     cells = comparison.differences
     if "dunnettx" in (comparison.parting or ""):

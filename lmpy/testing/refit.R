@@ -50,19 +50,11 @@ frame <- structure(values("columns"), class = "data.frame", row.names = strings(
 if (nzchar(job$data_name)) assign(job$data_name, frame, scope)
 arguments <- c(
   lapply(named("code"), str2lang),
-  list(data = frame, na.action = job$na_action),
-  values("numbers")
+  list(data = frame, na.action = job$na_action)
 )
-method <- job[["function"]]
-if (method == "glm") {
-  arguments$family <- do.call(getExportedValue("stats", job$family), list(link = job$link))
-  # R wants a factor where lmpy takes text too.
-  arguments$method <- function(x, y, ...) stats::glm.fit(x, if (is.character(y)) factor(y) else y, ...)
-}
-if (method == "rlm") arguments$psi <- getExportedValue("MASS", job$psi)
 contrasts <- c(named("contrast_names"), values("contrast_matrices"))
 if (length(contrasts)) arguments$contrasts <- contrasts
-fit <- eval(as.call(c(list(getExportedValue(if (method == "rlm") "MASS" else "stats", method)), arguments)), scope)
+fit <- eval(as.call(c(list(getExportedValue(job$package, job[["function"]])), arguments)), scope)
 
 # The call is only shown, never run.
 shown <- str2lang(job$call)

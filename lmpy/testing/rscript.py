@@ -12,7 +12,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, replace
 from importlib import resources
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -23,17 +23,14 @@ from lmpy.data.values import Value, factor_codes
 from lmpy.errors import LmpyError
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.fitting.fit import Fit
-from lmpy.fitting.kinds import COMPONENTS, GROUPS, RIDGE, FittedModel, kind_of
+from lmpy.fitting.kinds import FittedModel, kind_of
 from lmpy.formula.deparse import column_label, source_code
 from lmpy.formula.terms import is_call_to
 from lmpy.formula.tree import Call, Name, Node, names_in, walk
-from lmpy.models.glm.fit import GlmFit
-from lmpy.models.rlm.fit import RlmFit
 from lmpy.printing.names import make_unique
 from lmpy.settings import current
 from lmpy.validation import one_of
 
-_FUNCTIONS = ("lm", "aov", "manova", "glm", "rlm")
 _PATSY = ("Q", "Treatment", "Sum")
 
 
@@ -55,10 +52,11 @@ def run_in_r(
     ...     assert_matches_r(fit.summary(), run_in_r(fit), exact=True)
     """
     kind = kind_of(fit)
-    if kind is None or kind in (COMPONENTS, RIDGE, GROUPS) or fit._fits[0].request.function not in _FUNCTIONS:
+    if kind is None or not fit._fits:
         given = f"a {type(fit).__name__}" if kind is None else kind.description
-        raise LmpyError(f"run_in_r takes a fit from {', '.join(_FUNCTIONS)}, not {given}")
+        raise LmpyError(f"run_in_r takes a fit, such as one from lm, aov or glm, not {given}")
     record, show = fit._fits[0], one_of("show", show, ("summary", "anova", "print"))
+    record.r_call()
     record.cases("run_in_r")
     code = _code(record)
     program = shutil.which(rscript)
@@ -103,18 +101,6 @@ def _zone_in_r(zone: str | None) -> str:
     return f"<{zone.replace(':', '')[:5].removesuffix('00')}>{'-' if zone[0] == '+' else '+'}{zone[1:]}"
 
 
-def _method_of(fit: Fit) -> tuple[dict[str, str], dict[str, Any]]:
-    """What R's function needs beside the formula and the data: names, and numbers."""
-    if isinstance(fit, GlmFit):
-        control = fit.control
-        start = {} if control.start is None else {"start": control.start}
-        names = {"family": control.family.family, "link": control.family.link}
-        return names, {"epsilon": control.epsilon, "maxit": control.maxit, **start}
-    if isinstance(fit, RlmFit):
-        return {"psi": f"psi.{fit.psi}"}, {"maxit": fit.maxit}
-    return {}, {"tol": fit.request.tol}
-
-
 class _Job:
     """The files that refit.R reads."""
 
@@ -142,15 +128,12 @@ class _Job:
         self._values("columns", columns)
         self._values("env", {name: evaluator.value(Name(name)) for name, each in others.items() if not callable(each)})
         self._strings("rows", make_unique(row_names(scope.index)))
-        self._named("code", {name: source_code(node) for name, node in code.items()})
+        call = fit.r_call()
+        self._named("code", {name: source_code(node) for name, node in code.items()} | dict(call.arguments))
         self._write_contrasts(fit)
-        method, numbers = _method_of(fit)
-        self._values(
-            "numbers", {name: Value("numeric", np.array(each, float, ndmin=1)) for name, each in numbers.items()}
-        )
-        job = method | {"function": request.function, "call": request.call_lines(10**9)[0], "show": show}
+        job = {"package": call.package, "function": call.function, "call": request.call_lines(10**9)[0], "show": show}
         job |= {"data_name": scope.data_name or "", "na_action": f"na.{request.selection.na_action}"}
-        self._named("job", job | asdict(current()))
+        self._named("job", job | asdict(current()) | {"collation": request.options.collation})
 
     def _write_contrasts(self, fit: Fit) -> None:
         factors = {column_label(node): each for node, each in fit.design.factors.items() if not is_call_to("C", node)}

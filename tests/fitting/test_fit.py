@@ -41,6 +41,7 @@ def test_the_callers_arrays_count_only_without_data(mtcars):
         lm("mpg ~ z", mtcars)
 
 
+@pytest.mark.filterwarnings("ignore:the data has been edited")
 def test_later_changes_to_the_data_do_not_reach_the_fit(mtcars):
     weights, arrays = np.ones(32), {name: column.to_numpy(copy=True) for name, column in mtcars.items()}
     fits = [lm(FORMULA, mtcars, weights=weights), lm(FORMULA, arrays)]

@@ -5,7 +5,7 @@ import contextlib
 import inspect
 
 from lmpy import LmpyError
-from lmpy.expressions.functions import FUNCTIONS
+from lmpy.expressions.functions.table import FUNCTIONS
 from lmpy.formula.parser import parse
 from lmpy.formula.tree import Call, Chain, Unary, walk
 from tests.cases import RECORDED

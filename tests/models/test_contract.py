@@ -69,7 +69,7 @@ FUNCTIONS = [
     for name in lmpy.__all__
     if inspect.isfunction(each := getattr(lmpy, name)) and {"fit", "fits"} & set(inspect.signature(each).parameters)
 ]
-MEMBERS = sorted({name for kind in CLASSES for name in dir(kind) if name[0] != "_"} - {"save", "items"})
+MEMBERS = sorted({name for kind in CLASSES for name in dir(kind) if name[0] != "_"} - {"save", "to_docx", "items"})
 
 
 def function_use(name):
@@ -171,7 +171,7 @@ def assert_same(found, expected, use):
     elif isinstance(expected, Result):
         assert str(found) == str(expected), use
     elif not isinstance(expected, Figure):
-        assert found == (expected if isinstance(expected, str) else pytest.approx(expected, nan_ok=True)), use
+        assert found == (expected if isinstance(expected, str | dict) else pytest.approx(expected, nan_ok=True)), use
 
 
 @pytest.mark.filterwarnings("ignore::lmpy.LmpyWarning")

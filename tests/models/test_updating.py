@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lmpy import LmpyError, bptest, dataset, fwls, glm, lm, lm_list, load, regsubsets, rlm
+from lmpy import LmpyError, LmpyWarning, bptest, dataset, fwls, glm, lm, lm_list, load, options, regsubsets, rlm
 
 
 @pytest.mark.parametrize("subset", ["hp > 100", "hp > median(hp)", "-(1:5)"])
@@ -41,11 +41,52 @@ def test_a_mask_is_not_cut_or_recycled(mtcars, rows):
 
 def test_estimated_weights_stay_with_their_rows(mtcars):
     fit = fwls("mpg ~ wt", mtcars)
-    for change in (fit.update, rlm(fit).update, lambda **arguments: rlm(fit, **arguments)):
+    for change in (rlm(fit).update, lambda **arguments: rlm(fit, **arguments)):
         for arguments in ({"data": mtcars[::-1]}, {"subset": "cyl > 4"}):
             with pytest.raises(LmpyError, match="estimated for its own rows"):
                 change(**arguments)
-    np.testing.assert_allclose(fit.update("cbind(mpg, hp) ~ .").coef()["mpg"], fit.coef())
+
+
+@pytest.mark.parametrize("variance", [None, "~ log(hp)"])
+def test_update_estimates_the_weights_again(mtcars, variance):
+    fit = fwls("mpg ~ wt", mtcars, variance)
+    for updated, afresh in [
+        (fit.update("log(.) ~ . + qsec"), fwls("log(mpg) ~ wt + qsec", mtcars, variance)),
+        (fit.update(subset="cyl > 4"), fwls("mpg ~ wt", mtcars, variance, subset="cyl > 4")),
+        (fit.update(data=mtcars[5:]), fwls("mpg ~ wt", mtcars[5:], variance)),
+        (fit.update(weights=None), lm("mpg ~ wt", mtcars)),
+    ]:
+        np.testing.assert_allclose(updated.coef(), afresh.coef())
+    with pytest.raises(LmpyError, match="one response at a time"):
+        fit.update("cbind(mpg, hp) ~ .")
+
+
+def test_comparisons_of_terms_keep_the_estimated_weights(mtcars):
+    fit = fwls("mpg ~ wt + qsec + drat", mtcars)
+    fixed = lm("mpg ~ wt + qsec + drat", mtcars, weights=fit.weights)
+    for compare in (lambda each: each.drop1().to_frame(), lambda each: each.step(trace=False).coef()):
+        np.testing.assert_allclose(compare(fit), compare(fixed))
+
+
+@pytest.mark.parametrize("edit", ["d['wt'] *= 2", "d = d.assign(wt=d.wt * 2)", "d = d[d.cyl > 4]", "d.iloc[0, 5] = 1"])
+def test_update_warns_of_an_edited_frame(mtcars, edit):
+    names = {"d": mtcars.copy(), "lm": lm}
+    with pytest.warns(LmpyWarning, match="edited since the fit, in .*'wt'.*data=d"):
+        exec(f"fit = lm('mpg ~ wt', d)\n{edit}\nagain = fit.update('. ~ . + hp')", names)
+    np.testing.assert_allclose(names["again"].coef(), lm("mpg ~ wt + hp", mtcars).coef())
+
+
+def test_update_is_silent_about_other_columns_and_other_frames(mtcars):
+    data = mtcars.copy()
+    whole, part = lm("mpg ~ wt", data), lm("mpg ~ wt", data[data.cyl > 4])
+    data["qsec"] = 0
+    assert (whole.update(". ~ . + hp").nobs(), part.update(". ~ . + hp").nobs()) == (32, 21)
+
+
+def test_update_keeps_the_contrasts_of_the_fit(mtcars):
+    fit = lm("mpg ~ factor(cyl)", mtcars)
+    with options(contrasts=("contr.sum", "contr.poly")), pytest.warns(LmpyWarning, match="keeps the contrasts"):
+        assert list(fit.update().coef().index) == ["(Intercept)", "factor(cyl)6", "factor(cyl)8"]
 
 
 def test_a_pickled_fit_does_not_take_its_own_columns_for_all(mtcars):

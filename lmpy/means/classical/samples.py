@@ -21,7 +21,7 @@ from lmpy.fitting.arguments import new_request
 from lmpy.fitting.predictors import cell_keys
 from lmpy.formula.deparse import column_label, deparse
 from lmpy.formula.terms import Formula, Terms, parse_formula
-from lmpy.models.lm.anova import Source, f_tests
+from lmpy.inference.variance_table import Source, f_tests
 
 
 @dataclass(frozen=True, eq=False)

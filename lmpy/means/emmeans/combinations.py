@@ -10,11 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from lmpy.arrays import Array, ieee
-from lmpy.design.coding import INTERCEPT
 from lmpy.errors import LmpyError
-from lmpy.fitting.estimates import Estimates
+from lmpy.fitting.estimates import ApproximateDf, Estimates
 from lmpy.linalg.triangle import column_norms
-from lmpy.models.aov.strata import Stratum
 
 _NOISE = 1e-13
 
@@ -34,8 +32,8 @@ class Combinations:
     #: The size of what was added up for each value, which bounds its rounding error.
     magnitudes: Array
     noises: Sequence[Noise]
-    #: The degrees of freedom of all rows; None for Satterthwaite's, from the noises.
-    fixed_df: float | None
+    #: The degrees of freedom of all rows, or the rule that gives each row's own.
+    df_rule: float | ApproximateDf
     #: How far each row breaks each dependence among the design's columns, and how far rounding could explain that.
     breaches: Array
     allowances: Array
@@ -43,15 +41,17 @@ class Combinations:
     undefined: Array
 
     @staticmethod
-    def of(estimates: Estimates, strata: Sequence[Stratum], rows: Array, offsets: Array) -> Combinations:
+    def of(estimates: Estimates, rows: Array, offsets: Array) -> Combinations:
         undefined = np.isnan(rows).any(axis=1) | np.isnan(offsets)
         rows = np.where(undefined[:, None], 0, rows)
-        kept = rows[:, estimates.solution.kept]
+        kept = rows[:, estimates.kept]
         values = kept @ estimates.values + np.nan_to_num(offsets)
-        noises = _of_strata(estimates, strata, kept) if strata else _of_estimates(estimates, kept)
-        df = None if strata else estimates.df
+        noises = _of_estimates(estimates, kept)
+        df = estimates.approximate_df or estimates.df
         magnitudes = np.abs(kept) @ np.abs(estimates.values) + np.abs(np.nan_to_num(offsets))
-        return Combinations(values, magnitudes, noises, df, *estimates.breaches(rows), undefined.astype(float))
+        return Combinations(
+            values, magnitudes, noises, df, *estimates.estimability.violations(rows), undefined.astype(float)
+        )
 
     @property
     def width(self) -> int:
@@ -132,15 +132,15 @@ class Combinations:
     @cached_property
     @ieee
     def errors(self) -> Array:
-        return np.where(self.estimable, np.sqrt(self._shares.sum(axis=0)), np.nan)
+        variances = self._shares.sum(axis=0)
+        return np.where(self.estimable & ~((variances > 0) & np.isnan(self.df)), np.sqrt(variances), np.nan)
 
-    @property
+    @cached_property
     @ieee
     def df(self) -> Array:
-        if self.fixed_df is not None:
-            return np.where(self.estimable, self.fixed_df, np.nan)
-        shares, dfs = self._shares, np.array([[noise.df or 1] for noise in self.noises])
-        return np.where(self.estimable, (shares.sum(axis=0) ** 2 / (shares**2 / dfs).sum(axis=0)).round(10), np.nan)
+        rule = self.df_rule
+        df = rule if isinstance(rule, int | float | np.number) else rule.of_contrasts(self.noises[0].root)
+        return np.where(self.estimable, df, np.nan)
 
     @ieee
     def correlation(self, rows: Array) -> Array:
@@ -157,7 +157,7 @@ class Combinations:
 
 def _of_estimates(estimates: Estimates, rows: Array) -> list[Noise]:
     if estimates.supplied is None:
-        return [Noise(estimates.scale * (rows @ estimates.solution.inverse), 1, estimates.df)]
+        return [Noise(estimates.scale * (rows @ estimates.root), 1, estimates.df)]
     if not np.isfinite(estimates.supplied).all():
         raise LmpyError("'vcov' holds NA or infinite values")
     scales = np.sqrt(np.abs(estimates.supplied.diagonal()))
@@ -166,13 +166,3 @@ def _of_estimates(estimates: Estimates, rows: Array) -> list[Noise]:
     root = (rows * scales) @ (directions * np.sqrt(np.abs(sizes)))
     # A covariance from two-way clusters may have negative eigenvalues.
     return [Noise(root[:, sizes > 0], 1, estimates.df), Noise(root[:, sizes < 0], -1, estimates.df)]
-
-
-def _of_strata(estimates: Estimates, strata: Sequence[Stratum], rows: Array) -> list[Noise]:
-    """In a balanced design, least squares is right whatever the strata's variances, and each adds its own part."""
-    inverse, kept = estimates.solution.inverse, estimates.solution.kept
-    roots = [rows @ inverse @ (stratum.projection[:, kept] @ inverse).T for stratum in strata]
-    if strata[0].name == INTERCEPT and len(strata) > 1:
-        # The grand mean varies as the largest units do.
-        roots, strata = [np.hstack(roots[:2]), *roots[2:]], strata[1:]
-    return [Noise(root, stratum.variance, stratum.residual.df) for root, stratum in zip(roots, strata, strict=True)]

@@ -13,11 +13,11 @@ from lmpy.data.values import Value
 from lmpy.errors import LmpyError, listing, warn
 from lmpy.fitting.estimates import Estimates
 from lmpy.fitting.fit import Fit
-from lmpy.fitting.kinds import ROBUST, STRATA, FittedModel, Trait, kind_of, unwrap
+from lmpy.fitting.kinds import FittedModel, Trait, unwrap
 from lmpy.fitting.predictors import columns_behind
 from lmpy.formula.parser import parse
 from lmpy.formula.tree import Name
-from lmpy.inference.coefficients import Covariance, estimates_of
+from lmpy.inference.coefficients import Covariance, adjusted_estimates
 from lmpy.inference.grid import Grid
 from lmpy.means.emmeans.averaging import Trend, averaged_design, crossed
 from lmpy.means.emmeans.cells import Layout, Weights
@@ -28,9 +28,6 @@ from lmpy.means.emmeans.reference import known_column, reference_values, shown_c
 from lmpy.means.emmeans.report import Report
 from lmpy.means.emmeans.rescaling import shown_as
 from lmpy.means.emmeans.scales import ScaleType, scale_of
-from lmpy.models.aov.balance import require_balance
-from lmpy.models.aov.strata import Stratum
-from lmpy.models.glm.fit import GlmFit
 from lmpy.validation import finite_number, one_of, probability
 
 # emmeans' step, as a share of the covariate's range.
@@ -107,7 +104,7 @@ def _report(
     offset: float | None = None,
 ) -> Report:
     weights, level = one_of("weights", weights, get_args(Weights)), probability("level", level)
-    fit, estimates, strata = _basis(model, purpose, vcov)
+    fit, estimates = _basis(model, purpose, vcov)
     layout = Layout(*reference_values(fit, at), [columns_behind(fit.spec, term) for term in fit.terms.terms])
     names, by = shown_columns(specs, [name for name, levels in layout.levels.items() if levels.width == 1])
     names, by = layout.with_nests(names, by)
@@ -122,34 +119,28 @@ def _report(
     if weights == "cells" and averaged:
         rows[layout.frequencies(table, layout.conditions(weights, table.numbers)) == 0] = np.nan
     _warn_of_interactions(fit, layout, table.numbers.keys(), averaged, trend)
-    notes = [BIAS_NOTE] if strata else []
+    notes = [BIAS_NOTE] if estimates.approximate_df and not estimates.approximate_df.method else []
     if averaged:
         notes.insert(0, f"Results are averaged over the levels of: {', '.join(layout.inner_first(averaged))}")
     overall = Grid.crossing({"1": Value("factor", np.zeros(1, int), ("overall",))}, ["1"])
     return Report(
         grid=table.only([*names, *by]) if names or by else overall,
         by=tuple(by),
-        numbers=Combinations.of(estimates, strata, rows, offsets),
+        numbers=Combinations.of(estimates, rows, offsets),
         heading="emmean",
         scale=None,
         response=False,
         notes=tuple(notes),
         level=level,
-        has_df=kind_of(model) is not ROBUST,
+        has_df=fit.shows_df,
     )
 
 
-def _basis(model: FittedModel, purpose: str, vcov: Covariance) -> tuple[Fit, Estimates, Sequence[Stratum]]:
-    if kind_of(model) is STRATA:
-        if vcov is not None:
-            raise LmpyError("'vcov' cannot be used with Error() strata, which have their own variances")
-        fit, strata = model._fits[0], vars(model)["_strata"]
-        require_balance(fit, strata, purpose)
-        return fit, fit.estimates, strata
-    fit = unwrap(model, purpose, Trait.ESTIMATES)
-    # In R's emmeans only these families have t tests, though others estimate their dispersion too.
-    has_z_tests = isinstance(fit, GlmFit) and fit.family.family not in ("gaussian", "Gamma")
-    return fit, replace(estimates_of(model, purpose, vcov), df=np.inf if has_z_tests else fit.estimates.df), ()
+def _basis(model: FittedModel, purpose: str, vcov: Covariance) -> tuple[Fit, Estimates]:
+    fit = unwrap(model, purpose, Trait.MEANS)
+    if vcov is not None and Trait.ESTIMATES not in model._kind.traits:
+        raise LmpyError("'vcov' cannot be used with Error() strata, which have their own variances")
+    return fit, adjusted_estimates(model, fit.estimates_for_means(), vcov, None)
 
 
 def _trend(fit: Fit, layout: Layout, var: str) -> Trend:

@@ -41,7 +41,7 @@ def regridded(report: Report, transform: Transform) -> Report:
     if transform != "response":
         link = LINKS[transform]
         scale, values = link_scale(link), link.of_mean(values)
-        slopes, null = slopes / link.slope(values), link.of_mean(null)
+        slopes, null = slopes / link.mu_eta(values), link.of_mean(null)
         if not np.isfinite(values[report.numbers.estimable]).all():
             warn(f"Invalid response predictions are flagged as non-estimable: they have no {transform}")
     # A null that means something moves with the estimates. R would go on to test a ratio against 0.

@@ -18,7 +18,6 @@ from lmpy.fitting.links import IDENTITY, Link
 from lmpy.fitting.predictors import columns_behind
 from lmpy.formula.deparse import deparse
 from lmpy.formula.tree import Argument, Call, Chain, Name, Node, Number, Parens, walk
-from lmpy.models.glm.fit import GlmFit
 from lmpy.printing.numbers import as_character, signif
 
 ScaleType = Literal["link", "response"]
@@ -114,7 +113,7 @@ def scale_of(fit: Fit, means: Array) -> Scale | None:
 
 def link_scale(link: Link) -> Scale:
     of_contrasts = {"log": _ratios("log"), "logit": _ratios("log odds ratio", heading="odds.ratio")}.get(link.name)
-    return _named(link.name, _STEPS.get(link.name, (Step(link.inverse, link.slope),)), of_contrasts)
+    return _named(link.name, _STEPS.get(link.name, (Step(link.inverse, link.mu_eta),)), of_contrasts)
 
 
 def _past_zero(scale: Scale, means: Array) -> Scale:
@@ -129,10 +128,7 @@ def _of_link(fit: Fit) -> Scale | None:
     link = fit.estimates.link
     if link.name == IDENTITY.name:
         return None
-    scale = link_scale(link)
-    family = fit.family.family if isinstance(fit, GlmFit) else ""
-    heading = {"binomial": "prob", "poisson": "rate"}.get(family.removeprefix("quasi"), "response")
-    return replace(scale, heading=heading)
+    return replace(link_scale(link), heading=fit.mean_structure().name)
 
 
 def _of_response(fit: Fit, node: Node) -> Scale | None:

@@ -11,12 +11,14 @@ import pandas as pd
 from lmpy.arrays import ieee
 from lmpy.design.coding import INTERCEPT
 from lmpy.errors import LmpyError
-from lmpy.fitting.fit import Fit
-from lmpy.fitting.kinds import RESPONSES, STRATA, FittedModel, kind_of, unwrap
+from lmpy.fitting.kinds import FittedModel, kind_of
+from lmpy.inference.term_tests import Numeral, SumsType, numeral_of
+from lmpy.inference.variance_table import Source
 from lmpy.labelled import labelled_frame
-from lmpy.models.aov.strata import Stratum
-from lmpy.models.lm.anova import Numeral, Source, SumsType, adjusted_sources, numeral_of, residual_source
-from lmpy.models.multivariate.fit import as_responses
+from lmpy.models.aov.strata import STRATA, Stratum
+from lmpy.models.lm.anova import adjusted_sources, residual_source
+from lmpy.models.lm.fit import LeastSquaresFit, least_squares_fit
+from lmpy.models.lm.responses import RESPONSES, as_responses
 from lmpy.models.multivariate.joint import response_labels
 
 _COLUMNS = ("eta2", "partial_eta2", "omega2", "partial_omega2")
@@ -36,10 +38,10 @@ def effect_sizes(fit: FittedModel, type: SumsType = 1) -> pd.DataFrame:
     """
     numeral, kind = numeral_of(type), kind_of(fit)
     if kind == RESPONSES:
-        groups = [_of_fit(each, numeral) for each in fit._fits]
+        groups = [_of_fit(each, numeral) for each in as_responses(fit._fits)]
         return _frame(groups, response_labels(as_responses(fit._fits).responses))
     if kind != STRATA:
-        return _frame([_of_fit(unwrap(fit, "effect_sizes"), numeral)], None)
+        return _frame([_of_fit(least_squares_fit(fit, "effect_sizes"), numeral)], None)
     if numeral != "I":
         raise LmpyError("a fit with Error() strata has only sequential sums of squares: use type=1")
     layered: Any = fit
@@ -49,7 +51,7 @@ def effect_sizes(fit: FittedModel, type: SumsType = 1) -> pd.DataFrame:
     return _frame(groups, [stratum.name for stratum in strata] if len(set(labels)) < len(labels) else None)
 
 
-def _of_fit(fit: Fit, numeral: Numeral) -> list[_Row]:
+def _of_fit(fit: LeastSquaresFit, numeral: Numeral) -> list[_Row]:
     if fit.df_residual == 0:
         raise LmpyError("residual df = 0: there is no error variance to measure effects against")
     terms, residual = (

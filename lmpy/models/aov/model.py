@@ -4,34 +4,36 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Unpack, overload
+from typing import Any, Unpack, cast, overload
 
 import pandas as pd
 
 from lmpy.data.callsite import name_of
 from lmpy.errors import LmpyError
 from lmpy.fitting.arguments import FitArguments, new_request
-from lmpy.fitting.fit import Fit
-from lmpy.fitting.kinds import RESPONSES, FittedModel, Trait, kind_of, unwrap
-from lmpy.fitting.request import Request
+from lmpy.fitting.kinds import FittedModel, Trait, kind_of, unwrap
+from lmpy.fitting.request import SIGNATURES, Request, Signature
 from lmpy.formula.terms import parse_formula
 from lmpy.inference.adjust import AdjustMethod
 from lmpy.inference.coefficients import Covariance
 from lmpy.inference.summary import deleted_rows
+from lmpy.models.aov.balance import StrataFit
 from lmpy.models.aov.printing import aov_layout
 from lmpy.models.aov.splits import Split
 from lmpy.models.aov.strata import Stratum, aov_summary, error_term, fit_strata
 from lmpy.models.aov.strata_model import StrataModel
 from lmpy.models.aov.summary import GLANCE_COLUMNS, AovSummary, with_adjusted
 from lmpy.models.base import Model
-from lmpy.models.lm.fit import fit_model
+from lmpy.models.lm.fit import LeastSquaresFit
 from lmpy.models.lm.model import LinearModel
+from lmpy.models.lm.responses import RESPONSES, ResponseFits, fit_model
 from lmpy.models.lm.summary import Summary, summarise
-from lmpy.models.multivariate.fit import ResponseFits
 from lmpy.models.multivariate.manova_model import MultivariateAovModel
 from lmpy.models.multivariate.model import MultivariateModel
 from lmpy.printing.parts import Part
 from lmpy.validation import probability, true_or_false
+
+SIGNATURES["aov"] = Signature(("data", "contrasts"))
 
 
 class AovModel(LinearModel):
@@ -42,7 +44,7 @@ class AovModel(LinearModel):
     """
 
     def _layout(self) -> list[Part]:
-        return aov_layout(self._fits)
+        return aov_layout([self._fit])
 
     def to_frame(self) -> pd.DataFrame:
         """The analysis of variance table.
@@ -155,14 +157,14 @@ def aov(formula: str | FittedModel, data: Any = None, **arguments: Unpack[FitArg
 
 
 def _of_fit(model: FittedModel) -> Model:
-    fit = unwrap(model, "aov", Trait(0) if kind_of(model) == RESPONSES else Trait.LEAST_SQUARES)
+    fit = cast(LeastSquaresFit, unwrap(model, "aov", Trait(0) if kind_of(model) == RESPONSES else Trait.LEAST_SQUARES))
     request = replace(fit.request, function="aov", fit_name=name_of(model, "") or None)
     if isinstance(fits := model._fits, ResponseFits):
         return _of_fits(fits.with_request(request))
     return _of_fits([replace(fit, request=request)])
 
 
-def _of_fits(fits: Sequence[Fit]) -> Model:
+def _of_fits(fits: Sequence[LeastSquaresFit]) -> Model:
     return AovModel(fits, build_aov) if len(fits) == 1 else MultivariateAovModel(fits, build_aov)
 
 
@@ -170,5 +172,5 @@ def build_aov(request: Request) -> Model:
     terms = request.terms()
     if (error := error_term(terms)) is not None:
         fit, strata = fit_strata(request, terms, error)
-        return StrataModel([fit], build_aov, _strata=strata)
+        return StrataModel([StrataFit.of(fit, strata)], build_aov)
     return _of_fits(fit_model(request))

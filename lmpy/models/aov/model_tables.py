@@ -5,14 +5,15 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 import pandas as pd
 
 from lmpy.errors import LmpyError, listing, warn
-from lmpy.fitting.kinds import FittedModel, unwrap
+from lmpy.fitting.kinds import FittedModel
 from lmpy.models.aov.term_cells import Cells, cell_averages, covariate_terms, factor_terms, weights_departure
+from lmpy.models.lm.fit import LeastSquaresFit, least_squares_fit
 from lmpy.printing.numbers import format_numbers, format_zapped, with_na
 from lmpy.printing.parts import BLANK, Column, Heading, Line, Part, Table, Vector
 from lmpy.printing.result import Result
@@ -37,7 +38,7 @@ def model_tables(
     """
     means, se = one_of("type", type, ("effects", "means")) == "means", true_or_false("se", se)
     strata = getattr(fit, "_strata", None)
-    model = unwrap(fit, "model_tables") if strata is None else fit._fits[0]
+    model = least_squares_fit(fit, "model_tables") if strata is None else cast(LeastSquaresFit, fit._fits[0])
     variances = dict.fromkeys(model.terms.labels, float(model.sigma) ** 2)
     if strata is not None:
         homes = [(source.label, stratum.residual) for stratum in strata for source in stratum.sources]

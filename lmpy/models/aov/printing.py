@@ -8,15 +8,15 @@ import numpy as np
 
 from lmpy.arrays import Array, ieee
 from lmpy.design.coding import INTERCEPT
-from lmpy.fitting.fit import Fit
 from lmpy.inference.summary import deleted_rows
 from lmpy.models.aov.strata import Stratum
+from lmpy.models.lm.fit import LeastSquaresFit
 from lmpy.printing.numbers import count, format_number, format_numbers, format_zapped
 from lmpy.printing.parts import BLANK, Code, Column, Heading, Line, Part, Table
 from lmpy.settings import current
 
 
-def aov_layout(fits: Sequence[Fit]) -> list[Part]:
+def aov_layout(fits: Sequence[LeastSquaresFit]) -> list[Part]:
     """For one fit, or for those of a matrix response."""
     names = [fit.response_name for fit in fits]
     if not any(names):
@@ -26,7 +26,7 @@ def aov_layout(fits: Sequence[Fit]) -> list[Part]:
     return [Heading("Call:"), Code(fits[0].request.call_lines(), "   "), *body]
 
 
-def strata_layout(fit: Fit, strata: Sequence[Stratum]) -> list[Part]:
+def strata_layout(fit: LeastSquaresFit, strata: Sequence[Stratum]) -> list[Part]:
     parts: list[Part] = [BLANK, Heading("Call:"), Code(fit.request.call_lines())]
     if strata[0].name == INTERCEPT:
         parts += [BLANK, Line("Grand Mean: ", format_number(strata[0].solution.estimates[0]))]

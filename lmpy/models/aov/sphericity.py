@@ -14,13 +14,13 @@ from lmpy.arrays import Array, ieee
 from lmpy.design.coding import INTERCEPT
 from lmpy.design.frame import Frame
 from lmpy.errors import LmpyError, listing, warn
-from lmpy.fitting.fit import Fit
 from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import Term, Terms, term_label
 from lmpy.formula.tree import Node
 from lmpy.labelled import labelled_frame
 from lmpy.models.aov.projection import Layer, cells_of
 from lmpy.models.aov.strata import Stratum, projected
+from lmpy.models.lm.fit import LeastSquaresFit
 from lmpy.printing.numbers import format_numbers
 from lmpy.printing.parts import BLANK, Column, Heading, Line, Part, Table
 from lmpy.printing.result import Result
@@ -98,7 +98,7 @@ class _Grid(NamedTuple):
 
 
 @ieee
-def sphericity(fit: Fit, units: Terms, strata: Sequence[Stratum]) -> Sphericity:
+def sphericity(fit: LeastSquaresFit, units: Terms, strata: Sequence[Stratum]) -> Sphericity:
     frame, terms = fit.cases("sphericity").frame, dict(zip(fit.terms.labels, fit.terms.terms, strict=True))
     labels, numbers, tested = [], [], []
     for stratum, layer in zip(strata, projected(fit, units, "sphericity"), strict=True):

@@ -11,21 +11,25 @@ from lmpy.arrays import Array, ieee
 from lmpy.design.coding import INTERCEPT, Design
 from lmpy.design.frame import Frame
 from lmpy.errors import LmpyError, warn
-from lmpy.fitting.fit import Fit
+from lmpy.fitting.kinds import Kind, Trait
 from lmpy.fitting.problem import prepare
 from lmpy.fitting.request import Request
 from lmpy.formula.deparse import deparse
 from lmpy.formula.terms import Formula, Terms, expand, is_call_to
 from lmpy.formula.tree import Call, Chain, Name, Number, Parens, fault_at
 from lmpy.formula.update import with_terms
+from lmpy.inference.variance_table import Source
 from lmpy.linalg.solve import Solution, regress
 from lmpy.linalg.triangle import column_norms, triangulated
 from lmpy.models.aov.projection import Layer, column_count, layers_of
 from lmpy.models.aov.splits import Split, split_effects
 from lmpy.models.aov.summary import AovSummary, Sources
-from lmpy.models.lm.anova import Source, residual_source, sequential, sources_of
-from lmpy.models.lm.fit import fit_problem
+from lmpy.models.lm.anova import residual_source, sequential, sources_of
+from lmpy.models.lm.fit import LeastSquaresFit
+from lmpy.models.lm.responses import fit_problem
 from lmpy.validation import true_or_false
+
+STRATA = Kind("a fit with Error() strata", Trait.MEANS, "use summary(), model_tables() or emmeans()")
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +48,7 @@ class Stratum:
     balanced: bool = True
 
     @staticmethod
-    def of(fit: Fit) -> Stratum:
+    def of(fit: LeastSquaresFit) -> Stratum:
         columns = np.arange(len(fit.design.names))
         return Stratum("", fit.solution, columns, fit.design, residual_source(fit), fit.triangle)
 
@@ -62,7 +66,7 @@ class Stratum:
         return self.residual.squares / (self.residual.df or np.nan)
 
 
-def is_balanced(fit: Fit, strata: Sequence[Stratum]) -> bool:
+def is_balanced(fit: LeastSquaresFit, strata: Sequence[Stratum]) -> bool:
     """Whether each contrast is estimated in one stratum only."""
     return sum(stratum.solution.rank for stratum in strata) == fit.rank
 
@@ -85,7 +89,7 @@ def error_terms(terms: Terms, error: Call) -> Terms:
 
 
 @ieee
-def fit_strata(request: Request, terms: Terms, error: Call) -> tuple[Fit, list[Stratum]]:
+def fit_strata(request: Request, terms: Terms, error: Call) -> tuple[LeastSquaresFit, list[Stratum]]:
     """The fit without its strata, and its projection on each of them."""
     if request.selection.weights is not None:
         raise LmpyError("weights are not supported in a multistratum aov() fit")
@@ -131,7 +135,7 @@ def _warn_of_numbered_units(units: Terms, frame: Frame) -> None:
                 )
 
 
-def projected(fit: Fit, units: Terms, purpose: str) -> Iterator[Layer]:
+def projected(fit: LeastSquaresFit, units: Terms, purpose: str) -> Iterator[Layer]:
     """The rows of [design | response] in each stratum."""
     cases = fit.cases(purpose)
     matrix = np.column_stack([cases.rows.matrix(), cases.rows.responses[0]])

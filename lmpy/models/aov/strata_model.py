@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import cast
+from typing import NoReturn, cast
 
 import numpy as np
 import pandas as pd
 
 from lmpy.design.coding import INTERCEPT
-from lmpy.fitting.fit import Fit
-from lmpy.fitting.kinds import STRATA
+from lmpy.errors import LmpyError
 from lmpy.formula.terms import Formula
 from lmpy.formula.tree import Call
+from lmpy.models.aov.balance import StrataFit
 from lmpy.models.aov.printing import strata_layout
 from lmpy.models.aov.sphericity import Sphericity, sphericity
 from lmpy.models.aov.splits import Split
-from lmpy.models.aov.strata import Stratum, aov_summary, error_term, error_terms
+from lmpy.models.aov.strata import STRATA, Stratum, aov_summary, error_term, error_terms
 from lmpy.models.aov.summary import AovSummary
 from lmpy.models.base import Model
 from lmpy.printing.parts import Part
@@ -34,11 +34,17 @@ class StrataModel(Model, Result):
     """
 
     _kind = STRATA
-    _strata: Sequence[Stratum] = ()
 
     @property
-    def _pooled(self) -> Fit:
-        return self._fits[0]
+    def _pooled(self) -> StrataFit:
+        return cast(StrataFit, self._fits[0])
+
+    @property
+    def _strata(self) -> Sequence[Stratum]:
+        return self._pooled.strata
+
+    def _saved(self) -> NoReturn:
+        raise LmpyError(STRATA.refusal("save"))
 
     @property
     def _written_out(self) -> Formula:

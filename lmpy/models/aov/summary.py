@@ -10,8 +10,8 @@ import pandas as pd
 
 from lmpy.arrays import Array
 from lmpy.inference.adjust import METHODS, AdjustMethod, adjusted
+from lmpy.inference.variance_table import TIDY_NAMES, Source, f_tests
 from lmpy.labelled import labelled_frame
-from lmpy.models.lm.anova import TIDY_NAMES, Source, f_tests
 from lmpy.printing.parts import BLANK, Heading, Line, Part
 from lmpy.printing.result import Result
 from lmpy.printing.tables import Numbers, anova_table, table_digits

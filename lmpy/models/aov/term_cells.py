@@ -10,11 +10,11 @@ import pandas as pd
 
 from lmpy.arrays import Array, ieee
 from lmpy.errors import LmpyError
-from lmpy.fitting.fit import Fit
 from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import Term
 from lmpy.inference.coefficients import positions_of
 from lmpy.linalg.solve import solve_triangle
+from lmpy.models.lm.fit import LeastSquaresFit
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,7 @@ class Cells:
         return pd.Series(values.ravel(), index if index.nlevels > 1 else index.get_level_values(0))
 
 
-def factor_terms(fit: Fit, wanted: str | Sequence[str] | None) -> list[int]:
+def factor_terms(fit: LeastSquaresFit, wanted: str | Sequence[str] | None) -> list[int]:
     """The wanted terms that are made of factors alone and not wholly aliased."""
     terms, labels = fit.terms.terms, fit.terms.labels
     chosen = range(len(terms)) if wanted is None else positions_of(wanted, labels, "term")
@@ -47,19 +47,19 @@ def factor_terms(fit: Fit, wanted: str | Sequence[str] | None) -> list[int]:
     return [i for i in chosen if i not in numeric and i in estimable]
 
 
-def weights_departure(fit: Fit) -> str | None:
+def weights_departure(fit: LeastSquaresFit) -> str | None:
     if fit.request.selection.weights is None:
         return None
     return "on a weighted fit lmpy uses the weighted variance and replication, and R unweighted ones"
 
 
-def covariate_terms(fit: Fit) -> list[str]:
+def covariate_terms(fit: LeastSquaresFit) -> list[str]:
     terms = zip(fit.terms.labels, fit.terms.terms, strict=True)
     return [label for label, term in terms if not set(term) <= fit.design.factors.keys()]
 
 
 @ieee
-def cell_averages(fit: Fit, number: int, means: bool, purpose: str) -> Cells:
+def cell_averages(fit: LeastSquaresFit, number: int, means: bool, purpose: str) -> Cells:
     """The term's sequential part of the fitted values, averaged by cell; for means, with the terms within it."""
     cases, term = fit.cases(purpose), fit.terms.terms[number]
     within: list[Term] = [(), *fit.terms.terms]

@@ -12,12 +12,13 @@ import pandas as pd
 
 from lmpy.arrays import Array, ieee
 from lmpy.errors import LmpyError, listing, warn
-from lmpy.fitting.kinds import FittedModel, unwrap
+from lmpy.fitting.kinds import FittedModel
 from lmpy.formula.deparse import quoted_name
 from lmpy.inference.coefficients import positions_of
 from lmpy.labelled import labelled_frame
 from lmpy.means.largest_t import error_in_r, studentized_range, tukey_reach
 from lmpy.models.aov.term_cells import Cells, cell_averages, covariate_terms, factor_terms, weights_departure
+from lmpy.models.lm.fit import least_squares_fit
 from lmpy.printing.numbers import format_number, format_numbers, format_rounded, with_leeway, with_na
 from lmpy.printing.parts import BLANK, Code, Column, Heading, Line, Part, Table
 from lmpy.printing.result import Result
@@ -46,7 +47,7 @@ def tukey_hsd(
     >>> differences["group"]["p adj"].round(4).tolist()
     [0.3909, 0.198, 0.012]
     """
-    model, level = unwrap(fit, "tukey_hsd"), probability("conf_level", conf_level)
+    model, level = least_squares_fit(fit, "tukey_hsd"), probability("conf_level", conf_level)
     ordered = true_or_false("ordered", ordered)
     if model.df_residual < 2:
         raise LmpyError("Tukey's intervals need at least 2 residual degrees of freedom")

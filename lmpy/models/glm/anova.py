@@ -19,10 +19,10 @@ from lmpy.fitting.cases import Cases
 from lmpy.fitting.problem import Working
 from lmpy.inference.comparison import models_heading, require_comparable
 from lmpy.inference.results import AnovaTable
+from lmpy.inference.term_tests import Numeral
 from lmpy.models.glm.fit import GlmFit, Refits, Stage
 from lmpy.models.glm.profile import SAVED_LEVEL, profile_limits
 from lmpy.models.glm.submodels import Submodels, scoring_of
-from lmpy.models.lm.anova import Numeral
 from lmpy.printing.numbers import MaybeNumber
 from lmpy.printing.parts import BLANK, Heading, Line, Part
 from lmpy.printing.tables import Differences, Numbers, PValues, Statistics

@@ -10,6 +10,7 @@ import numpy as np
 from lmpy.arrays import Array, ieee
 from lmpy.design.rows import Rows
 from lmpy.fitting.cases import Cases
+from lmpy.fitting.influence import Influence
 from lmpy.models.glm.families import Family, Law, law_of
 from lmpy.models.glm.response import Outcomes
 from lmpy.models.glm.working import first_predictor
@@ -29,7 +30,7 @@ class GlmCases(Cases):
     def at(family: Family, coefficients: Array, previous: Array | None, rows: Rows) -> GlmCases:
         link, outcomes = law_of(family).link, Outcomes(*rows.responses)
         eta = rows.times(coefficients) + outcomes.offset
-        return GlmCases(rows, (outcomes.y - link.inverse(eta)) / link.slope(eta), 0, family, eta, previous)
+        return GlmCases(rows, (outcomes.y - link.inverse(eta)) / link.mu_eta(eta), 0, family, eta, previous)
 
     @property
     def law(self) -> Law:
@@ -85,3 +86,36 @@ class GlmCases(Cases):
     def pearson_residuals(self) -> Array:
         mu = self.fitted
         return (self.response - mu) * np.sqrt(self.prior_weights / self.law.distribution.variance(mu))
+
+
+@dataclass(frozen=True, eq=False)
+class GlmInfluence(Influence):
+    """The measures of the last step's least squares, with deviance or Pearson residuals as R has them."""
+
+    cases: GlmCases
+
+    @property
+    def plotted_residuals(self) -> Array:
+        return self.cases.pearson_residuals
+
+    @property
+    def outlier_df(self) -> float:
+        return super().outlier_df if self.cases.law.estimates_dispersion else np.inf
+
+    @cached_property
+    @ieee
+    def standardized_pearson(self) -> Array:
+        values: Array = self.cases.pearson_residuals / (self.scale * np.sqrt(self._one_less_hat))
+        return values
+
+    def deviance_left(self) -> Array:
+        """Less than none means that the one-step estimate has failed, which gives NaN."""
+        return self._deviance_left
+
+    @property
+    @ieee
+    def studentized(self) -> Array:
+        """Williams' (1987) approximation to the root of the deviance that the row accounts for."""
+        squares = self._residuals**2 + self.hat * self.cases.pearson_residuals**2 / self._one_less_hat
+        scale = self.sigma if self.cases.law.estimates_dispersion else 1
+        return np.copysign(np.sqrt(squares), self._residuals) / scale

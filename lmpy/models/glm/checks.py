@@ -8,8 +8,8 @@ from typing import cast
 import numpy as np
 from scipy import special
 
+from lmpy.diagnostics.collinearity import collinearity
 from lmpy.diagnostics.findings import Check, Finding, Subject
-from lmpy.diagnostics.influence import Influence
 from lmpy.diagnostics.outliers import influential_rows
 from lmpy.errors import LmpyError, listing
 from lmpy.linalg.products import inner
@@ -17,7 +17,6 @@ from lmpy.linalg.solve import solve
 from lmpy.linalg.triangle import merge
 from lmpy.models.glm.cases import GlmCases
 from lmpy.models.glm.fit import GlmFit
-from lmpy.models.lm.checks.checks import collinearity
 
 
 def _parts(subject: Subject) -> tuple[GlmFit, GlmCases]:
@@ -78,16 +77,10 @@ def _separation(subject: Subject) -> Finding:
     return Finding("infinite estimates", len(fit.separated), np.nan, remedy, bool(fit.separated), detail)
 
 
-def _influence(subject: Subject) -> Finding:
-    fit, cases = _parts(subject)
-    df = fit.df_residual - 1 if fit.law.estimates_dispersion else np.inf
-    return influential_rows(Influence(fit, cases), df, f"{subject.name}.influence_measures()")
-
-
 GLM_CHECKS = [
     Check("Overdispersion", _overdispersion, "overdispersed"),
     Check("Link", _link, "curved"),
     Check("Separation", _separation, "separated"),
     Check("Collinearity", collinearity, "collinear"),
-    Check("Influential rows", _influence, "found"),
+    Check("Influential rows", influential_rows, "found"),
 ]

@@ -90,7 +90,7 @@ class Law:
 
     def information(self, eta: Array) -> Array:
         """The working weights, under given weights of one."""
-        return np.square(self.link.slope(eta)) / self.distribution.variance(self.link.inverse(eta))
+        return np.square(self.link.mu_eta(eta)) / self.distribution.variance(self.link.inverse(eta))
 
     def allows(self, eta: Array, mu: Array) -> bool:
         """Whether all these linear predictors and means are in range."""

@@ -49,7 +49,7 @@ def _closing(law: Law, eta: Array, before: Array, null: float, block: Block) -> 
     y, mu, (low, high) = outcomes.y, link.inverse(eta), law.distribution.bounds
     deviance, squares, row_terms, fractional = deviance_of(law, y, mu, weights), np.nan, np.nan, False
     if law.estimates_dispersion:
-        each = law.information(before) * np.square((y - mu) / link.slope(eta))
+        each = law.information(before) * np.square((y - mu) / link.mu_eta(eta))
         squares = each.sum() if weights is None else inner(each, weights)
     if law.is_binomial and weights is None and not inner(y, 1 - y):
         row_terms = -deviance / 2  # The saturated model of single trials has a likelihood of one.

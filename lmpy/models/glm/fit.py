@@ -2,28 +2,31 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from lmpy.arrays import Array, ieee
 from lmpy.data.chunks import total
 from lmpy.design.coding import INTERCEPT
 from lmpy.errors import LmpyError, listing, warn
-from lmpy.fitting.deferred import deferred
+from lmpy.fitting.cases import deferred
 from lmpy.fitting.estimates import Estimates
-from lmpy.fitting.fit import Fit
+from lmpy.fitting.fit import QRFit, RCall
+from lmpy.fitting.influence import Influence, PlotStyle
+from lmpy.fitting.mean_structure import MeanStructure
 from lmpy.fitting.problem import Problem
 from lmpy.fitting.request import Request
 from lmpy.formula.deparse import deparse
 from lmpy.formula.terms import Terms
-from lmpy.linalg.solve import norm
-from lmpy.models.glm.cases import GlmCases
+from lmpy.models.glm.cases import GlmCases, GlmInfluence
 from lmpy.models.glm.control import Control
 from lmpy.models.glm.distributions import Totals
-from lmpy.models.glm.families import Family, Law, law_of
+from lmpy.models.glm.families import Family, Law, family_code, law_of
 from lmpy.models.glm.final_pass import Closing, closing_sums
 from lmpy.models.glm.irls import NoValidStart, Path, Scoring
 from lmpy.models.glm.null_model import fitted_null_deviance, flat_start, needs_null_fit, null_predictor
@@ -53,8 +56,21 @@ class Refits:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class GlmFit(Fit):
+class GlmFit(QRFit):
     """`triangle` is that of the last step. `residual_norm` is the root of the deviance."""
+
+    description = "a glm"
+    wald_test = "Chisq"
+    has_cluster_leverages = True
+    plot_style = PlotStyle(
+        fitted="Predicted values",
+        residuals="Pearson Residuals",
+        standardized="Std. Pearson resid.",
+        quantiles="|Std. Deviance resid.|",
+        half_normal=True,
+        robust_smooth=False,
+        scales_added=True,
+    )
 
     control: Control
     deviance: float
@@ -88,13 +104,87 @@ class GlmFit(Fit):
         return self.n - self.terms.intercept
 
     @property
-    def parameters(self) -> int:
-        """As the likelihood counts them."""
-        return self.rank + (not self.law.distribution.discrete)
+    def distribution(self) -> str:
+        return self.family.family.removeprefix("quasi")
 
     @property
-    def aic(self) -> float:
-        return 2 * (self.parameters - self.log_lik)
+    def assumptions(self) -> Hashable:
+        return self.family
+
+    def refit(self, request: Request, terms: Terms | None = None) -> GlmFit:
+        """`start` may not apply to other terms or rows, so a start is found where one is needed."""
+        return fit_glm(replace(self.control, start=None), request.showing({"start": None}), terms, finds_start=True)
+
+    def r_call(self) -> RCall:
+        control = self.control
+        arguments = {
+            "family": f"stats::{deparse(family_code(self.family))}",
+            "epsilon": repr(control.epsilon),
+            "maxit": repr(control.maxit),
+            # R wants a factor where lmpy takes text too.
+            "method": "function(x, y, ...) stats::glm.fit(x, if (is.character(y)) factor(y) else y, ...)",
+        }
+        start = {} if control.start is None else {"start": f"c({', '.join(map(repr, control.start))})"}
+        return RCall("stats", "glm", arguments | start)
+
+    @property
+    def trouble(self) -> tuple[str, ...]:
+        if not self.separated:
+            return ()
+        terms = listing(f"'{label}'" for label in self.separated_terms)
+        return (
+            f"separation by {terms}: some rows are predicted perfectly, as when a level has no events, so the "
+            f"estimates of {listing(self.separated)} are infinite, and their standard errors and Wald tests mean "
+            "nothing. Merge levels or drop the term; drop1() and confint() are still sound",
+        )
+
+    def log_likelihood(self) -> float:
+        return self.log_lik
+
+    def parameter_count(self) -> int:
+        return self.rank + (not self.law.distribution.discrete)
+
+    def bic(self) -> float:
+        """R counts the rows of weight zero here."""
+        return self.aic(np.log(self.counts.rows))
+
+    def extract_aic(self, k: float) -> tuple[int, float]:
+        size = self.counts.rows - self.df_residual  # R counts rows of weight zero as parameters here.
+        return size, self.aic() + (non_negative("k", k) - 2) * size
+
+    def require_likelihood(self, purpose: str) -> None:
+        if self.law.quasi:
+            raise LmpyError(f'{purpose} needs a likelihood, and a quasi family has none; use anova(..., test="F")')
+
+    @property
+    def wald_estimates(self) -> Estimates:
+        """R's Wald tests and intervals are normal ones, though its summary may have t values."""
+        return replace(self.estimates, df=np.inf)
+
+    def influence(self, purpose: str) -> Influence:
+        return self._influence(GlmInfluence, purpose)
+
+    def mean_structure(self, mode: str | None = None) -> MeanStructure:
+        name = {"binomial": "prob", "poisson": "rate"}.get(self.family.family.removeprefix("quasi"), "response")
+        return replace(super().mean_structure(mode), name=name)
+
+    def estimates_for_means(self, ddf: str | None = None) -> Estimates:
+        """In R's emmeans only two families have t tests, though others estimate their dispersion too."""
+        estimates = super().estimates_for_means(ddf)
+        return estimates if self.family.family in ("gaussian", "Gamma") else self.wald_estimates
+
+    def glance(self) -> pd.DataFrame:
+        row = {
+            "null.deviance": self.null_deviance,
+            "df.null": self.df_null,
+            "logLik": self.log_lik,
+            "AIC": self.aic(),
+            "BIC": self.bic(),
+            "deviance": self.deviance,
+            "df.residual": self.df_residual,
+            "nobs": self.n,
+        }
+        return pd.DataFrame([row])
 
     @property
     def separated_terms(self) -> list[str]:
@@ -116,11 +206,6 @@ def with_tolerance(control: Control, request: Request) -> Request:
     """Working weights can be tiny, so R aliases a column of a glm only when next to nothing of it is left."""
     tol = min(1e-7, max(control.epsilon / 1000, _LEAST_TOL))
     return request if "tol" in request.shown else replace(request, tol=tol)
-
-
-def refit_glm(control: Control, request: Request, terms: Terms | None = None) -> GlmFit:
-    """For other terms or rows, where `start` may not apply."""
-    return fit_glm(replace(control, start=None), request.showing({"start": None}), terms, finds_start=True)
 
 
 @ieee
@@ -149,23 +234,19 @@ def fit_glm(control: Control, request: Request, terms: Terms | None = None, find
     fit = GlmFit(
         request=problem.request,
         spec=problem.spec,
-        estimates=Estimates(
-            names=names,
-            values=path.coefficients[solution.kept],
-            solution=solution,
-            scale=float(scale),
-            df=df if law.estimates_dispersion else np.inf,
-            observations=counts.observations,
-            tol=problem.request.tol,
-            link=law.link,
+        estimates=problem.estimates(
+            solution,
+            path.coefficients[solution.kept],
+            float(scale),
+            df if law.estimates_dispersion else np.inf,
+            law.link,
         ),
         counts=counts,
         response_name=deparse(problem.design.terms.variables[0]),
+        solution=solution,
         triangle=path.triangle,
         residual_norm=np.sqrt(np.maximum(path.deviance, 0)),
-        explained_norm=norm(solution.effects[int(problem.design.terms.intercept) :, 0]),
         pieces=deferred(problem.rows, partial(GlmCases.at, control.family, path.coefficients, path.previous)),
-        refit=partial(refit_glm, control),
         control=control,
         deviance=path.deviance,
         null_deviance=null_deviance,
@@ -248,10 +329,4 @@ def _warn_of_trouble(fit: GlmFit, problem: Problem, path: Path, closing: Closing
             "the iterations diverged, so these are not the best estimates. Give another `start`, such as the "
             "coefficients of a smaller model"
         )
-    if fit.separated:
-        terms = listing(f"'{label}'" for label in fit.separated_terms)
-        warn(
-            f"separation by {terms}: some rows are predicted perfectly, as when a level has no events, so the "
-            f"estimates of {listing(fit.separated)} are infinite, and their standard errors and Wald tests mean "
-            "nothing. Merge levels or drop the term; drop1() and confint() are still sound"
-        )
+    fit.warn_of_trouble()

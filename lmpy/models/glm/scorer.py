@@ -13,8 +13,7 @@ from lmpy.errors import LmpyError, warn
 from lmpy.fitting.fit import Fit
 from lmpy.formula.terms import Term, Terms, expand
 from lmpy.formula.update import with_terms
-from lmpy.inference.likelihood import extract_aic
-from lmpy.models.glm.fit import GlmFit, refit_glm
+from lmpy.models.glm.fit import GlmFit
 from lmpy.models.glm.submodels import Submodels, scoring_of
 from lmpy.printing.tables import Differences, Numbers, PValues, Statistics
 from lmpy.selection.stepwise.scorer import Move, Score, Scorer
@@ -22,9 +21,8 @@ from lmpy.validation import non_negative, one_of
 
 
 class DevianceScorer(Scorer):
-    def __init__(self, fit: Fit, scale: float, k: float) -> None:
+    def __init__(self, fit: GlmFit, scale: float, k: float) -> None:
         super().__init__(fit, non_negative("scale", scale), k)
-        assert isinstance(fit, GlmFit)
         self._present = fit
         #: For each move's term: where its two models are, as masks of columns, the smaller first.
         self._pairs: dict[Term, tuple[Submodels, Array, Array]] = {}
@@ -33,15 +31,15 @@ class DevianceScorer(Scorer):
         fit = self._present
         if stepping and fit.law.quasi:
             raise LmpyError("AIC is not defined for this model, so 'step' cannot proceed; use drop1(test=\"F\")")
-        if stepping and not np.isfinite(fit.aic):
-            raise LmpyError(f"AIC is {'-' if fit.aic < 0 else ''}infinity for this model, so 'step' cannot proceed")
+        if stepping and not np.isfinite(fit.aic()):
+            raise LmpyError(f"AIC is {'-' if fit.aic() < 0 else ''}infinity for this model, so 'step' cannot proceed")
 
     def score(self) -> Score:
-        return Score(self._present.rank, self._present.deviance, extract_aic(self._present, k=self.k)[1])
+        return Score(self._present.rank, self._present.deviance, self._present.extract_aic(self.k)[1])
 
     def move_to(self, terms: Terms) -> None:
         super().move_to(terms)
-        self._present = refit_glm(self._present.control, replace(self.fit.request, formula=terms.formula))
+        self._present = self._present.refit(replace(self.fit.request, formula=terms.formula))
 
     def arrived(self) -> Fit:
         return self._present

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from lmpy.fitting.digest import Digest
-from lmpy.inference.display import coefficient_cells
 from lmpy.inference.per_row import resid
-from lmpy.inference.summary import FitSummary, deleted_lines
+from lmpy.inference.summary import FitSummary, coefficient_cells, deleted_lines
 from lmpy.models.glm.families import Family
 from lmpy.models.glm.fit import GlmFit
 from lmpy.printing.numbers import Printed, count, format_number, format_numbers, format_significant, with_leeway
@@ -21,7 +20,7 @@ def glm_parts(fit: GlmFit) -> list[Part]:
     digits, names = table_digits(3), fit.design.names
     table = [Heading("Coefficients:"), Vector(names, coefficient_cells([fit], digits), gap=2)]
     null, deviance = _beside_null(fit, [format_significant(each, digits) for each in (fit.null_deviance, fit.deviance)])
-    aic = Printed("NA") if fit.law.quasi else format_significant(fit.aic, digits)
+    aic = Printed("NA") if fit.law.quasi else format_significant(fit.aic(), digits)
     return [
         *(BLANK, Code(fit.request.call_lines(), "Call:  "), BLANK),
         *(table if names else [Line("No coefficients"), BLANK]),
@@ -77,7 +76,7 @@ class GlmSummary(FitSummary):
     @property
     def aic(self) -> float:
         """Akaike's criterion; NaN for a quasi family."""
-        return self._fit.aic
+        return self._fit.aic()
 
     @property
     def iter(self) -> int:
@@ -107,7 +106,7 @@ class GlmSummary(FitSummary):
         fit, digits = self._fit, self._shown.digits or table_digits(3)
         null, deviance = _beside_null(fit, format_numbers([fit.null_deviance, fit.deviance], max(5, digits + 1)))
         df_null, df = format_numbers([fit.df_null, fit.df_residual], scipen=100)
-        aic = Printed("NA") if fit.law.quasi else format_number(fit.aic, max(4, digits + 1))
+        aic = Printed("NA") if fit.law.quasi else format_number(fit.aic(), max(4, digits + 1))
         correlations = self._correlation_parts(2)
         return [
             *(BLANK, Heading("Call:"), Code(fit.request.call_lines()), BLANK),

@@ -66,7 +66,7 @@ def working_at(law: Law, coefficients: Array | None, block: Block) -> Working:
     if law.slope_is_variance and np.minimum.reduce(variance) > _WELL_INSIDE:
         slope, information, allowed = variance, variance, True
     else:
-        slope, allowed = law.link.slope(eta), law.allows(eta, mu)
+        slope, allowed = law.link.mu_eta(eta), law.allows(eta, mu)
         information = slope * slope / variance
     response = y - mu
     response /= slope
@@ -92,5 +92,5 @@ def opening_at(law: Law, start: Array | None, block: Block) -> Working:
 def residuals_at(law: Law, coefficients: Array, previous: Array | None, block: Block) -> Working:
     """The working residuals of a fit, under the weights of its last step."""
     eta = predictor_at(law, coefficients, block)
-    residuals = (block.targets[0] - law.link.inverse(eta)) / law.link.slope(eta)
+    residuals = (block.targets[0] - law.link.inverse(eta)) / law.link.mu_eta(eta)
     return working_at(law, previous, block)._replace(response=residuals)

@@ -13,16 +13,15 @@ from lmpy.arrays import Array, ieee
 from lmpy.design.frame import Frames, model_frames
 from lmpy.design.rows import Rows
 from lmpy.errors import LmpyError, listing, warn
-from lmpy.expressions.functions import FUNCTIONS
+from lmpy.expressions.functions.table import FUNCTIONS
 from lmpy.expressions.learned import Levels
-from lmpy.fitting.fit import Fit
 from lmpy.fitting.problem import Problem, prepare
 from lmpy.fitting.request import Request
 from lmpy.formula.terms import Terms
 from lmpy.formula.tree import Call, Chain, Name, Node, walk
 from lmpy.linalg.groups import Triangles, merged, solve_each
 from lmpy.models.grouped.grouping import Grouping, as_factor
-from lmpy.models.lm.fit import fit_single
+from lmpy.models.lm.fit import LeastSquaresFit, fit_single
 
 # A stack of triangles takes the square of this for each group, and wider groups are no quicker together.
 _MOST_COLUMNS_TOGETHER = 40
@@ -39,7 +38,7 @@ class Figures(NamedTuple):
     statistics: Array
 
     @staticmethod
-    def of(group: int, fit: Fit) -> Figures:
+    def of(group: int, fit: LeastSquaresFit) -> Figures:
         statistics = [fit.n, fit.rank, fit.counts.log_weight_sum, fit.residual_norm, fit.explained_norm]
         errors = fit.solution.padded(fit.estimates.errors)
         return Figures(

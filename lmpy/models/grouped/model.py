@@ -13,10 +13,9 @@ from scipy import special
 
 from lmpy.arrays import ieee
 from lmpy.errors import LmpyError, suggestion
-from lmpy.fitting.arguments import FitArguments, UpdateArguments, changed_request, new_request
+from lmpy.fitting.arguments import FitArguments, UpdateArguments, new_request, updated_request
 from lmpy.fitting.cases import needs_rows
-from lmpy.fitting.fit import Fit
-from lmpy.fitting.kinds import GROUPS
+from lmpy.fitting.kinds import Kind, Trait
 from lmpy.fitting.request import Request
 from lmpy.formula.deparse import deparse
 from lmpy.formula.terms import Formula, parse_formula
@@ -28,7 +27,7 @@ from lmpy.models.grouped.fit import GroupTable, fit_groups
 from lmpy.models.grouped.grouping import Grouping, for_any_group, split_formula
 from lmpy.models.grouped.saved import SavedGroups
 from lmpy.models.lm.constructor import build_lm
-from lmpy.models.lm.fit import fit_single
+from lmpy.models.lm.fit import LeastSquaresFit, fit_single
 from lmpy.models.lm.goodness import Goodness
 from lmpy.models.lm.model import LinearModel
 from lmpy.printing.numbers import count, format_number
@@ -39,6 +38,8 @@ from lmpy.saving.fits import SavedFit, SavedModel
 from lmpy.saving.plain import from_plain, own_fields
 from lmpy.saving.specs import SavedFormula, SavedRequest
 from lmpy.validation import probability, true_or_false
+
+GROUPS = Kind("a list of fits", Trait(0), 'take one group\'s fit, as in fits["a"]')
 
 
 def lm_list(formula: str, data: Any = None, **arguments: Unpack[FitArguments]) -> GroupModels:
@@ -88,7 +89,7 @@ def restored_groups(saved: SavedModel, env: Mapping[str, Any]) -> GroupModels:
     )
 
 
-def _loaded_fit(fits: Mapping[int, Fit], position: int) -> Fit:
+def _loaded_fit(fits: Mapping[int, LeastSquaresFit], position: int) -> LeastSquaresFit:
     if position not in fits:
         raise LmpyError("this group could not be fitted")
     return fits[position]
@@ -101,7 +102,7 @@ class _Refit:
     grouping: Grouping
     numbers: Any
 
-    def __call__(self, position: int) -> Fit:
+    def __call__(self, position: int) -> LeastSquaresFit:
         return fit_single(self.grouping.request_of(self.numbers[position]))
 
 
@@ -122,7 +123,7 @@ class GroupModels(Model, Result):
     _keys: pd.Index
     _labels: list[str]
     _table: GroupTable
-    _fit_at: Callable[[int], Fit]
+    _fit_at: Callable[[int], LeastSquaresFit]
 
     def __len__(self) -> int:
         return len(self._keys)
@@ -175,7 +176,7 @@ class GroupModels(Model, Result):
                 change, group = split_formula(change)
             model = updated(self._model, change)
             new = Formula(model.response, Chain(("|",), (model.right, group)))
-        return cast(Self, build_groups(changed_request(self._request, new, arguments)))
+        return cast(Self, build_groups(updated_request(self._request, new, arguments)))
 
     def nobs(self) -> int:
         """The number of rows used in all the groups.

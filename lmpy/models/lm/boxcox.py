@@ -12,12 +12,13 @@ from scipy import special
 
 from lmpy.arrays import Array
 from lmpy.errors import warn
-from lmpy.fitting.kinds import FittedModel, unwrap
+from lmpy.fitting.kinds import FittedModel
 from lmpy.formula.terms import Formula
 from lmpy.inference.coefficients import percent_labels
 from lmpy.inference.results import formula_part
 from lmpy.labelled import labelled_frame, labelled_series
 from lmpy.models.lm.boxcox_profile import PowerProfile, power_profile
+from lmpy.models.lm.fit import least_squares_fit
 from lmpy.printing.parts import BLANK, Heading, Part
 from lmpy.printing.result import Result
 from lmpy.printing.tables import matrix_table, table_digits
@@ -37,7 +38,7 @@ def boxcox(fit: FittedModel, lambdas: ArrayLike | None = None) -> BoxCox:
     >>> round(boxcox(lm("dist ~ speed", dataset("cars"))).best, 4)
     0.4306
     """
-    model = unwrap(fit, "boxcox")
+    model = least_squares_fit(fit, "boxcox")
     powers = np.arange(-20, 21) / 10 if lambdas is None else finite_numbers("lambdas", lambdas)
     profile = power_profile(model, powers.min(), powers.max())
     best = profile.peak()

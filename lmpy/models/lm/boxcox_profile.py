@@ -16,10 +16,10 @@ from lmpy.arrays import Array, ieee
 from lmpy.data.chunks import extremes, total
 from lmpy.errors import LmpyError
 from lmpy.fitting.cases import Cases
-from lmpy.fitting.fit import Fit
 from lmpy.linalg.block import Block
 from lmpy.linalg.solve import norm
 from lmpy.linalg.triangle import column_norms, merge, reduce_blocks, triangulated
+from lmpy.models.lm.fit import LeastSquaresFit
 
 #: Over a stretch, the log of any row's power moves by at most twice `_REACH`. So many points then give 13 digits.
 _REACH, _POINTS = 6, 26
@@ -74,7 +74,7 @@ class PowerProfile:
 
 
 @ieee
-def power_profile(fit: Fit, low: float, high: float) -> PowerProfile:
+def power_profile(fit: LeastSquaresFit, low: float, high: float) -> PowerProfile:
     """For at least the powers from `low` to `high`."""
     pieces = fit.rows("boxcox")
     if fit.terms.offsets or fit.request.selection.offset is not None:

@@ -6,15 +6,15 @@ from collections.abc import Mapping
 from typing import Any, Never, Unpack, cast
 
 from lmpy.errors import LmpyError
-from lmpy.fitting.arguments import DEFAULTS, TOLERANCE, NaAction, UnweightedArguments, new_request
-from lmpy.fitting.kinds import unwrap
-from lmpy.fitting.request import Request
+from lmpy.fitting.arguments import DEFAULTS, NaAction, UnweightedArguments, new_request
+from lmpy.fitting.request import TOLERANCE, Request
 from lmpy.formula.terms import parse_formula
 from lmpy.models.base import Model
 from lmpy.models.guesses import unused_argument
 from lmpy.models.lm.estimated_weights import fit_weighted
-from lmpy.models.lm.fit import fit_model
+from lmpy.models.lm.fit import least_squares_fit
 from lmpy.models.lm.model import LinearModel
+from lmpy.models.lm.responses import fit_model
 from lmpy.models.multivariate.model import MultivariateModel
 
 
@@ -77,7 +77,7 @@ def fwls(
     if "weights" in arguments:
         raise LmpyError("fwls estimates the weights; to give them yourself, use lm")
     unweighted = build_lm(new_request("lm", parse_formula(formula), data=data, **arguments))
-    return LinearModel([fit_weighted(unwrap(unweighted, "fwls"), variance)], build_lm)
+    return LinearModel([fit_weighted(least_squares_fit(unweighted, "fwls"), variance)], build_lm)
 
 
 def build_lm(request: Request) -> Model:

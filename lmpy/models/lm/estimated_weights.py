@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, fields, replace
+from typing import Self
 
 import numpy as np
 
@@ -15,34 +16,71 @@ from lmpy.design.frame import Frame, Frames, Selection
 from lmpy.errors import LmpyError
 from lmpy.expressions.learned import Learned
 from lmpy.fitting.arguments import ESTIMATED_WEIGHTS
-from lmpy.fitting.fit import Fit
+from lmpy.fitting.digest import Digest
 from lmpy.fitting.problem import prepare
 from lmpy.fitting.request import Request
 from lmpy.fitting.side_models import side_frame, side_terms
-from lmpy.formula.terms import Formula, expand
+from lmpy.formula.terms import Formula, Terms, expand
 from lmpy.formula.tree import Name, Node
 from lmpy.formula.update import with_terms
 from lmpy.linalg.solve import norm
-from lmpy.models.lm.fit import fit_problem
+from lmpy.models.lm.fit import LeastSquaresFit, fit_single
+from lmpy.models.lm.responses import fit_problem
 
 _LOG_VARIANCE = Name(reserved_name("log variance"))
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class EstimatedWeightsFit(LeastSquaresFit):
+    """Least squares under weights that came from a regression of the log squared residuals."""
+
+    log_variance: LeastSquaresFit
+    #: The `variance` formula of `fwls`. None stands for the model's own terms.
+    variance: str | None
+
+    @staticmethod
+    def of(fit: LeastSquaresFit, log_variance: LeastSquaresFit, variance: str | None) -> EstimatedWeightsFit:
+        own = {each.name: getattr(fit, each.name) for each in fields(LeastSquaresFit)}
+        return EstimatedWeightsFit(**own, log_variance=log_variance, variance=variance)
+
+    @property
+    def variance_model(self) -> LeastSquaresFit:
+        return self.log_variance
+
+    @property
+    def has_prediction_intervals(self) -> bool:
+        return set(self.log_variance.spec.input_columns) <= set(self.spec.input_columns)
+
+    def refit(self, request: Request, terms: Terms | None = None) -> EstimatedWeightsFit:
+        """The weights stay as they are, so that models with other terms can be compared with this one."""
+        return EstimatedWeightsFit.of(super().refit(request, terms), self.log_variance, self.variance)
+
+    def refit_to_other_rows(self, request: Request) -> LeastSquaresFit:
+        return fit_weighted(fit_single(without_weights(request)), self.variance)
+
+    def for_display(self, kept: Digest) -> Self:
+        return replace(super().for_display(kept), log_variance=self.log_variance.for_display(Digest()))
+
+
+def without_weights(request: Request) -> Request:
+    return replace(request, selection=replace(request.selection, weights=None)).showing({"weights": None})
+
+
 @ieee
-def fit_weighted(unweighted: Fit, variance: str | None) -> Fit:
+def fit_weighted(unweighted: LeastSquaresFit, variance: str | None) -> LeastSquaresFit:
     """The fit again, on the rows as they were prepared, under weights from its variance model."""
     model, request = _variance_model(unweighted, variance), unweighted.request
     cases = model.cases("fwls")
     weights = cases.frame.on_all_rows(np.exp(-cases.fitted))
-    # To `update` and `step`, the weights are then an array, as if a user had given it.
+    # To `step` and its like, the weights are then an array, as if a user had given it.
     scope, node = with_array(request.scope, ESTIMATED_WEIGHTS, weights)
     selection = replace(request.selection, weights=node)
     request = replace(request, scope=scope, selection=selection, shown={**request.shown, "weights": Name("estimated")})
     frames = _with_variable(unweighted.cases("fwls").frame, unweighted.spec.learned, node, weights, selection)
-    return replace(fit_problem(prepare(request, unweighted.terms, frames))[0], variance_model=model)
+    return EstimatedWeightsFit.of(fit_problem(prepare(request, unweighted.terms, frames))[0], model, variance)
 
 
-def _variance_model(fit: Fit, variance: str | None) -> Fit:
+def _variance_model(fit: LeastSquaresFit, variance: str | None) -> LeastSquaresFit:
     """The regression of the log squared residuals on the fit's own terms, or on the `variance` formula."""
     cases, request = fit.cases("fwls"), fit.request
     sizes = np.abs(cases.residuals)

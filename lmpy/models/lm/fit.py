@@ -2,115 +2,106 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, NamedTuple
+from functools import cached_property, partial
+from typing import NamedTuple, cast
 
 import numpy as np
+import pandas as pd
 
 from lmpy.arrays import Array, ieee
 from lmpy.data.chunks import Chunks
-from lmpy.design.frame import Frame
 from lmpy.design.rows import Rows
-from lmpy.errors import LmpyError
-from lmpy.fitting.cases import Cases
-from lmpy.fitting.deferred import deferred
-from lmpy.fitting.estimates import Estimates
-from lmpy.fitting.fit import Fit
+from lmpy.errors import LmpyError, warn
+from lmpy.fitting.cases import Cases, deferred
+from lmpy.fitting.fit import QRFit, RCall
+from lmpy.fitting.kinds import FittedModel, Trait, unwrap
 from lmpy.fitting.problem import Problem, prepare
 from lmpy.fitting.request import Request
 from lmpy.formula.deparse import deparse
-from lmpy.formula.tree import Node
+from lmpy.formula.terms import Terms
 from lmpy.linalg import refine
 from lmpy.linalg.pairs import Pair
 from lmpy.linalg.refine import Slope
-from lmpy.linalg.solve import Solution, norm, solve_triangle
-from lmpy.linalg.triangle import MOST_JOINT_RESPONSES, column_norms, triangulated
-from lmpy.models.multivariate.fit import ResponseFits, Responses
-
-# Up to this condition the triangle alone gives about ten digits, which saves a pass for each of many responses.
-_WORTH_MANY_PASSES = 1e5
-# A coefficient with this share of its response may be a true zero, which refinement would show as one.
-_MAYBE_ZERO = 1e-12
+from lmpy.linalg.solve import Solution, norm
+from lmpy.models.lm.goodness import Goodness
 
 
-def fit_model(request: Request) -> Sequence[Fit]:
-    """A fit for each column of the response."""
-    return fit_problem(prepare(request))
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LeastSquaresFit(QRFit):
+    description = "a linear model"
+    has_cluster_leverages = True
+
+    #: The square root of the explained sum of squares.
+    explained_norm: np.float64
+
+    @property
+    def cluster_type(self) -> str:  # type: ignore[override]
+        """sandwich corrects for the residual degrees of freedom in a plain `lm` only."""
+        return "HC1" if self.request.function == "lm" else "HC0"
+
+    @property
+    def distribution(self) -> str:
+        return "gaussian"
+
+    @property
+    def assumptions(self) -> Hashable:
+        return LeastSquaresFit
+
+    @cached_property
+    def goodness(self) -> Goodness:
+        norms = self.residual_norm, self.explained_norm
+        return Goodness(self.n, self.rank, self.terms.intercept, self.counts.log_weight_sum, *norms)
+
+    def refit(self, request: Request, terms: Terms | None = None) -> LeastSquaresFit:
+        return fit_single(request, terms)
+
+    def r_call(self) -> RCall:
+        if self.request.function not in ("lm", "aov", "manova"):
+            raise LmpyError(f"run_in_r cannot refit a model from {self.request.function}")
+        return RCall("stats", self.request.function, {"tol": repr(self.request.tol)})
+
+    def log_likelihood(self) -> float:
+        return float(self.goodness.log_lik)
+
+    @ieee
+    def restricted_log_likelihood(self) -> float:
+        of_residuals = replace(self.goodness, n=np.float64(self.df_residual)).log_lik
+        return float(of_residuals - np.log(np.abs(self.solution.triangle.diagonal())).sum())
+
+    def parameter_count(self) -> int:
+        """The coefficients and the error variance."""
+        return self.rank + 1
+
+    @property
+    def has_prediction_intervals(self) -> bool:
+        """Given weights leave the variance of new rows open."""
+        return self.request.selection.weights is None
+
+    def warn_if_exact(self) -> None:
+        if self.rank and self.sigma < 1e-15 * norm(self.solution.effects[:, 0]) / np.sqrt(self.n):
+            warn("essentially perfect fit: summary may be unreliable")
+
+    def glance(self) -> pd.DataFrame:
+        self.warn_if_exact()
+        return self.goodness.glance()
 
 
-def fit_single(request: Request) -> Fit:
-    fits = fit_model(request)
-    if len(fits) > 1:
-        raise LmpyError(f"this takes one response at a time, and {request.formula} has {len(fits):,}")
-    return fits[0]
+def least_squares_fit(model: FittedModel, purpose: str) -> LeastSquaresFit:
+    """The fit behind a model, for a purpose that is right for least squares only."""
+    return cast(LeastSquaresFit, unwrap(model, purpose, Trait.LEAST_SQUARES))
 
 
 @ieee
-def fit_problem(problem: Problem) -> Sequence[Fit]:
+def fit_single(request: Request, terms: Terms | None = None) -> LeastSquaresFit:
+    """The fit of a model that must have one response."""
+    problem = prepare(request, terms)
+    response = problem.design.terms.variables[0]
+    if (count := problem.frames.template.values[response].width) > 1:
+        raise LmpyError(f"this takes one response at a time, and {request.formula} has {count:,}")
     triangle = problem.triangle()
-    joint = problem.solve(triangle)
-    names = _response_names(problem.design.terms.variables[0], problem.frames.template)
-    if len(names) == 1:
-        return [_fit_response(problem, triangle, joint, 0, names[0])]
-    return _fit_responses(problem, triangle, joint, names)
-
-
-def _fit_responses(problem: Problem, triangle: Array, joint: Solution, names: list[str]) -> ResponseFits:
-    """All responses at once. Only those that the triangle leaves short of digits are refined, one by one."""
-    values, residual_norms = solve_triangle(joint.triangle, joint.effects), column_norms(joint.remainder)
-    explained_norms = column_norms(joint.effects[int(problem.design.terms.intercept) :])
-    counts, tol = problem.survey.counts, problem.request.tol
-    responses = Responses(names, problem.design, counts, tol, joint, values, residual_norms, explained_norms)
-    origin = _Solved(problem, triangle, responses)
-    made = {j: origin.fit(j) for j in np.flatnonzero(_need_refining(responses)).tolist()}
-    for j, fit in made.items():
-        values[:, j] = fit.estimates.values
-        residual_norms[j], explained_norms[j] = fit.residual_norm, fit.explained_norm
-    return ResponseFits(responses, origin, list(made), made)
-
-
-def _need_refining(responses: Responses) -> Array:
-    solution, few = responses.solution, len(responses.names) <= MOST_JOINT_RESPONSES
-    sizes = column_norms(solution.effects)
-    condition = solution.condition if few or solution.condition > _WORTH_MANY_PASSES else 1
-    delicate = refine.is_delicate(np.array(condition), sizes, responses.residual_norms)
-    if few:
-        return delicate | np.any(np.abs(responses.values) * solution.lengths[:, None] < _MAYBE_ZERO * sizes, axis=0)
-    return delicate & ((responses.explained_norms > 0) | (responses.residual_norms > 0))
-
-
-@dataclass(frozen=True, eq=False)
-class _Solved:
-    problem: Problem
-    triangle: Array
-    responses: Responses
-
-    @ieee
-    def fit(self, column: int) -> Fit:
-        width = len(self.problem.design.names)
-        return _fit_response(
-            self.problem.with_rows(partial(Rows.for_response, column=column)),
-            triangulated(self.triangle[:, [*range(width), width + column]]),
-            self.responses.column(column),
-            column,
-            self.responses.names[column],
-        )
-
-    def residual_root(self, purpose: str) -> Array:
-        """Many responses were solved apart, and take another pass."""
-        if len(self.responses.names) <= MOST_JOINT_RESPONSES:
-            return self.responses.solution.remainder
-        return self.problem.solve(self.problem.triangle(joint=True)).remainder
-
-    def with_request(self, request: Request) -> _Solved:
-        return replace(self, problem=replace(self.problem, request=request))
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A pickle keeps only the columns that the model uses."""
-        problem = self.problem
-        return vars(self.with_request(problem.request.cut_to(problem.design.terms, problem.frames.learned)))
+    return fit_response(problem, triangle, problem.solve(triangle), 0, deparse(response))
 
 
 class _Answer(NamedTuple):
@@ -120,22 +111,21 @@ class _Answer(NamedTuple):
     pieces: Chunks[Cases]
 
 
-def _fit_response(problem: Problem, triangle: Array, solution: Solution, column: int, name: str) -> Fit:
+def fit_response(problem: Problem, triangle: Array, solution: Solution, column: int, name: str) -> LeastSquaresFit:
     answer = _refined(problem, solution, column) or _plain(problem, solution, column)
-    request, n = problem.request, problem.survey.observations
-    df = n - solution.rank
+    df = problem.survey.observations - solution.rank
     scale = float(answer.residual_norm) / (df or np.nan) ** 0.5
-    return Fit(
-        request=request,
+    return LeastSquaresFit(
+        request=problem.request,
         spec=problem.spec,
-        estimates=Estimates(problem.design.names, answer.values, solution, scale, df, n, request.tol),
+        estimates=problem.estimates(solution, answer.values, scale, df),
         counts=problem.survey.counts,
         response_name=name,
+        solution=solution,
         triangle=triangle,
         residual_norm=answer.residual_norm,
         explained_norm=answer.explained_norm,
         pieces=answer.pieces,
-        refit=fit_single,
     )
 
 
@@ -184,10 +174,3 @@ def _cases(coefficients: Array, refined: Pair | None, floor: float, column: int,
             own[(np.abs(own) * np.sqrt(block.weights) <= floor) & (block.weights > 0)] = 0
         residuals[block.positions] = own
     return Cases(rows, residuals, column)
-
-
-def _response_names(response: Node, template: Frame) -> list[str]:
-    value = template.values[response]
-    if value.width == 1:
-        return [deparse(response)]
-    return list(value.columns or [""] * value.width)

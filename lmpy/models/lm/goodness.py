@@ -10,8 +10,8 @@ import pandas as pd
 from scipy import special
 
 from lmpy.arrays import ieee
-from lmpy.fitting.fit import Fit
 from lmpy.labelled import text_index
+from lmpy.validation import non_negative
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,11 +22,6 @@ class Goodness:
     log_weight_sum: Any
     residual_norm: Any
     explained_norm: Any
-
-    @staticmethod
-    def of(fit: Fit) -> Goodness:
-        intercept, log_weight_sum = fit.terms.intercept, fit.counts.log_weight_sum
-        return Goodness(fit.n, fit.rank, intercept, log_weight_sum, fit.residual_norm, fit.explained_norm)
 
     @property
     def model_df(self) -> Any:
@@ -66,7 +61,7 @@ class Goodness:
     @property
     @ieee
     def log_lik(self) -> Any:
-        return (self.log_weight_sum - self.n * (np.log(2 * np.pi / self.n) + 1 + 2 * np.log(self.residual_norm))) / 2
+        return normal_log_lik(self.n, self.log_weight_sum, self.residual_norm)
 
     @ieee
     def glance(self) -> pd.DataFrame:
@@ -90,3 +85,16 @@ class Goodness:
         table = pd.DataFrame({j: np.full(size, values) for j, values in enumerate(columns.values())}, copy=False)
         table.columns = text_index(list(columns))
         return table
+
+
+@ieee
+def selection_criterion(rows: int, rss: float, parameters: int, scale: float, k: float) -> float:
+    """AIC up to a constant, or Mallows' Cp where the variance `scale` is known."""
+    misfit = rss / scale - rows if non_negative("scale", scale) else rows * np.log(np.float64(rss) / rows)
+    return float(misfit + non_negative("k", k) * parameters)
+
+
+@ieee
+def normal_log_lik(n: Any, log_weight_sum: Any, residual_norm: Any) -> Any:
+    """The log-likelihood of normal errors, at the variance that maximises it."""
+    return (log_weight_sum - n * (np.log(2 * np.pi / n) + 1 + 2 * np.log(residual_norm))) / 2

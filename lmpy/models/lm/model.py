@@ -2,36 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, Literal
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal, cast, get_args
 
 import pandas as pd
 
+from lmpy.diagnostics.influence import measure
 from lmpy.errors import LmpyError
-from lmpy.fitting.kinds import LINEAR, FittedModel
-from lmpy.inference import comparison as compare
-from lmpy.inference import likelihood
+from lmpy.fitting.kinds import FittedModel, Kind, Trait
 from lmpy.inference import per_row as cases
 from lmpy.inference.adjust import AdjustMethod
 from lmpy.inference.coefficients import Covariance, estimates_of
-from lmpy.inference.display import call_and_coefficients
 from lmpy.inference.predict import Interval, predict
 from lmpy.inference.results import AnovaTable
+from lmpy.inference.summary import call_and_coefficients
+from lmpy.inference.term_tests import SumsType, numeral_of
 from lmpy.inference.wald import wald_by_term
 from lmpy.models.base import HasDesign, Model
-from lmpy.models.estimates import HasEstimates
-from lmpy.models.influence import HasInfluence
-from lmpy.models.lm.anova import SumsType, numeral_of
+from lmpy.models.lm.anova import linear_anova
+from lmpy.models.lm.checks.checks import LINEAR_CHECKS
+from lmpy.models.lm.estimated_weights import EstimatedWeightsFit, fit_weighted
+from lmpy.models.lm.fit import LeastSquaresFit, least_squares_fit
+from lmpy.models.lm.goodness import selection_criterion
 from lmpy.models.lm.scorer import SquaresScorer
 from lmpy.models.lm.summary import Summary, summarise
-from lmpy.models.selection import HasSelection
+from lmpy.models.methods import HasEstimates, HasFittedValues, HasInfluence, HasSelection
 from lmpy.printing.parts import Part
 from lmpy.printing.result import Result
 from lmpy.reports import broom
-from lmpy.validation import one_of
+from lmpy.validation import one_of, true_or_false
+
+LINEAR = Kind("a linear model", ~Trait(0), "see the manual's reference for what it has")
 
 
-class LinearModel(Model, HasDesign, HasEstimates, HasInfluence, HasSelection, Result):
+class LinearModel(Model, HasDesign, HasEstimates, HasFittedValues, HasInfluence, HasSelection, Result):
     """A fitted linear model. It never changes, and later changes to the data do not reach it.
 
     >>> fit = lm("mpg ~ wt + hp", dataset("mtcars"))
@@ -41,9 +46,14 @@ class LinearModel(Model, HasDesign, HasEstimates, HasInfluence, HasSelection, Re
 
     _kind = LINEAR
     _scorer = SquaresScorer
+    _checks = LINEAR_CHECKS
+
+    @property
+    def _fit(self) -> LeastSquaresFit:
+        return cast(LeastSquaresFit, self._fits[0])
 
     def _layout(self) -> list[Part]:
-        return call_and_coefficients(self._fits)
+        return call_and_coefficients([self._fit])
 
     def summary(
         self, correlation: bool = False, digits: int | None = None, signif_stars: bool | None = None
@@ -110,6 +120,24 @@ class LinearModel(Model, HasDesign, HasEstimates, HasInfluence, HasSelection, Re
         """
         return float(self._fit.sigma)
 
+    def rstandard(self, type: Literal["sd.1", "predictive"] = "sd.1") -> pd.Series:
+        """Standardized residuals; with `type="predictive"`, leave-one-out errors.
+
+        >>> lm("mpg ~ wt + hp", dataset("mtcars")).rstandard().round(4).iloc[0].item()
+        -1.0146
+        """
+        if one_of("type", type, ("sd.1", "predictive")) == "predictive":
+            return measure(self._fit, "rstandard", lambda influence: influence.predictive)
+        return measure(self._fit, "rstandard", lambda influence: influence.standardized)
+
+    def _updated(self, formula: str | None, arguments: Mapping[str, Any]) -> Model:
+        """Estimated weights belong to one response, model and set of rows, so they are estimated again."""
+        fit = self._fit
+        if not isinstance(fit, EstimatedWeightsFit) or "weights" in arguments:
+            return super()._updated(formula, arguments)
+        unweighted = super()._updated(formula, {**arguments, "weights": None})
+        return replace(unweighted, _fits=[fit_weighted(least_squares_fit(unweighted, "fwls"), fit.variance)])
+
     def deviance(self) -> float:
         """The weighted residual sum of squares.
 
@@ -124,7 +152,7 @@ class LinearModel(Model, HasDesign, HasEstimates, HasInfluence, HasSelection, Re
         >>> round(lm("mpg ~ wt", dataset("mtcars")).log_lik(), 3)
         -80.015
         """
-        return likelihood.log_lik(self._fit, reml)
+        return self._fit.restricted_log_likelihood() if true_or_false("reml", reml) else self._fit.log_likelihood()
 
     def extract_aic(self, scale: float = 0, k: float = 2) -> tuple[int, float]:
         """The number of parameters, and the AIC that `step` prints; Mallows' Cp if the variance `scale` is given.
@@ -134,7 +162,9 @@ class LinearModel(Model, HasDesign, HasEstimates, HasInfluence, HasSelection, Re
         >>> round(lm("mpg ~ wt", dataset("mtcars")).extract_aic()[1], 3)
         73.217
         """
-        return likelihood.extract_aic(self._fit, scale, k)
+        fit = self._fit
+        size = fit.counts.rows - fit.df_residual  # R counts rows of weight zero here, as rows and as parameters.
+        return size, selection_criterion(fit.counts.rows, fit.rss, size, scale, k)
 
     def tidy(
         self, conf_int: bool = False, conf_level: float = 0.95, p_adjust: AdjustMethod | None = None
@@ -154,7 +184,7 @@ class LinearModel(Model, HasDesign, HasEstimates, HasInfluence, HasSelection, Re
         >>> lm("mpg ~ wt", dataset("mtcars")).glance()["r.squared"].round(4).item()
         0.7528
         """
-        return broom.glance(self._fit)
+        return self._fit.glance()
 
     def augment(
         self,
@@ -172,7 +202,14 @@ class LinearModel(Model, HasDesign, HasEstimates, HasInfluence, HasSelection, Re
         >>> list(lm("mpg ~ wt", dataset("mtcars")).augment())
         ['mpg', 'wt', '.fitted', '.resid', '.hat', '.sigma', '.cooksd', '.std.resid']
         """
-        return broom.augment(self._fit, data, newdata, se_fit, interval, conf_level)
+        interval = one_of("interval", interval, get_args(Interval))
+        rows = broom.rows_to_augment(self._fit, newdata)
+        predicted = predict(self._fit, rows, se_fit=se_fit, interval=interval, level=conf_level)
+        if rows is not None:
+            return broom.augmented_new_rows(self._fit, predicted, rows)
+        influence = self._fit.influence("augment")
+        measures = broom.influence_columns(influence, influence.cases.residuals, influence.standardized)
+        return broom.augmented(self._fit, predicted, data, measures)
 
     def anova(
         self,
@@ -188,7 +225,7 @@ class LinearModel(Model, HasDesign, HasEstimates, HasInfluence, HasSelection, Re
         """
         numeral = numeral_of(type)
         if vcov is None:
-            return compare.anova([self, *others], numeral, test)
+            return linear_anova([self, *others], numeral, test)
         if others or numeral == "I":
             raise LmpyError(
                 "anova takes `vcov` for one fit with type=2 or type=3; to compare fits under it, use waldtest"

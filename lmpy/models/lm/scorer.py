@@ -11,15 +11,15 @@ from scipy import special
 from lmpy.arrays import Array
 from lmpy.design.coding import Design, code_terms
 from lmpy.errors import LmpyError
-from lmpy.fitting.fit import Fit
 from lmpy.fitting.problem import prepare
 from lmpy.formula.terms import Term, Terms, expand
 from lmpy.formula.tree import Node
 from lmpy.formula.update import with_terms
-from lmpy.inference.likelihood import selection_criterion
 from lmpy.linalg.solve import Solution, regress, solve
 from lmpy.linalg.triangle import column_norms, triangulated
 from lmpy.models.lm.anova import warn_if_perfect, without_columns
+from lmpy.models.lm.fit import LeastSquaresFit
+from lmpy.models.lm.goodness import selection_criterion
 from lmpy.printing.tables import Differences, Numbers, PValues, Statistics
 from lmpy.selection.stepwise.scorer import Move, Score, Scorer
 from lmpy.validation import one_of
@@ -28,7 +28,9 @@ from lmpy.validation import one_of
 class SquaresScorer(Scorer):
     """Holds the triangle of some design, and goes back to the rows only for columns that it lacks."""
 
-    def __init__(self, fit: Fit, scale: float, k: float) -> None:
+    fit: LeastSquaresFit
+
+    def __init__(self, fit: LeastSquaresFit, scale: float, k: float) -> None:
         super().__init__(fit, scale, k)
         self._hold(fit.design, fit.triangle)
         # The present model as columns of a triangle, the response last.

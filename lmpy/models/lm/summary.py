@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from lmpy.arrays import ieee
-from lmpy.errors import warn
-from lmpy.fitting.fit import Fit
 from lmpy.inference.per_row import per_row
 from lmpy.inference.summary import FitSummary, Shown
-from lmpy.linalg.solve import norm
-from lmpy.models.lm.goodness import Goodness
+from lmpy.models.lm.fit import LeastSquaresFit
 from lmpy.printing.numbers import (
     format_c,
     format_number,
@@ -26,10 +22,9 @@ from lmpy.printing.tables import table_digits
 
 
 def summarise(
-    fit: Fit, correlation: bool = False, digits: int | None = None, signif_stars: bool | None = None
+    fit: LeastSquaresFit, correlation: bool = False, digits: int | None = None, signif_stars: bool | None = None
 ) -> Summary:
-    if fit.rank and fit.sigma < 1e-15 * norm(fit.solution.effects[:, 0]) / np.sqrt(fit.n):
-        warn("essentially perfect fit: summary may be unreliable")
+    fit.warn_if_exact()
     return Summary(fit, Shown.of(correlation, digits, signif_stars))
 
 
@@ -41,6 +36,8 @@ class Summary(FitSummary):
     >>> round(summary.r_squared, 4), round(summary.sigma, 3)
     (0.8268, 2.593)
     """
+
+    _fit: LeastSquaresFit
 
     @property
     def sigma(self) -> float:
@@ -66,32 +63,28 @@ class Summary(FitSummary):
     @property
     def r_squared(self) -> float:
         """The share of `tss` that is explained."""
-        return float(self._goodness.r_squared)
+        return float(self._fit.goodness.r_squared)
 
     @property
     def adj_r_squared(self) -> float:
         """R² less what as many useless predictors would explain."""
-        return float(self._goodness.adj_r_squared)
+        return float(self._fit.goodness.adj_r_squared)
 
     @property
     def fstatistic(self) -> pd.Series | None:
         """The F statistic against the model with no terms, and its degrees of freedom; None without terms."""
-        values = [float(self._goodness.f), self._goodness.model_df, self._fit.df_residual]
-        return pd.Series(values, ["value", "numdf", "dendf"]) if self._goodness.model_df else None
+        values = [float(self._fit.goodness.f), self._fit.goodness.model_df, self._fit.df_residual]
+        return pd.Series(values, ["value", "numdf", "dendf"]) if self._fit.goodness.model_df else None
 
     @property
     def f_p_value(self) -> float:
         """The p-value of `fstatistic`."""
-        return float(self._goodness.f_p_value) if self._goodness.model_df else np.nan
+        return float(self._fit.goodness.f_p_value) if self._fit.goodness.model_df else np.nan
 
     @property
     def residuals(self) -> Any:
         """The residuals, each times the square root of its weight."""
         return per_row(self._fit, "residuals", lambda cases: cases.weighted_residuals, padded=False)
-
-    @cached_property
-    def _goodness(self) -> Goodness:
-        return Goodness.of(self._fit)
 
     def _layout(self) -> list[Part]:
         fit, digits = self._fit, self._shown.digits or table_digits(3)
@@ -103,13 +96,13 @@ class Summary(FitSummary):
             *self._coefficient_parts(digits),
             BLANK,
             *self._scale_lines(digits),
-            *(self._test_lines(digits) if self._goodness.model_df else []),
+            *(self._test_lines(digits) if self._fit.goodness.model_df else []),
             *self._correlation_parts(2),
             BLANK,
         ]
 
     def _test_lines(self, digits: int) -> list[Part]:
-        goodness = self._goodness
+        goodness = self._fit.goodness
         r_squared, adjusted, f = (
             format_c(float(each), digits) for each in (goodness.r_squared, goodness.adj_r_squared, goodness.f)
         )

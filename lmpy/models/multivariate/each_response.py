@@ -10,11 +10,11 @@ import pandas as pd
 
 from lmpy.arrays import Array, ieee
 from lmpy.design.coding import INTERCEPT
+from lmpy.inference.variance_table import TIDY_NAMES, Source, f_test
 from lmpy.linalg.triangle import column_norms
 from lmpy.models.aov.splits import Split, split_effects
 from lmpy.models.aov.summary import AovSummary, Sources
-from lmpy.models.lm.anova import TIDY_NAMES, Source, f_test
-from lmpy.models.multivariate.fit import Responses
+from lmpy.models.lm.responses import Responses
 from lmpy.models.multivariate.joint import long_table, response_labels, stacked_index
 from lmpy.models.multivariate.summary import position_of
 from lmpy.printing.parts import BLANK, Heading, Line, Part

@@ -20,7 +20,7 @@ from lmpy.inference.predict import predict
 from lmpy.labelled import text_index
 from lmpy.linalg.products import times
 from lmpy.models.lm.goodness import Goodness
-from lmpy.models.multivariate.fit import ResponseFits, Responses
+from lmpy.models.lm.responses import ResponseFits, Responses
 from lmpy.validation import one_of, true_or_false
 
 
@@ -64,9 +64,7 @@ def joint_covariance(fits: ResponseFits) -> pd.DataFrame:
 @ieee
 def confidence_limits(responses: Responses, level: float) -> list[Array]:
     """The lower and the upper, with a row for each response."""
-    estimates = responses.estimates
-    reach = estimates.reach(level) * estimates.errors
-    return [responses.solution.padded(limit.T).T for limit in (estimates.values - reach, estimates.values + reach)]
+    return [responses.solution.padded(limit.T).T for limit in responses.estimates.limits(level)]
 
 
 def tidy(responses: Responses, conf_int: bool, conf_level: float, p_adjust: AdjustMethod | None) -> pd.DataFrame:

@@ -12,15 +12,16 @@ import pandas as pd
 from lmpy.arrays import Array, ieee
 from lmpy.design.coding import INTERCEPT
 from lmpy.errors import LmpyError, listing
+from lmpy.fitting.fit import NOISE
 from lmpy.inference.comparison import models_heading, require_comparable
-from lmpy.inference.noise import NOISE
 from lmpy.inference.results import AnovaTable
+from lmpy.inference.term_tests import Numeral, adjustments, numeral_for
 from lmpy.labelled import labelled_frame
 from lmpy.linalg.solve import solve, solve_triangle
 from lmpy.linalg.triangle import column_norms, triangulated
-from lmpy.models.lm.anova import Numeral, adjustments, numeral_for, sequential_effects
+from lmpy.models.lm.anova import sequential_effects
+from lmpy.models.lm.responses import ResponseFits, Responses
 from lmpy.models.multivariate.criteria import CRITERIA, Criterion, ManovaTest
-from lmpy.models.multivariate.fit import ResponseFits, Responses
 from lmpy.models.multivariate.joint import response_labels
 from lmpy.printing.numbers import MaybeNumber, format_numbers
 from lmpy.printing.parts import BLANK, Column, Heading, Line, Part, Table
@@ -79,7 +80,7 @@ def anova_of_terms(fits: ResponseFits, numeral: Numeral, test: ManovaTest) -> An
         rows, columns, _ = _term_tests(fits, _sequential(responses), test, test, RANK_TOLERANCE)
         return AnovaTable([Heading("Analysis of Variance Table"), BLANK], *_with_residuals(rows, columns, responses))
     numeral = numeral_for(responses.design, numeral)
-    rows, columns, _ = _term_tests(fits, _adjusted(responses, numeral), test, "test stat", RANK_TOLERANCE)
+    rows, columns, _ = _term_tests(fits, _adjusted(fits, numeral), test, "test stat", RANK_TOLERANCE)
     return AnovaTable([BLANK, Heading(f"Type {numeral} MANOVA Tests: {test} test statistic")], rows, columns)
 
 
@@ -112,12 +113,12 @@ def _sequential(responses: Responses) -> list[tuple[str, Array]]:
     return sequential_effects(responses.solution, responses.design.assign, responses.design.terms.labels)
 
 
-def _adjusted(responses: Responses, numeral: Numeral) -> list[tuple[str, Array]]:
+def _adjusted(fits: ResponseFits, numeral: Numeral) -> list[tuple[str, Array]]:
     """The effects of each term, when it is entered last."""
-    solution, design, terms = responses.solution, responses.design_effects, []
-    for label, own, others in adjustments(responses.design, solution, numeral):
+    solution, design, terms = fits.responses.solution, fits.responses.design_effects, []
+    for label, own, others in adjustments(fits[0], numeral):
         triangle = triangulated(np.hstack([design[:, others], design[:, own], solution.effects]))
-        reordered = solve(triangle, len(others) + len(own), responses.tol)
+        reordered = solve(triangle, len(others) + len(own), fits.responses.tol)
         terms.append((label, reordered.effects[reordered.kept >= len(others)]))
     return terms
 

@@ -10,21 +10,20 @@ import pandas as pd
 
 from lmpy.arrays import Array
 from lmpy.errors import LmpyError
-from lmpy.fitting.kinds import RESPONSES, FittedModel, kind_of
+from lmpy.fitting.kinds import FittedModel, kind_of
 from lmpy.inference import coefficients
 from lmpy.inference.adjust import AdjustMethod
 from lmpy.inference.coefficients import Covariance
-from lmpy.inference.display import call_and_coefficients
 from lmpy.inference.results import AnovaTable
-from lmpy.inference.summary import deleted_rows
+from lmpy.inference.summary import call_and_coefficients, deleted_rows
+from lmpy.inference.term_tests import SumsType, numeral_of
 from lmpy.labelled import labelled_frame, labelled_series, text_index
 from lmpy.models.aov.splits import Split
 from lmpy.models.base import HasDesign, Model
-from lmpy.models.lm.anova import SumsType, numeral_of
+from lmpy.models.lm.responses import RESPONSES, ResponseFits, Responses, as_responses
 from lmpy.models.multivariate import joint
 from lmpy.models.multivariate.criteria import CRITERIA, ManovaTest
 from lmpy.models.multivariate.each_response import AovSummaries, summarise_variance
-from lmpy.models.multivariate.fit import ResponseFits, Responses, as_responses
 from lmpy.models.multivariate.manova import anova_of_nested, anova_of_terms
 from lmpy.models.multivariate.saved import saved_responses
 from lmpy.models.multivariate.summary import Summaries, summarise_each

@@ -11,10 +11,10 @@ import numpy as np
 from lmpy.arrays import Array
 from lmpy.fitting.cases import needs_rows
 from lmpy.fitting.digest import Spread
-from lmpy.fitting.fit import Fit
 from lmpy.fitting.request import Request
 from lmpy.linalg.triangle import triangulated
-from lmpy.models.multivariate.fit import ResponseFits, Responses
+from lmpy.models.lm.fit import LeastSquaresFit
+from lmpy.models.lm.responses import ResponseFits, Responses
 from lmpy.saving.fits import SavedFit, SavedModel
 from lmpy.saving.plain import from_plain, own_fields
 
@@ -65,7 +65,7 @@ def restored_responses(saved: SavedModel, env: Mapping[str, Any]) -> ResponseFit
     return ResponseFits(responses, _Loaded(first, own, responses))
 
 
-def _check_shapes(own: SavedResponses, first: Fit) -> None:
+def _check_shapes(own: SavedResponses, first: LeastSquaresFit) -> None:
     expected: Sequence[tuple[Array, tuple[int, ...]]] = [
         (own.values, (first.rank,)),
         (own.effects, (first.rank,)),
@@ -82,11 +82,11 @@ def _check_shapes(own: SavedResponses, first: Fit) -> None:
 
 @dataclass(frozen=True, eq=False)
 class _Loaded:
-    first: Fit
+    first: LeastSquaresFit
     own: SavedResponses
     responses: Responses
 
-    def fit(self, column: int) -> Fit:
+    def fit(self, column: int) -> LeastSquaresFit:
         first, own, solution = self.first, self.own, self.responses.column(column)
         triangle = np.zeros((first.rank + 1, len(first.design.names) + 1))
         triangle[:-1] = np.hstack([self.responses.design_effects, solution.effects])
@@ -99,7 +99,8 @@ class _Loaded:
         )
         return replace(
             first,
-            estimates=replace(first.estimates, values=own.values[:, column], solution=solution, scale=scale),
+            estimates=replace(first.estimates, values=own.values[:, column], scale=scale),
+            solution=solution,
             response_name=own.names[column],
             triangle=triangulated(triangle),
             residual_norm=own.residual_norms[column],

@@ -14,8 +14,8 @@ from lmpy.formula.terms import Formula
 from lmpy.formula.tree import Name
 from lmpy.inference.coefficients import coefficient_tests, positions_of
 from lmpy.linalg.triangle import column_norms
+from lmpy.models.lm.responses import ResponseFits, Responses
 from lmpy.models.lm.summary import Summary, summarise
-from lmpy.models.multivariate.fit import ResponseFits, Responses
 from lmpy.models.multivariate.joint import response_labels, stacked_index, tidy
 from lmpy.printing.parts import BLANK, Heading, Part
 from lmpy.printing.result import Result

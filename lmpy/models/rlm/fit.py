@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from typing import NamedTuple
+from functools import cached_property, partial
+from operator import attrgetter
+from typing import NamedTuple, cast
 
 import numpy as np
+import pandas as pd
 
 from lmpy.arrays import Array, ieee
 from lmpy.data.chunks import Chunks, total
@@ -15,13 +17,18 @@ from lmpy.data.quantiles import quantiles
 from lmpy.design.rows import Rows
 from lmpy.errors import LmpyError, listing, warn
 from lmpy.fitting.cases import Cases
-from lmpy.fitting.estimates import Estimates
-from lmpy.fitting.fit import Fit
+from lmpy.fitting.equations import NormalEquations, basis_of
+from lmpy.fitting.fit import QRFit, RCall
+from lmpy.fitting.influence import Influence
 from lmpy.fitting.problem import Problem, Working, prepare
 from lmpy.fitting.request import Request
 from lmpy.formula.deparse import deparse
+from lmpy.formula.terms import Terms
 from lmpy.linalg.block import Block
+from lmpy.linalg.leverage import leverages
+from lmpy.linalg.products import cross_products, times
 from lmpy.linalg.solve import Solution, norm
+from lmpy.models.lm.goodness import normal_log_lik
 
 #: The median size of a standard normal, as MASS rounds it.
 _NORMAL_MAD = 0.6745
@@ -34,7 +41,8 @@ class Psi(NamedTuple):
 
     #: psi(u) / u.
     weight: Callable[[Array], Array]
-    slope: Callable[[Array], Array]
+    #: The derivative of psi.
+    derivative: Callable[[Array], Array]
 
 
 #: With the tuning constants of `?rlm`.
@@ -52,8 +60,11 @@ PSI = {
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class RlmFit(Fit):
+class RlmFit(QRFit):
     """`triangle` is under the given weights alone, and `estimates.scale` is what the standard errors are made from."""
+
+    description = "an rlm"
+    shows_df = False
 
     psi: str
     maxit: int
@@ -65,6 +76,46 @@ class RlmFit(Fit):
     @property
     def sigma(self) -> np.float64:
         return np.float64(self.scale)
+
+    @property
+    def distribution(self) -> str:
+        return "gaussian"
+
+    def refit(self, request: Request, terms: Terms | None = None) -> RlmFit:
+        return fit_rlm(self.psi, self.maxit, request, terms)
+
+    def r_call(self) -> RCall:
+        return RCall("MASS", "rlm", {"psi": f"MASS::psi.{self.psi}", "maxit": repr(self.maxit)})
+
+    def estimating_equations(self) -> RlmEquations:
+        root = _inverse_root(self, _steepness)
+        bread = root @ root.T @ self.solution.inverse.T
+        return RlmEquations(bread, self.solution, _inverse_root(self, attrgetter("robustness_weights")))
+
+    def influence(self, purpose: str) -> Influence:
+        """Leverages need no bread, and some fits have none."""
+        cases = self.cases(purpose)
+        equations = RlmEquations(np.empty(0), self.solution, _inverse_root(self, attrgetter("robustness_weights")))
+        return RlmInfluence(cases, equations, self.sigma, self.residual_norm, self.df_residual)
+
+    @ieee
+    def glance(self) -> pd.DataFrame:
+        """As in R, the likelihood is the normal one, at the robust estimates."""
+        log_lik = normal_log_lik(self.n, self.counts.log_weight_sum, self.residual_norm)
+        parameters = self.rank + 1
+        row = {
+            "sigma": self.scale,
+            "converged": self.converged,
+            "logLik": log_lik,
+            "AIC": 2 * parameters - 2 * log_lik,
+            "BIC": np.log(self.n) * parameters - 2 * log_lik,
+            "deviance": self.rss,
+            "nobs": self.n,
+        }
+        return pd.DataFrame([row])
+
+    def table_statistics(self) -> dict[str, float]:
+        return {"nobs": self.n, "sigma": self.scale, "df.residual": self.df_residual}
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +131,7 @@ class RlmCases(Cases):
         """Of the weighted residuals, in units of the scale."""
         return _in_units(self.weighted_residuals, self.scale)
 
-    @property
+    @cached_property
     @ieee
     def robustness_weights(self) -> Array:
         residuals = (self.rows.responses[0] - self.rows.times(self.previous)) * self.root_weights
@@ -92,8 +143,8 @@ def _in_units(residuals: Array, scale: float) -> Array:
 
 
 @ieee
-def fit_rlm(psi: str, maxit: int, request: Request) -> RlmFit:
-    problem = prepare(request)
+def fit_rlm(psi: str, maxit: int, request: Request, terms: Terms | None = None) -> RlmFit:
+    problem = prepare(request, terms)
     name, names = deparse(problem.design.terms.variables[0]), problem.design.names
     if problem.frames.template.values[problem.design.terms.variables[0]].width > 1:
         raise LmpyError(f"rlm takes one response, and '{name}' has several columns; fit one at a time")
@@ -120,16 +171,15 @@ def fit_rlm(psi: str, maxit: int, request: Request) -> RlmFit:
         warn(f"'rlm' failed to converge in {maxit} steps; raise `maxit`")
     pieces = problem.rows.map(partial(_cases, here, psi, scale, previous))
     return RlmFit(
-        request=request,
+        request=problem.request,
         spec=problem.spec,
-        estimates=Estimates(names, here, plain, scale * _spread(pieces, n, plain.rank), np.inf, n, request.tol),
+        estimates=problem.estimates(plain, here, scale * _spread(pieces, n, plain.rank), np.inf),
         counts=problem.survey.counts,
         response_name=name,
+        solution=plain,
         triangle=triangle,
         residual_norm=norm(triangle @ np.append(-here, 1)),
-        explained_norm=norm((plain.triangle @ here)[int(problem.design.terms.intercept) :]),
         pieces=pieces,
-        refit=partial(fit_rlm, psi, maxit),
         psi=psi,
         maxit=maxit,
         scale=scale,
@@ -175,5 +225,49 @@ def _spread(pieces: Chunks[RlmCases], n: int, rank: int) -> float:
 @ieee
 def _psi_sums(cases: RlmCases) -> Array:
     sizes, psi = cases.sizes[cases.counted], PSI[cases.psi]
-    slopes = psi.slope(sizes)
+    slopes = psi.derivative(sizes)
     return np.array([np.square(sizes * psi.weight(sizes)).sum(), slopes.sum(), np.square(slopes).sum()])
+
+
+@dataclass(frozen=True, eq=False)
+class RlmEquations(NormalEquations):
+    """Each residual is bounded by psi. As in R, the leverages are those of the last step."""
+
+    #: Makes the basis orthonormal under the last step's weights.
+    last_step_root: Array
+
+    def residuals(self, cases: Cases) -> Array:
+        own = cast(RlmCases, cases)
+        bounded: Array = own.weighted_residuals * PSI[own.psi].weight(own.sizes)
+        return bounded
+
+    def leverages(self, cases: Cases, positions: Array | slice, basis: Array) -> Array:
+        root_weights = np.sqrt(cast(RlmCases, cases).robustness_weights[positions, None])
+        return leverages(self.solution, times(basis, self.last_step_root) * root_weights)
+
+
+class RlmInfluence(Influence):
+    def require_cooks_distance(self) -> None:
+        raise LmpyError(
+            "Cook's distance is not defined for an rlm; draw panels 1, 2, 3 and 5, or see robustness_weights"
+        )
+
+
+def _steepness(cases: RlmCases) -> Array:
+    """As in R, a psi that falls again counts by the size of its derivative."""
+    return np.abs(PSI[cases.psi].derivative(cases.sizes))
+
+
+def _inverse_root(fit: RlmFit, weights_of: Callable[[RlmCases], Array]) -> Array:
+    """The matrix that makes the design's basis orthonormal again under further weights."""
+    values, vectors = np.linalg.eigh(total(fit.pieces, partial(_products, fit.solution, weights_of)))
+    if not values[0] > 1e-10:
+        raise LmpyError(
+            "this rlm has no leverages or robust covariances: all the rows that determine some coefficient are outliers"
+        )
+    root: Array = vectors / np.sqrt(values)
+    return root
+
+
+def _products(solution: Solution, weights_of: Callable[[RlmCases], Array], cases: RlmCases) -> Array:
+    return cross_products(basis_of(solution, cases, np.sqrt(weights_of(cases))))

@@ -7,10 +7,13 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, Never, Self, Unpack, cast
 
+import numpy as np
+import pandas as pd
+
 from lmpy.errors import LmpyError
-from lmpy.fitting.arguments import DEFAULTS, TOLERANCE, NaAction, UpdateArguments
-from lmpy.fitting.kinds import ROBUST, FittedModel
-from lmpy.fitting.request import Request
+from lmpy.fitting.arguments import DEFAULTS, NaAction, UpdateArguments
+from lmpy.fitting.kinds import FittedModel, Kind, Trait
+from lmpy.fitting.request import SIGNATURES, TOLERANCE, Request, Signature
 from lmpy.fitting.submodels import request_for
 from lmpy.formula.tree import Name, Node, Number
 from lmpy.inference import per_row as cases
@@ -18,17 +21,23 @@ from lmpy.inference.coefficients import Covariance, estimates_of
 from lmpy.inference.predict import Interval, predict
 from lmpy.inference.results import AnovaTable
 from lmpy.inference.summary import Shown
+from lmpy.inference.term_tests import SumsType, numeral_of
 from lmpy.inference.wald import wald_by_term
 from lmpy.models.base import HasDesign, Model
-from lmpy.models.estimates import HasEstimates
 from lmpy.models.guesses import unused_argument
-from lmpy.models.lm.anova import SumsType, numeral_of
-from lmpy.models.reports import HasRlmReports
+from lmpy.models.methods import HasEstimates, HasFittedValues
 from lmpy.models.rlm.fit import PSI, RlmFit, fit_rlm
 from lmpy.models.rlm.summary import RlmSummary, rlm_parts
 from lmpy.printing.parts import Part
 from lmpy.printing.result import Result
+from lmpy.reports import broom
 from lmpy.validation import one_of, whole_number
+
+SIGNATURES["rlm"] = Signature(("data", "weights", "psi", "maxit", "offset", "subset", "na.action", "contrasts"))
+
+ROBUST = Kind(
+    "an rlm", Trait.ESTIMATES | Trait.MEANS | Trait.SCORES, "use coeftest() or linear_hypothesis(), or fit with lm()"
+)
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -98,7 +107,7 @@ def build_rlm(psi: str | None, maxit: int | None, request: Request) -> RobustMod
     return RobustModel([fit_rlm(psi, maxit, request.showing(shown))], partial(build_rlm, psi, maxit))
 
 
-class RobustModel(Model, HasDesign, HasEstimates, HasRlmReports, Result):
+class RobustModel(Model, HasDesign, HasEstimates, HasFittedValues, Result):
     """A linear model fitted by `rlm`.
 
     >>> fit = rlm("dist ~ speed", dataset("cars"))
@@ -220,3 +229,36 @@ class RobustModel(Model, HasDesign, HasEstimates, HasRlmReports, Result):
         """
         psi, maxit = arguments.pop("psi", self._fit.psi), arguments.pop("maxit", self._fit.maxit)
         return cast(Self, build_rlm(psi, maxit, self._changed(formula, arguments)))
+
+    def tidy(self, conf_int: bool = False, conf_level: float = 0.95) -> pd.DataFrame:
+        """broom's row for each coefficient, with no p-value. `conf_int` adds normal intervals at `conf_level`.
+
+        >>> list(rlm("dist ~ speed", dataset("cars")).tidy())
+        ['term', 'estimate', 'std.error', 'statistic']
+        """
+        return broom.tidy(self._fit, conf_int, conf_level, None).drop(columns="p.value")
+
+    def glance(self) -> pd.DataFrame:
+        """broom's one row for the model. As in R, its likelihood is the normal one, at the robust estimates.
+
+        >>> list(rlm("dist ~ speed", dataset("cars")).glance())
+        ['sigma', 'converged', 'logLik', 'AIC', 'BIC', 'deviance', 'nobs']
+        """
+        return self._fit.glance()
+
+    def augment(self, data: Any = None, newdata: Any = None, *, se_fit: bool = False) -> pd.DataFrame:
+        """broom's fitted values, residuals and leverages, beside the model frame, the fit's `data`, or `newdata`.
+
+        `se_fit` adds the standard errors. As in R, .cooksd and .std.resid are NaN.
+
+        >>> rlm("dist ~ speed", dataset("cars")).augment()[".resid"].round(2).max().item()
+        45.97
+        """
+        rows = broom.rows_to_augment(self._fit, newdata)
+        predicted = self.predict(rows, se_fit=se_fit)
+        if rows is not None:
+            return broom.augmented_new_rows(self._fit, predicted, rows)
+        influence = self._fit.influence("augment")
+        undefined = np.full(len(influence.hat), np.nan)
+        measures = broom.influence_columns(influence, influence.cases.residuals, undefined) | {".cooksd": undefined}
+        return broom.augmented(self._fit, predicted, data, measures)

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from lmpy.fitting.fit import NOISE
 from lmpy.inference.coefficients import coefficient_tests
-from lmpy.inference.display import coefficient_cells
-from lmpy.inference.noise import NOISE
-from lmpy.inference.summary import FitSummary, deleted_lines
+from lmpy.inference.summary import FitSummary, coefficient_cells, deleted_lines
 from lmpy.linalg.solve import norm
 from lmpy.models.rlm.fit import RlmFit
 from lmpy.printing.numbers import count, format_numbers, format_rounded, format_significant, with_leeway

@@ -15,14 +15,13 @@ from lmpy.arrays import Array, ieee
 from lmpy.errors import LmpyError
 from lmpy.fitting.arguments import new_request
 from lmpy.fitting.cases import Cases
-from lmpy.fitting.fit import Fit
 from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import Formula
 from lmpy.formula.tree import Name, joined
 from lmpy.inference.summary import deleted_rows
 from lmpy.labelled import labelled_frame
 from lmpy.linalg.solve import norm
-from lmpy.models.lm.fit import fit_single
+from lmpy.models.lm.fit import LeastSquaresFit, fit_single
 from lmpy.models.shrinkage.directions import Directions, centred_predictors
 from lmpy.models.shrinkage.rotation import Rotation, component_names, rotate
 from lmpy.printing.numbers import count, format_numbers
@@ -59,7 +58,7 @@ class ComponentRule:
         return wanted
 
 
-def rotation_of(fit: Fit, scale: bool) -> Rotation:
+def rotation_of(fit: LeastSquaresFit, scale: bool) -> Rotation:
     """Of the predictors. Rows in memory give the signs that `prcomp` does; partitions give only their triangle."""
     names = fit.design.names[1:]
     if fit.request.scope.partitions is None:
@@ -69,7 +68,7 @@ def rotation_of(fit: Fit, scale: bool) -> Rotation:
 
 
 @ieee
-def component_coefficients(fit: Fit, rotation: Rotation, ncomp: int) -> Array:
+def component_coefficients(fit: LeastSquaresFit, rotation: Rotation, ncomp: int) -> Array:
     """Of the regression on the leading components, in the variables' own units."""
     triangle, turn = fit.triangle, rotation.loadings[:, :ncomp]
     turn = turn if rotation.spreads is None else turn / rotation.spreads[:, None]
@@ -78,10 +77,10 @@ def component_coefficients(fit: Fit, rotation: Rotation, ncomp: int) -> Array:
     return np.append(triangle[0, -1] / triangle[0, 0] - slopes @ rotation.centres, slopes)
 
 
-class ComponentFits(Sequence[Fit]):
+class ComponentFits(Sequence[LeastSquaresFit]):
     """The fit on the predictors, and that on the leading components, which is made when it is first asked for."""
 
-    def __init__(self, fit: Fit, rotation: Rotation, ncomp: int) -> None:
+    def __init__(self, fit: LeastSquaresFit, rotation: Rotation, ncomp: int) -> None:
         self._fit, self._leading = fit, replace(rotation, loadings=rotation.loadings[:, :ncomp])
 
     def __len__(self) -> int:
@@ -91,7 +90,7 @@ class ComponentFits(Sequence[Fit]):
         return self._fit if place == 0 else (self._fit, self._on_scores)[place]
 
     @cached_property
-    def _on_scores(self) -> Fit:
+    def _on_scores(self) -> LeastSquaresFit:
         fit, names = self._fit, component_names(self._leading.loadings.shape[1])
         response = "response" if (label := column_label(fit.terms.variables[0])) in names else label
         scores = fit.pieces.map(partial(_with_scores, self._leading, [response, *names])).collection()
@@ -105,7 +104,7 @@ def _with_scores(rotation: Rotation, names: list[str], cases: Cases) -> Any:
 
 
 @ieee
-def explained_variance(fit: Fit, directions: Directions, most: int) -> ExplainedVariance:
+def explained_variance(fit: LeastSquaresFit, directions: Directions, most: int) -> ExplainedVariance:
     lengths, effects = directions.lengths, directions.effects
     total = np.hypot(norm(effects), directions.residual_norm)
     percent = 100 * np.square([lengths / norm(lengths), effects / total]).cumsum(axis=1)[:, :most]

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,7 @@ from lmpy.arrays import Array
 from lmpy.design.coding import Design
 from lmpy.errors import LmpyError
 from lmpy.fitting.arguments import NaAction, new_request
-from lmpy.fitting.kinds import COMPONENTS
+from lmpy.fitting.kinds import Kind, Trait
 from lmpy.fitting.request import Request
 from lmpy.formula.terms import parse_formula
 from lmpy.formula.tree import Constant, Number
@@ -21,7 +21,8 @@ from lmpy.inference.per_row import fitted, residuals
 from lmpy.inference.predict import Interval, predict
 from lmpy.labelled import labelled_series
 from lmpy.models.base import Model
-from lmpy.models.lm.fit import fit_model
+from lmpy.models.lm.fit import LeastSquaresFit
+from lmpy.models.lm.responses import fit_model
 from lmpy.models.lm.summary import Summary, summarise
 from lmpy.models.shrinkage.component_fit import (
     ComponentFits,
@@ -39,6 +40,8 @@ from lmpy.printing.parts import BLANK, Code, Heading, Line, Part, Vector
 from lmpy.printing.result import Result
 from lmpy.printing.tables import table_digits
 from lmpy.validation import true_or_false, whole_number
+
+COMPONENTS = Kind("a pcr fit", Trait(0), "its components come from the data, so use cross_validate() to judge it")
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -96,6 +99,7 @@ class ComponentRegression(Model, Result):
     """
 
     # Its two `_fits` are by least squares: on the predictors, and on the components that are kept.
+    _fits: Sequence[LeastSquaresFit] = field(kw_only=False)
     _kind = COMPONENTS
     _rule: ComponentRule
     _rotation: Rotation

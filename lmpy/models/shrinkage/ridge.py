@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Never
 
@@ -15,19 +15,22 @@ from lmpy.arrays import Array
 from lmpy.design.coding import Design
 from lmpy.errors import LmpyError
 from lmpy.fitting.arguments import NaAction
-from lmpy.fitting.kinds import RIDGE, FittedModel
+from lmpy.fitting.kinds import FittedModel, Kind, Trait
 from lmpy.fitting.request import Request
 from lmpy.fitting.submodels import request_for
 from lmpy.inference.paths import predict_path
 from lmpy.labelled import labelled_series, text_index
 from lmpy.models.base import Model
-from lmpy.models.lm.fit import fit_model
+from lmpy.models.lm.fit import LeastSquaresFit
+from lmpy.models.lm.responses import fit_model
 from lmpy.models.shrinkage.directions import Directions
 from lmpy.models.shrinkage.penalties import RidgePenalties, generalised_cv, suggested_penalties
 from lmpy.printing.numbers import format_numbers
 from lmpy.printing.parts import Column, Part, Table, Vector
 from lmpy.printing.result import Result
 from lmpy.validation import finite_numbers
+
+RIDGE = Kind("a ridge path", Trait(0), "its estimates are biased by design, so use cross_validate() to judge it")
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -84,6 +87,7 @@ class RidgePath(Model, Result):
     """
 
     # Its one fit is by least squares, and all the rest follows from that fit's triangle.
+    _fits: Sequence[LeastSquaresFit] = field(kw_only=False)
     _kind = RIDGE
     _lambdas: Array
 

@@ -14,7 +14,6 @@ from lmpy.design.coding import Design
 from lmpy.errors import LmpyError, listing, warn
 from lmpy.fitting.arguments import FitArguments, new_request
 from lmpy.fitting.cases import needs_rows
-from lmpy.fitting.fit import Fit
 from lmpy.fitting.kinds import Kind, Trait
 from lmpy.fitting.problem import prepare
 from lmpy.fitting.submodels import on_same_rows
@@ -27,8 +26,9 @@ from lmpy.linalg.solve import norm
 from lmpy.models.base import Model
 from lmpy.models.guesses import no_attribute
 from lmpy.models.lm.constructor import build_lm
-from lmpy.models.lm.fit import fit_problem
+from lmpy.models.lm.fit import LeastSquaresFit
 from lmpy.models.lm.model import LinearModel
+from lmpy.models.lm.responses import fit_problem
 from lmpy.models.subsets.column_formula import column_formula
 from lmpy.models.subsets.fit import SubsetRule, fit_subsets
 from lmpy.models.subsets.search import require_hope
@@ -107,7 +107,7 @@ def _columns_named(design: Design, names: str | Sequence[str] | None) -> tuple[i
 
 
 @ieee
-def _statistics(fit: Fit, sizes: Array, norms: Array) -> dict[str, Array]:
+def _statistics(fit: LeastSquaresFit, sizes: Array, norms: Array) -> dict[str, Array]:
     first = int(fit.terms.intercept)
     unexplained, parameters = (norms / norm(fit.triangle[first:, -1])) ** 2, sizes + first
     return {
@@ -130,7 +130,7 @@ def _shown(nvmax: int | None, rule: SubsetRule, design: Design) -> dict[str, Nod
     return shown if rule.method == "exhaustive" else shown | {"method": String(rule.method)}
 
 
-def _heading(fit: Fit, rule: SubsetRule, order: list[int], shown: Mapping[str, Node]) -> list[Part]:
+def _heading(fit: LeastSquaresFit, rule: SubsetRule, order: list[int], shown: Mapping[str, Node]) -> list[Part]:
     request, first = fit.request, int(fit.terms.intercept)
     given = {name: request.shown[name] for name in sorted(request.shown, key=lambda name: name != "data")}
     arguments = [Argument(None, request.formula.node), *(Argument(*each) for each in {**given, **shown}.items())]
@@ -166,10 +166,10 @@ class BestSubsets(Result):
     _subsets: list[list[int]]
     _rule: SubsetRule
     #: The fit with all columns. A pickle leaves it out.
-    _full: Fit | None
+    _full: LeastSquaresFit | None
 
     @property
-    def _fits(self) -> Sequence[Fit]:
+    def _fits(self) -> Sequence[LeastSquaresFit]:
         if self._full is None:
             raise needs_rows("refitting a pickled search's models")
         return [self._full]

@@ -115,7 +115,7 @@ def step(
             break
     final = scorer.arrived()
     request = replace(final.request, formula=scorer.terms.formula)
-    return replace(final, request=request, variance_model=fit.variance_model), search
+    return replace(final, request=request), search
 
 
 def _label(move: Move) -> str:

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from lmpy.arrays import Array, ieee
 from lmpy.errors import LmpyError
 from lmpy.fitting.cases import Cases, needs_rows
+from lmpy.fitting.fit import QRFit
 from lmpy.fitting.kinds import FittedModel, Trait, unwrap
 from lmpy.formula.terms import Formula
 from lmpy.inference.paths import require_room
@@ -46,6 +47,8 @@ def cross_validate(
     model: Any = fit
     path = model._path if hasattr(type(fit), "_path") else None
     record = unwrap(fit, "cross_validate", Trait(0) if path else Trait.ESTIMATES)
+    if not isinstance(record, QRFit):
+        record.refuse("cross_validate")
     cases, parts = record.cases("cross_validate"), Folds.of(record, folds, seed)
     steps = model._path_index() if path else None
     require_room(len(cases.frame), 1 if steps is None else len(steps))

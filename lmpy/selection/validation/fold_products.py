@@ -13,7 +13,7 @@ from scipy.linalg import lapack
 from lmpy.arrays import Array
 from lmpy.design.rows import Rows
 from lmpy.fitting.cases import Cases
-from lmpy.fitting.fit import Fit
+from lmpy.fitting.fit import QRFit
 from lmpy.linalg.products import cross_products
 from lmpy.selection.validation.folds import Folds
 
@@ -22,7 +22,7 @@ _FEWEST_COLUMNS, _MOST_CONDITION = 100, 3000
 _LEAST_DISTANCE = 0.03
 
 
-def by_cross_products(fit: Fit, cases: Cases, folds: Folds) -> Array | None:
+def by_cross_products(fit: QRFit, cases: Cases, folds: Folds) -> Array | None:
     """None if that would be slower or less accurate than merging triangles."""
     solution, columns = fit.solution, len(fit.design.names)
     if not _FEWEST_COLUMNS <= columns == fit.rank or not fit.design.factors or solution.condition > _MOST_CONDITION:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -20,17 +20,16 @@ from lmpy.errors import LmpyError
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.expressions.learned import ColumnNames, Learned, Levels
 from lmpy.fitting.cases import Cases
-from lmpy.fitting.estimates import Estimates
-from lmpy.fitting.fit import Fit
+from lmpy.fitting.estimates import Estimability, Estimates
+from lmpy.fitting.fit import QRFit
 from lmpy.fitting.submodels import with_rows
 from lmpy.formula.deparse import deparse
 from lmpy.formula.tree import Node, walk
-from lmpy.inference.leverage import leverages, orthonormal_rows
 from lmpy.inference.paths import path_predictions
 from lmpy.inference.predict import inestimable_rows
+from lmpy.linalg.leverage import leverages, orthonormal_rows
 from lmpy.linalg.solve import solve
 from lmpy.linalg.triangle import merge, reduce_blocks
-from lmpy.models.lm.estimated_weights import fit_weighted
 from lmpy.progress import progress
 from lmpy.selection.validation.fold_products import by_cross_products
 from lmpy.selection.validation.folds import Folds
@@ -43,7 +42,7 @@ _MOST_ROWS_REFITTED, _MOST_TRIANGLE_ENTRIES = 10**9, 10**8
 
 
 @ieee
-def held_out(fit: Fit, folds: Folds, path: Path | None, least_squares: bool) -> tuple[Array, Array]:
+def held_out(fit: QRFit, folds: Folds, path: Path | None, least_squares: bool) -> tuple[Array, Array]:
     """The response, and its predictions: a column for each step of the path, or just one."""
     cases, learned = fit.cases("cross_validate"), fit.spec.learned
     # The levels of a factor only matter where a fold lacks one, and that is refused.
@@ -66,7 +65,7 @@ def held_out(fit: Fit, folds: Folds, path: Path | None, least_squares: bool) -> 
     return _by_refits(fit, cases, folds, path, not lessons.isdisjoint(walk(fit.terms.variables[0])))
 
 
-def _by_leverages(fit: Fit, cases: Cases, folds: Folds) -> Array:
+def _by_leverages(fit: QRFit, cases: Cases, folds: Folds) -> Array:
     hat, roots = np.empty(len(cases.frame)), cases.root_weights
     for positions, matrix in cases.rows.dense():
         hat[positions] = leverages(fit.solution, orthonormal_rows(fit.solution, matrix, roots[positions]))
@@ -79,7 +78,7 @@ def _by_leverages(fit: Fit, cases: Cases, folds: Folds) -> Array:
     return predictions[:, None]
 
 
-def _by_triangles(fit: Fit, cases: Cases, folds: Folds, path: Path | None) -> Array:
+def _by_triangles(fit: QRFit, cases: Cases, folds: Folds, path: Path | None) -> Array:
     columns, counted = len(fit.design.names), cases.counted
     parts = folds.split(cases.rows)
     triangles = [reduce_blocks(rows.blocks(), columns + 1) for rows in parts]
@@ -94,7 +93,8 @@ def _by_triangles(fit: Fit, cases: Cases, folds: Folds, path: Path | None) -> Ar
                     raise LmpyError("all weights are zero")
                 if path is None:
                     solution = solve(training, columns, fit.request.tol, count)
-                    estimates = replace(fit.estimates, values=solution.estimates, solution=solution, observations=count)
+                    estimability = Estimability.of(solution, count, fit.request.tol)
+                    estimates = replace(fit.estimates, values=solution.estimates, estimability=estimability)
                     predictions.append(_predictions(estimates, rows, cases, members))
                 else:
                     predictions.append(path_predictions(rows, path(fit.design, training, count)))
@@ -103,7 +103,7 @@ def _by_triangles(fit: Fit, cases: Cases, folds: Folds, path: Path | None) -> Ar
     return _in_row_order(folds, predictions)
 
 
-def _by_refits(fit: Fit, cases: Cases, folds: Folds, path: Path | None, rescales: bool) -> tuple[Array, Array]:
+def _by_refits(fit: QRFit, cases: Cases, folds: Folds, path: Path | None, rescales: bool) -> tuple[Array, Array]:
     """Where the response `rescales`, as `scale(y)` does, each fold has it on its own training rows' scale."""
     if len(folds) * len(cases.frame) > _MOST_ROWS_REFITTED:
         raise LmpyError(
@@ -137,7 +137,7 @@ def _by_refits(fit: Fit, cases: Cases, folds: Folds, path: Path | None, rescales
     return observed, _in_row_order(folds, predictions)
 
 
-def _trained(fit: Fit, scope: Scope, per_row: Collection[str], folds: Folds, fold: int) -> Fit:
+def _trained(fit: QRFit, scope: Scope, per_row: Collection[str], folds: Folds, fold: int) -> QRFit:
     """The model fitted to data that lacks the fold's rows."""
     stays = folds.everywhere != fold
     request = replace(fit.request, scope=scope.take(np.flatnonzero(stays), per_row))
@@ -145,11 +145,7 @@ def _trained(fit: Fit, scope: Scope, per_row: Collection[str], folds: Folds, fol
         # Evaluated again, a subset such as 1:20 would mean other rows.
         used = folds.in_data(np.flatnonzero(folds.codes != fold))
         request = with_rows(request, np.sort(stays.cumsum()[used] - 1))
-    if fit.variance_model is None:
-        return fit.refit(request)
-    # The fit's own weights were estimated with the held-out rows.
-    unweighted = fit.refit(replace(request, selection=replace(request.selection, weights=None)))
-    return fit_weighted(unweighted, f"~ {deparse(fit.variance_model.terms.formula.right)}")
+    return cast(QRFit, fit.refit_to_other_rows(request))
 
 
 def _as_new_data(scope: Scope, learned: Learned, nodes: Iterable[Node]) -> Scope:
@@ -172,7 +168,7 @@ def _as_new_data(scope: Scope, learned: Learned, nodes: Iterable[Node]) -> Scope
 
 def _predictions(estimates: Estimates, rows: Rows, cases: Cases, members: Array) -> Array:
     """For `rows`, which are these members of the fit's. One of weight zero may be beyond the estimates."""
-    values = path_predictions(rows, estimates.solution.padded(estimates.values, 0)[None])
+    values = path_predictions(rows, estimates.padded(estimates.values, 0)[None])
     if (broken := inestimable_rows(estimates, rows)).any():
         if (refused := broken & cases.counted[members]).any():
             raise _not_estimable(cases.rows, int(members[refused.argmax()]))

@@ -4,22 +4,16 @@ from __future__ import annotations
 
 import json
 
-import numpy as np
 from scipy import special
 
-from lmpy.diagnostics.collinearity import generalised_vif
+from lmpy.diagnostics.collinearity import collinearity
 from lmpy.diagnostics.findings import Check, Finding, Subject
-from lmpy.diagnostics.influence import Influence
 from lmpy.diagnostics.outliers import influential_rows
-from lmpy.errors import LmpyError, listing
-from lmpy.fitting.kinds import Trait
 from lmpy.formula.deparse import deparse
 from lmpy.linalg.products import inner
 from lmpy.models.lm.checks.curvature import curved_term
 from lmpy.models.lm.checks.residual_tests import SHAPIRO_MOST_ROWS, bgtest, bptest, resettest, shapiro_test
 from lmpy.models.lm.checks.weighted_rows import Whitened
-
-_HIGH_VIF = 10
 
 
 def _boxcox(subject: Subject) -> str | None:
@@ -74,26 +68,16 @@ def _linearity(subject: Subject) -> Finding:
     return Finding("RESET", test.statistic, test.p_value, remedy, detail=detail)
 
 
-def collinearity(subject: Subject) -> Finding:
-    fit, name = subject.fit, subject.name
-    if aliased := fit.estimates.aliased_names:
-        return Finding("largest VIF", np.inf, np.nan, f"{name}.alias()", True, f"Aliased: {listing(aliased)}.")
-    if len(fit.terms.terms) < 2 or not fit.terms.intercept:
-        raise LmpyError("VIFs need an intercept and two terms")
-    # On this scale a factor's inflation compares with a single column's.
-    inflation = generalised_vif(fit).iloc[:, 2] ** 2
-    high = inflation.index[inflation > _HIGH_VIF]
-    can_shrink = Trait.LEAST_SQUARES in subject.model._kind.traits and fit.request.selection.weights is None
-    remedy = f"lm_ridge({name}, lambdas=[0, 0.01, 0.1, 1, 10])" if can_shrink else f"vif({name})"
-    detail = f"VIF over {_HIGH_VIF}: {listing(high)}."
-    return Finding("largest VIF", float(inflation.max()), np.nan, remedy, len(high) > 0, detail)
+def _collinearity(subject: Subject) -> Finding:
+    can_shrink = subject.fit.request.selection.weights is None
+    return collinearity(subject, f"lm_ridge({subject.name}, lambdas=[0, 0.01, 0.1, 1, 10])" if can_shrink else None)
 
 
 def _influence(subject: Subject) -> Finding:
-    white, remedy = Whitened.of(subject.model, "diagnose"), f"{subject.name}.influence_measures()"
-    found = influential_rows(Influence(white.fit, white.cases), white.fit.df_residual - 1, remedy)
+    Whitened.of(subject.model, "diagnose")  # It refuses an exact fit.
+    found = influential_rows(subject)
     # rlm resists outlying responses, but not rows of high leverage.
-    return found._replace(remedy=_rlm(subject) or remedy) if found.p_value < subject.alpha else found
+    return found._replace(remedy=_rlm(subject) or found.remedy) if found.p_value < subject.alpha else found
 
 
 LINEAR_CHECKS = [
@@ -101,6 +85,6 @@ LINEAR_CHECKS = [
     Check("Equal variance", _equal_variance, "unequal"),
     Check("Autocorrelation", _autocorrelation, "correlated"),
     Check("Linearity", _linearity, "curved"),
-    Check("Collinearity", collinearity, "collinear"),
+    Check("Collinearity", _collinearity, "collinear"),
     Check("Influential rows", _influence, "found"),
 ]

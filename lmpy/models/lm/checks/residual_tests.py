@@ -16,10 +16,10 @@ from lmpy.data.binding import with_data
 from lmpy.data.callsite import name_of
 from lmpy.data.columns import to_value
 from lmpy.errors import LmpyError
+from lmpy.fitting.equations import basis_of
 from lmpy.fitting.kinds import FittedModel, kind_of
 from lmpy.fitting.side_models import side_matrix
 from lmpy.inference.results import HypothesisTest
-from lmpy.inference.scores import basis_of
 from lmpy.linalg.products import inner
 from lmpy.linalg.solve import norm, regress
 from lmpy.linalg.triangle import column_norms

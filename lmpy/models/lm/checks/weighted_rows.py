@@ -12,22 +12,22 @@ from lmpy.arrays import Array
 from lmpy.design.rows import Rows
 from lmpy.errors import LmpyError
 from lmpy.fitting.cases import Cases
-from lmpy.fitting.fit import Fit
-from lmpy.fitting.kinds import FittedModel, unwrap
+from lmpy.fitting.kinds import FittedModel
 from lmpy.linalg.solve import Solution, norm, solve
 from lmpy.linalg.triangle import reduce_blocks, triangulated
+from lmpy.models.lm.fit import LeastSquaresFit, least_squares_fit
 
 
 @dataclass(frozen=True)
 class Whitened:
     """The rows of positive weight, scaled so that their errors should have one variance."""
 
-    fit: Fit
+    fit: LeastSquaresFit
     cases: Cases
 
     @staticmethod
     def of(model: FittedModel, purpose: str) -> Whitened:
-        fit = unwrap(model, purpose)
+        fit = least_squares_fit(model, purpose)
         cases = fit.cases(purpose)
         if not fit.residual_norm > 1e-15 * norm(fit.solution.effects[:, 0]):
             raise LmpyError(f"{purpose} has no residuals to test: the fit is exact")

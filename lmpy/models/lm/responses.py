@@ -1,0 +1,212 @@
+"""The fits of a matrix response: their numbers side by side, and a whole fit only for a response that needs one."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Protocol, cast, overload
+
+import numpy as np
+
+from lmpy.arrays import Array, ieee
+from lmpy.design.coding import Design
+from lmpy.design.frame import Frame
+from lmpy.design.rows import Rows
+from lmpy.design.survey import Counts
+from lmpy.fitting.estimates import Estimability, Estimates
+from lmpy.fitting.fit import Fit
+from lmpy.fitting.kinds import Kind, Trait
+from lmpy.fitting.problem import Problem, prepare
+from lmpy.fitting.request import Request
+from lmpy.formula.deparse import deparse
+from lmpy.formula.tree import Node
+from lmpy.linalg import refine
+from lmpy.linalg.solve import Solution, solve_triangle
+from lmpy.linalg.triangle import MOST_JOINT_RESPONSES, column_norms, triangulated
+from lmpy.models.lm.fit import LeastSquaresFit, fit_response
+
+RESPONSES = Kind("a fit of several responses", Trait(0), "fit one response at a time")
+
+
+@dataclass(frozen=True, eq=False)
+class Responses:
+    """Arrays here have the responses along their last axis. It holds no rows."""
+
+    names: list[str]
+    design: Design
+    counts: Counts
+    tol: float
+    solution: Solution
+    #: The coefficients of the kept columns.
+    values: Array
+    residual_norms: Array
+    explained_norms: Array
+
+    def column(self, column: int) -> Solution:
+        solution = self.solution
+        return replace(solution, effects=solution.effects[:, [column]], remainder=solution.remainder[:, [column]])
+
+    @property
+    def design_effects(self) -> Array:
+        """All the design's columns, in the basis that the responses' effects are in."""
+        effects = self.solution.padded(self.solution.triangle.T).T
+        effects[:, self.solution.aliased] = self.solution.aliased_effects
+        return effects
+
+    @property
+    def df_residual(self) -> int:
+        return self.counts.observations - self.solution.rank
+
+    @property
+    @ieee
+    def rss(self) -> Array:
+        return self.residual_norms**2
+
+    @property
+    def sigmas(self) -> Array:
+        return self.residual_norms / np.sqrt(self.df_residual or np.nan)
+
+    @property
+    def estimates(self) -> Estimates:
+        """With a row for each response in the values, and so in their errors and tests."""
+        scales, n = cast(float, self.sigmas[:, None]), self.counts.observations
+        estimability = Estimability.of(self.solution, n, self.tol)
+        return Estimates(
+            self.design.names, self.values.T, self.solution.inverse, scales, self.df_residual, estimability
+        )
+
+
+class Origin(Protocol):
+    """What the rest of a response's fit comes from: the rows, or a file."""
+
+    def fit(self, column: int) -> LeastSquaresFit: ...
+
+    def residual_root(self, purpose: str) -> Array: ...
+
+    def with_request(self, request: Request) -> Origin: ...
+
+
+@dataclass(frozen=True, eq=False)
+class ResponseFits(Sequence[LeastSquaresFit]):
+    responses: Responses
+    origin: Origin
+    #: The columns whose numbers were refined, so that only their own fits have their exact residuals.
+    refined: Sequence[int] = ()
+    made: dict[int, LeastSquaresFit] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.responses.names)
+
+    @overload
+    def __getitem__(self, index: int) -> LeastSquaresFit: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[LeastSquaresFit]: ...
+    def __getitem__(self, index: int | slice) -> LeastSquaresFit | list[LeastSquaresFit]:
+        if isinstance(index, slice):
+            return [self[j] for j in range(len(self))[index]]
+        column = range(len(self))[index]
+        if column not in self.made:
+            self.made[column] = self.origin.fit(column)
+        return self.made[column]
+
+    def residual_root(self, purpose: str) -> Array:
+        """A root of the weighted residuals' cross products."""
+        return self.origin.residual_root(purpose)
+
+    def with_request(self, request: Request) -> ResponseFits:
+        return ResponseFits(self.responses, self.origin.with_request(request), self.refined)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"made": {}}
+
+
+def as_responses(fits: Sequence[Fit]) -> ResponseFits:
+    """Tell the type checker that these are the fits of a model of several responses."""
+    return cast(ResponseFits, fits)
+
+
+# Up to this condition the triangle alone gives about ten digits, which saves a pass for each of many responses.
+_WORTH_MANY_PASSES = 1e5
+
+
+# A coefficient with this share of its response may be a true zero, which refinement would show as one.
+_MAYBE_ZERO = 1e-12
+
+
+def fit_model(request: Request) -> Sequence[LeastSquaresFit]:
+    """A fit for each column of the response."""
+    return fit_problem(prepare(request))
+
+
+@ieee
+def fit_problem(problem: Problem) -> Sequence[LeastSquaresFit]:
+    triangle = problem.triangle()
+    joint = problem.solve(triangle)
+    names = _response_names(problem.design.terms.variables[0], problem.frames.template)
+    if len(names) == 1:
+        return [fit_response(problem, triangle, joint, 0, names[0])]
+    return _fit_responses(problem, triangle, joint, names)
+
+
+def _fit_responses(problem: Problem, triangle: Array, joint: Solution, names: list[str]) -> ResponseFits:
+    """All responses at once. Only those that the triangle leaves short of digits are refined, one by one."""
+    values, residual_norms = solve_triangle(joint.triangle, joint.effects), column_norms(joint.remainder)
+    explained_norms = column_norms(joint.effects[int(problem.design.terms.intercept) :])
+    counts, tol = problem.survey.counts, problem.request.tol
+    responses = Responses(names, problem.design, counts, tol, joint, values, residual_norms, explained_norms)
+    origin = _Solved(problem, triangle, responses)
+    made = {j: origin.fit(j) for j in np.flatnonzero(_need_refining(responses)).tolist()}
+    for j, fit in made.items():
+        values[:, j] = fit.estimates.values
+        residual_norms[j], explained_norms[j] = fit.residual_norm, fit.explained_norm
+    return ResponseFits(responses, origin, list(made), made)
+
+
+def _need_refining(responses: Responses) -> Array:
+    solution, few = responses.solution, len(responses.names) <= MOST_JOINT_RESPONSES
+    sizes = column_norms(solution.effects)
+    condition = solution.condition if few or solution.condition > _WORTH_MANY_PASSES else 1
+    delicate = refine.is_delicate(np.array(condition), sizes, responses.residual_norms)
+    if few:
+        return delicate | np.any(np.abs(responses.values) * solution.lengths[:, None] < _MAYBE_ZERO * sizes, axis=0)
+    return delicate & ((responses.explained_norms > 0) | (responses.residual_norms > 0))
+
+
+@dataclass(frozen=True, eq=False)
+class _Solved:
+    problem: Problem
+    triangle: Array
+    responses: Responses
+
+    @ieee
+    def fit(self, column: int) -> LeastSquaresFit:
+        width = len(self.problem.design.names)
+        return fit_response(
+            self.problem.with_rows(partial(Rows.for_response, column=column)),
+            triangulated(self.triangle[:, [*range(width), width + column]]),
+            self.responses.column(column),
+            column,
+            self.responses.names[column],
+        )
+
+    def residual_root(self, purpose: str) -> Array:
+        """Many responses were solved apart, and take another pass."""
+        if len(self.responses.names) <= MOST_JOINT_RESPONSES:
+            return self.responses.solution.remainder
+        return self.problem.solve(self.problem.triangle(joint=True)).remainder
+
+    def with_request(self, request: Request) -> _Solved:
+        return replace(self, problem=replace(self.problem, request=request))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle keeps only the columns that the model uses."""
+        problem = self.problem
+        return vars(self.with_request(problem.request.cut_to(problem.design.terms, problem.frames.learned)))
+
+
+def _response_names(response: Node, template: Frame) -> list[str]:
+    value = template.values[response]
+    if value.width == 1:
+        return [deparse(response)]
+    return list(value.columns or [""] * value.width)
