@@ -12,10 +12,9 @@ import pandas as pd
 
 from lmpy.data.callsite import caller_values
 from lmpy.data.columns import to_value
-from lmpy.data.containers import aligned, as_array, as_frame, as_table
+from lmpy.data.containers import COPIES_ON_WRITE, aligned, as_array, as_frame, as_table
 from lmpy.data.dask import partitions as distributed
 from lmpy.data.scope import Scope, is_reserved, reserved_name
-from lmpy.data.snapshots import COPIES_ON_WRITE
 from lmpy.data.tables import PandasTable
 from lmpy.errors import LmpyError
 from lmpy.formula.tree import Name, Node, names_in

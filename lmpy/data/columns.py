@@ -17,16 +17,13 @@ from pandas.api import types
 from lmpy.arrays import Array
 from lmpy.data.contrasts import stored_contrast
 from lmpy.data.foreign import as_column, converting
-from lmpy.data.values import SECONDS_A_DAY, SECONDS_IN, Kind, Value, coded, integers, logical
-from lmpy.data.zones import zone_name
+from lmpy.data.values import SECONDS_A_DAY, SECONDS_IN, Kind, Value, coded, integers, logical, zone_name
 from lmpy.errors import LmpyError, listing
 
 _FAMILIES = {
     "numeric": "numeric", "integer": "numeric", "logical": "logical",
     "character": "factor", "factor": "factor", "Date": "date", "POSIXct": "date", "difftime": "numeric",
 }  # fmt: skip
-# Up to this many, a dict is quicker than the setting up of pandas' hash table.
-_FEW_CELLS = 150
 _UNDECODED = re.compile("[\ud800-\udfff]")
 _KINDS: dict[str, Kind] = {"b": "logical", "i": "integer", "u": "integer", "f": "numeric"}
 _PLAIN = {kind: Value(kind, np.empty(0)) for kind in _KINDS.values()}
@@ -204,9 +201,6 @@ def _as_list(array: Any) -> list[Any]:
 
 def _factorized(array: Any, name: str) -> tuple[Array, list[Any]]:
     """Each cell's place among the distinct values, or -1; and those values."""
-    if len(array) <= _FEW_CELLS and set(map(type, cells := _as_list(array))) == {str}:
-        places: dict[str, int] = {}
-        return np.array([places.setdefault(cell, len(places)) for cell in cells]), list(places)
     try:
         codes, distinct = pd.factorize(array) if isinstance(array, np.ndarray) else array.factorize()
     except (TypeError, NotImplementedError):

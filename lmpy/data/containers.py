@@ -1,4 +1,4 @@
-"""Whatever the user holds data in, as a table."""
+"""Makes a table of whatever the user holds data in: a frame, a dict of columns or a list of rows."""
 
 from __future__ import annotations
 
@@ -10,19 +10,23 @@ import numpy as np
 import pandas as pd
 
 from lmpy.data.foreign import as_column, converting, foreign_table
-from lmpy.data.snapshots import frame_snapshot
-from lmpy.data.tables import ArrayTable, PandasTable, Table
+from lmpy.data.tables import DataTable, NoRows, PandasTable
 from lmpy.errors import LmpyError, listing
 
+#: Whether a shallow copy of a pandas object is safe from later changes to the original.
+COPIES_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
 
-def as_table(data: Any, argument: str = "data") -> Table:
+
+def as_table(data: Any, argument: str = "data") -> DataTable:
     """The data, of any kind that is not partitioned, as a table that later changes to the original cannot reach."""
+    if argument == "newdata" and _is_empty(data):
+        return NoRows()
     if isinstance(data, pd.DataFrame):
         if isinstance(data.columns, pd.MultiIndex):
             raise LmpyError(f"'{argument}' has several levels of column names; flatten them to one")
-        return PandasTable(frame_snapshot(data))
+        return PandasTable(_snapshot(data))
     if isinstance(data, Mapping):
-        return _plain_columns(data) or _from_columns(data, argument)
+        return _from_columns(data, argument)
     if isinstance(data, pd.Series):
         if isinstance(data.name, str) and not any(isinstance(label, str) for label in data.index):
             raise LmpyError(f"a Series as '{argument}' is one row, and '{data.name}' is a column: use .to_frame()")
@@ -41,31 +45,25 @@ def as_table(data: Any, argument: str = "data") -> Table:
 
 def as_frame(data: Any, argument: str = "data") -> pd.DataFrame:
     """All the data as a pandas frame that later changes to the original cannot reach."""
-    return as_table(data, argument).frame.copy(deep=False)  # Tables can share one frame.
+    return as_table(data, argument).frame
 
 
-def _plain_columns(data: Mapping[Any, Any]) -> ArrayTable | None:
-    """The commonest dicts, of equally long lists or arrays of numbers or text, need nothing of pandas."""
-    arrays = {}
-    for name, column in data.items():
-        if type(column) is list and (types := set(map(type, column))) in ({float}, {int}, {str}):
-            array = np.array(column, object if types == {str} else None)
-            if types == {int} and array.dtype.kind != "i":
-                return None
-        elif type(column) is np.ndarray and column.ndim == 1 and column.dtype.kind in "bif":
-            array = column.copy()
-        else:
-            return None
-        arrays[name] = array
-    alike = len(set(map(len, arrays.values()))) == 1 and set(map(type, arrays)) == {str}
-    return ArrayTable(arrays) if alike else None
+def _snapshot(data: pd.DataFrame) -> pd.DataFrame:
+    # `copy` keeps the class and the attrs, which pandas would then copy again for every column read.
+    is_plain = COPIES_ON_WRITE and type(data) is pd.DataFrame and not data.attrs
+    return data.copy(deep=False) if is_plain else pd.DataFrame(data, copy=not COPIES_ON_WRITE)
+
+
+def _is_empty(data: Any) -> bool:
+    """Whether it is an empty list of rows, or the frame that pandas makes of one."""
+    return data.shape == (0, 0) if isinstance(data, pd.DataFrame) else isinstance(data, list | tuple) and not data
 
 
 def _is_record(row: Any) -> bool:
     return isinstance(row, Mapping | pd.Series) or hasattr(row, "_asdict") or (is_dataclass(row) and not callable(row))
 
 
-def _from_records(records: Any, index: pd.Index | None, argument: str) -> Table:
+def _from_records(records: Any, index: pd.Index | None, argument: str) -> DataTable:
     def cells(row: Any) -> dict[Any, Any]:
         if isinstance(row, pd.Series):
             if not row.index.is_unique:
@@ -77,9 +75,6 @@ def _from_records(records: Any, index: pd.Index | None, argument: str) -> Table:
 
     rows = [cells(row) for row in records]
     columns = {name: [row.get(name) for row in rows] for name in dict.fromkeys(name for row in rows for name in row)}
-    if table := _plain_columns(columns):
-        table.index = table.index if index is None else index
-        return table
     # As objects, whole numbers beside a missing value stay whole.
     types = {name: object if any(cell is None for cell in column) else None for name, column in columns.items()}
     with converting(f"'{argument}'"):
@@ -87,9 +82,9 @@ def _from_records(records: Any, index: pd.Index | None, argument: str) -> Table:
     return PandasTable(frame if index is None or not columns else frame.set_axis(index))
 
 
-def _from_columns(data: Mapping[Any, Any], argument: str) -> Table:
+def _from_columns(data: Mapping[Any, Any], argument: str) -> DataTable:
     with converting(f"'{argument}'"):
-        data = {name: _in_pandas(column) for name, column in data.items()}
+        data = {name: _in_pandas(column, name) for name, column in data.items()}
         lengths = {name: len(column) for name, column in data.items() if pd.api.types.is_list_like(column)}
         if len(set(lengths.values())) > 1:
             found = listing(f"{name} has {length}" for name, length in lengths.items())
@@ -100,7 +95,10 @@ def _from_columns(data: Mapping[Any, Any], argument: str) -> Table:
         return PandasTable(pd.DataFrame(data | matched, index=index if lengths else pd.RangeIndex(1), copy=True))
 
 
-def _in_pandas(column: Any) -> Any:
+def _in_pandas(column: Any, name: Any) -> Any:
+    if isinstance(column, list) and column and isinstance(column[0], str):
+        with converting(f"variable '{name}'"):
+            return pd.Series(column).array
     if isinstance(column, Mapping):  # Its keys label the rows, as in a frame's `to_dict()`.
         return pd.Series(dict(column))
     return as_array(column) if hasattr(column, "to_pandas") else column

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lmpy.data.tables import Table, repeated_column
+from lmpy.data.tables import DataTable, repeated_column
 from lmpy.errors import LmpyError, listing
 
 
-def foreign_table(data: Any) -> Table | None:
+def foreign_table(data: Any) -> DataTable | None:
     """The table for a frame that is not pandas', or None if `data` is no frame."""
     import narwhals as nw
     from narwhals import dependencies
@@ -24,8 +24,6 @@ def foreign_table(data: Any) -> Table | None:
         return _ArrowTable(data)
     with converting():
         if dependencies.is_polars_dataframe(data):
-            if data.width:
-                data.get_column(data.to_series().name)  # Now it has a table of its names, which every clone shares.
             # polars can change a frame in place, but never the columns that a clone shares.
             return _PolarsTable(data.clone())
         frame = nw.from_native(data, pass_through=True)
@@ -57,13 +55,15 @@ def converting(what: str = "the data") -> Iterator[None]:
         raise
     except MemoryError:
         raise LmpyError(f"{what} does not fit in memory") from None
+    except UnicodeEncodeError:
+        raise LmpyError(f"{what} holds bytes that were never decoded; read it with the right encoding") from None
     except ImportError as error:
         raise LmpyError(f"reading this frame needs {error.name or 'pyarrow'}: pip install pyarrow") from None
     except Exception as error:  # Each library has exceptions of its own, and a query can raise any.
         raise LmpyError(f"{what} cannot be read: {type(error).__name__}: {error}") from error
 
 
-class _Converting(Table):
+class _Converting(DataTable):
     def __init__(self) -> None:
         self._converted: dict[str, Any] = {}
 
@@ -115,14 +115,27 @@ def _from_polars(series: Any) -> Any:
         return pd.Categorical.from_codes(codes, dtype.categories.to_list(), validate=False)
     if dtype in (polars.String, polars.Categorical):
         # The order of a Categorical's categories is an accident of the rows.
-        return np.array(series.to_list(), object) if len(series) < _FEW_ROWS else series.cast(str).to_pandas()
+        return series.cast(str).to_pandas()
     if dtype in (polars.Date, polars.Datetime, polars.Duration):
         return series.to_pandas()
     return pd.Series(series.to_list(), dtype=object)
 
 
-# Below this, Python's own strings are quicker than a trip through Arrow.
-_FEW_ROWS = 2000
+def _polars_type(field: Any) -> str | None:
+    """Which of polars' two types of factor an Arrow column was made from, if any. Only a private mark says."""
+    marks = [
+        key.decode(errors="replace") for key in field.metadata or () if not key.startswith((b"ARROW:", b"PARQUET:"))
+    ]
+    for kind in ("Categorical", "Enum"):
+        if any(mark.startswith(f"_PL_{kind.upper()}") for mark in marks):
+            return kind
+    # polars' codes are unsigned, unlike those of pandas and R.
+    if marks and str(getattr(field.type, "index_type", "")).startswith("uint"):
+        raise LmpyError(
+            f"column '{field.name}' is a dictionary with the unknown mark {marks[0]!r}, so the order of its levels is "
+            "unclear. It may come from a newer polars: pass the polars frame itself, or cast the column to text"
+        )
+    return None
 
 
 class _ArrowTable(_Converting):
@@ -150,20 +163,21 @@ class _ArrowTable(_Converting):
 
         if len(self._table.schema.get_all_field_indices(name)) > 1:
             raise repeated_column(name)
-        column, marks = self._table.column(name), b" ".join(self._table.field(name).metadata or ())
+        column = self._table.column(name)
+        polars_type = _polars_type(self._table.field(name))
         if pyarrow.types.is_integer(column.type) and column.null_count:
             # As floats, long IDs would merge.
             whole = pd.arrays.IntegerArray(np.array(column.fill_null(0)), np.array(column.is_null()))
             return pd.Series(whole, self.index)
-        if b"_PL_CATEGORICAL" in marks:
+        if polars_type == "Categorical":
             column = column.cast(pyarrow.large_string())
         elif pyarrow.types.is_dictionary(kind := column.type):  # Older Arrow converts only signed codes.
             column = column.cast(pyarrow.dictionary(pyarrow.int32(), kind.value_type, kind.ordered))
         series = column.to_pandas().copy().set_axis(self.index)
-        return series.cat.as_unordered() if b"_PL_ENUM" in marks and series.dtype == "category" else series
+        return series.cat.as_unordered() if polars_type == "Enum" and series.dtype == "category" else series
 
 
-class _LazyTable(Table):
+class _LazyTable(DataTable):
     """A query. It need not give its rows in the same order twice, so columns that come later are matched to them."""
 
     def __init__(self, query: Any) -> None:

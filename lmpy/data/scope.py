@@ -15,7 +15,7 @@ import pandas as pd
 from lmpy.arrays import Array
 from lmpy.data.chunks import Chunks, InMemory
 from lmpy.data.containers import aligned
-from lmpy.data.tables import PandasTable, SomeRows, Table
+from lmpy.data.tables import DataTable, PandasTable, SomeRows
 from lmpy.errors import LmpyError
 from lmpy.settings import Options, current
 
@@ -28,6 +28,9 @@ class Partitioned(Protocol):
     def __call__(self, labels: list[Any]) -> Chunks[pd.DataFrame]:
         """The partitions, with only these columns."""
 
+    def check_text(self, label: Any) -> None:
+        """Refuse a column of text that may have been made from values of another type."""
+
     def cut_to(self, labels: list[Any]) -> Partitioned:
         """The same, unable to give any other columns."""
 
@@ -38,7 +41,7 @@ class Partitioned(Protocol):
 @dataclass(frozen=True, eq=False)
 class Scope:
     #: The data, or a pandas frame of it; for partitioned data, its columns with no rows.
-    table: Table
+    table: DataTable
     env: Mapping[str, Any] = field(default_factory=dict)
     data_name: str | None = None
     #: Columns of the data that are themselves matrices, which a pandas frame cannot hold.
@@ -165,7 +168,7 @@ def _masked(mask_of: Callable[[Scope], Array], empty: Scope, piece: Any) -> pd.D
     return piece.loc[mask_of(replace(empty, table=piece))]
 
 
-def _cut(table: Table, wanted: Collection[str], keeps_places: bool) -> PandasTable:
+def _cut(table: DataTable, wanted: Collection[str], keeps_places: bool) -> PandasTable:
     frame = table.select(name for name in table if name in wanted)
     if keeps_places:
         blank = pd.arrays.SparseArray(np.full(table.size, _NOT_KEPT.fill_value, object), dtype=_NOT_KEPT)

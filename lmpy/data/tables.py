@@ -18,7 +18,7 @@ _OFFERS_ARRAYS = hasattr(pd.DataFrame, "_get_column_array")
 _TEXT_AND_FACTORS = (pd.Categorical, pd.arrays.StringArray, pd.arrays.ArrowStringArray)
 
 
-class Table(Mapping[str, Any]):
+class DataTable(Mapping[str, Any]):
     """Maps the name that a formula calls each column by to its label. Finding one column does not list the others."""
 
     @property
@@ -69,9 +69,11 @@ def repeated_column(name: str) -> LmpyError:
     return LmpyError(f"the data has more than one column called '{name}'; rename or drop all but one")
 
 
-class PandasTable(Table):
+class PandasTable(DataTable):
     def __init__(self, frame: pd.DataFrame) -> None:
-        self.frame, self.index, self._names = frame, frame.index, frame.columns
+        self.frame = frame
+        self.index = frame.index
+        self._names = frame.columns
         self._read: dict[str, Any] = {}
         # pandas keeps a hash table of its labels from one fit to the next.
         self._named_by_text = self._names.inferred_type == "string" and not self._names.hasnans
@@ -99,7 +101,7 @@ class PandasTable(Table):
         return self._read[name]
 
     def _column_at(self, position: int) -> Any:
-        """Making a Series takes longer than fitting a small column, so ask for the array where pandas offers it."""
+        """Ask pandas for the bare array where it offers one. A Series for each column doubles a wide model's time."""
         array = self.frame._get_column_array(position) if _OFFERS_ARRAYS else None
         if type(array) is np.ndarray and array.dtype.kind in "biufO":
             view = array.view()
@@ -115,7 +117,7 @@ class PandasTable(Table):
         return self.frame.loc[:, [str(label) in wanted for label in self.all_labels()]]
 
 
-class ArrayTable(Table):
+class ArrayTable(DataTable):
     """Arrays of one length under text labels, without the cost of making a pandas frame."""
 
     def __init__(self, arrays: Mapping[str, Any]) -> None:
@@ -132,11 +134,29 @@ class ArrayTable(Table):
         return self._arrays[name]
 
 
-class SomeRows(Table):
+class NoRows(DataTable):
+    """New data that is an empty list. It has an empty column under any name that a model asks for."""
+
+    @property
+    def size(self) -> int:
+        return 0
+
+    def all_labels(self) -> list[Any]:
+        return []
+
+    def __getitem__(self, name: str) -> Any:
+        return name
+
+    def column(self, name: str) -> Any:
+        return np.empty(0, object)
+
+
+class SomeRows(DataTable):
     """The rows of another table at some positions. A column is cut when it is read."""
 
-    def __init__(self, whole: Table, positions: Array) -> None:
-        self._whole, self._positions = whole, positions
+    def __init__(self, whole: DataTable, positions: Array) -> None:
+        self._whole = whole
+        self._positions = positions
 
     @property
     def size(self) -> int:

@@ -12,8 +12,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.arrays import Array
-from lmpy.data.values import Value, coded, numeric, text
-from lmpy.data.zones import zone_named
+from lmpy.data.values import Value, coded, numeric, text, zone_named
 from lmpy.errors import LmpyError
 from lmpy.expressions.coercion import pasted
 
@@ -122,7 +121,6 @@ def _seconds(decimals: int, microseconds: int) -> str:
     return f"{microseconds / 10**6:09.6f}"[: 3 + decimals]
 
 
-@functools.lru_cache(maxsize=64)
 def _pattern(form: str) -> re.Pattern[str]:
     pieces = []
     for part in _parts(form):

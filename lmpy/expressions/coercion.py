@@ -31,7 +31,7 @@ def recycled(*values: Value) -> Sequence[Value]:
 
     def stretched(data: Array) -> Array:
         if data.size == 1 and data.dtype != object:
-            return np.ndarray(shape, data.dtype, data, strides=(0,) * len(shape))  # A quick np.broadcast_to.
+            return np.broadcast_to(data.reshape(()), shape)
         return np.resize(data, size).reshape(shape, order="F")
 
     values = tuple(value if value.data.shape == shape else value.with_data(stretched(value.data)) for value in values)

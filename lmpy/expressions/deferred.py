@@ -14,7 +14,7 @@ from lmpy.expressions.coercion import number_kind
 
 
 @dataclass(frozen=True, eq=False)
-class Sheet:
+class FrameValue:
     """A data frame as expressions see it."""
 
     names: tuple[str, ...]

@@ -19,12 +19,11 @@ from lmpy.data.chunks import Chunks
 from lmpy.data.scope import Scope
 from lmpy.data.values import EXACT_INTEGERS, FALSE, NA, TRUE, Value, numeric, text
 from lmpy.errors import FormulaError, LmpyError
-from lmpy.expressions.deferred import Basis, Sheet
+from lmpy.expressions.deferred import Basis, FrameValue
 from lmpy.expressions.functions.invocation import Invocation
 from lmpy.expressions.functions.table import FUNCTIONS, Function
-from lmpy.expressions.hints import unknown_function
 from lmpy.expressions.learned import Learned, State, SummaryValue
-from lmpy.expressions.names import Names
+from lmpy.expressions.names import Names, unknown_function
 from lmpy.expressions.python_functions import python_function
 from lmpy.formula.deparse import deparse
 from lmpy.formula.tree import (
@@ -40,6 +39,7 @@ from lmpy.formula.tree import (
     String,
     Unary,
     call,
+    children,
     column_names,
     fault_at,
     names_in,
@@ -54,6 +54,8 @@ _CONSTANTS: dict[str, Value | None] = {
     "NA_character_": text([None]),
 }  # fmt: skip
 _PACKAGES = ("base::", "stats::", "splines::", "utils::")
+_TAKING_TEXT = ("factor", "ordered", "C", "interaction", "relevel", "substr", "substring", "grepl", "paste", "paste0")
+#: The functions that pick some elements of a vector.
 _PICKS = ("[", "[[", "head", "tail", "rep")
 
 
@@ -84,9 +86,12 @@ class Evaluator:
         if (known := self._drafts.get(node)) is not None:
             return known
         try:
+            if self.scope.partitions is not None and not self.repeats:
+                for column in filter(None, map(self.scope.column_name, _unconverted_names(node))):
+                    self.scope.partitions.check_text(self.scope.labels[column])
             with in_force(self.scope.options):
                 result = self._names.as_variable(node.name) if type(node) is Name else self._deferred(node)
-            if type(result) is Sheet and not result.is_whole:
+            if type(result) is FrameValue and not result.is_whole:
                 result = result.matrix()
         except LmpyError as error:
             raise _placed(node, error) from error.__cause__
@@ -248,11 +253,20 @@ class Evaluator:
         return found
 
 
+def _unconverted_names(node: Node) -> list[str]:
+    """The names in an expression, apart from those that it converts to a type of its choice, as `factor(x)` does."""
+    if isinstance(node, Name):
+        return [node.name]
+    if isinstance(node, Call) and (node.function.startswith("as.") or node.function in _TAKING_TEXT):
+        return []
+    return [name for child in children(node) for name in _unconverted_names(child)]
+
+
 def _is_edge(shift: Call, argument: Node, is_shifted: bool, earlier: list[Any]) -> bool:
     """Whether the argument places or pads a shift, as `-length(x)` and `x[1]` do in `c(x[1], x[-length(x)])`."""
     if is_shifted:
         return _pads(shift, argument)
-    return any(isinstance(each, Value | Sheet) and each.per_row for each in earlier)
+    return any(isinstance(each, Value | FrameValue) and each.per_row for each in earlier)
 
 
 def _pads(node: Call, argument: Node) -> bool:
@@ -260,10 +274,8 @@ def _pads(node: Call, argument: Node) -> bool:
     return is_pick and node.function in ("c", "base::c") and len(node.arguments) > 1
 
 
-@functools.lru_cache(maxsize=256, typed=True)
 def _constant(number: float, is_integer: bool) -> Value:
     data = np.array([number], object if abs(number) > EXACT_INTEGERS and isinstance(number, int) else float)
-    data.flags.writeable = False
     return Value("integer" if is_integer else "numeric", data)
 
 

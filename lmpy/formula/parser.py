@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -40,7 +39,6 @@ _OPERATORS = [
 _CLOSERS = {"(": ")", "[": "]", "[[": "]]"}
 
 
-@functools.lru_cache(maxsize=256)
 def parse(code: str) -> Node:
     """Parse one R expression."""
     if not code.strip():

@@ -14,7 +14,7 @@ import polars as pl
 import pyarrow
 import pytest
 
-from lmpy import LmpyError, LmpyWarning, lm, vcov_cl
+from lmpy import LmpyError, LmpyWarning, dataset, lm, vcov_cl
 
 ROWS = 40
 _rng = np.random.default_rng(0)
@@ -65,6 +65,7 @@ def test_a_pickle_keeps_columns_in_their_places(given_as):
         pickle.loads(content).update(". ~ . + d[, 2]")
 
 
+@pytest.mark.filterwarnings("ignore:the data has been edited since the fit")
 def test_changes_in_place_do_not_reach_a_fit():
     frames = [FRAME.copy(), {name: column.to_numpy(copy=True) for name, column in FRAME[list("yxz")].items()}]
     fits = [lm("y ~ x", frame) for frame in frames] + [lm("y ~ x", polars := pl.from_pandas(FRAME))]
@@ -185,3 +186,19 @@ def test_labels_that_look_alike(twin):
         assert lm("y ~ g", data).rank == 3
     assert "'South'" in str(caught[0].message) and repr(twin) in str(caught[0].message)
     assert lm("y ~ factor(g)", data).rank == 3
+
+
+@pytest.mark.parametrize("nothing", [[], (), pd.DataFrame([])], ids=["list", "tuple", "frame"])
+def test_no_rows_give_no_predictions(nothing):
+    data = dataset("iris").assign(day=pd.date_range("2020", periods=150))
+    fit = lm("Sepal.Length ~ poly(Petal.Width, k) + Species + factor(Sepal.Width > 3) + day", data, env={"k": 2})
+    assert fit.predict(nothing).shape == (0,)
+    assert fit.predict(nothing, interval="prediction").shape == (0, 3)
+
+
+def test_an_unknown_mark_of_polars_is_noticed():
+    table = pl.DataFrame({"y": [1, 2], "g": pl.Series(["b", "a"], dtype=pl.Categorical)}).to_arrow()
+    assert lm("y ~ g", table).coef().index[1] == "gb"
+    renamed = table.cast(table.schema.set(1, table.field("g").with_metadata({"polars.kind": "categorical"})))
+    with pytest.raises(LmpyError, match=r"unknown mark 'polars\.kind'"):
+        lm("y ~ g", renamed)

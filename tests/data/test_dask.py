@@ -14,7 +14,7 @@ from distributed import Client, LocalCluster
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lmpy import LmpyError, anova, bptest, lm, vcov_hc
+from lmpy import LmpyError, anova, bptest, emmeans, lm, vcov_hc
 from lmpy.data import quantiles
 from lmpy.data.dask import partitions as distributed
 
@@ -179,6 +179,28 @@ def test_columns_that_dask_made_text_of_are_refused(cells, kind):
             with pytest.raises(LmpyError, match=f"column '[vw]' held {kind}"):
                 lm(formula, changed)
         assert list(lm("y ~ s", data).coef().index) == ["(Intercept)", "s2"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind"),
+    [([Decimal(1), Decimal("2.5")], "numbers"), ([datetime.date(2024, 1, 1), None], "dates"), ([True, None], "flags")],
+)
+def test_persisting_does_not_hide_them(cells, kind):
+    frame = FRAME[:8].assign(v=pd.Series(cells * 4, dtype=object), s=["01", "02"] * 4, k=["1", "2"] * 4)
+    data = dd.from_pandas(frame, 2).persist()
+    for formula, changed in (("y ~ v", data), ("y ~ I(w == 1)", data.rename(columns={"v": "w"}))):
+        with pytest.raises(LmpyError, match=f"column '[vw]' is text that looks like {kind}"):
+            lm(formula, changed)
+    for formula in ("y ~ s", "y ~ factor(k)", "y ~ as.numeric(k)"):
+        pd.testing.assert_series_equal(lm(formula, data).coef(), lm(formula, frame).coef())
+    assert len(emmeans(lm("y ~ factor(k)", data), "k").to_frame()) == 2
+
+
+def test_a_private_name_that_dask_drops_is_noticed(monkeypatch):
+    data = dd.from_pandas(FRAME, 2)
+    monkeypatch.delattr("dask.dataframe.dask_expr._expr.ArrowStringConversion")
+    with pytest.raises(LmpyError, match="with this version of Dask"):
+        lm("y ~ g", data)
 
 
 def test_categories_sort_as_in_memory():

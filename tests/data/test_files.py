@@ -40,9 +40,9 @@ def cells(frame):
 @pytest.mark.parametrize("model", EXPECTED, ids=" ".join)
 def test_a_file_gives_the_model_that_r_fits(model):
     name, options, formula, rows = model
-    data = read_data(FILES / name, **json.loads(options))
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "contrasts dropped", LmpyWarning)
+        warnings.filterwarnings("ignore", "contrasts dropped|column 'day' has the number", LmpyWarning)
+        data = read_data(FILES / name, **json.loads(options))
         found = lm(formula, data.dropna(subset="site").query(rows) if rows else data).coef()
     assert list(found.index) == list(EXPECTED[model])
     np.testing.assert_allclose(found, list(EXPECTED[model].values()), rtol=1e-7)
@@ -65,6 +65,38 @@ def test_a_workspace_may_hold_anything_beside_its_frame():
 
 def test_a_span_of_time_in_an_spss_file_is_its_seconds():
     assert cells(read_data(FILES / "spans.sav")) == {"span": [90, 108_000, None]}
+
+
+def test_long_vectors_of_text_in_an_rds_file():
+    coded = cells(read_data(FILES / "coded.rds"))
+    assert coded["quoted"] == ["“a”", "€", "b"] * 20
+    assert coded["nine"] == ["nine long", "", "\tx", None, "nörd"] * 12
+    assert coded["tab"] == ["\t", "a\t", "x" * 4105] * 20
+
+
+def test_whole_numbers_with_missing_values_in_a_stata_file():
+    assert read_data(FILES / "formats.dta")["count"].dtype == "Int64"
+
+
+def test_a_sheet_with_dates_among_numbers():
+    with pytest.warns(LmpyWarning, match="'day' has the number 44265 among times; it is read as 2021-03-10"):
+        sheet = read_data(FILES / "times.xlsx")
+    assert (sheet["day"] - pd.Timestamp("2021-03-01", tz="UTC")).dt.days.tolist() == [i * i for i in range(8)]
+    assert cells(sheet)["dose"][:4] == [0, 1.5, None, 4.5]
+    for name in ("slip", "coded"):  # One date among numbers, and 99 among dates
+        with pytest.raises(LmpyError, match=f"column '{name}' mixes"):
+            lm(f"y ~ {name}", sheet)
+
+
+@pytest.mark.filterwarnings("ignore:column 'day'")
+def test_na_among_the_labels_of_a_sheet_is_missing_if_the_user_says_so():
+    assert cells(read_data(FILES / "times.xlsx", na="NA"))["region"][:3] == ["EU", None, "AS"]
+
+
+def test_a_folder_that_polars_partitioned(tmp_path):
+    columns = {"x": [1.5, 2, 3], "k": [4, 4, 6], "g": ["007", "007", "8"]}
+    polars.DataFrame(columns, strict=False).write_parquet(tmp_path / "parts", partition_by=["k", "g"])
+    assert cells(read_data(tmp_path / "parts")) == columns
 
 
 def test_stored_contrasts_follow_their_column():
@@ -122,6 +154,9 @@ def test_parquet_files_and_folders(tmp_path, mtcars):
         ('" n ",g\n" 1.5"," a"\n" NA", "a "\n2, a \n', {}, {"n": [1.5, None, 2], "g": [" a", "a ", "a"]}),
         ('a,b\n1,"x,"" y"\n2,"5"" "\n', {}, {"a": [1, 2], "b": ['x," y', '5" ']}),
         ('"a" "b"\n"1" 2 "x;y "\n"2" 3 "q\\"r"\n', {}, {"a": [2, 3], "b": ["x;y ", 'q"r']}),
+        ('""\tv\nr\t1\ns\t2\n', {}, {"v": [1, 2]}),
+        ('a§b\n1§"x§y"\n', {"sep": "§"}, {"a": [1], "b": ["x§y"]}),
+        ("a,b\n-99,1\n-99.0,\n", {"na": "-99"}, {"a": [None, -99], "b": [1, None]}),
         ("a b,a.b,2,if\n1,2,3,4\n", {}, {"a.b.1": [1], "a.b": [2], "X2": [3], "if.": [4]}),
         ('# note\na b\n\'x y\' "p \\"q" # end\n', {"sep": "whitespace"}, {"a": ["x y"], "b": ['p "q']}),
     ],
@@ -145,6 +180,7 @@ def test_text(text, options, expected):
         ("a b\n1 2\n", {}, 'sep="whitespace"'),
         ("1.5,2\n3,4\n", {}, "header=False"),
         ("a;b\n1.234;2,5\n", {}, "'1.234' in line 2.*decimals or thousands"),
+        ('a,b\n\n1,"x\ny"\n,\n2,z,3\n4,w\n', {}, "line 6 has 3 cells"),
         ("a,b\n1,2\na,b\n", {}, "header again in line 3"),
         ("a,b\n", {}, "at least one row"),
         ("", {}, "it is empty"),

@@ -16,7 +16,7 @@ from lmpy.arrays import ieee
 from lmpy.data.chunks import Chunks
 from lmpy.data.containers import aligned, as_table
 from lmpy.data.dask.fingerprints import Fingerprint, added_prints, fingerprint, require_same
-from lmpy.data.dask.text_columns import refuse_false_text, stringified
+from lmpy.data.dask.text_columns import refuse_doubtful_text, refuse_false_text, values_before_text
 from lmpy.data.scope import Scope, is_reserved
 from lmpy.errors import LmpyError
 from lmpy.settings import Options, current, options
@@ -68,11 +68,15 @@ class Columns:
         labels = [*labels, *self.filter_labels]
         frame = self._selected(labels)
         if text := [label for label, dtype in frame.dtypes.items() if isinstance(dtype, pd.StringDtype)]:
-            refuse_false_text(frame, text, self._stringified)
+            refuse_false_text(frame, text, self._values_before_text)
         for name in self.added.keys() & set(labels):
             series = self.added[name]
             frame = frame.map_partitions(_beside, series, name, meta=_beside(frame._meta, series._meta, name))
         return Partitions(frame, self.filters, self.seen)
+
+    def check_text(self, label: Any) -> None:
+        if label in self.frame.columns and isinstance(self.frame[label].dtype, pd.StringDtype):
+            refuse_doubtful_text(self.frame, label)
 
     def cut_to(self, labels: list[Any]) -> Columns:
         labels = [*labels, *self.filter_labels]
@@ -88,8 +92,8 @@ class Columns:
         return self.frame[list(columns[columns.isin(labels)]) or list(columns[:1])]
 
     @functools.cached_property
-    def _stringified(self) -> dict[Any, Any]:
-        return stringified(self.frame)
+    def _values_before_text(self) -> dict[Any, Any]:
+        return values_before_text(self.frame)
 
 
 def _detached(frame: Any) -> Any:

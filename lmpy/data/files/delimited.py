@@ -53,6 +53,7 @@ class DelimitedRecords(Records):
         self._sep = sep
         self._lines_above = lines_above
         self._na = na
+        self._na_numbers = [float(text.replace(",", ".")) for text in na if is_number(text.replace(",", "."))]
         self._marks = marks
         spaces = "" if sep == " " else " *+"
         # The groups are the spaces before the cell, its text, and its closing quote if it has one.
@@ -81,7 +82,8 @@ class DelimitedRecords(Records):
             found = piece[places]
             return places[found == _LINE_FEED] + (start + 1), found.tobytes().replace(b'""', b"")
 
-        ends, outlines = zip(*_in_threads(scan, range(0, max(1, len(content)), _SCANNED_BYTES)), strict=True)
+        starts = range(0, max(1, len(content)), _SCANNED_BYTES)
+        ends, outlines = zip(*_each(scan, starts, threads=len(starts)), strict=True)
         # The outline is the text's separators and line feeds. A quote is left in it only if a cell holds one of these.
         outline = b"".join(outlines).replace(b'""', b"")
         if b'"' in outline:
@@ -137,23 +139,25 @@ class DelimitedRecords(Records):
         return [cell.replace(self._sep, self._written_sep).strip() for cell in cells]
 
     def columns(self, first_row: int, width: int, unnamed: int) -> list[Cells]:
-        rows = [self.row(row) + [""] * width for row in range(first_row, len(self.lines))[:_FIRST_ROWS]]
-        heads = [known_cells(cells, self._na) for cells, _ in zip(zip(*rows, strict=False), range(width), strict=False)]
-        numeric = [j for j, head in enumerate(heads) if not head or numbers_in(head, self._marks) is not None]
-        mark = next(filter(None, (mark_in(heads[j])[0] for j in numeric)), self._marks[-1])
+        rows = [(self.row(row) + [""] * width)[:width] for row in range(first_row, len(self.lines))[:_FIRST_ROWS]]
+        heads = [known_cells(cells, self._na) for cells in zip(*rows, strict=True)]
+        numeric = {j for j, head in enumerate(heads) if not head or numbers_in(head, self._marks) is not None}
+        mark = next(filter(None, (mark_in(heads[j])[0] for j in sorted(numeric))), self._marks[-1])
         pieces = self._pieces(first_row, width)
         # pandas would take -99.0 for the missing value "-99", and "True" for a logical.
         na = ["", *(text for text in self._na if not is_number(text.replace(",", ".")))]
         flags = [j for j, head in enumerate(heads) if head and head[0].lower() in ("true", "false")]
-        options = {"na_values": dict.fromkeys(numeric, na), "dtype": dict.fromkeys(flags, str) or None}
-        parsed = self._parsed(pieces, decimal=mark, **options)
+        parsed = self._parsed(
+            pieces, decimal=mark, na_values=dict.fromkeys(numeric, na), dtype=dict.fromkeys(flags, str) or None
+        )
         has_quotes = b'"' in self._content
-        found: dict[int, Cells | None] = {}
-        for j, parts in parsed.items():
-            if j in options["na_values"]:
-                found[j] = self._numbers(parts, heads[j], mark, are_row_names=j < unnamed)
-            else:
-                found[j] = self._text_cells(parts, allows_spaces=not has_quotes)
+
+        def checked(j: int) -> Cells | None:
+            if j in numeric:
+                return self._numbers(parsed.pop(j), heads[j], mark, are_row_names=j < unnamed)
+            return self._text_cells(parsed.pop(j), allows_spaces=not has_quotes)
+
+        found = dict(enumerate(_each(checked, range(width), threads=len(pieces))))
         # Whatever pandas may not have read as R does is read again, as text.
         if again := [j for j, cells in found.items() if cells is None]:
             for j, parts in self._parsed(pieces, usecols=again, dtype=str).items():
@@ -207,7 +211,7 @@ class DelimitedRecords(Records):
             )
 
         columns: dict[int, list[pd.Series]] = {}
-        for frame in _in_threads(parse, pieces):
+        for frame in _each(parse, pieces, threads=len(pieces)):
             for j, column in frame.items():
                 columns.setdefault(j, []).append(column)
         return columns
@@ -217,8 +221,7 @@ class DelimitedRecords(Records):
         if not head or any(part.dtype.kind not in "if" for part in parts):
             return None
         values = np.concatenate([part.values for part in parts])
-        codes = [float(text.replace(",", ".")) for text in self._na if is_number(text.replace(",", "."))]
-        if codes and (np.isin(values, codes).any() or np.isnan(codes).any()):
+        if self._na_numbers and np.isin(values, self._na_numbers).any():
             return None
         if are_row_names:
             counts = head[0] == "1" and values.dtype.kind == "i" and (values == np.arange(len(values)) + 1).all()
@@ -238,7 +241,7 @@ class DelimitedRecords(Records):
         return None if len(self._marks) > 1 else NumberCells(values, mark)
 
     def _text_cells(self, parts: list[pd.Series], allows_spaces: bool) -> TextCells | None:
-        """The column, if pandas kept it as text. pandas does not say whether the spaces around a cell were in quotes."""
+        """The column, if pandas kept it as text. It does not say whether the spaces around a cell were quoted."""
         if any(part.dtype.kind != "O" for part in parts):
             return None
         codes, distinct = (pd.concat(parts) if parts[1:] else parts[0]).array.factorize()
@@ -267,11 +270,11 @@ def _with_guards(cell: re.Match[bytes]) -> bytes:
     return cell[0] if text == text.strip(b" ") else b'%b"%b%b%b"' % (spaces, _GUARD.encode(), text, _GUARD.encode())
 
 
-def _in_threads(work: Callable[[Any], T], pieces: Sequence[Any]) -> list[T]:
-    if len(pieces) == 1:
-        return [work(pieces[0])]
-    with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool:
-        return list(pool.map(work, pieces))
+def _each(work: Callable[[Any], T], items: Sequence[Any], threads: int) -> list[T]:
+    if threads == 1:
+        return list(map(work, items))
+    with ThreadPoolExecutor(min(threads, _MOST_THREADS, os.cpu_count() or 1)) as pool:
+        return list(pool.map(work, items))
 
 
 def stray_quote(line: int) -> LmpyError:

@@ -10,18 +10,20 @@ import numpy as np
 import pandas as pd
 
 from lmpy.arrays import Array
-from lmpy.data.values import SECONDS_A_DAY
-from lmpy.data.zones import zone_named
+from lmpy.data.values import SECONDS_A_DAY, zone_named
 
 # Times further from 1970 than this stay plain numbers, which is all that a model sees of them.
 _MOST_SECONDS = 6e10
+_MANY_COLUMNS = 100
 
 
 def frame_of(names: Sequence[str], columns: Sequence[Any], index: pd.Index) -> pd.DataFrame:
-    """A frame whose names may repeat. It takes the columns over without a copy."""
+    """A frame whose names may repeat."""
+    # A copy joins the columns into a few arrays, without which every later copy of a wide frame is slow.
+    copy = len(columns) > _MANY_COLUMNS
     if len(set(names)) == len(names):
-        return pd.DataFrame(dict(zip(names, columns, strict=True)), index, copy=False)
-    return pd.DataFrame(dict(enumerate(columns)), index, copy=False).set_axis(names, axis=1)
+        return pd.DataFrame(dict(zip(names, columns, strict=True)), index, copy=copy)
+    return pd.DataFrame(dict(enumerate(columns)), index, copy=copy).set_axis(names, axis=1)
 
 
 def row_index(names: Sequence[Any] | None, size: int) -> pd.Index:

@@ -46,7 +46,9 @@ def read_text(content: bytes, dialect: Dialect) -> pd.DataFrame:
     if sep == WHITESPACE:
         content = _words_set_apart(content, lines_above)
     marks = dialect.decimal or (".," if sep == ";" else ".")
-    records = DelimitedRecords(content, _UNIT_SEPARATOR if sep == WHITESPACE else sep, lines_above, dialect.missing, marks)
+    records = DelimitedRecords(
+        content, _UNIT_SEPARATOR if sep == WHITESPACE else sep, lines_above, dialect.missing, marks
+    )
     table = table_of(records, dialect, fills=sep != WHITESPACE)
     if records.lengths.max() == 1 and dialect.sep is None and _is_spaced(first_lines):
         raise LmpyError(f"its cells are set apart by spaces: give {option('sep', WHITESPACE)}")

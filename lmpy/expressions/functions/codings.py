@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lmpy.data.contrasts import Contrast, polynomial_contrasts
+from lmpy.data.contrasts import Contrast, contrast_matrix
 from lmpy.data.values import FALSE, TRUE, Value, numeric
 from lmpy.errors import LmpyError, listing
 from lmpy.expressions.functions.factors import as_factors, factor
@@ -98,28 +98,17 @@ def _levels(n: Value) -> list[str]:
 def _matrix(
     call: Invocation, name: str, levels: Sequence[str], contrasts: Value, base: int = 1, scores: Value | None = None
 ) -> Value:
-    count = len(levels)
-    if count < 2:
-        raise LmpyError("not enough degrees of freedom to define contrasts")
-    call.check_shape(count, count)
-    matrix, suffixes = Contrast(name, base).coding(levels)
-    if scores is not None:
-        numbers = scores.flat.numbers
-        if len(numbers) != count or len(set(numbers.tolist())) < count or not np.isfinite(numbers).all():
-            raise LmpyError(f"'scores' must be {count} different numbers")
-        matrix = polynomial_contrasts(numbers)
-    if contrasts.flag("contrasts"):
-        return Value("numeric", matrix, columns=tuple(suffixes))
-    if name == "contr.poly":
-        return Value("numeric", np.column_stack([np.ones(count), matrix]), columns=tuple(f"^{i}" for i in range(count)))
-    return Value("numeric", np.eye(count), columns=tuple(levels))
+    call.check_shape(len(levels), len(levels))
+    numbers = None if scores is None else scores.flat.numbers
+    matrix, names = contrast_matrix(name, levels, contrasts.flag("contrasts"), base, numbers)
+    return Value("numeric", matrix, columns=tuple(names))
 
 
-# `sparse` is about how R stores the matrix.
+# These take `sparse` and ignore it, as it only says how R stores the matrix.
 
 
 @function("contr.sum", "contr.helmert", "contr.SAS", rows="n", summary=True)
-def contrast_matrix(call: Invocation, n: Value, contrasts: Value = TRUE, sparse: Value = FALSE) -> Value:
+def named_matrix(call: Invocation, n: Value, contrasts: Value = TRUE, sparse: Value = FALSE) -> Value:
     call.require_one_piece(n)
     return _matrix(call, call.name, _levels(n), contrasts)
 

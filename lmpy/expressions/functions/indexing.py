@@ -13,7 +13,7 @@ from lmpy.arrays import Array
 from lmpy.data.row_labels import row_names
 from lmpy.data.values import TRUE, Value, factor_codes, logical, text
 from lmpy.errors import LmpyError
-from lmpy.expressions.deferred import Sheet
+from lmpy.expressions.deferred import FrameValue
 from lmpy.expressions.functions.invocation import Invocation
 from lmpy.expressions.functions.table import function
 from lmpy.expressions.learned import ColumnNames
@@ -85,7 +85,7 @@ def _vector(x: Any) -> Value:
     return x
 
 
-def _picked(call: Invocation, x: Value | Sheet, index: Value, found: Array) -> Array:
+def _picked(call: Invocation, x: Value | FrameValue, index: Value, found: Array) -> Array:
     """The positions, once it is settled how they treat the rows: as a shift, as a table to look up in, or neither."""
     if x.per_row:
         _refuse_positions_from_python(call, index)
@@ -105,7 +105,7 @@ def _picked(call: Invocation, x: Value | Sheet, index: Value, found: Array) -> A
     return found
 
 
-def _chosen_names(call: Invocation, x: Sheet, index: Any) -> tuple[str, ...]:
+def _chosen_names(call: Invocation, x: FrameValue, index: Any) -> tuple[str, ...]:
     """The columns that the index chose at the fit; new data may have others too, or another order."""
 
     def learn() -> ColumnNames:
@@ -120,7 +120,7 @@ def _chosen_names(call: Invocation, x: Sheet, index: Any) -> tuple[str, ...]:
 
 @function("$", raw=True, quoted="name")
 def dollar(call: Invocation, x: Any, name: Node) -> Value:
-    if not isinstance(x, Sheet) or not isinstance(name, Name | String):
+    if not isinstance(x, FrameValue) or not isinstance(name, Name | String):
         raise LmpyError("$ operator is invalid for atomic vectors")
     return x.column(name.name if isinstance(name, Name) else name.value)
 
@@ -129,7 +129,7 @@ def dollar(call: Invocation, x: Any, name: Node) -> Value:
 def element(call: Invocation, x: Any, i: Any, *, exact: Value = TRUE) -> Value:
     if not _vector(exact).flag("exact"):
         raise LmpyError("names must be given in full")
-    if isinstance(x, Sheet):
+    if isinstance(x, FrameValue):
         call.require_one_piece(x)
         names = _chosen_names(call, x, _vector(i))
         if len(names) == 1:
@@ -143,11 +143,11 @@ def element(call: Invocation, x: Any, i: Any, *, exact: Value = TRUE) -> Value:
 
 
 @function("[", raw=True, shifts="x")
-def subscript(call: Invocation, x: Any, *indices: Any, drop: Value = TRUE) -> Value | Sheet:
+def subscript(call: Invocation, x: Any, *indices: Any, drop: Value = TRUE) -> Value | FrameValue:
     if any(call.dot_names) or len(indices) not in (1, 2):
         raise LmpyError("[ takes one index, or two for a matrix or data frame")
     drops = _vector(drop).flag("drop")
-    if isinstance(x, Sheet):
+    if isinstance(x, FrameValue):
         return _of_sheet(call, x, indices[0] if len(indices) == 2 else None, indices[-1], drops and len(indices) == 2)
     vector = _vector(x)
     if len(indices) == 2:
@@ -172,7 +172,7 @@ def _firsts(index: Value, names: Sequence[str]) -> Array:
     return np.array([*(first.get(level, -1) for level in index.levels), -1])[index.data]
 
 
-def _of_sheet(call: Invocation, x: Sheet, rows: Any, columns: Any, drops: bool) -> Value | Sheet:
+def _of_sheet(call: Invocation, x: FrameValue, rows: Any, columns: Any, drops: bool) -> Value | FrameValue:
     # Which columns a position means is known only here, and a partition is cut to the columns that the code names.
     call.require_one_piece(x)
     sheet = x if columns is None else replace(x, names=_chosen_names(call, x, columns), is_whole=False)
@@ -209,7 +209,7 @@ def _of_matrix(call: Invocation, x: Value, rows: Any, columns: Any, drops: bool)
 
 @function("rownames", "row.names", raw=True)
 def rownames(call: Invocation, x: Any) -> Value:
-    if not isinstance(x, Sheet):
+    if not isinstance(x, FrameValue):
         raise LmpyError("a data frame is needed here")
     call.require_one_piece(x)
     if x.index.dtype.kind in "iu":
@@ -228,7 +228,7 @@ def as_matrix(call: Invocation, x: Value, rownames_force: Value | None = None) -
 def complete_cases(call: Invocation, *values: Any) -> Value:
     columns: list[Value] = []
     for each in values:
-        if isinstance(each, Sheet):
+        if isinstance(each, FrameValue):
             call.require_one_piece(each)
             columns += map(each.column, call.columns_as_fitted(each).names)
         else:

@@ -11,7 +11,7 @@ from lmpy.data.chunks import Chunks, InMemory
 from lmpy.data.scope import Scope
 from lmpy.data.values import Value
 from lmpy.errors import LmpyError
-from lmpy.expressions.deferred import Sheet
+from lmpy.expressions.deferred import FrameValue
 from lmpy.expressions.learned import ColumnNames, State
 from lmpy.formula.tree import Call, Node, call
 from lmpy.settings import current
@@ -68,7 +68,7 @@ class Invocation:
         """All rows of a numeric argument, without its NAs."""
         return self.together(argument).map(_known_numbers)
 
-    def columns_as_fitted(self, sheet: Sheet) -> Sheet:
+    def columns_as_fitted(self, sheet: FrameValue) -> FrameValue:
         """A frame with the columns that it had at the fit; new data may have others too, or another order."""
         if not sheet.is_whole:
             return sheet
@@ -76,7 +76,7 @@ class Invocation:
         names = self.context.remember(key, ColumnNames, lambda: ColumnNames(sheet.names)).names
         return replace(sheet, names=names, is_whole=False)
 
-    def require_one_piece(self, *arguments: Value | Sheet) -> None:
+    def require_one_piece(self, *arguments: Value | FrameValue) -> None:
         """Refuse to go on if the arguments' rows lie in partitions."""
         if self.context.scope.partitions is not None and any(each.per_row for each in arguments):
             raise LmpyError(
@@ -84,7 +84,7 @@ class Invocation:
                 "add it as a column first, or fit the data in memory"
             )
 
-    def entangle(self, *arguments: Value | Sheet) -> None:
+    def entangle(self, *arguments: Value | FrameValue) -> None:
         """Say that a row's result hangs on the arguments' other rows, so that new data can have none."""
         self.require_one_piece(*arguments)
         self.entangled = self.entangled or any(each.per_row for each in arguments)

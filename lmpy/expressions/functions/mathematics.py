@@ -1,4 +1,4 @@
-"""Functions of each element."""
+"""Functions that work on each element by itself: mathematics, `ifelse`, and the distribution functions."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from scipy import special
 
 from lmpy.arrays import Array
 from lmpy.data import chunks
-from lmpy.data.values import FALSE, Value, factor_codes, logical, numeric
+from lmpy.data.values import FALSE, TRUE, Value, factor_codes, logical, numeric
 from lmpy.errors import LmpyError, warn
 from lmpy.expressions.coercion import bare, like, number_kind, recycled, unified
 from lmpy.expressions.functions.conversions import as_logical
@@ -24,6 +24,7 @@ from lmpy.formula.deparse import deparse
 from lmpy.printing.numbers import round_half_even
 
 OnArrays = Callable[..., Array]
+_ZERO, _ONE = numeric(0), numeric(1)
 
 
 def _gamma(x: Array) -> Array:
@@ -199,3 +200,72 @@ def is_finite(call: Invocation, x: Value) -> Value:
     if x.kind == "character":
         return logical(np.zeros(len(x)))
     return x.with_numbers(~x.missing if x.is_coded else np.isfinite(x.numbers), "logical")
+
+
+def _probability(
+    call: Invocation, tails: tuple[OnArrays, OnArrays], q: Value, centre: Value, spread: Value, lower: Value, log: Value
+) -> Value:
+    """The distribution function of a symmetric law, from that of its standard form and the logarithm of that."""
+    plain, logarithmic = tails
+    tail, side = logarithmic if log.flag("log.p") else plain, 1 if lower.flag("lower.tail") else -1
+
+    def formula(q: Array, centre: Array, spread: Array) -> Array:
+        return np.where(spread < 0, np.nan, tail(side * (q - centre) / spread))
+
+    return computed(call, formula, q, centre, spread)
+
+
+def _quantile(
+    call: Invocation,
+    inverses: tuple[OnArrays, OnArrays],
+    p: Value,
+    centre: Value,
+    spread: Value,
+    lower: Value,
+    log: Value,
+) -> Value:
+    plain, logarithmic = inverses
+    inverse, side = logarithmic if log.flag("log.p") else plain, 1 if lower.flag("lower.tail") else -1
+
+    def formula(p: Array, centre: Array, spread: Array) -> Array:
+        return np.where(spread < 0, np.nan, centre + side * spread * inverse(p))
+
+    return computed(call, formula, p, centre, spread)
+
+
+@function("pnorm", rows="q mean sd")
+def pnorm(
+    call: Invocation, q: Value, mean: Value = _ZERO, sd: Value = _ONE, lower_tail: Value = TRUE, log_p: Value = FALSE
+) -> Value:
+    return _probability(call, (special.ndtr, special.log_ndtr), q, mean, sd, lower_tail, log_p)
+
+
+@function("plogis", rows="q location scale")
+def plogis(
+    call: Invocation,
+    q: Value,
+    location: Value = _ZERO,
+    scale: Value = _ONE,
+    lower_tail: Value = TRUE,
+    log_p: Value = FALSE,
+) -> Value:
+    return _probability(call, (special.expit, special.log_expit), q, location, scale, lower_tail, log_p)
+
+
+@function("qnorm", rows="p mean sd")
+def qnorm(
+    call: Invocation, p: Value, mean: Value = _ZERO, sd: Value = _ONE, lower_tail: Value = TRUE, log_p: Value = FALSE
+) -> Value:
+    return _quantile(call, (special.ndtri, special.ndtri_exp), p, mean, sd, lower_tail, log_p)
+
+
+@function("qlogis", rows="p location scale")
+def qlogis(
+    call: Invocation,
+    p: Value,
+    location: Value = _ZERO,
+    scale: Value = _ONE,
+    lower_tail: Value = TRUE,
+    log_p: Value = FALSE,
+) -> Value:
+    return _quantile(call, (special.logit, lambda p: p - np.log(-np.expm1(p))), p, location, scale, lower_tail, log_p)

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from lmpy.data.values import Value, text
 from lmpy.errors import LmpyError, suggestion
-from lmpy.expressions.deferred import Basis, Sheet
+from lmpy.expressions.deferred import Basis, FrameValue
 from lmpy.expressions.functions.invocation import Invocation
 
 Body = TypeVar("Body", bound=Callable[..., Any])
@@ -77,11 +77,11 @@ class Function:
                     continue
                 value = text([])
             call.sources[id(value)] = node
-            if type(value) is Sheet and not self.raw:
+            if type(value) is FrameValue and not self.raw:
                 call.require_one_piece(value)
                 value = call.columns_as_fitted(value).matrix()
                 call.sources[id(value)] = node
-            if type(value) is Value or type(value) is Sheet:
+            if type(value) is Value or type(value) is FrameValue:
                 given.append((target, value))
             if target == DOTS:
                 dots.append(value)

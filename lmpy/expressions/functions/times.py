@@ -11,8 +11,7 @@ import pandas as pd
 from lmpy.arrays import Array
 from lmpy.data import chunks
 from lmpy.data.columns import to_value
-from lmpy.data.values import FALSE, SECONDS_A_DAY, SECONDS_IN, Unit, Value, numeric, text
-from lmpy.data.zones import zone_named
+from lmpy.data.values import FALSE, SECONDS_A_DAY, SECONDS_IN, Unit, Value, numeric, text, zone_named
 from lmpy.errors import LmpyError, warn
 from lmpy.expressions import calendar
 from lmpy.expressions.coercion import pasted, recycled
