@@ -45,7 +45,7 @@ class Working(NamedTuple):
 Reweigh = Callable[[Block], Working]
 
 
-class Step(NamedTuple):
+class ReweightedStep(NamedTuple):
     #: The triangle of [design | working response] under the working weights. It may hold NaN if they do.
     triangle: Array
     sums: Array
@@ -84,11 +84,11 @@ class Problem:
         return triangle
 
     @ieee
-    def step(self, reweigh: Reweigh) -> Step:
+    def step(self, reweigh: Reweigh) -> ReweightedStep:
         """One pass over the rows."""
         shifts = self.shifts(1, of_responses=False)
         step = self.repeated_rows.reduce(partial(_step_of, len(self.design.names) + 1, shifts, reweigh), _merged_steps)
-        return Step(_unshifted(step.triangle, shifts), step.sums)
+        return ReweightedStep(_unshifted(step.triangle, shifts), step.sums)
 
     @cached_property
     def repeated_rows(self) -> Chunks[Rows]:
@@ -172,7 +172,7 @@ def _triangle_of(width: int, shifts: Array | None, pivots: int | None, rows: Row
 
 
 @ieee
-def _step_of(width: int, shifts: Array | None, reweigh: Reweigh, rows: Rows) -> Step:
+def _step_of(width: int, shifts: Array | None, reweigh: Reweigh, rows: Rows) -> ReweightedStep:
     sums = []
 
     def reweighted() -> Iterator[Block]:
@@ -181,11 +181,11 @@ def _step_of(width: int, shifts: Array | None, reweigh: Reweigh, rows: Rows) -> 
             sums.append(working.sums)
             yield block.reweighted(working.response, working.weights)
 
-    return Step(reduce_blocks(reweighted(), width, shifts), np.sum(sums, axis=0))
+    return ReweightedStep(reduce_blocks(reweighted(), width, shifts), np.sum(sums, axis=0))
 
 
-def _merged_steps(first: Step, second: Step) -> Step:
-    return Step(merge(first.triangle, second.triangle), first.sums + second.sums)
+def _merged_steps(first: ReweightedStep, second: ReweightedStep) -> ReweightedStep:
+    return ReweightedStep(merge(first.triangle, second.triangle), first.sums + second.sums)
 
 
 def _check_rows(request: Request, found: Survey, template: Frame) -> None:

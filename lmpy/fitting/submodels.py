@@ -54,11 +54,13 @@ def with_rows(request: Request, positions: Array) -> Request:
     return replace(request, scope=scope, selection=replace(request.selection, subset=subset))
 
 
-def request_for(function: str, formula: str | FittedModel, **arguments: Any) -> Request:
-    """From a formula, or from a least-squares fit with its data and arguments; those given take their place."""
+def request_for(
+    function: str, formula: str | FittedModel, needs: Trait = Trait.LEAST_SQUARES, **arguments: Any
+) -> Request:
+    """From a formula, or from a fit that has what it `needs`, with its data and arguments unless others are given."""
     if not kind_of(formula):
         return new_request(function, parse_formula(formula), **arguments)
-    fit = unwrap(cast(FittedModel, formula), f"{function.replace('.', '_')} of a fit", Trait.LEAST_SQUARES)
+    fit = unwrap(cast(FittedModel, formula), f"{function.replace('.', '_')} of a fit", needs)
     changed = {name: value for name, value in arguments.items() if not _is_default(name, value)}
     if "data" not in changed:
         fit.rows(f"{function.replace('.', '_')} of a fit")

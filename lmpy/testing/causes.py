@@ -39,8 +39,8 @@ def _from_text(fit: QRFit, text: str) -> Iterator[str]:
 
 def _from_glm(fit: GlmFit, text: str) -> Iterator[str]:
     family = re.search(r"Dispersion parameter for (\S{1,30}) family", text)
-    if family and family[1] != fit.family.family:
-        yield f"another family: {fit.family.family} here and {family[1]} in R"
+    if family and family[1] != fit.family.name:
+        yield f"another family: {fit.family.name} here and {family[1]} in R"
     null = re.search(r"Null deviance: +\S{1,30} +on +([0-9]{1,18}) ", text)
     if null and int(null[1]) + fit.terms.intercept != fit.n:
         rows = int(null[1]) + fit.terms.intercept

@@ -14,7 +14,7 @@ from scipy import special
 from lmpy.arrays import Array, ieee
 from lmpy.data.chunks import InMemory, total
 from lmpy.design.rows import Rows
-from lmpy.errors import LmpyError, LmpyWarning, ignoring, warn
+from lmpy.errors import LmpyError, LmpyWarning, ignoring, listing, warn
 from lmpy.fitting.cases import Cases
 from lmpy.fitting.problem import Working
 from lmpy.inference.comparison import models_heading, require_comparable
@@ -22,7 +22,7 @@ from lmpy.inference.results import AnovaTable
 from lmpy.inference.term_tests import Numeral
 from lmpy.models.glm.fit import GlmFit, Refits, Stage
 from lmpy.models.glm.profile import SAVED_LEVEL, profile_limits
-from lmpy.models.glm.submodels import Submodels, scoring_of
+from lmpy.models.glm.submodels import Submodels
 from lmpy.printing.numbers import MaybeNumber
 from lmpy.printing.parts import BLANK, Heading, Line, Part
 from lmpy.printing.tables import Differences, Numbers, PValues, Statistics
@@ -46,13 +46,13 @@ def with_refits(fit: GlmFit) -> GlmFit:
         if entries * fit.rank <= _MOST_PROFILED and (isinstance(fit.pieces, InMemory) or fit.rank <= 10):
             limits = profile_limits(fit, fit.solution.kept.tolist(), SAVED_LEVEL)
         if entries * len(fit.terms.terms) <= _MOST_STAGED:
-            stages = _stages(fit, Submodels(scoring_of(fit, "anova")))
+            stages = _stages(fit, Submodels(fit.irls("anova")))
     return replace(fit, refits=Refits(stages, limits))
 
 
 def _stages(fit: GlmFit, models: Submodels) -> tuple[Stage, ...]:
-    paths = [models.path(models.assign <= term) for term in range(1, len(fit.terms.terms))]
-    stages = [*(Stage(path.solution.rank, path.deviance) for path in paths), Stage(fit.rank, fit.deviance)]
+    results = [models.fitted(models.assign <= term) for term in range(1, len(fit.terms.terms))]
+    stages = [*(Stage(result.solution.rank, result.deviance) for result in results), Stage(fit.rank, fit.deviance)]
     return tuple(stages[: len(fit.terms.terms)])
 
 
@@ -62,10 +62,11 @@ def _chosen_test(largest: GlmFit, test: str | bool | None) -> str | None:
     if test is False:
         return None
     if test is None:
-        return "Chisq" if known else "F" if largest.df_residual else None
+        has_f_test = largest.df_residual and largest.control.family.theta is None
+        return "Chisq" if known else "F" if has_f_test else None
     test = one_of("test", test, ("Chisq", "LRT", "F", "Rao", "Cp"))
     if test == "F" and known:
-        what = "a fixed dispersion" if largest.law.estimates_dispersion else f"a '{largest.family.family}' family"
+        what = "a fixed dispersion" if largest.family.estimates_dispersion else f"a '{largest.family.name}' family"
         warn(f"using F test with {what} is inappropriate")
     return test
 
@@ -75,7 +76,7 @@ def sequential(fit: GlmFit, test: str | bool | None) -> AnovaTable:
     test, found = _chosen_test(fit, test), fit.refits.sequential
     scores = []
     if found is None or test == "Rao":
-        models = Submodels(scoring_of(fit, "anova"))
+        models = Submodels(fit.irls("anova"))
         found = _stages(fit, models)
         if test == "Rao":
             scores = [models.score_statistic(models.assign <= i, models.assign <= i + 1) for i in range(len(found))]
@@ -89,7 +90,7 @@ def sequential(fit: GlmFit, test: str | bool | None) -> AnovaTable:
         "Resid. Dev": deviances,
     }
     heading: list[Part] = [
-        *(Heading(_TITLE), BLANK, Line(f"Model: {fit.family.family}, link: {fit.family.link}"), BLANK),
+        *(Heading(_TITLE), BLANK, Line(f"Model: {fit.family.name}, link: {fit.family.link.name}"), BLANK),
         *(
             Line(f"Response: {fit.response_name}"),
             BLANK,
@@ -105,6 +106,9 @@ def sequential(fit: GlmFit, test: str | bool | None) -> AnovaTable:
 @ieee
 def nested(fits: Sequence[GlmFit], test: str | bool | None) -> AnovaTable:
     require_comparable(fits, same_weights=True)
+    if len({fit.control.family.theta for fit in fits}) > 1:
+        names = listing(dict.fromkeys(fit.family.name for fit in fits))
+        raise LmpyError(f"deviances under different families do not compare ({names}); use lrtest or compare_fits")
     largest = min(fits, key=lambda fit: fit.df_residual)
     test = _chosen_test(largest, test)
     df_left, deviances = [fit.df_residual for fit in fits], [fit.deviance for fit in fits]
@@ -153,8 +157,8 @@ def _score_between(first: GlmFit, second: GlmFit) -> float:
     cases = smaller.cases("the score test between fits")
     if not cases.frame.index.equals(larger.cases("the score test between fits").frame.index):
         raise LmpyError("the score test between fits needs their rows in the same order")
-    models = Submodels(scoring_of(larger, "anova"))
-    problem = models.scoring.problem.with_rows(partial(_with_response, cases.residuals, cases.root_weights**2))
+    models = Submodels(larger.irls("anova"))
+    problem = models.irls.problem.with_rows(partial(_with_response, cases.residuals, cases.root_weights**2))
     step = problem.step(lambda block: Working(block.targets[0], np.asarray(block.weights), np.zeros(0)))
     score = models.explained(step.triangle, np.ones(len(models.assign), bool))
     return -score if first.df_residual < second.df_residual else score
@@ -167,16 +171,16 @@ def _with_response(response: Array, weights: Array, rows: Rows) -> Rows:
 @ieee
 def by_term(fit: GlmFit, numeral: Numeral, test: str) -> AnovaTable:
     """Each term after all the others (type III), or after those that do not contain it (type II)."""
-    models = Submodels(scoring_of(fit, f"anova of type {numeral}"))
+    models = Submodels(fit.irls(f"anova of type {numeral}"))
     members = [frozenset(term) for term in fit.terms.terms]
     df: list[int] = []
     changes: list[MaybeNumber] = []
     for number, term in enumerate(members, start=1):
         containing = [j for j, other in enumerate(members, start=1) if numeral == "II" and term < other]
         kept = ~np.isin(models.assign, containing)
-        larger, smaller = Stage(fit.rank, fit.deviance), models.path(kept & (models.assign != number))
+        larger, smaller = Stage(fit.rank, fit.deviance), models.fitted(kept & (models.assign != number))
         if containing:
-            larger = Stage(models.path(kept).solution.rank, models.path(kept).deviance)
+            larger = Stage(models.fitted(kept).solution.rank, models.fitted(kept).deviance)
         df.append(larger.rank - smaller.solution.rank)
         changes.append(max(smaller.deviance - larger.deviance, 0) if df[-1] else None)
     heading: list[Part] = [Heading(f"{_TITLE} (Type {numeral} tests)"), BLANK, Line(f"Response: {fit.response_name}")]

@@ -11,40 +11,37 @@ from lmpy.arrays import Array, ieee
 from lmpy.design.rows import Rows
 from lmpy.fitting.cases import Cases
 from lmpy.fitting.influence import Influence
-from lmpy.models.glm.families import Family, Law, law_of
-from lmpy.models.glm.response import Outcomes
-from lmpy.models.glm.working import first_predictor
+from lmpy.models.glm.families import ExponentialFamily
+from lmpy.models.glm.irls import starting_predictor
+from lmpy.models.glm.response import Response
 
 
 @dataclass(frozen=True, eq=False)
 class GlmCases(Cases):
     """`residuals` and `root_weights` are the working ones, so leverages and scores are made as in least squares."""
 
-    family: Family
+    family: ExponentialFamily
     eta: Array
     #: The coefficients that the last step's weights came from. None is the family's own start.
     previous: Array | None
 
     @staticmethod
     @ieee
-    def at(family: Family, coefficients: Array, previous: Array | None, rows: Rows) -> GlmCases:
-        link, outcomes = law_of(family).link, Outcomes(*rows.responses)
-        eta = rows.times(coefficients) + outcomes.offset
-        return GlmCases(rows, (outcomes.y - link.inverse(eta)) / link.mu_eta(eta), 0, family, eta, previous)
-
-    @property
-    def law(self) -> Law:
-        return law_of(self.family)
+    def at(family: ExponentialFamily, coefficients: Array, previous: Array | None, rows: Rows) -> GlmCases:
+        link = family.link
+        response = Response(*rows.responses)
+        eta = rows.times(coefficients) + response.offset
+        return GlmCases(rows, (response.y - link.inverse(eta)) / link.mu_eta(eta), 0, family, eta, previous)
 
     @property
     def response(self) -> Array:
         """As a number; for a binomial, the share of successes."""
-        return Outcomes(*self.rows.responses).y
+        return Response(*self.rows.responses).y
 
     @property
     @ieee
     def fitted(self) -> Array:
-        return self.law.link.inverse(self.eta)
+        return self.family.link.inverse(self.eta)
 
     @property
     def linear_predictor(self) -> Array:
@@ -58,15 +55,15 @@ class GlmCases(Cases):
     @property
     @ieee
     def _previous_predictor(self) -> Array:
-        outcomes = Outcomes(*self.rows.responses)
+        response = Response(*self.rows.responses)
         if self.previous is None:
-            return first_predictor(self.law, outcomes, self.rows.weights)
-        return self.rows.times(self.previous) + outcomes.offset
+            return starting_predictor(self.family, response, self.rows.weights)
+        return self.rows.times(self.previous) + response.offset
 
     @cached_property
     @ieee
     def root_weights(self) -> Array:
-        return np.sqrt(self.prior_weights * self.law.information(self._previous_predictor))
+        return np.sqrt(self.prior_weights * self.family.information(self._previous_predictor))
 
     @property
     def weighted_residuals(self) -> Array:
@@ -79,13 +76,13 @@ class GlmCases(Cases):
     @property
     @ieee
     def deviance_residuals(self) -> Array:
-        return self.law.deviance_residuals(self.response, self.fitted, self.prior_weights)
+        return self.family.deviance_residuals(self.response, self.fitted, self.prior_weights)
 
     @property
     @ieee
     def pearson_residuals(self) -> Array:
         mu = self.fitted
-        return (self.response - mu) * np.sqrt(self.prior_weights / self.law.distribution.variance(mu))
+        return (self.response - mu) * np.sqrt(self.prior_weights / self.family.distribution.variance(mu))
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +97,7 @@ class GlmInfluence(Influence):
 
     @property
     def outlier_df(self) -> float:
-        return super().outlier_df if self.cases.law.estimates_dispersion else np.inf
+        return super().outlier_df if self.cases.family.estimates_dispersion else np.inf
 
     @cached_property
     @ieee
@@ -117,5 +114,5 @@ class GlmInfluence(Influence):
     def studentized(self) -> Array:
         """Williams' (1987) approximation to the root of the deviance that the row accounts for."""
         squares = self._residuals**2 + self.hat * self.cases.pearson_residuals**2 / self._one_less_hat
-        scale = self.sigma if self.cases.law.estimates_dispersion else 1
+        scale = self.sigma if self.cases.family.estimates_dispersion else 1
         return np.copysign(np.sqrt(squares), self._residuals) / scale

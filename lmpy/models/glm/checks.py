@@ -23,23 +23,23 @@ def _parts(subject: Subject) -> tuple[GlmFit, GlmCases]:
     return cast(GlmFit, subject.fit), cast(GlmCases, subject.fit.cases("diagnose"))
 
 
-def _with_family(subject: Subject, family: str, link: str) -> str:
-    return f"{subject.name}.update(family={json.dumps(f'{family}({link})')})"
-
-
 def _overdispersion(subject: Subject) -> Finding:
     fit, cases = _parts(subject)
-    if fit.law.estimates_dispersion:
-        raise LmpyError(f"the {fit.family.family} family estimates its dispersion")
+    if fit.family.estimates_dispersion:
+        raise LmpyError(f"the {fit.family.name} family estimates its dispersion")
     y = cases.response[cases.counted]
-    if fit.law.is_binomial and not inner(y, 1 - y):
+    if fit.family.is_binomial and not inner(y, 1 - y):
         raise LmpyError("responses of 0 and 1 cannot show it")
     if fit.df_residual == 0:
         raise LmpyError("there are no residual degrees of freedom")
     squares = float(np.square(cases.pearson_residuals).sum())
     ratio, p_value = squares / fit.df_residual, float(special.chdtrc(fit.df_residual, squares))
     detail = f"The counts vary {ratio:.3g} times as much as the model allows, so its standard errors are too small."
-    remedy = _with_family(subject, f"quasi{fit.family.family}", fit.family.link)
+    link = fit.family.link.name
+    remedy = f"{subject.name}.update(family={json.dumps(f'quasi{fit.family.name}({link})')})"
+    if fit.family.is_poisson and link in ("log", "sqrt", "identity"):
+        detail += f" glm_nb models the extra variation; {remedy} only widens the errors."
+        remedy = f"glm_nb({subject.name})"
     return Finding("Pearson / df", ratio, p_value, remedy, detail=detail)
 
 
@@ -59,7 +59,7 @@ def _link(subject: Subject) -> Finding:
         raise LmpyError("the model fits each of its groups freely, so every link gives the same means")
     statistic = float(solution.effects[-1, 0] ** 2 / np.float64(fit.dispersion))
     p_value = (
-        special.fdtrc(1, fit.df_residual, statistic) if fit.law.estimates_dispersion else special.chdtrc(1, statistic)
+        special.fdtrc(1, fit.df_residual, statistic) if fit.estimates.df < np.inf else special.chdtrc(1, statistic)
     )
     detail = "The linear predictor curves: try another link, a transformed predictor or an interaction."
     return Finding("Pregibon", statistic, float(p_value), f"{subject.name}.plot(which=1)", detail=detail)
@@ -67,7 +67,7 @@ def _link(subject: Subject) -> Finding:
 
 def _separation(subject: Subject) -> Finding:
     fit, _ = _parts(subject)
-    if not fit.law.distribution.discrete:
+    if not fit.family.distribution.discrete:
         raise LmpyError("it is a fault of models of counts and shares")
     detail = (
         f"Some rows are predicted perfectly by {listing(fit.separated_terms)}, so the estimates of "

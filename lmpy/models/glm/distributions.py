@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from lmpy.arrays import Array
@@ -27,7 +29,7 @@ class Totals(NamedTuple):
 class Distribution(ABC):
     #: The mean lies strictly between these.
     bounds: ClassVar[tuple[float, float]] = (0, np.inf)
-    #: Whether it is of counts: then the dispersion is one, and a response may lie on a bound.
+    #: Whether it is of counts. Then a response may lie on a bound, and the likelihood has no dispersion.
     discrete: ClassVar[bool] = False
 
     @abstractmethod
@@ -110,6 +112,33 @@ class Poisson(Distribution):
 
     def first_means(self, y: Array, weights: Array | float) -> Array:
         return y + 0.1
+
+
+@dataclass(frozen=True)
+class NegativeBinomial(Poisson):
+    """Counts whose variance is mu + mu^2 / theta. An infinite theta gives the Poisson."""
+
+    theta: float
+
+    def variance(self, mu: Array) -> Array:
+        return mu + mu * mu / self.theta
+
+    def deviances(self, y: Array, mu: Array) -> Array:
+        if self.theta == np.inf:
+            return super().deviances(y, mu)
+        return 2 * (_log_ratio(y, mu) - (y + self.theta) * np.log1p((y - mu) / (mu + self.theta)))
+
+    def row_terms(self, y: Array, mu: Array, weights: Array, trials: Array) -> Array:
+        theta = self.theta
+        if theta == np.inf:
+            return super().row_terms(y, mu, weights, trials)
+        # Counts repeat, and the beta function is slow.
+        places, counts = pd.factorize(y)
+        ways = -(special.betaln(counts + 1, theta) + np.log(counts + theta))[places]
+        return weights * (ways - y * np.log1p(theta / mu) - theta * np.log1p(mu / theta))
+
+    def first_means(self, y: Array, weights: Array | float) -> Array:
+        return np.where(y == 0, 1 / 6, y)
 
 
 class Gamma(Distribution):

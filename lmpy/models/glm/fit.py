@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import NamedTuple
+from functools import cached_property, partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -13,33 +13,44 @@ import pandas as pd
 from lmpy.arrays import Array, ieee
 from lmpy.data.chunks import total
 from lmpy.design.coding import INTERCEPT
+from lmpy.design.rows import Rows
 from lmpy.errors import LmpyError, listing, warn
-from lmpy.fitting.cases import deferred
+from lmpy.fitting.cases import deferred, needs_rows
+from lmpy.fitting.digest import Digest
 from lmpy.fitting.estimates import Estimates
 from lmpy.fitting.fit import QRFit, RCall
 from lmpy.fitting.influence import Influence, PlotStyle
 from lmpy.fitting.mean_structure import MeanStructure
 from lmpy.fitting.problem import Problem
-from lmpy.fitting.request import Request
-from lmpy.formula.deparse import deparse
+from lmpy.fitting.request import TOLERANCE, Request
+from lmpy.formula.deparse import deparse, source_code
 from lmpy.formula.terms import Terms
+from lmpy.linalg.block import Block
+from lmpy.linalg.products import inner
 from lmpy.models.glm.cases import GlmCases, GlmInfluence
 from lmpy.models.glm.control import Control
-from lmpy.models.glm.distributions import Totals
-from lmpy.models.glm.families import Family, Law, family_code, law_of
-from lmpy.models.glm.final_pass import Closing, closing_sums
-from lmpy.models.glm.irls import NoValidStart, Path, Scoring
-from lmpy.models.glm.null_model import fitted_null_deviance, flat_start, needs_null_fit, null_predictor
-from lmpy.models.glm.response import prepare_outcomes
-from lmpy.models.glm.separation import runaway_columns
+from lmpy.models.glm.distributions import Poisson, Totals
+from lmpy.models.glm.families import ExponentialFamily, family_code
+from lmpy.models.glm.irls import IRLS, IrlsResult, NoValidStart, predictor_at
+from lmpy.models.glm.response import Response, prepare_response
+from lmpy.models.glm.separation import separated_columns
+from lmpy.models.glm.submodels import fitted_null_deviance, needs_null_fit, null_intercept
 from lmpy.validation import non_negative
 
 # Below this, rounding noise would pass for a column of its own.
 _LEAST_TOL = 1e-13
+# R warns of a fitted value that is within this of its bound.
+_AT_BOUND = 10 * np.finfo(float).eps
+# How far from whole R lets a binomial's counts be.
+_BINOMIAL_SLACK = 1e-3
+# The same for other counts, as a share of the count.
+_COUNT_SLACK = 1e-7
+# A fit that has settled moves no row's linear predictor by this much in its last step.
+_FAR = 0.01
 
 
 class Stage(NamedTuple):
-    """A model within the fit's design."""
+    """One row of the sequential analysis of deviance."""
 
     rank: int
     deviance: float
@@ -47,7 +58,7 @@ class Stage(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Refits:
-    """What takes refitting, worked out before the rows went."""
+    """Results that take refitting, worked out ahead so that a saved fit can give them without its rows."""
 
     #: The model up to each term, the last one included.
     sequential: tuple[Stage, ...] | None = None
@@ -57,7 +68,7 @@ class Refits:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class GlmFit(QRFit):
-    """`triangle` is that of the last step. `residual_norm` is the root of the deviance."""
+    """Its `triangle` is that of the last iteration, and its `residual_norm` is the square root of the deviance."""
 
     description = "a glm"
     wald_test = "Chisq"
@@ -86,14 +97,26 @@ class GlmFit(QRFit):
     #: The labels of failure and success, if the response has labels.
     labels: tuple[str, ...]
     refits: Refits = field(default_factory=Refits)
+    #: The prepared rows. A loaded fit has none.
+    problem: Problem | None = None
 
-    @property
-    def family(self) -> Family:
-        return self.control.family
+    @cached_property
+    def family(self) -> ExponentialFamily:
+        return ExponentialFamily.of(self.control.family)
 
-    @property
-    def law(self) -> Law:
-        return law_of(self.control.family)
+    def irls(self, purpose: str, terms: Terms | None = None) -> IRLS:
+        """The fit's rows, ready for submodels: with its own columns, or with those of other `terms`."""
+        if self.problem is None:
+            raise needs_rows(purpose)
+        problem = self.problem if terms is None else prepare_response(self.family, self.request, terms)[0]
+        return IRLS(problem.with_rows(_as_shares), replace(self.control, start=None))
+
+    def for_display(self, kept: Digest) -> Self:
+        return replace(super().for_display(kept), problem=None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        return state | {"problem": self.problem and replace(self.problem, request=state["request"])}
 
     @property
     def dispersion(self) -> float:
@@ -105,11 +128,12 @@ class GlmFit(QRFit):
 
     @property
     def distribution(self) -> str:
-        return self.family.family.removeprefix("quasi")
+        """The negative binomial contains the Poisson, so their likelihoods compare."""
+        return "poisson" if isinstance(self.family.distribution, Poisson) else self.family.name.removeprefix("quasi")
 
     @property
     def assumptions(self) -> Hashable:
-        return self.family
+        return self.control.family
 
     def refit(self, request: Request, terms: Terms | None = None) -> GlmFit:
         """`start` may not apply to other terms or rows, so a start is found where one is needed."""
@@ -117,8 +141,9 @@ class GlmFit(QRFit):
 
     def r_call(self) -> RCall:
         control = self.control
+        package = "stats" if control.family.theta is None else "MASS"
         arguments = {
-            "family": f"stats::{deparse(family_code(self.family))}",
+            "family": f"{package}::{source_code(family_code(control.family))}",
             "epsilon": repr(control.epsilon),
             "maxit": repr(control.maxit),
             # R wants a factor where lmpy takes text too.
@@ -142,7 +167,7 @@ class GlmFit(QRFit):
         return self.log_lik
 
     def parameter_count(self) -> int:
-        return self.rank + (not self.law.distribution.discrete)
+        return self.rank + (not self.family.distribution.discrete)
 
     def bic(self) -> float:
         """R counts the rows of weight zero here."""
@@ -153,7 +178,7 @@ class GlmFit(QRFit):
         return size, self.aic() + (non_negative("k", k) - 2) * size
 
     def require_likelihood(self, purpose: str) -> None:
-        if self.law.quasi:
+        if self.family.quasi:
             raise LmpyError(f'{purpose} needs a likelihood, and a quasi family has none; use anova(..., test="F")')
 
     @property
@@ -165,13 +190,13 @@ class GlmFit(QRFit):
         return self._influence(GlmInfluence, purpose)
 
     def mean_structure(self, mode: str | None = None) -> MeanStructure:
-        name = {"binomial": "prob", "poisson": "rate"}.get(self.family.family.removeprefix("quasi"), "response")
+        name = {"binomial": "prob", "poisson": "rate"}.get(self.family.name.removeprefix("quasi"), "response")
         return replace(super().mean_structure(mode), name=name)
 
     def estimates_for_means(self, ddf: str | None = None) -> Estimates:
         """In R's emmeans only two families have t tests, though others estimate their dispersion too."""
         estimates = super().estimates_for_means(ddf)
-        return estimates if self.family.family in ("gaussian", "Gamma") else self.wald_estimates
+        return estimates if self.family.name in ("gaussian", "Gamma") else self.wald_estimates
 
     def glance(self) -> pd.DataFrame:
         row = {
@@ -202,129 +227,214 @@ def at_dispersion(fit: GlmFit, dispersion: float | None) -> GlmFit:
     return replace(fit, estimates=replace(fit.estimates, scale=dispersion**0.5, df=np.inf))
 
 
-def with_tolerance(control: Control, request: Request) -> Request:
-    """Working weights can be tiny, so R aliases a column of a glm only when next to nothing of it is left."""
-    tol = min(1e-7, max(control.epsilon / 1000, _LEAST_TOL))
-    return request if "tol" in request.shown else replace(request, tol=tol)
+def _as_shares(rows: Rows) -> Rows:
+    """R refits a `cbind` response as shares with weights, whose iterations start elsewhere."""
+    return rows if Response(*rows.responses).trials is None else replace(rows, responses=rows.responses[:2])
 
 
-@ieee
-def fit_glm(control: Control, request: Request, terms: Terms | None = None, finds_start: bool = False) -> GlmFit:
-    problem, labels = prepare_outcomes(control.family, with_tolerance(control, request), terms)
+def prepare_glm(control: Control, request: Request, terms: Terms | None = None) -> tuple[IRLS, tuple[str, ...]]:
+    """The iterations, ready to run; and the labels of failure and success, if the response has any."""
+    if "tol" not in request.shown:
+        # Working weights can be tiny, so R aliases a column of a glm only when next to nothing of it is left.
+        request = replace(request, tol=min(TOLERANCE, max(control.epsilon / 1000, _LEAST_TOL)))
+    problem, labels = prepare_response(ExponentialFamily.of(control.family), request, terms)
     names = problem.design.names
     if control.start is not None and len(control.start) != len(names):
         raise LmpyError(
             f"length of 'start' should equal {len(names)} and correspond to initial coefs for {listing(names, 10)}"
         )
-    scoring = _counted(Scoring(problem, control))
-    last = _LastPass(scoring)
-    path = first = _path(scoring, last, finds_start)
-    if first.ran_off and (path := scoring.mended(first, flat_start(scoring))) is not first:
-        warn("the iterations ran off to absurd estimates, which R would print; they were begun again from the mean")
-    closing = last.at(path.coefficients, path.previous)
-    law, counts, solution = scoring.law, scoring.problem.survey.counts, path.solution
-    df = counts.observations - solution.rank
-    scale = np.sqrt(closing.working_squares / (df or np.nan)) if law.estimates_dispersion else 1
-    log_lik = law.distribution.log_lik(Totals(counts.rows, scoring.opening.weight, path.deviance, closing.row_terms))
-    if needs_null_fit(problem) and (np.isnan(last.null) or not path.converged):
-        null_deviance = fitted_null_deviance(scoring, path)
+    irls = IRLS(problem, control)
+    # A row of no trials is no observation, which the survey of the rows could not know.
+    observations = int(irls.totals.observations)
+    if observations == 0:
+        raise LmpyError("0 (non-NA) cases: no row has any successes or failures")
+    if observations != problem.survey.observations:
+        irls = IRLS(replace(problem, survey=replace(problem.survey, observations=observations)), control)
+    return irls, labels
+
+
+@ieee
+def fit_glm(control: Control, request: Request, terms: Terms | None = None, finds_start: bool = False) -> GlmFit:
+    return run_glm(*prepare_glm(control, request, terms), finds_start)
+
+
+def run_glm(irls: IRLS, labels: tuple[str, ...] = (), finds_start: bool = False) -> GlmFit:
+    problem = irls.problem
+    family = irls.family
+    names = problem.design.names
+    counts = problem.survey.counts
+    last_pass = _LastPass(irls)
+    result = iterated(irls, finds_start, last_pass.deviance_at)
+    sums = last_pass.at(result.coefficients, result.previous)
+    solution = result.solution
+    df = counts.observations - solution.rank if family.estimates_dispersion else np.inf
+    scale = float(np.sqrt(sums.working_squares / (df or np.nan))) if family.estimates_dispersion else 1.0
+    log_lik = family.distribution.log_lik(Totals(counts.rows, irls.totals.weight, result.deviance, sums.row_terms))
+    if needs_null_fit(problem) and (np.isnan(last_pass.null_intercept) or not result.converged):
+        null_deviance = fitted_null_deviance(irls, result)
+    elif family.distribution.discrete and np.isinf(last_pass.null_intercept):
+        null_deviance = 0.0  # Every count lies on one bound, and the link's inverse stops just short of it.
     else:
-        # Where every count lies on one bound, the link's inverse stops just short of it.
-        null_deviance = 0.0 if law.distribution.discrete and np.isinf(last.null) else closing.null_deviance
+        null_deviance = sums.null_deviance
     fit = GlmFit(
         request=problem.request,
         spec=problem.spec,
-        estimates=problem.estimates(
-            solution,
-            path.coefficients[solution.kept],
-            float(scale),
-            df if law.estimates_dispersion else np.inf,
-            law.link,
-        ),
+        estimates=problem.estimates(solution, result.coefficients[solution.kept], scale, df, family.link),
         counts=counts,
         response_name=deparse(problem.design.terms.variables[0]),
         solution=solution,
-        triangle=path.triangle,
-        residual_norm=np.sqrt(np.maximum(path.deviance, 0)),
-        pieces=deferred(problem.rows, partial(GlmCases.at, control.family, path.coefficients, path.previous)),
-        control=control,
-        deviance=path.deviance,
+        triangle=result.triangle,
+        residual_norm=np.sqrt(np.maximum(result.deviance, 0)),
+        pieces=deferred(problem.rows, partial(GlmCases.at, family, result.coefficients, result.previous)),
+        control=irls.control,
+        deviance=result.deviance,
         null_deviance=null_deviance,
-        log_lik=-np.inf if closing.fractional and not law.is_binomial else log_lik,
-        iterations=path.iterations if names else 0,
-        converged=path.converged or not names,
-        boundary=path.boundary,
-        separated=tuple(names[j] for j in runaway_columns(scoring, path)) if closing.moving and names else (),
+        log_lik=-np.inf if sums.fractional and family.is_poisson else log_lik,
+        iterations=result.iterations if names else 0,
+        converged=result.converged or not names,
+        boundary=result.boundary,
+        separated=tuple(names[j] for j in separated_columns(irls, result)) if sums.moving and names else (),
         labels=labels,
+        problem=replace(problem),  # A copy, without the blocks that were kept for the iterations.
     )
-    _warn_of_trouble(fit, problem, path, closing)
+    _warn_of_the_iterations(fit, problem, result, sums)
     return fit
 
 
-def _counted(scoring: Scoring) -> Scoring:
-    """A row of no trials is no observation, which the survey could not know."""
-    problem, observations = scoring.problem, int(scoring.opening.observations)
-    if observations == 0:
-        raise LmpyError("0 (non-NA) cases: no row has any successes or failures")
-    if observations == problem.survey.observations:
-        return scoring
-    return replace(scoring, problem=replace(problem, survey=replace(problem.survey, observations=observations)))
+def iterated(
+    irls: IRLS, finds_start: bool, deviance_at: Callable[[Array, Array | None], float] | None = None
+) -> IrlsResult:
+    """Run from R's start. Where that is not valid, either find one that is, or name it in the refusal."""
+    names = irls.problem.design.names
+    try:
+        result = irls.run(deviance_at=deviance_at)
+    except NoValidStart as error:
+        start = irls.flat_start()
+        if not np.isfinite(irls.iterate_at(start).deviance):
+            if not names:
+                raise LmpyError("invalid fitted means in empty model: the offset is out of the link's range") from None
+            raise LmpyError(f"{error}, as `start`: a number for each of {listing(names)}") from None
+        if names and not finds_start:
+            zeros = f" + [0] * {len(start) - 1}" if len(start) > 1 else ""
+            raise LmpyError(f"{error}, such as start=[{start[0]:.3g}]{zeros}") from None
+        result = irls.run(start=start, deviance_at=deviance_at)
+    if result.diverged and (again := irls.restarted(result, irls.flat_start())) is not result:
+        warn("the iterations ran off to absurd estimates, which R would print; they were begun again from the mean")
+        return again
+    return result
+
+
+class _FinalSums(NamedTuple):
+    """What the last pass over the rows adds up. It makes no triangle."""
+
+    #: NaN if a mean is out of range.
+    deviance: float
+    #: Of the model with the null intercept plus the offset.
+    null_deviance: float
+    #: Of the working residuals under the last step's weights, which is what R estimates the dispersion from.
+    working_squares: float
+    row_terms: float
+    #: Positive if some row has its mean on a bound.
+    at_bound: float
+    #: Positive if some count is not whole.
+    fractional: float
+    #: Positive if the last step moved some row far.
+    moving: float
 
 
 class _LastPass:
-    """Keeps its latest sums, since the deviance among them may be what ends the iterations."""
+    """It keeps its latest sums, since the deviance among them may be what ends the iterations."""
 
-    def __init__(self, scoring: Scoring) -> None:
-        self._scoring = scoring
-        self.null = null_predictor(scoring)
-        self._latest: tuple[Array, Closing] | None = None
+    def __init__(self, irls: IRLS) -> None:
+        self._irls = irls
+        self.null_intercept = null_intercept(irls)
+        self._coefficients: Array | None = None
 
-    def at(self, coefficients: Array, previous: Array | None) -> Closing:
-        if self._latest is None or self._latest[0] is not coefficients:
-            sums = partial(closing_sums, self._scoring.law, coefficients, previous, self.null)
-            self._latest = coefficients, Closing(*total(self._scoring.problem.repeated_rows, sums).tolist())
-        return self._latest[1]
+    def at(self, coefficients: Array, previous: Array | None) -> _FinalSums:
+        if self._coefficients is not coefficients:
+            add_up = partial(_final_sums, self._irls.family, coefficients, previous, self.null_intercept)
+            self._sums = _FinalSums(*total(self._irls.problem.repeated_rows, add_up).tolist())
+            self._coefficients = coefficients
+        return self._sums
 
     def deviance_at(self, coefficients: Array, previous: Array | None) -> float:
         return self.at(coefficients, previous).deviance
 
 
-def _path(scoring: Scoring, last: _LastPass, finds_start: bool) -> Path:
-    try:
-        return scoring.run(deviance_at=last.deviance_at)
-    except NoValidStart as error:
-        start = flat_start(scoring)
-        names = scoring.problem.design.names
-        if not np.isfinite(scoring.step_at(start).sums[0]):
-            if not names:
-                raise LmpyError("invalid fitted means in empty model: the offset is out of the link's range") from None
-            raise LmpyError(f"{error}, as `start`: a number for each of {listing(names)}") from None
-        if finds_start or not names:
-            return scoring.run(start=start, deviance_at=last.deviance_at)
-        zeros = f" + [0] * {len(start) - 1}" if len(start) > 1 else ""
-        raise LmpyError(f"{error}, such as start=[{start[0]:.3g}]{zeros}") from None
+@ieee
+def _final_sums(
+    family: ExponentialFamily, coefficients: Array, previous: Array | None, null_intercept: float, rows: Rows
+) -> Array:
+    sums = np.zeros(len(_FinalSums._fields))
+    for block in rows.blocks():
+        eta = predictor_at(family, coefficients, block)
+        sums += _sums_of_block(family, eta, predictor_at(family, previous, block), null_intercept, block)
+    return sums
 
 
-def _warn_of_trouble(fit: GlmFit, problem: Problem, path: Path, closing: Closing) -> None:
-    law, name = fit.law, fit.response_name
-    if closing.fractional and law.is_binomial:
+def _sums_of_block(
+    family: ExponentialFamily, eta: Array, previous_eta: Array, null_intercept: float, block: Block
+) -> _FinalSums:
+    response = Response(*block.targets)
+    y = response.y
+    weights = block.weights
+    mu = family.link.inverse(eta)
+    deviance = family.deviance(y, mu, weights)
+    working_squares = row_terms = np.nan
+    fractional = False
+    if family.estimates_dispersion:
+        squares = family.information(previous_eta) * np.square((y - mu) / family.link.mu_eta(eta))
+        working_squares = squares.sum() if weights is None else inner(squares, weights)
+    if family.is_binomial and weights is None and not inner(y, 1 - y):
+        row_terms = -deviance / 2  # The saturated model of single trials has a likelihood of one.
+    elif not family.quasi:
+        weights = np.ones(len(y)) if weights is None else weights
+        trials = weights if response.trials is None else response.trials
+        row_terms = family.distribution.row_terms(y, mu, weights, trials).sum()
+        fractional = family.distribution.discrete and _has_fractions(family, response, weights)
+    null_means = family.link.inverse(np.atleast_1d(null_intercept + response.offset))
+    low, high = family.distribution.bounds
+    return _FinalSums(
+        deviance=deviance if family.allows(eta, mu) else np.nan,
+        null_deviance=family.deviance(y, null_means, block.weights),
+        working_squares=working_squares,
+        row_terms=np.nan if family.quasi else row_terms,
+        at_bound=mu.min() < low + _AT_BOUND or mu.max() > high - _AT_BOUND,
+        fractional=fractional,
+        moving=np.abs(eta - previous_eta).max() > _FAR,
+    )
+
+
+def _has_fractions(family: ExponentialFamily, response: Response, weights: Array) -> bool:
+    y = response.y
+    if not family.is_binomial:
+        return bool((np.abs(y - np.rint(y)) > _COUNT_SLACK * np.maximum(1, y)).any())
+    counts = weights * y if response.trials is None else response.trials * np.array([y, 1 - y])
+    return bool(np.abs(counts - np.rint(counts)).max() > _BINOMIAL_SLACK)
+
+
+def _warn_of_the_iterations(fit: GlmFit, problem: Problem, result: IrlsResult, sums: _FinalSums) -> None:
+    family = fit.family
+    name = fit.response_name
+    if sums.fractional and family.is_binomial:
         what = "counts" if problem.frames.template.values[fit.terms.variables[0]].width == 2 else "#successes"
         warn(
             f"non-integer {what} in a binomial glm! For shares, give the numbers of trials as `weights`, or use "
             'family="quasibinomial"'
         )
-    elif closing.fractional:
-        warn(f"non-integer x in '{name}', so the AIC is infinite; for a rate use an offset, or family=\"quasipoisson\"")
-    for truncation in path.truncations:
+    elif sums.fractional:
+        effect = ", so the AIC is infinite" if family.is_poisson else ""
+        warn(f"non-integer x in '{name}'{effect}; for a rate use an offset, or family=\"quasipoisson\"")
+    for truncation in result.truncations:
         warn(truncation)
     if not fit.converged:
         warn(f"glm.fit: algorithm did not converge in {fit.iterations} iterations; raise `maxit`, or give `start`")
     if fit.boundary:
         warn("glm.fit: algorithm stopped at boundary value; the estimates may lie on the edge of the link's range")
-    if closing.at_bound and not law.estimates_dispersion:
-        what = "probabilities numerically 0 or 1" if law.is_binomial else "rates numerically 0"
+    if sums.at_bound and not family.estimates_dispersion:
+        what = "probabilities numerically 0 or 1" if family.is_binomial else "rates numerically 0"
         warn(f"glm.fit: fitted {what} occurred")
-    if fit.converged and (path.ran_off or (fit.terms.intercept and fit.deviance > 1.001 * fit.null_deviance + 1e-6)):
+    if fit.converged and (result.diverged or (fit.terms.intercept and fit.deviance > 1.001 * fit.null_deviance + 1e-6)):
         warn(
             "the iterations diverged, so these are not the best estimates. Give another `start`, such as the "
             "coefficients of a smaller model"

@@ -1,4 +1,4 @@
-"""Fisher scoring: the reweighted solve, again and again until the deviance settles."""
+"""Iteratively reweighted least squares (IRLS), or Fisher scoring: weighted solves until the deviance settles."""
 
 from __future__ import annotations
 
@@ -13,12 +13,39 @@ import numpy as np
 
 from lmpy.arrays import Array, ieee
 from lmpy.data.chunks import total
+from lmpy.design.rows import Rows
 from lmpy.errors import LmpyError
-from lmpy.fitting.problem import Problem, Step
+from lmpy.fitting.problem import Problem, Working
+from lmpy.linalg.block import Block
+from lmpy.linalg.products import inner
 from lmpy.linalg.solve import Solution, norm, regress
 from lmpy.models.glm.control import Control
-from lmpy.models.glm.families import Law, law_of
-from lmpy.models.glm.working import Opening, opening_at, total_deviance, working_at
+from lmpy.models.glm.families import ExponentialFamily
+from lmpy.models.glm.response import Response
+
+# No link has cut off a mean or its derivative at this distance from a bound.
+_WELL_INSIDE = 1e-6
+
+
+class Iterate(NamedTuple):
+    """What one pass over the rows finds at some coefficients."""
+
+    #: Of [design | working response] under the working weights. The next coefficients are solved from it.
+    triangle: Array
+    #: NaN if a mean is out of range.
+    deviance: float
+    #: Whether the deviance could not be computed at all.
+    overflows: bool = False
+
+
+class ResponseTotals(NamedTuple):
+    """What the first pass adds up beside the deviance."""
+
+    observations: float
+    weight: float
+    weighted_response: float
+    #: The weighted sum of exp(offset), under a log link.
+    exposure: float
 
 
 class Submodel(NamedTuple):
@@ -29,31 +56,31 @@ class Submodel(NamedTuple):
     held: Array
 
 
-class Path(NamedTuple):
+class IrlsResult(NamedTuple):
     """Where the iterations ended. Coefficients cover all columns, with zero for an aliased one."""
 
     coefficients: Array
     deviance: float
-    #: The last step was solved from this triangle, under the weights at `previous`; None is the family's own start.
+    #: The coefficients that the last step's weights came from. None stands for the family's own starting means.
     previous: Array | None
     triangle: Array
     solution: Solution
     iterations: int
     converged: bool
-    #: R's words for each way in which a step had to be shortened.
+    #: R's warning for each way in which a step had to be shortened.
     truncations: tuple[str, ...]
-    #: Whether the last step was one of those.
+    #: Whether the last step was shortened.
     boundary: bool
 
     @property
-    def ran_off(self) -> bool:
-        """Whether it overshot to where means are cut off at their bounds, and the deviance no longer tells of a step.
+    def diverged(self) -> bool:
+        """Whether it overshot to where the means are cut off at their bounds, so that the deviance stopped changing.
 
-        A step there is far too long for the deviance that there is to lose.
+        The sign of that is a last step which is far too long for the deviance that was left to lose.
         """
         if self.previous is None or self.iterations < 2:
             return False
-        return bool(norm(self.triangle[:, :-1] @ (self.coefficients - self.previous)) ** 2 > 1e6 * (self.deviance + 1))
+        return bool(_expected_gain(self.triangle, self.coefficients - self.previous) > 1e6 * (self.deviance + 1))
 
 
 class NoValidStart(LmpyError):
@@ -61,71 +88,101 @@ class NoValidStart(LmpyError):
 
 
 @dataclass(frozen=True, eq=False)
-class Scoring:
+class IRLS:
     problem: Problem
     control: Control
     #: Whether to halve a step that raises the deviance, which R does not.
     descends: bool = False
 
     @cached_property
-    def law(self) -> Law:
-        return law_of(self.control.family)
+    def family(self) -> ExponentialFamily:
+        return ExponentialFamily.of(self.control.family)
 
     @cached_property
-    def first_step(self) -> Step:
-        """From `start`, or from the responses themselves. Every smaller model shares the latter."""
+    def _first_pass(self) -> tuple[Iterate, ResponseTotals]:
         start = None if self.control.start is None else np.array(self.control.start)
-        return self.problem.step(partial(opening_at, self.law, start))
+        triangle, (deviance, *totals) = self.problem.step(partial(_first_working, self.family, start))
+        return Iterate(triangle, deviance), ResponseTotals(*totals)
 
-    @cached_property
-    def opening(self) -> Opening:
-        return Opening(*self.first_step.sums.tolist())
+    @property
+    def first_iterate(self) -> Iterate:
+        """At `start`, or at the responses themselves. Every smaller model shares the latter."""
+        return self._first_pass[0]
 
-    def step_at(self, coefficients: Array) -> Step:
-        """The deviance there, which is NaN out of range, and in the same pass the triangle of the next step."""
-        return self.problem.step(partial(working_at, self.law, coefficients))
+    @property
+    def totals(self) -> ResponseTotals:
+        return self._first_pass[1]
+
+    def iterate_at(self, coefficients: Array) -> Iterate:
+        triangle, (deviance, overflows) = self.problem.step(partial(working_at, self.family, coefficients))
+        return Iterate(triangle, deviance, bool(overflows))
+
+    def flat_start(self) -> Array:
+        """The coefficients that give every row the mean response, if there is an intercept and no offset."""
+        design = self.problem.design
+        mean = np.array(self.totals.weighted_response / self.totals.weight)
+        start = np.zeros(len(design.names))
+        start[: int(design.terms.intercept)] = self.family.link.of_mean(mean)
+        return start
 
     @ieee
     def run(
         self,
         submodel: Submodel | None = None,
-        start: Array | Step | None = None,
+        start: Array | Iterate | None = None,
         deviance_at: Callable[[Array, Array | None], float] | None = None,
-    ) -> Path:
-        """`start` is coefficients, or a first step.
+    ) -> IrlsResult:
+        """Iterate from `start`, which is coefficients or a first iterate.
 
-        A step that promises to be the last is judged by a pass without a triangle, which `deviance_at` may make.
+        A step that promises to be the last needs only its deviance, and no triangle. `deviance_at` may compute that.
         """
-        control, truncations = self.control, dict[str, None]()
-        here: Array | None
+        control = self.control
+        coefficients: Array | None
         if isinstance(start, np.ndarray):
-            here, step = start, self.step_at(start)
+            coefficients = start
+            iterate = self.iterate_at(start)
         else:
-            here, step = None if control.start is None else np.array(control.start), start or self.first_step
-        if not np.isfinite(deviance := step.sums[0]):
+            coefficients = None if control.start is None else np.array(control.start)
+            iterate = start or self.first_iterate
+        if not np.isfinite(deviance := iterate.deviance):
             raise NoValidStart("cannot find valid starting values: please specify some")
+        truncations: list[str] = []
         for iteration in range(1, control.maxit + 1):
-            previous, triangle, former, latest = here, step.triangle, deviance, dict[str, None]()
-            solution, here = self.solved(triangle, submodel)
-            ends = iteration == control.maxit or self._promises_to_settle(triangle, here, previous, former)
-            deviance = (deviance_at or self._deviance_at)(here, previous) if ends else np.nan
-            if not (self._settled(deviance, former) or (iteration == control.maxit and np.isfinite(deviance))):
-                here, step = self._within_range(here, previous, former, latest)
-                deviance, truncations = step.sums[0], truncations | latest
-            if converged := self._settled(deviance, former):
+            previous = coefficients
+            former_deviance = deviance
+            triangle = iterate.triangle
+            solution, coefficients = self.solved(triangle, submodel)
+            is_last = iteration == control.maxit
+            deviance = np.nan
+            if is_last or self._promises_to_settle(triangle, coefficients, previous, former_deviance):
+                deviance = (deviance_at or self._deviance_at)(coefficients, previous)
+            shortened: list[str] = []
+            if not (self._settled(deviance, former_deviance) or (is_last and np.isfinite(deviance))):
+                coefficients, iterate, shortened = self._within_range(coefficients, previous, former_deviance)
+                deviance = iterate.deviance
+                truncations += shortened
+            if converged := self._settled(deviance, former_deviance):
                 break
-        assert here is not None
-        return Path(
-            here, float(deviance), previous, triangle, solution, iteration, converged, tuple(truncations), bool(latest)
+        assert coefficients is not None
+        return IrlsResult(
+            coefficients=coefficients,
+            deviance=float(deviance),
+            previous=previous,
+            triangle=triangle,
+            solution=solution,
+            iterations=iteration,
+            converged=converged,
+            truncations=tuple(dict.fromkeys(truncations)),
+            boundary=bool(shortened),
         )
 
-    def mended(self, path: Path, start: Array, submodel: Submodel | None = None) -> Path:
-        """In place of a path that ran off, one from `start` that only descends, if that does better."""
+    def restarted(self, result: IrlsResult, start: Array, submodel: Submodel | None = None) -> IrlsResult:
+        """In place of a `result` that diverged, one from `start` whose steps only descend, if that does better."""
         with contextlib.suppress(LmpyError):
             again = replace(self, descends=True).run(submodel, start)
-            if again.deviance < path.deviance:
+            if again.deviance < result.deviance:
                 return again
-        return path
+        return result
 
     def solved(self, triangle: Array, submodel: Submodel | None) -> tuple[Solution, Array]:
         """The solution of one step, and the coefficients of all columns."""
@@ -134,37 +191,109 @@ class Scoring:
         if submodel is None:
             solution = self.problem.solve(triangle)
             return solution, solution.padded(solution.estimates, 0)
-        moved, coefficients = triangle.copy(), submodel.held.copy()
-        moved[:, -1] -= triangle[:, :-1] @ coefficients
-        solution = regress(moved, submodel.free, self.problem.request.tol, self.problem.survey.observations)
+        coefficients = submodel.held.copy()
+        if coefficients.any():
+            triangle = triangle.copy()
+            triangle[:, -1] -= triangle[:, :-1] @ coefficients
+        solution = regress(triangle, submodel.free, self.problem.request.tol, self.problem.survey.observations)
         coefficients[submodel.free] = solution.padded(solution.estimates, 0)
         return solution, coefficients
 
     def _deviance_at(self, coefficients: Array, previous: Array | None) -> float:
-        return float(total(self.problem.repeated_rows, partial(total_deviance, self.law, coefficients)))
+        return float(total(self.problem.repeated_rows, partial(_total_deviance, self.family, coefficients)))
 
     def _settled(self, deviance: float, former: float) -> bool:
         """The stopping rule of `?glm.control`."""
         return bool(abs(deviance - former) < self.control.epsilon * (abs(deviance) + 0.1))
 
-    def _promises_to_settle(self, triangle: Array, here: Array, previous: Array | None, deviance: float) -> bool:
-        """To second order, a step lowers the deviance by its squared length under the working weights."""
-        return previous is not None and self._settled(
-            deviance - norm(triangle[:, :-1] @ (here - previous)) ** 2, deviance
-        )
+    def _promises_to_settle(self, triangle: Array, coefficients: Array, previous: Array | None, former: float) -> bool:
+        if previous is None:
+            return False
+        return self._settled(former - _expected_gain(triangle, coefficients - previous), former)
 
     def _within_range(
-        self, here: Array, previous: Array | None, former: float, truncations: dict[str, None]
-    ) -> tuple[Array, Step]:
-        """Halve the step until its deviance is finite and its means are in range."""
+        self, coefficients: Array, previous: Array | None, former: float
+    ) -> tuple[Array, Iterate, list[str]]:
+        """Halve the step until its deviance is finite and its means are in range. Also gives R's warnings of that."""
+        warnings: list[str] = []
         for _ in range(2 * self.control.maxit + 1):
-            step = self.step_at(here)
-            rises = self.descends and step.sums[0] > former and not self._settled(step.sums[0], former)
-            if math.isfinite(step.sums[0]) and not rises:
-                return here, step
+            iterate = self.iterate_at(coefficients)
+            rises = self.descends and iterate.deviance > former and not self._settled(iterate.deviance, former)
+            if math.isfinite(iterate.deviance) and not rises:
+                return coefficients, iterate, warnings
             if previous is None:
                 raise NoValidStart("no valid set of coefficients has been found: please supply starting values")
             if not rises:
-                truncations[f"step size truncated{' due to divergence' if step.sums[1] else ': out of bounds'}"] = None
-            here = (here + previous) / 2
+                warnings.append(
+                    f"step size truncated{' due to divergence' if iterate.overflows else ': out of bounds'}"
+                )
+            coefficients = (coefficients + previous) / 2
         raise LmpyError("inner loop 1; cannot correct step size: give another `start`, or use another link")
+
+
+def _expected_gain(triangle: Array, step: Array) -> np.float64:
+    """To second order, a step lowers the deviance by its squared length under the working weights."""
+    return norm(triangle[:, :-1] @ step) ** 2
+
+
+def starting_predictor(family: ExponentialFamily, response: Response, weights: Array | None) -> Array:
+    """The linear predictor at the family's own starting means."""
+    trials = response.trials if response.trials is not None else 1.0 if weights is None else weights
+    return family.link.of_mean(family.distribution.first_means(response.y, trials))
+
+
+def predictor_at(family: ExponentialFamily, coefficients: Array | None, block: Block) -> Array:
+    """The linear predictor. No coefficients stand for the family's own starting means."""
+    response = Response(*block.targets)
+    if coefficients is None:
+        return starting_predictor(family, response, block.weights)
+    eta = block.times(coefficients)
+    return eta + response.offset if response.has_offset else eta
+
+
+@ieee
+def _total_deviance(family: ExponentialFamily, coefficients: Array, rows: Rows) -> float:
+    """NaN if a mean is out of range."""
+    deviance = 0.0
+    for block in rows.blocks():
+        eta = predictor_at(family, coefficients, block)
+        mu = family.link.inverse(eta)
+        deviance += family.deviance(Response(*block.targets).y, mu, block.weights) if family.allows(eta, mu) else np.nan
+    return deviance
+
+
+def working_at(family: ExponentialFamily, coefficients: Array | None, block: Block) -> Working:
+    """The working response and weights of one block. Its sums are the last two fields of an `Iterate`."""
+    response = Response(*block.targets)
+    eta = predictor_at(family, coefficients, block)
+    mu = family.link.inverse(eta)
+    deviance = family.deviance(response.y, mu, block.weights)
+    variance = family.distribution.variance(mu)
+    if family.is_canonical and np.minimum.reduce(variance) > _WELL_INSIDE:
+        mu_eta = information = variance
+        allowed = True
+    else:
+        mu_eta = family.link.mu_eta(eta)
+        information = mu_eta * mu_eta / variance
+        allowed = family.allows(eta, mu)
+    working = response.y - mu
+    working /= mu_eta
+    working += eta - response.offset if response.has_offset else eta
+    sums = np.array([deviance if allowed else np.nan, not -np.inf < deviance < np.inf])
+    return Working(working, information if block.weights is None else information * block.weights, sums)
+
+
+def _first_working(family: ExponentialFamily, start: Array | None, block: Block) -> Working:
+    """As `working_at`, but its sums are the deviance and the `ResponseTotals`."""
+    working = working_at(family, start, block)
+    response = Response(*block.targets)
+    weights = np.ones(block.size) if block.weights is None else block.weights
+    deviance, _ = working.sums
+    totals = ResponseTotals(
+        observations=block.size if block.weights is None else int(np.count_nonzero(weights)),
+        weight=np.add.reduce(weights),
+        weighted_response=inner(weights, response.y),
+        exposure=np.add.reduce(weights * np.exp(response.offset)) if family.link.name == "log" else np.nan,
+    )
+    can_start = np.isfinite(np.add.reduce(working.response))
+    return working._replace(sums=np.array([deviance if can_start else np.nan, *totals]))

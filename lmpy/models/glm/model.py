@@ -28,7 +28,7 @@ from lmpy.models.base import HasDesign, Model
 from lmpy.models.glm import anova as deviance
 from lmpy.models.glm.anova import with_refits
 from lmpy.models.glm.checks import GLM_CHECKS
-from lmpy.models.glm.control import DEFAULT, DEFAULT_FAMILY, READERS, Control, changed_control
+from lmpy.models.glm.control import DEFAULT, READERS, Control, DEFAULT_family, changed_control
 from lmpy.models.glm.families import Family
 from lmpy.models.glm.fit import GlmFit, at_dispersion, fit_glm
 from lmpy.models.glm.profile import profile_confint
@@ -89,7 +89,7 @@ class GeneralisedModel(Model, HasDesign, HasEstimates, HasFittedValues, HasInflu
     @property
     def family(self) -> Family:
         """The family and its link."""
-        return self._fit.family
+        return self._fit.control.family
 
     @property
     def null_deviance(self) -> float:
@@ -385,7 +385,7 @@ def glm(
     formula: str,
     data: Any = None,
     *,
-    family: str | Family = DEFAULT_FAMILY,
+    family: str | Family = DEFAULT_family,
     start: Any = None,
     epsilon: float = 1e-8,
     maxit: int = 25,
@@ -402,9 +402,10 @@ def glm(
 ) -> GeneralisedModel:
     """Fit the generalised linear model of this `formula`, as R's `glm` does.
 
-    `family` is R code: "gaussian", "binomial", "poisson", "Gamma", "inverse.gaussian", "quasibinomial" or
-    "quasipoisson", perhaps with a link, as in 'Gamma(link = "log")'. A binomial response is 0 and 1, logical, two
-    labels, `cbind(successes, failures)`, or shares with the numbers of trials as `weights`.
+    `family` is R code: "gaussian", "binomial", "poisson", "Gamma", "inverse.gaussian", "quasibinomial",
+    "quasipoisson" or "negative.binomial(theta)", perhaps with a link, as in 'Gamma(link = "log")'. A binomial
+    response is 0 and 1, logical, two labels, `cbind(successes, failures)`, or shares with the numbers of trials as
+    `weights`.
 
     The iterations begin at the coefficients in `start`, if given. They end when the deviance changes by less than
     `epsilon` of itself, or after `maxit`. `tol` is by default a thousandth of `epsilon`, from 1e-13 to 1e-7.

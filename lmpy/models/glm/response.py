@@ -22,7 +22,7 @@ from lmpy.fitting.request import Request
 from lmpy.formula.deparse import column_label, deparse
 from lmpy.formula.terms import Terms
 from lmpy.formula.tree import Name, Node, String
-from lmpy.models.glm.families import Family, law_of
+from lmpy.models.glm.families import ExponentialFamily
 
 #: Where a frame keeps a response of labels while its numbers stand in for it.
 _LABELS = Name(reserved_name("labels"))
@@ -36,9 +36,10 @@ _IMPOSSIBLE = {
     "Gamma": "non-positive values not allowed for the 'Gamma' family",
     "inverse.gaussian": "positive values only are allowed for the 'inverse.gaussian' family",
 }
+_NEGATIVE_COUNT = "negative values not allowed for the negative binomial family"
 
 
-class Outcomes(NamedTuple):
+class Response(NamedTuple):
     """What `Rows.responses` holds in a glm. Those at the end are there only if they are needed."""
 
     #: For a binomial response, the share of successes.
@@ -47,9 +48,15 @@ class Outcomes(NamedTuple):
     #: Of a `cbind(successes, failures)` response. The rows' weights have them multiplied in.
     trials: Array | None = None
 
+    @property
+    def has_offset(self) -> bool:
+        return not isinstance(self.offset, float)
 
-def prepare_outcomes(family: Family, request: Request, terms: Terms | None = None) -> tuple[Problem, tuple[str, ...]]:
-    """The problem with `Outcomes` on its rows, and the labels of failure and success if the response has any."""
+
+def prepare_response(
+    family: ExponentialFamily, request: Request, terms: Terms | None = None
+) -> tuple[Problem, tuple[str, ...]]:
+    """The problem with `Response` on its rows, and the labels of failure and success if the response has any."""
     used = terms or request.terms()
     frames, response = frames_for(request, used), used.variables[0]
     value = frames.template.values[response]
@@ -58,21 +65,21 @@ def prepare_outcomes(family: Family, request: Request, terms: Terms | None = Non
         labels = _two_labels(family, frames, response)
         as_numbers = partial(_with_numbers, response, labels)
         frames = Frames(frames.pieces.map(as_numbers), as_numbers(frames.template), frames.learned)
-    elif value.width > 1 + law_of(family).is_binomial:
+    elif value.width > 1 + family.is_binomial:
         raise LmpyError(
-            f"for the '{family.family}' family, y must be a vector of 0 and 1's or a 2 column matrix where col 1 is "
+            f"for the '{family.name}' family, y must be a vector of 0 and 1's or a 2 column matrix where col 1 is "
             f"no. successes and col 2 is no. failures; '{column_label(response)}' has {value.width} columns"
-            if law_of(family).is_binomial
-            else f"the {family.family} family takes one response, and '{column_label(response)}' has {value.width}"
+            if family.is_binomial
+            else f"the {family.name} family takes one response, and '{column_label(response)}' has {value.width}"
         )
-    return prepare(request, terms, frames).with_rows(partial(_with_outcomes, family)), labels
+    return prepare(request, terms, frames).with_rows(partial(_with_response, family)), labels
 
 
-def _two_labels(family: Family, frames: Frames, response: Node) -> tuple[str, ...]:
+def _two_labels(family: ExponentialFamily, frames: Frames, response: Node) -> tuple[str, ...]:
     name, value = column_label(response), frames.template.values[response]
-    if not law_of(family).is_binomial:
+    if not family.is_binomial:
         raise LmpyError(
-            f"the response '{name}' is {'a factor' if value.kind == 'factor' else 'text'}; the {family.family} family "
+            f"the response '{name}' is {'a factor' if value.kind == 'factor' else 'text'}; the {family.name} family "
             'needs numbers, and family="binomial" takes two labels'
         )
     found = frames.pieces.reduce(partial(_labels_in_use, response), operator.or_)
@@ -101,40 +108,37 @@ def _with_numbers(response: Node, labels: tuple[str, ...], frame: Frame) -> Fram
 
 
 @ieee
-def _with_outcomes(family: Family, rows: Rows) -> Rows:
+def _with_response(family: ExponentialFamily, rows: Rows) -> Rows:
     frame, terms, weights = rows.frame, rows.design.terms, rows.weights
     response = terms.variables[0]
     given, offset, trials = frame[response].numbers, total_offset(terms, frame), None
     if given.ndim == 2 and given.shape[1] == 2:
         if (negative := (given < 0).any(axis=1)).any():
             row = frame.row_label(int(negative.argmax()))
-            raise LmpyError(
-                f"{_IMPOSSIBLE[family.family]}: '{column_label(response)}' has a negative count in row {row}"
-            )
+            raise LmpyError(f"{_IMPOSSIBLE[family.name]}: '{column_label(response)}' has a negative count in row {row}")
         trials = given[:, 0] + given[:, 1]
         y, weights = given[:, 0] / np.where(trials > 0, trials, 1), trials if weights is None else weights * trials
     else:
         y = given.ravel()
-        if weights is not None and law_of(family).is_binomial:
+        if weights is not None and family.is_binomial:
             y = np.where(weights > 0, y, 0)  # A share of no trials may be anything.
         _require_possible(family, y, frame, response)
     if trials is not None:
-        outcomes = np.array([y, np.zeros(len(y)) if offset is None else offset, trials])
+        stacked = np.array([y, np.zeros(len(y)) if offset is None else offset, trials])
     else:
-        outcomes = y[None] if offset is None else np.array([y, offset])
+        stacked = y[None] if offset is None else np.array([y, offset])
     if _LABELS in frame.values:
         values = dict(frame.values)
         values[response] = values.pop(_LABELS)
         frame = replace(frame, values=values)
-    return replace(rows, frame=frame, responses=outcomes, weights=weights)
+    return replace(rows, frame=frame, responses=stacked, weights=weights)
 
 
-def _require_possible(family: Family, y: Array, frame: Frame, response: Node) -> None:
-    law = law_of(family)
-    low, high = law.distribution.bounds
-    impossible = (y < low) | (y > high) if law.distribution.discrete else y <= low
+def _require_possible(family: ExponentialFamily, y: Array, frame: Frame, response: Node) -> None:
+    low, high = family.distribution.bounds
+    impossible = (y < low) | (y > high) if family.distribution.discrete else y <= low
     if impossible.any():
         row = int(impossible.argmax())
-        advice = ". For counts, write cbind(successes, failures)" if law.is_binomial and y[row] > 1 else ""
+        advice = ". For counts, write cbind(successes, failures)" if family.is_binomial and y[row] > 1 else ""
         where = f"'{column_label(response)}' is {y[row]:g} in row {frame.row_label(row)}"
-        raise LmpyError(f"{_IMPOSSIBLE[family.family]}: {where}{advice}")
+        raise LmpyError(f"{_IMPOSSIBLE.get(family.name, _NEGATIVE_COUNT)}: {where}{advice}")

@@ -14,7 +14,7 @@ from lmpy.fitting.fit import Fit
 from lmpy.formula.terms import Term, Terms, expand
 from lmpy.formula.update import with_terms
 from lmpy.models.glm.fit import GlmFit
-from lmpy.models.glm.submodels import Submodels, scoring_of
+from lmpy.models.glm.submodels import Submodels
 from lmpy.printing.tables import Differences, Numbers, PValues, Statistics
 from lmpy.selection.stepwise.scorer import Move, Score, Scorer
 from lmpy.validation import non_negative, one_of
@@ -29,7 +29,7 @@ class DevianceScorer(Scorer):
 
     def check(self, stepping: bool) -> None:
         fit = self._present
-        if stepping and fit.law.quasi:
+        if stepping and fit.family.quasi:
             raise LmpyError("AIC is not defined for this model, so 'step' cannot proceed; use drop1(test=\"F\")")
         if stepping and not np.isfinite(fit.aic()):
             raise LmpyError(f"AIC is {'-' if fit.aic() < 0 else ''}infinity for this model, so 'step' cannot proceed")
@@ -47,7 +47,7 @@ class DevianceScorer(Scorer):
     def drops(self, terms: Sequence[Term]) -> list[Move]:
         if not terms:
             return []
-        models, moves = Submodels(scoring_of(self._present, "drop1")), []
+        models, moves = Submodels(self._present.irls("drop1")), []
         numbers = {frozenset(term): i for i, term in enumerate(self._present.terms.terms, start=1)}
         for term in terms:
             smaller = models.assign != numbers[frozenset(term)]
@@ -61,12 +61,14 @@ class DevianceScorer(Scorer):
         # The fit's own variables stay in the frame, so that their NAs go on excluding rows.
         union = replace(union, variables=tuple(dict.fromkeys(union.variables + self.fit.terms.variables)))
         self.require_same_rows(union)
-        models, moves = Submodels(scoring_of(self._present, "add1", union)), []
+        models, moves = Submodels(self._present.irls("add1", union)), []
         numbers = {frozenset(term): i for i, term in enumerate(union.terms, start=1)}
         smaller = ~np.isin(models.assign, [numbers[frozenset(term)] for term in terms])
         before = self.score()
         if self._present.control.start is not None or smaller.sum() != len(self._present.design.names):
-            before = before._replace(rank=models.path(smaller).solution.rank, deviance=models.path(smaller).deviance)
+            before = before._replace(
+                rank=models.fitted(smaller).solution.rank, deviance=models.fitted(smaller).deviance
+            )
         for term in terms:
             larger = smaller | (models.assign == numbers[frozenset(term)])
             self._pairs[term] = models, smaller, larger
@@ -79,7 +81,7 @@ class DevianceScorer(Scorer):
             "Df": [None, *(move.df for move in moves)],
             "Deviance": [score.deviance for score in scores],
         }
-        return columns if self._present.law.quasi else columns | {"AIC": [score.criterion for score in scores]}
+        return columns if self._present.family.quasi else columns | {"AIC": [score.criterion for score in scores]}
 
     def tests(self, moves: Sequence[Move], test: str) -> dict[str, Numbers]:
         test = one_of("test", test, ("none", "Chisq", "LRT", "Rao", "F"))
@@ -99,8 +101,8 @@ class DevianceScorer(Scorer):
 
     def _f_tests(self, moves: Sequence[Move]) -> dict[str, Numbers]:
         fit, statistics, p_values = self._present, Statistics([None]), PValues([None])
-        if not fit.law.estimates_dispersion:
-            name = f"quasi{fit.family.family}"
+        if not fit.family.estimates_dispersion:
+            name = f"quasi{fit.family.name}"
             warn(f"F test assumes {name if moves and moves[0].sign > 0 else repr(name)} family")
         for move in moves:
             larger = move.after if move.sign > 0 else move.before
@@ -116,13 +118,13 @@ class DevianceScorer(Scorer):
 
     def _misfit_lost(self, before: Score, deviance: float) -> float:
         """The fall in -2 log-likelihood: exact for a gaussian family, and else at the present dispersion."""
-        if self._present.family.family == "gaussian" and not self.scale:
+        if self._present.family.name == "gaussian" and not self.scale:
             return float(self.fit.counts.rows * np.log(np.float64(before.deviance) / deviance))
         return float((before.deviance - deviance) / self._dispersion)
 
     def _move(self, sign: int, term: Term, before: Score, models: Submodels, columns: Array) -> Move:
-        path = models.path(columns)
-        rank, deviance = path.solution.rank, path.deviance
+        result = models.fitted(columns)
+        rank, deviance = result.solution.rank, result.deviance
         criterion = before.criterion - self._misfit_lost(before, deviance) + self.k * (rank - before.rank)
         change = max(sign * (before.deviance - deviance), 0)
         return Move(sign, term, sign * (rank - before.rank), change, before, Score(rank, deviance, criterion))

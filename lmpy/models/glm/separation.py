@@ -10,51 +10,54 @@ import numpy as np
 from lmpy.arrays import Array, ieee
 from lmpy.design.rows import Rows
 from lmpy.linalg.triangle import column_norms
-from lmpy.models.glm.families import Law
-from lmpy.models.glm.irls import Path, Scoring
-from lmpy.models.glm.response import Outcomes
+from lmpy.models.glm.families import ExponentialFamily
+from lmpy.models.glm.irls import IRLS, IrlsResult
+from lmpy.models.glm.response import Response
 
 _MOST_STEPS = 12
 # Beside the largest movement, one of less than this share is taken for none.
 _STILL = 1e-6
+# A column is named if it has at least this share of the largest column's part in the direction.
 _NAMED = 1e-4
 
 
 @ieee
-def runaway_columns(scoring: Scoring, path: Path) -> Array:
+def separated_columns(irls: IRLS, result: IrlsResult) -> Array:
     """The columns whose estimates are infinite, for a fit whose last step still moved some rows far.
 
     Further steps settle the finite part of the fit, and what is left of them is tested against the definition of
     Albert and Anderson (1984): it moves rows only toward a bound that their response lies on.
     """
-    law, here = scoring.law, path.coefficients
-    ends = law.link.of_mean(np.array(law.distribution.bounds, float))
-    if not (law.distribution.discrete and np.isinf(ends[: 1 + law.is_binomial]).any()):
+    family = irls.family
+    coefficients = result.coefficients
+    ends = family.link.of_mean(np.array(family.distribution.bounds, float))
+    if not (family.distribution.discrete and np.isinf(ends[: 1 + family.is_binomial]).any()):
         return np.empty(0, np.intp)
     # Under complete separation, the coefficients themselves are such a direction.
-    direction = here
+    direction = coefficients
     greater: Callable[[Array, Array], Array] = np.maximum
     for _ in range(_MOST_STEPS):
-        toward, against = scoring.problem.repeated_rows.reduce(partial(_movements, law, ends, direction), greater)
+        toward, against = irls.problem.repeated_rows.reduce(partial(_movements, family, ends, direction), greater)
         if against < _STILL * toward:
-            sizes = np.abs(direction) * column_norms(scoring.first_step.triangle[:, :-1])
+            sizes = np.abs(direction) * column_norms(irls.first_iterate.triangle[:, :-1])
             return np.flatnonzero(sizes > _NAMED * sizes.max())
-        if direction is not here and toward < 1e-3:
+        if direction is not coefficients and toward < 1e-3:
             break
-        step = scoring.step_at(here)
-        if not (np.isfinite(step.sums[0]) and np.isfinite(step.triangle).all()):
+        iterate = irls.iterate_at(coefficients)
+        if not (np.isfinite(iterate.deviance) and np.isfinite(iterate.triangle).all()):
             break
-        direction = scoring.solved(step.triangle, None)[1] - here
-        here = here + direction
+        direction = irls.solved(iterate.triangle, None)[1] - coefficients
+        coefficients = coefficients + direction
     return np.empty(0, np.intp)
 
 
-def _movements(law: Law, ends: Array, direction: Array, rows: Rows) -> Array:
-    """The furthest that a row moves toward a bound which it lies on and the link never reaches; and any other way."""
+def _movements(family: ExponentialFamily, ends: Array, direction: Array, rows: Rows) -> Array:
+    """How far the direction moves any row toward a bound that its response lies on, and how far any other way."""
     counted = slice(None) if rows.weights is None else rows.weights > 0
-    y, moves = Outcomes(*rows.responses).y[counted], rows.times(direction)[counted]
+    y = Response(*rows.responses).y[counted]
+    moves = rows.times(direction)[counted]
     free = np.zeros(len(y), bool)
-    for bound, end in zip(law.distribution.bounds, ends, strict=True):
+    for bound, end in zip(family.distribution.bounds, ends, strict=True):
         if np.isinf(end):
             free |= (y == bound) & (np.sign(moves) == np.sign(end))
     return np.array([np.abs(moves[free]).max(initial=0), np.abs(moves[~free]).max(initial=0)])

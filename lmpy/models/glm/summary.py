@@ -20,7 +20,7 @@ def glm_parts(fit: GlmFit) -> list[Part]:
     digits, names = table_digits(3), fit.design.names
     table = [Heading("Coefficients:"), Vector(names, coefficient_cells([fit], digits), gap=2)]
     null, deviance = _beside_null(fit, [format_significant(each, digits) for each in (fit.null_deviance, fit.deviance)])
-    aic = Printed("NA") if fit.law.quasi else format_significant(fit.aic(), digits)
+    aic = Printed("NA") if fit.family.quasi else format_significant(fit.aic(), digits)
     return [
         *(BLANK, Code(fit.request.call_lines(), "Call:  "), BLANK),
         *(table if names else [Line("No coefficients"), BLANK]),
@@ -86,7 +86,7 @@ class GlmSummary(FitSummary):
     @property
     def family(self) -> Family:
         """The family and its link."""
-        return self._fit.family
+        return self._fit.control.family
 
     @property
     def cov_scaled(self) -> Any:
@@ -106,14 +106,14 @@ class GlmSummary(FitSummary):
         fit, digits = self._fit, self._shown.digits or table_digits(3)
         null, deviance = _beside_null(fit, format_numbers([fit.null_deviance, fit.deviance], max(5, digits + 1)))
         df_null, df = format_numbers([fit.df_null, fit.df_residual], scipen=100)
-        aic = Printed("NA") if fit.law.quasi else format_number(fit.aic(), max(4, digits + 1))
+        aic = Printed("NA") if fit.family.quasi else format_number(fit.aic(), max(4, digits + 1))
         correlations = self._correlation_parts(2)
         return [
             *(BLANK, Heading("Call:"), Code(fit.request.call_lines()), BLANK),
             *self._coefficient_parts(digits),
             BLANK,
             Line(
-                f"(Dispersion parameter for {fit.family.family} family taken to be ", format_number(fit.dispersion), ")"
+                f"(Dispersion parameter for {fit.family.name} family taken to be ", format_number(fit.dispersion), ")"
             ),
             BLANK,
             Line("    Null deviance: ", null, "  on ", df_null, "  degrees of freedom"),
