@@ -5,6 +5,7 @@ The examples in the docstrings assume `from lmpy import *`.
 
 from typing import TYPE_CHECKING, NoReturn
 
+from lmpy.data.contrasts import contr_helmert, contr_poly, contr_sum, contr_treatment
 from lmpy.data.files.reading import read_data
 from lmpy.datasets import dataset
 from lmpy.diagnostics.collinearity import vif
@@ -123,6 +124,10 @@ __all__ = [
     "bptest",
     "coeftest",
     "compare_fits",
+    "contr_helmert",
+    "contr_poly",
+    "contr_sum",
+    "contr_treatment",
     "cross_validate",
     "dataset",
     "delta_method",

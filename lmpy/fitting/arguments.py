@@ -195,8 +195,14 @@ def _contrasts(given: Any) -> dict[str, Contrast]:
 def _contrasts_node(given: Mapping[str, Any]) -> Node:
     if variable := name_of(given, ""):
         return Name(variable)
-    entries = {str(k): String(v) if isinstance(v, str) else Name(name_of(v, "contrasts")) for k, v in given.items()}
-    return call("list", **entries)
+
+    def entry(contrast: Any) -> Node:
+        if isinstance(contrast, str):
+            return String(contrast)
+        # contr_sum is R's contr.sum.
+        return Name(contrast.__name__.replace("_", ".") if callable(contrast) else name_of(contrast, "contrasts"))
+
+    return call("list", **{str(name): entry(contrast) for name, contrast in given.items()})
 
 
 def updated_request(old: Request, formula: Formula, arguments: Mapping[str, Any]) -> Request:
