@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from lmpy.arrays import Array
+from lmpy.data.values import Value
 from lmpy.design.arrangement import Arrangement
 from lmpy.design.blocks import BlockMaker
 from lmpy.design.coding import Design
@@ -85,16 +86,8 @@ class Rows:
         return product
 
     def levels(self, variable: Node) -> Array:
-        """Each row's level of a factor, matched to the design's levels by label. NA counts as the first."""
-        value, levels = self.frame[variable], self.design.factors[variable].levels
-        codes = (value.data > 0).astype(np.intp) if value.kind == "logical" else value.recoded(levels)
-        if codes.min(initial=0) < 0 and len(strange := np.flatnonzero((codes < 0) & ~value.missing)):
-            unseen = list(dict.fromkeys(value.take(strange).strings()))
-            raise LmpyError(
-                f"factor {column_label(variable)} has new level{'s' * (len(unseen) > 1)} {listing(unseen)}; "
-                f"the fit knows {listing(levels)}"
-            )
-        return np.maximum(codes, 0).astype(np.min_scalar_type(len(levels)))
+        """Each row's level of one of the design's factors."""
+        return level_codes(variable, self.frame[variable], self.design.factors[variable].levels)
 
     def __getstate__(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self)}
@@ -120,3 +113,15 @@ class Rows:
     def _maker(self, arrangement: Arrangement | None = None) -> BlockMaker:
         levels = {variable: self.levels(variable) for variable in self.design.factors}
         return BlockMaker(arrangement or self._arrangement, self.frame, levels, self.responses, self.weights)
+
+
+def level_codes(variable: Node, value: Value, levels: tuple[str, ...]) -> Array:
+    """Each row's place among `levels`, matched by label. NA counts as the first, and any other label is refused."""
+    codes = (value.data > 0).astype(np.intp) if value.kind == "logical" else value.recoded(levels)
+    if codes.min(initial=0) < 0 and len(strange := np.flatnonzero((codes < 0) & ~value.missing)):
+        unseen = list(dict.fromkeys(value.take(strange).strings()))
+        raise LmpyError(
+            f"factor {column_label(variable)} has new level{'s' * (len(unseen) > 1)} {listing(unseen)}; "
+            f"the fit knows {listing(levels)}"
+        )
+    return np.maximum(codes, 0).astype(np.min_scalar_type(len(levels)))

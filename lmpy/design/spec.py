@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
@@ -12,7 +12,7 @@ from lmpy.data.binding import with_data
 from lmpy.data.scope import NO_DATA, Scope, is_reserved
 from lmpy.design.coding import Design
 from lmpy.design.frame import Frames, Selection, build_frame
-from lmpy.design.rows import Rows
+from lmpy.design.rows import Rows, level_codes
 from lmpy.errors import LmpyError
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.expressions.learned import Learned
@@ -39,6 +39,8 @@ class Spec:
     data_name: str | None
     #: The options that the fit's variables were computed under.
     options: Options = field(default_factory=current)
+    #: The levels of each factor that the design holds only as dummies, which would take any other label for a zero.
+    dummy_levels: Mapping[Node, tuple[str, ...]] = field(default_factory=dict)
 
     @staticmethod
     def of(design: Design, frames: Frames, scope: Scope) -> Spec:
@@ -51,6 +53,13 @@ class Spec:
             and not (is_reserved(name) or (learned.has_rows(name) and not callable(scope.env[name])))
         }
         return Spec(design, learned, offset, constants, scope.data_name, scope.options)
+
+    def with_dummy_levels(self, levels: Mapping[Node, tuple[str, ...]]) -> Spec:
+        """The spec that refuses other labels than these, for those of the factors that its variables are made from."""
+        if not levels:
+            return self
+        parts = {part for variable in self.inputs for part in walk(variable)}
+        return replace(self, dummy_levels={factor: own for factor, own in levels.items() if factor in parts})
 
     @property
     def inputs(self) -> list[Node]:
@@ -74,13 +83,15 @@ class Spec:
     def rows(self, scope: Scope) -> Rows:
         """The design on new data, without its incomplete rows."""
         terms = self.design.terms
-        variables = dict.fromkeys([*terms.predictors, *terms.offsets])
+        variables = dict.fromkeys([*terms.predictors, *terms.offsets, *self.dummy_levels])
         frame = build_frame(Evaluator(scope, self.learned), variables, Selection(offset=self.offset))
         for variable, suffixes in self.design.numbers.items():
             if frame.values[variable].is_coded or frame.values[variable].width != len(suffixes):
                 raise LmpyError(
                     f"variable '{column_label(variable)}' has another type or width in newdata than in the fit"
                 )
+        for factor, levels in self.dummy_levels.items():
+            level_codes(factor, frame[factor], levels)
         return Rows.without_response(self.design, frame)
 
     def matrix(self, scope: Scope) -> pd.DataFrame:

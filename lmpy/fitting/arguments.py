@@ -82,6 +82,7 @@ def changed_request(old: Request, formula: Formula, arguments: Mapping[str, Any]
         has_data=has_data,
         shown=shown,
         source=source,
+        dummy_levels=old.dummy_levels,
     )
 
 

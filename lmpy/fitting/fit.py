@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, NoReturn, Self
@@ -28,6 +28,7 @@ from lmpy.fitting.mean_structure import MeanStructure
 from lmpy.fitting.predictors import Predictors, describe_predictors
 from lmpy.fitting.request import Request
 from lmpy.formula.terms import Terms
+from lmpy.formula.tree import Node
 from lmpy.linalg.solve import Solution, norm
 from lmpy.settings import in_force
 from lmpy.validation import non_negative
@@ -43,6 +44,27 @@ class RCall(NamedTuple):
     function: str
     #: Beside the formula, the data and the arguments that choose rows. Each is R code that holds no text of the user's.
     arguments: Mapping[str, str]
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """How a fit's terms were chosen from its rows, so that cross-validation can choose again from other rows."""
+
+    #: The fit that the first search began from. A pickle leaves it out, with the columns that only it uses.
+    start: Fit | None
+    #: Each search in turn, from a fit to the one that it chooses.
+    searches: tuple[Callable[[Fit], Fit], ...] = ()
+    #: The variables that the searches may add.
+    candidates: tuple[Node, ...] = ()
+
+    @staticmethod
+    def after(fit: Fit, search: Callable[[Fit], Fit], candidates: Iterable[Node] = ()) -> Choice:
+        """The choice that `search` makes from `fit`, which may itself have been chosen."""
+        former = fit.choice or Choice(fit)
+        return Choice(former.start, (*former.searches, search), (*former.candidates, *candidates))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Choice, (None,)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -70,6 +92,8 @@ class Fit(ABC):
     response_name: str
     pieces: Chunks[Cases]
     digest: Digest = field(default_factory=Digest)
+    #: None unless a search, such as `step`, chose the terms.
+    choice: Choice | None = None
 
     # What every fit knows.
 
@@ -143,7 +167,8 @@ class Fit(ABC):
     def for_display(self, kept: Digest) -> Self:
         """A copy that holds enough to print from: no rows, and nothing that only new data needs."""
         spec = replace(self.spec, learned=Learned(), constants={})
-        return replace(self, request=self.request.without_rows(), spec=spec, pieces=NoRows(), digest=kept)
+        request = self.request.without_rows()
+        return replace(self, request=request, spec=spec, pieces=NoRows(), digest=kept, choice=None)
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle keeps only the columns that the model uses."""

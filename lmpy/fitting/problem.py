@@ -61,7 +61,7 @@ class Problem:
 
     @property
     def spec(self) -> Spec:
-        return Spec.of(self.design, self.frames, self.request.scope)
+        return Spec.of(self.design, self.frames, self.request.scope).with_dummy_levels(self.request.dummy_levels)
 
     def with_rows(self, change: Callable[[Rows], Rows]) -> Problem:
         """The same design with other responses or weights on its rows, for `step` to work from."""

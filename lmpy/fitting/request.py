@@ -52,6 +52,8 @@ class Request:
     fit_name: str | None = None
     #: The caller's own frame, so that `update` can tell when it has been edited since.
     source: CallerData | None = None
+    #: The levels of each factor that the formula holds only as dummies, such as `as.numeric(g == "b")`.
+    dummy_levels: Mapping[Node, tuple[str, ...]] = field(default_factory=dict)
 
     @property
     def options(self) -> Options:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,7 @@ import pandas as pd
 
 from lmpy.arrays import ieee
 from lmpy.errors import LmpyError
-from lmpy.fitting.fit import Fit
+from lmpy.fitting.fit import Choice, Fit
 from lmpy.formula.terms import DOT, Formula, Term, Terms, expand, term_label
 from lmpy.formula.tree import Chain
 from lmpy.formula.update import term_node, updated
@@ -115,7 +117,13 @@ def step(
             break
     final = scorer.arrived()
     request = replace(final.request, formula=scorer.terms.formula)
-    return replace(final, request=request), search
+    again = partial(_chosen, scorer_of, copy.deepcopy(scope), scale, way, steps, k)
+    choice = Choice.after(fit, again, (variable for term in upper for variable in term))
+    return replace(final, request=request, choice=choice), search
+
+
+def _chosen(scorer_of: type[Scorer], scope: Any, scale: float, direction: str, steps: int, k: float, fit: Fit) -> Fit:
+    return step(scorer_of, fit, scope, scale, direction, False, steps, k)[0]
 
 
 def _label(move: Move) -> str:
