@@ -1,0 +1,164 @@
+"""Newton's method for a log-likelihood that is a sum over rows, and the separation that leaves it no maximum."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from scipy import linalg
+
+from lmpy.arrays import Array, ieee
+from lmpy.linalg.products import times
+
+_MOST_ITERATIONS = 200
+_MOST_HALVINGS = 60
+# The next three are changes in the deviance for each unit of weight. A step that promises less than the first is the
+# last one, a loss of less than the second is rounding, and slow progress at the third suggests separation.
+_CONVERGED = 1e-18
+_ROUNDING = 1e-13
+_STALLED = 1e-12
+# A direction is flat when the variance along it has grown by this factor since the start.
+_FLAT = 1e8
+# Beside the largest movement of a row, one of less than this share is taken for none.
+_STILL = 1e-8
+
+
+@dataclass(frozen=True, eq=False)
+class Derivatives:
+    """The log-likelihood of some rows at some parameters. Those of separate rows add up."""
+
+    log_lik: float
+    score: Array
+    #: The observed information: minus the matrix of second derivatives.
+    information: Array
+
+    def __add__(self, other: Derivatives) -> Derivatives:
+        return Derivatives(self.log_lik + other.log_lik, self.score + other.score, self.information + other.information)
+
+    @property
+    def is_finite(self) -> bool:
+        return bool(np.isfinite(self.log_lik) and np.isfinite(self.information).all())
+
+
+class Movements(NamedTuple):
+    """The furthest that a direction moves any row toward its own category, and away from it."""
+
+    toward: float
+    away: float
+
+
+class Objective(Protocol):
+    """What Newton's method needs of a model. Each method is one pass over the rows."""
+
+    @property
+    def total_weight(self) -> float: ...
+
+    def derivatives(self, parameters: Array) -> Derivatives: ...
+
+    def movements(self, direction: Array) -> Movements: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Maximum:
+    parameters: Array
+    derivatives: Derivatives
+    #: A root of the parameters' covariance: `root @ root.T` is the inverse of the information.
+    root: Array
+    iterations: int
+    converged: bool
+    #: A direction in which the parameters have gone so far that the likelihood is flat.
+    runaway: Array | None = None
+    #: Whether that direction is proved to raise the likelihood for ever.
+    separated: bool = False
+
+    @property
+    def deviance(self) -> float:
+        return max(-2 * self.derivatives.log_lik, 0.0)
+
+
+@ieee
+def maximise(objective: Objective, start: Array, free: Array | None = None, enough: float = 0) -> Maximum:
+    """Climb from `start` to the maximum, halving any step that goes downhill.
+
+    With `free`, the parameters move only along its orthonormal columns, which fits a smaller model.
+    Where only the deviance is wanted, the climb can end at a step that would lower it by less than `enough`.
+    """
+    parameters = start
+    here = objective.derivatives(parameters)
+    if not here.is_finite:
+        return Maximum(parameters, here, np.full((len(start), len(start)), np.nan), 0, converged=False)
+    first_information = here.information
+    weight = objective.total_weight
+    previous_gain = np.inf
+    for iteration in range(_MOST_ITERATIONS + 1):
+        root = covariance_root(here.information, free)
+        whitened_score = here.score @ root
+        step = root @ whitened_score
+        gain = float(whitened_score @ whitened_score)
+        converged = gain < max(_CONVERGED * weight, enough)
+        is_last = converged or iteration == _MOST_ITERATIONS
+        # Near a finite maximum the gain is squared at each step. Under separation it falls by a constant factor.
+        is_slow = previous_gain / 100 < gain < 1e-4 * weight
+        flat = _flat_part(parameters, root, first_information) if is_last or is_slow else None
+        if flat is not None or (is_slow and gain < _STALLED * weight):
+            # The flat part comes first, since it holds every coefficient that has run off.
+            for direction in (flat, step, parameters):
+                if direction is not None and _separates(objective, direction):
+                    return Maximum(parameters, here, root, iteration, True, direction, separated=True)
+        if converged:
+            # So small a step does what the derivatives foretell, which saves a pass over the rows.
+            there = Derivatives(here.log_lik + gain / 2, here.score - here.information @ step, here.information)
+            return Maximum(parameters + step, there, root, iteration, True, flat)
+        if is_last or (higher := _uphill(objective, parameters, here, step)) is None:
+            break
+        parameters, here = higher
+        previous_gain = gain
+    return Maximum(parameters, here, root, iteration, False, flat)
+
+
+def covariance_root(information: Array, free: Array | None = None) -> Array:
+    """A root of the inverse of the information, within the `free` directions if they are given.
+
+    Where the likelihood is not concave, each curvature counts by its size, so that the step still leads uphill.
+    """
+    if free is not None:
+        return free @ covariance_root(free.T @ information @ free)
+    if not len(information):
+        return information
+    triangle, failed = linalg.lapack.dpotrf(information)
+    if not failed:
+        inverse: Array = linalg.lapack.dtrtri(triangle)[0]
+        return inverse
+    curvatures, directions = linalg.eigh(information)
+    sizes = np.abs(curvatures)
+    root: Array = directions / np.sqrt(np.maximum(sizes, max(1e-15 * sizes.max(), 1e-100)))
+    return root
+
+
+def _uphill(objective: Objective, start: Array, here: Derivatives, step: Array) -> tuple[Array, Derivatives] | None:
+    """The first of the step and its halves that loses nothing, with the derivatives there."""
+    least = here.log_lik - _ROUNDING * (objective.total_weight - here.log_lik)
+    for _ in range(_MOST_HALVINGS):
+        there = objective.derivatives(start + step)
+        if there.is_finite and there.log_lik >= least:
+            return start + step, there
+        step = step / 2
+    return None
+
+
+def _flat_part(parameters: Array, root: Array, first_information: Array) -> Array | None:
+    """The part of the parameters in directions where the information has all but vanished, if there are any."""
+    growth = times(root.T, times(first_information, root))
+    if not _FLAT < np.abs(growth).max(initial=0) < np.inf:
+        return None
+    factors, directions = linalg.eigh(growth)
+    flat = linalg.qr(root @ directions[:, np.abs(factors) > np.sqrt(_FLAT)], mode="economic")[0]
+    part: Array = flat @ (parameters @ flat)
+    return part
+
+
+def _separates(objective: Objective, direction: Array) -> bool:
+    """The definition of Albert and Anderson (1984): some rows move toward their own category, and none moves away."""
+    movements = objective.movements(direction)
+    return movements.away < _STILL * movements.toward
