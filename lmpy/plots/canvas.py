@@ -35,13 +35,22 @@ class _NotebookFigure(Figure):
         return {}
 
 
-def panels(count: int, width: float = 4.6, height: float = 3.8, *, ax: Target = None) -> tuple[Figure, list[Axes]]:
-    """The figure to return and `count` axes to draw on: the caller's `ax`, or new ones of this size in inches."""
+def panels(
+    count: int, width: float = 4.6, height: float = 3.8, *, ax: Target = None, fixed_margins: bool = False
+) -> tuple[Figure, list[Axes]]:
+    """Give the figure to return and `count` axes to draw on: the caller's `ax`, or new ones of this size in inches.
+
+    matplotlib takes longer to fit the margins to the labels than to draw. Panels with only a title, numbers and the
+    axes' names around them can have `fixed_margins`.
+    """
     columns = min(count, 2 if count <= 4 else 3)
     rows = math.ceil(count / columns)
     if ax is None:
         kind = _NotebookFigure if "inline" in matplotlib.get_backend() else Figure
-        ax = pyplot.figure(figsize=(width * columns, height * rows), layout="constrained", FigureClass=kind)
+        layout = "none" if fixed_margins else "constrained"
+        ax = pyplot.figure(figsize=(width * columns, height * rows), layout=layout, FigureClass=kind)
+        if fixed_margins:
+            return ax, _panels_with_fixed_margins(ax, count, rows, columns)
     if isinstance(ax, Figure | SubFigure):
         if ax.axes:
             raise LmpyError("the figure given as `ax` has axes already; pass an empty one, or the axes to draw on")
@@ -53,6 +62,32 @@ def panels(count: int, width: float = 4.6, height: float = 3.8, *, ax: Target = 
     if len(all_axes) != count:
         raise LmpyError(f"`ax` needs one axes for each panel: this plot has {count}, and {len(all_axes)} were given")
     return all_axes[0].figure.figure, all_axes
+
+
+def _panels_with_fixed_margins(figure: Figure, count: int, rows: int, columns: int) -> list[Axes]:
+    """Leave room around each panel for its title, ticks and names, and above them all for a caption."""
+    whole_width, whole_height = figure.get_size_inches()
+    width = whole_width / columns
+    height = whole_height / rows
+    em = matplotlib.rcParams["font.size"] / 72
+    left = min(7 * em, width / 3)
+    right = min(2 * em, width / 8)
+    below = min(3.8 * em, height / 5)
+    above = min(2 * em, height / 10)
+    figure.subplots_adjust(
+        left=left / whole_width,
+        right=1 - right / whole_width,
+        bottom=below / whole_height,
+        top=1 - 2.2 * above / whole_height,
+        wspace=(left + right / 2) / (width - left - right),
+        hspace=(below + above) / (height - below - 2 * above),
+    )
+    all_axes = [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
+    for axes in all_axes:
+        # Few and short numbers are sure to fit.
+        axes.locator_params(nbins=6, steps=[1, 2, 5, 10])
+        axes.ticklabel_format(scilimits=(-3, 6))
+    return all_axes
 
 
 def caption(all_axes: Sequence[Axes], text: str, ax: Target) -> None:

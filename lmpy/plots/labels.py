@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
@@ -18,6 +19,7 @@ from matplotlib.transforms import Affine2D
 from lmpy.arrays import Array
 from lmpy.errors import LmpyError
 from lmpy.plots.canvas import PLAIN
+from lmpy.printing.frames import row_reference
 
 #: Points are in the way as cells of a grid this fine, so that a million cost no more than a few thousand.
 _CELLS_ACROSS = 80
@@ -28,6 +30,8 @@ _FEW = 8
 #: No panel has room for more, and the search grows with the square. The rest go just above their points.
 _MOST_PLACED = 120
 _MOST_STROKES = 20
+_MOST_CORNERS = 16
+_SHEET_DPI = 144
 _TIE: dict[str, Any] = {"arrowstyle": "-", "color": "0.45", "linewidth": 0.6, "shrinkA": 0.5, "shrinkB": 2}
 
 _Offset = tuple[float, float]
@@ -43,21 +47,25 @@ class Label(NamedTuple):
     kind: str = "row"
 
 
-def row_labels(index: Sequence[object], x: Array, y: Array, extremity: Array, most: int) -> list[Label]:
-    """For the `most` rows of greatest `extremity`."""
+def row_labels(index: pd.Index, x: Array, y: Array, extremity: Array, most: int) -> list[Label]:
+    """Make labels for the `most` rows of greatest `extremity`."""
     known = np.flatnonzero(np.isfinite(extremity) & np.isfinite(x) & np.isfinite(y))
     rows = known[np.argsort(-extremity[known], kind="stable")[:most]]
-    return [Label(str(index[row]), x[row], y[row]) for row in rows]
+    names = [row_reference(label, quoted=False) for label in index[rows].tolist()]
+    return [Label(name, x[row], y[row]) for name, row in zip(names, rows, strict=True)]
 
 
 def place_labels(panels: Sequence[tuple[Axes, Sequence[Label]]]) -> None:
-    """Call it last, since room is measured in the finished figure. Earlier labels get the better places."""
+    """Write each panel's labels. Call this last, since it measures the finished figure. Earlier labels go first."""
     panels = [(axes, labels) for axes, labels in panels if labels]
+    if not panels:
+        return
     for figure in {axes.figure.figure for axes, _ in panels}:
         if engine := figure.get_layout_engine():
             engine.execute(figure)
+    sheet = _blank_sheet()
     for axes, labels in panels:
-        offsets = _offsets(axes, labels[:_MOST_PLACED], len(labels) > _FEW)
+        offsets = _offsets(axes, sheet, labels[:_MOST_PLACED], len(labels) > _FEW)
         offsets += [((0, _LOOSE), (0, 0))] * (len(labels) - len(offsets))
         for label, (middle, edge) in zip(labels, offsets, strict=True):
             at: dict[str, Any] = {"xy": (label.x, label.y), "textcoords": "offset points", "in_layout": False}
@@ -67,8 +75,17 @@ def place_labels(panels: Sequence[tuple[Axes, Sequence[Label]]]) -> None:
                 axes.annotate("", xytext=edge, arrowprops=_TIE, **at)
 
 
-def _offsets(axes: Axes, labels: Sequence[Label], crowded: bool) -> list[tuple[_Offset, _Offset]]:
-    """From each point to the middle of its label, and to its nearest edge, in typographic points."""
+def _blank_sheet() -> Axes:
+    """Make empty axes to try the labels on, because textalloc draws the whole figure to measure them."""
+    blank = Figure(dpi=_SHEET_DPI, layout="none")
+    FigureCanvasAgg(blank)
+    sheet = blank.add_axes((0, 0, 1, 1))
+    sheet.set_visible(False)
+    return sheet
+
+
+def _offsets(axes: Axes, sheet: Axes, labels: Sequence[Label], crowded: bool) -> list[tuple[_Offset, _Offset]]:
+    """Give the way from each point to the middle of its label, and to its nearest edge, in typographic points."""
     try:
         from textalloc import allocate
     except ImportError:
@@ -76,17 +93,14 @@ def _offsets(axes: Axes, labels: Sequence[Label], crowded: bool) -> list[tuple[_
 
     axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
     axes.apply_aspect()
-    # textalloc draws the whole figure to measure it, so it gets a blank one of the panel's size.
     width, height = np.array(axes.bbox.size) * 72 / axes.figure.dpi
-    blank = Figure((width / 72, height / 72), dpi=288)
-    blank.set_layout_engine("none")
-    FigureCanvasAgg(blank)
-    sheet = blank.add_axes((0, 0, 1, 1), xlim=(0, width), ylim=(0, height))
-    sheet.set_axis_off()
+    sheet.figure.figure.set_size_inches(width / 72, height / 72)
+    sheet.set(xlim=(0, width), ylim=(0, height))
     to_sheet = (axes.transData + axes.transAxes.inverted() + Affine2D().scale(width, height)).transform
-    anchors, taken = to_sheet([(label.x, label.y) for label in labels]), to_sheet(_taken(axes))
+    anchors = to_sheet([(label.x, label.y) for label in labels])
+    taken = to_sheet(_taken(axes))
     lines = [line for line in axes.lines if line.get_gid() in ("smooth", "fit", "shaft")]
-    strokes = [to_sheet(line.get_xydata()) for line in lines[:_MOST_STROKES]]
+    strokes = [to_sheet(_corners(np.asarray(line.get_xydata()))) for line in lines[:_MOST_STROKES]]
     # Where no label fits, textalloc prints a remark, and leaves them on their points.
     with contextlib.redirect_stdout(io.StringIO()):
         middles, ties, _, _ = allocate(
@@ -95,14 +109,14 @@ def _offsets(axes: Axes, labels: Sequence[Label], crowded: bool) -> list[tuple[_
             [label.text for label in labels],
             x_scatter=taken[:, 0],
             y_scatter=taken[:, 1],
-            scatter_sizes=np.full(len(taken), 2 * blank.dpi / 72),
+            scatter_sizes=np.full(len(taken), 2 * _SHEET_DPI / 72),
             x_lines=[stroke[:, 0] for stroke in strokes] or None,
             y_lines=[stroke[:, 1] for stroke in strokes] or None,
             textsize=[FontProperties(size=label.size).get_size_in_points() for label in labels],
             margin=0.5 / width,
             min_distance=min(0.1, (3.5 if crowded else 9) / width),
             max_distance=0.25,
-            nbr_candidates=1500 if crowded else 250,
+            nbr_candidates=1500 if crowded else 120,
             avoid_label_lines_overlap=not crowded,
             avoid_crossing_label_lines=not crowded,
             auto_ha=False,
@@ -116,8 +130,13 @@ def _offsets(axes: Axes, labels: Sequence[Label], crowded: bool) -> list[tuple[_
     ]
 
 
+def _corners(line: Array) -> Array:
+    """Thin a line to a few corners, since the search tries every place against every segment."""
+    return line[np.unique(np.linspace(0, len(line) - 1, _MOST_CORNERS).round().astype(int))]
+
+
 def _taken(axes: Axes) -> Array:
-    """The places that points and the tops of bars take up."""
+    """Give the places that points and the tops of bars take up."""
     marks = [np.asarray(line.get_xydata()) for line in axes.lines if line.get_gid() == "points"]
     for bars in (each for each in axes.collections if each.get_gid() == "bars"):
         ends = np.array([path.vertices for path in bars.get_paths()])

@@ -86,7 +86,7 @@ def diagnostic_plots(fit: Fit, which: int | Sequence[int], id_n: int, ax: Target
         influence.cooks_distance[kept],
         whole_number("id_n", id_n, 0),
     )
-    figure, all_axes = panels(len(numbers), ax=ax)
+    figure, all_axes = panels(len(numbers), ax=ax, fixed_margins=True)
     for number, axes in zip(numbers, all_axes, strict=True):
         _PANELS[number - 1](axes, rows)
     call = textwrap.shorten(
