@@ -14,6 +14,9 @@ from matplotlib.figure import Figure, SubFigure
 
 from lmpy.arrays import Array
 from lmpy.errors import LmpyError
+from lmpy.fitting.fit import Fit
+from lmpy.formula.deparse import column_label
+from lmpy.formula.tree import Call
 
 #: Keeps matplotlib from reading `$` and `_` in users' names as mathematics.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
@@ -91,7 +94,7 @@ def _panels_with_fixed_margins(figure: Figure, count: int, rows: int, columns: i
 
 
 def caption(all_axes: Sequence[Axes], text: str, ax: Target) -> None:
-    """A title above all the panels, unless they are only some of the caller's."""
+    """Put a title above all the panels, unless they are only some of those in the caller's figure."""
     if ax is None or isinstance(ax, Figure | SubFigure):
         all_axes[0].figure.suptitle(text, fontsize="medium", **PLAIN)
 
@@ -102,8 +105,20 @@ def name_axes(axes: Axes, title: str, x: str, y: str) -> None:
     axes.set_ylabel(y, **PLAIN)
 
 
+def response_label(fit: Fit) -> str:
+    """Name the response for an axis. That of a binomial `cbind(dead, alive)` is the proportion of the first count."""
+    response = fit.terms.variables[0]
+    if not (isinstance(response, Call) and response.function == "cbind" and len(response.arguments) == 2):
+        return fit.response_name
+    # Each fit of a model with several responses is named after its own column.
+    if fit.response_name != column_label(response):
+        return fit.response_name
+    successes = response.arguments[0]
+    return f"proportion {successes.name or column_label(successes.value)}"
+
+
 def points(axes: Axes, x: Any, y: Array, colour: str = "0.2", size: float = 5) -> None:
-    """R's open circles; for many rows, small dots in one picture."""
+    """Draw R's open circles. Many rows get small dots, which a vector file holds as one picture."""
     style: dict[str, Any] = {"markersize": size, "fillstyle": "none", "markeredgewidth": 0.8}
     if len(y) > _MOST_CIRCLES:
         style = {"markersize": 1.5, "markeredgewidth": 0, "alpha": 0.5, "rasterized": True, "zorder": 0.9}

@@ -22,7 +22,8 @@ from lmpy.fitting.predictors import columns_behind, columns_in_use
 from lmpy.inference.coefficients import positions_of
 from lmpy.inference.grid import Grid
 from lmpy.inference.predict import predict
-from lmpy.plots.canvas import ACCENT, PLAIN, Target, legend, name_axes, panels, points
+from lmpy.plots.canvas import ACCENT, PLAIN, Target, legend, name_axes, panels, points, response_label
+from lmpy.plots.log_axes import is_logged, log_axis
 from lmpy.validation import probability
 
 _GRID_POINTS = 200
@@ -31,18 +32,20 @@ _OPACITIES = {"confidence": 0.3, "prediction": 0.1}
 
 
 @dataclass(frozen=True, eq=False)
-class _Scale:
+class _NumberAxis:
     """An x axis of numbers or times."""
 
     column: Value
+    is_logarithmic: bool
 
     def places(self, rows: Array, dodge: float) -> Any:
         return self.column.take(rows).to_python()
 
     def sweep(self, rows: Array, dodge: float) -> tuple[Value, Any]:
-        """The values to predict at, and their places."""
+        """Give the values to predict at, and their places."""
         numbers = self.column.numbers[rows]
-        values = replace(self.column, data=np.linspace(numbers.min(), numbers.max(), _GRID_POINTS))
+        spaced = np.geomspace if self.is_logarithmic else np.linspace
+        values = replace(self.column, data=spaced(numbers.min(), numbers.max(), _GRID_POINTS))
         return values, values.to_python()
 
     def band(self, axes: Axes, at: Any, lower: Any, upper: Any, **style: Any) -> None:
@@ -53,7 +56,7 @@ class _Scale:
 
 
 @dataclass(frozen=True, eq=False)
-class _Levels(_Scale):
+class _LevelAxis(_NumberAxis):
     """An x axis with a place for each level, where groups stand side by side."""
 
     factor: Value
@@ -76,19 +79,21 @@ class _Levels(_Scale):
 
 @ieee
 def plot_fit(fit: Fit, x: str | None, by: str | None, level: float, ax: Target = None) -> Figure:
-    percent, cases = f"{100 * probability('level', level):g}%", fit.cases("plot_fit")
+    percent = f"{100 * probability('level', level):g}%"
+    cases = fit.cases("plot_fit")
     columns = _columns(fit)
     x = _x_column(columns, x, by)
-    axis, groups, bands = (
-        _axis(fit, x, columns[x]),
-        _groups(columns, x, by),
-        ["confidence", "prediction"] if fit.has_prediction_intervals else ["confidence"],
-    )
+    axis = _axis(fit, x, columns[x])
+    groups = _groups(columns, x, by)
+    bands = ["confidence", "prediction"] if fit.has_prediction_intervals else ["confidence"]
     held = {name: _typical(value) for name, value in columns.items() if name not in (x, by)}
     figure, (axes,) = panels(1, 7.4, 4.4, ax=ax)
+    if axis.is_logarithmic:
+        log_axis(axes)
     handles = []
     for number, rows in enumerate(groups.values()):
-        colour, dodge = f"C{number}" if by else ACCENT, 0.5 * (number - (len(groups) - 1) / 2) / len(groups)
+        colour = f"C{number}" if by else ACCENT
+        dodge = 0.5 * (number - (len(groups) - 1) / 2) / len(groups)
         points(axes, axis.places(rows, dodge), cases.response[rows], colour if by else "0.35")
         values, at = axis.sweep(rows, dodge)
         newdata = Grid.crossing({**held, x: values} | ({by: columns[by].take(rows[:1])} if by else {}), [x]).newdata()
@@ -98,7 +103,7 @@ def plot_fit(fit: Fit, x: str | None, by: str | None, level: float, ax: Target =
         handles.append(axis.curve(axes, at, table["fit"], color=colour, gid="fit"))
     handles += [Patch(color="0.3" if by else ACCENT, alpha=_OPACITIES[band], linewidth=0) for band in bands]
     legend(axes, handles, [*groups, *(f"{percent} {band}" for band in bands)])
-    name_axes(axes, _title(held), x, fit.response_name)
+    name_axes(axes, _title(held), x, response_label(fit))
     return figure
 
 
@@ -119,11 +124,13 @@ def _x_column(columns: Mapping[str, Value], x: str | None, by: str | None) -> st
     return x
 
 
-def _axis(fit: Fit, name: str, column: Value) -> _Scale:
-    """Numbers count as levels under `factor(x)` or the like, where only their own values can be predicted."""
+def _axis(fit: Fit, name: str, column: Value) -> _NumberAxis:
+    """Choose the kind of x axis. Numbers count as levels under `factor(x)`, where only they can be predicted at."""
     factors = [factor for node, factor in fit.design.factors.items() if name in columns_behind(fit.spec, [node])]
     is_made_a_factor = any(len(pd.unique(column.data)) <= max(_MOST_LEVELS, len(each.levels)) for each in factors)
-    return _Levels(column, _as_factor(column)) if column.is_categorical or is_made_a_factor else _Scale(column)
+    if column.is_categorical or is_made_a_factor:
+        return _LevelAxis(column, False, _as_factor(column))
+    return _NumberAxis(column, is_logged(fit.spec, name) and bool(np.nanmin(column.numbers) > 0))
 
 
 def _as_factor(value: Value) -> Value:
@@ -131,7 +138,7 @@ def _as_factor(value: Value) -> Value:
 
 
 def _groups(columns: Mapping[str, Value], x: str, by: str | None) -> dict[str, Array]:
-    """The rows of each curve, under its name in the legend."""
+    """Find the rows of each curve, under its name in the legend."""
     known = ~columns[x].missing
     if by is None:
         return {"fit": np.flatnonzero(known)}
@@ -143,7 +150,7 @@ def _groups(columns: Mapping[str, Value], x: str, by: str | None) -> dict[str, A
 
 
 def _typical(value: Value) -> Value:
-    """The commonest level or the lower median: a value that occurs, so any term can take it."""
+    """Pick the commonest level or the lower median. It is a value that occurs, so any term can take it."""
     data = value.data[~value.missing]
     middle = (len(data) - 1) // 2
     typical = np.bincount(data.astype(int)).argmax() if value.is_categorical else np.partition(data, middle)[middle]

@@ -8,6 +8,8 @@ from typing import Literal
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
+from lmpy.design.spec import Spec
+from lmpy.formula.tree import Call, Name, names_in, walk
 from lmpy.plots.canvas import NULL_LINE
 
 Direction = Literal["x", "y"]
@@ -23,6 +25,14 @@ class _RoundTicks(LogLocator):
         if high > 8 * low:
             return LogLocator(subs=(1, 2, 5), numticks=99).tick_values(low, high)
         return [tick for tick in MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low, high) if tick > 0]
+
+
+def is_logged(spec: Spec, column: str) -> bool:
+    """Whether a column enters the model only through its logarithm, as in `log10(dose)` or `poly(log(dose), 2)`."""
+    uses = sum(names_in(variable).count(column) for variable in spec.inputs)
+    calls = [node for variable in spec.inputs for node in walk(variable) if isinstance(node, Call)]
+    logs = [call for call in calls if call.function in ("log", "log2", "log10") and call.arguments]
+    return 0 < uses == sum(call.arguments[0].value == Name(column) for call in logs)
 
 
 def log_axis(axes: Axes, direction: Direction = "x") -> None:
