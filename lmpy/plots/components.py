@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from lmpy.errors import LmpyError
 from lmpy.plots.canvas import ACCENT, Target, name_axes, panels, points
 from lmpy.plots.labels import Label, place_labels
+from lmpy.printing.frames import row_reference
 from lmpy.validation import whole_number
 
 _MOST_LABELS = 200
@@ -31,9 +32,11 @@ def biplot(sdev: pd.Series, rotation: pd.DataFrame, scores: pd.DataFrame, choice
     if len(pair) != 2 or not sdev.iloc[pair].all():
         raise LmpyError("'choices' must be two components that have some variance")
     lengths = sdev.to_numpy()[pair] * np.sqrt(len(scores))
-    rows, variables = scores.to_numpy()[:, pair] / lengths, rotation.to_numpy()[:, pair] * lengths
+    rows = scores.to_numpy()[:, pair] / lengths
+    variables = rotation.to_numpy()[:, pair] * lengths
     # The variables have axes of their own, at the top and right.
-    ratio, reach = np.abs(variables).max() / np.abs(rows).max(), 1.15 * np.abs(rows).max()
+    ratio = np.abs(variables).max() / np.abs(rows).max()
+    reach = 1.15 * np.abs(rows).max()
     figure, (axes,) = panels(1, 6.4, 6.4, ax=ax)
     points(axes, rows[:, 0], rows[:, 1], size=3)
     labels = []
@@ -47,7 +50,8 @@ def biplot(sdev: pd.Series, rotation: pd.DataFrame, scores: pd.DataFrame, choice
     others = [[(0, 0), tip] for tip in np.delete(tips, longest, axis=0)]
     axes.add_collection(LineCollection(others, colors=ACCENT, linewidths=0.5, alpha=0.25, zorder=0))
     if len(rows) <= _MOST_LABELS:
-        labels += [Label(str(name), x, y) for name, (x, y) in zip(scores.index.tolist(), rows, strict=True)]
+        names = [row_reference(label, quoted=False) for label in scores.index.tolist()]
+        labels += [Label(name, x, y) for name, (x, y) in zip(names, rows, strict=True)]
     axes.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
     stretch: Any = (lambda value: value * ratio, lambda value: value / ratio)
     axes.secondary_xaxis("top", functions=stretch).tick_params(colors=ACCENT)

@@ -30,7 +30,7 @@ _MOST_BARS = 4000
 
 @dataclass(frozen=True)
 class _Rows:
-    """The rows of positive weight."""
+    """What the panels show of each row that has a positive weight."""
 
     fit: Fit
     style: PlotStyle
@@ -42,6 +42,7 @@ class _Rows:
     sample: Array
     hat: Array
     cook: Array
+    #: How many of the most extreme rows get a label.
     labelled: int
     #: Each panel's labels, which wait until the figure is laid out.
     to_place: list[tuple[Axes, list[Label]]] = field(default_factory=list)
@@ -68,12 +69,14 @@ def diagnostic_plots(fit: Fit, which: int | Sequence[int], id_n: int, ax: Target
     influence = fit.influence("plot")
     if {4, 6} & set(numbers):
         influence.require_cooks_distance()
-    cases, kept = influence.cases, influence.cases.counted
+    cases = influence.cases
+    kept = cases.counted
     if numbers != [1]:
         if not np.isfinite(influence.cooks_distance[kept]).any():
             raise LmpyError("the fit is exact or has no coefficients, so only panel 1 can be drawn")
         if (influence.hat == 1).any():
-            warn(f"not plotting observations with leverage one: {listing(cases.frame.index[influence.hat == 1])}")
+            exact = map(cases.frame.row_label, np.flatnonzero(influence.hat == 1).tolist())
+            warn(f"not plotting observations with leverage one: {listing(exact)}")
     rows = _Rows(
         fit,
         fit.plot_style,
@@ -105,12 +108,14 @@ def _against_fitted(axes: Axes, rows: _Rows) -> None:
 
 def _normal_quantiles(axes: Axes, rows: _Rows) -> None:
     def quantile(share: Any) -> Any:
-        """Of the normal or, for a glm, of the half-normal."""
+        """Give a quantile of the normal distribution or, for a glm, of the half-normal."""
         return special.ndtri((1 + share) / 2 if rows.style.half_normal else share)
 
     values = rows.sample
     count = int(np.isfinite(values).sum())
-    inset, expected = 3 / 8 if count <= 10 else 1 / 2, np.full(len(values), np.nan)
+    # The plotting positions of R's ppoints.
+    inset = 3 / 8 if count <= 10 else 1 / 2
+    expected = np.full(len(values), np.nan)
     shares = (np.arange(count) + 1 - inset) / (count + 1 - 2 * inset)
     expected[np.argsort(values, kind="stable")[:count]] = quantile(shares)
     rows.draw(axes, expected, values, np.abs(values), smooth=False)
@@ -157,8 +162,10 @@ def _against_leverage(axes: Axes, rows: _Rows) -> None:
 
 def _against_levels(axes: Axes, rows: _Rows) -> None:
     """Where all leverages are equal, R spreads the rows by their factors' levels instead."""
-    cases, factors = rows.fit.cases("plot"), rows.fit.design.factors
-    place, width = np.zeros(len(rows.hat)), 1.0
+    cases = rows.fit.cases("plot")
+    factors = rows.fit.design.factors
+    place = np.zeros(len(rows.hat))
+    width = 1.0
     for variable, factor in factors.items():
         width /= len(factor.levels)
         place += width * cases.rows.levels(variable)[cases.counted]
