@@ -53,7 +53,7 @@ def is_number_column(column: pd.Series) -> bool:
     return column.dtype.kind in "biufcm" or pd.api.types.infer_dtype(column) == "integer"
 
 
-def number_cells(numbers: Array, valued: bool) -> Sequence[str]:
+def _number_cells(numbers: Array, valued: bool) -> Sequence[str]:
     """R's `format` of floats or integers."""
     if numbers.dtype.kind != "f":
         return list(map(count if valued else str, numbers.tolist()))
@@ -66,9 +66,9 @@ def format_column(column: pd.Series, valued: bool) -> Cells:
     """R's `format` of a `typed` column, without padding. Spans of time are numbers of their `span_unit`."""
     match column.dtype.kind:
         case "f":
-            return number_cells(column.array.to_numpy(float, na_value=np.nan), valued)
+            return _number_cells(column.array.to_numpy(float, na_value=np.nan), valued)
         case "i" | "u" if isinstance(column.dtype, np.dtype):
-            return number_cells(column.to_numpy(), valued)
+            return _number_cells(column.to_numpy(), valued)
         case "m":
             return format_column(column.dt.total_seconds() / _SECONDS_IN.get(span_unit(column), 1), valued)
         case "c":

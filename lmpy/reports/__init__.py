@@ -1,1 +1,1 @@
-"""Tidy frames, tables of several models, and saved fits."""
+"""Tidy frames, tables of several models, and plain objects as R prints them."""

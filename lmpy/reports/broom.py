@@ -29,7 +29,7 @@ _PREDICTIONS = {"fit": ".fitted", "lwr": ".lower", "upr": ".upper", "se.fit": ".
 def tidy(
     fit: Fit, conf_int: bool, conf_level: float, p_adjust: AdjustMethod | None, exponentiate: bool = False
 ) -> pd.DataFrame:
-    """With Wald intervals."""
+    """Give broom's row for each coefficient, with Wald intervals if `conf_int`."""
     limits = confint(fit.estimates, level=conf_level) if true_or_false("conf_int", conf_int) else None
     return coefficient_rows(fit, limits, p_adjust, exponentiate)
 
@@ -38,7 +38,9 @@ def tidy(
 def coefficient_rows(
     fit: Fit, limits: pd.DataFrame | None, p_adjust: AdjustMethod | None, exponentiate: bool
 ) -> pd.DataFrame:
-    names, tests = ("estimate", "std.error", "statistic", "p.value"), coefficient_tests(fit.estimates).values()
+    """Give broom's row for each coefficient, with these confidence `limits` if there are any."""
+    names = ("estimate", "std.error", "statistic", "p.value")
+    tests = coefficient_tests(fit.estimates).values()
     columns = dict(zip(names, map(fit.estimates.padded, tests), strict=True))
     if p_adjust is not None:
         columns["adj.p.value"] = np.asarray(adjust(columns["p.value"], p_adjust))
@@ -53,7 +55,7 @@ def coefficient_rows(
 
 
 def rows_to_augment(fit: Fit, newdata: Any) -> pd.DataFrame | None:
-    """`newdata` in memory; or None, if the fit's own rows are."""
+    """Give `newdata` as a pandas frame. Without it, check that the fit's own rows are in memory, and give None."""
     if newdata is None:
         fit.cases("augment")
         return None

@@ -17,11 +17,10 @@ from lmpy.printing.frames import (
     format_column,
     is_number_column,
     label_text,
-    number_cells,
     span_unit,
     typed,
 )
-from lmpy.printing.numbers import count, format_numbers, with_na
+from lmpy.printing.numbers import count
 from lmpy.printing.parts import BLANK, Column, Line, Part, Table, Vector
 from lmpy.printing.result import Result
 from lmpy.printing.tables import position_labels
@@ -54,16 +53,12 @@ def rprint(x: object, *, digits: int | None = None) -> None:
 
 
 def object_parts(x: Any, from_one: bool = True, valued: bool = True) -> list[Part]:
-    """The layout of `x`. `from_one` says whether whole numbers in an index without a name are counted from 1.
+    """Lay out `x` as R prints it. `from_one` says whether an index of whole numbers without a name counts from 1.
 
     With `valued`, each printed number keeps its value.
     """
     if x is None:
         return [Line("NULL")]
-    if isinstance(x, float):
-        return [Vector(None, format_numbers(with_na([x])))]
-    if _is_plain(x) and x.ndim == 1 and 0 < len(x) <= _MOST_CELLS:
-        return [Vector(None, number_cells(x, valued))]
     if isinstance(x, Mapping) and all(map(pd.api.types.is_scalar, x.values())):
         x = pd.Series(x)
     if isinstance(x, pd.Series):
@@ -83,11 +78,6 @@ def object_parts(x: Any, from_one: bool = True, valued: bool = True) -> list[Par
     if hasattr(x, "to_pandas"):
         return _vector(x.to_pandas(), valued)
     raise LmpyError(f"rprint takes a number, text, a list, an array, a Series or a frame, not a {type(x).__name__}")
-
-
-def _is_plain(x: Any) -> bool:
-    """Such an array needs no Series, which takes longer to make than a few numbers to format."""
-    return type(x) is np.ndarray and x.dtype.kind in "fiu"
 
 
 def _row_labels(index: pd.Index, from_one: bool) -> list[str]:
@@ -148,7 +138,7 @@ def _bare_or_quoted(values: pd.Series, valued: bool) -> list[str]:
 
 
 def _levels_line(factor: pd.CategoricalDtype) -> Line:
-    """The levels that fit in the console less 15 columns; where some do not, the last takes the place of one."""
+    """List a factor's levels, leaving 15 columns free. If some do not fit, the list ends with dots and the last."""
     levels, between = [escaped(label_text(level)) for level in factor.categories], " < " if factor.ordered else " "
     ends = itertools.accumulate(display_width(level) + len(between) for level in levels)
     fitting = sum(end <= current().width - 15 for end in ends)
@@ -188,7 +178,5 @@ def _matrix(array: Any, valued: bool) -> list[Part]:
 
 
 def _matrix_column(label: str, cells: Any, valued: bool) -> Column:
-    if _is_plain(cells):
-        return Column(label, number_cells(cells, valued), verbatim=True)
     column = typed(pd.Series(cells))
     return Column(label, _bare_or_quoted(column, valued), left=not is_number_column(column), verbatim=True)
