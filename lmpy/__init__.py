@@ -26,14 +26,13 @@ from lmpy.means.classical.t_tests import PairwiseTests, TTest, pairwise_t_test, 
 from lmpy.means.emmeans.estimated import EstimatedMeans
 from lmpy.means.emmeans.marginal import emmeans, emtrends
 from lmpy.models.anova import anova
-from lmpy.models.aov.effect_sizes import effect_sizes
-from lmpy.models.aov.model import AovModel, aov
+from lmpy.models.aov.model import AovModel, StrataModel, aov
 from lmpy.models.aov.model_tables import ModelTables, model_tables
 from lmpy.models.aov.sphericity import Sphericity
-from lmpy.models.aov.strata_model import StrataModel
 from lmpy.models.aov.summary import AovSummary
 from lmpy.models.aov.tukey import TukeyDifferences, tukey_hsd
 from lmpy.models.base import Model
+from lmpy.models.effect_sizes import effect_sizes
 from lmpy.models.glm.families import Family
 from lmpy.models.glm.model import GeneralisedModel, glm
 from lmpy.models.glm.summary import GlmSummary
@@ -46,11 +45,10 @@ from lmpy.models.lm.model import LinearModel
 from lmpy.models.lm.summary import Summary
 from lmpy.models.loading import load
 from lmpy.models.matrix import model_matrix
-from lmpy.models.multivariate.each_response import AovSummaries
+from lmpy.models.multivariate.each_response import AovSummaries, Summaries
 from lmpy.models.multivariate.manova import ManovaSummary
 from lmpy.models.multivariate.manova_model import ManovaModel, MultivariateAovModel, manova
 from lmpy.models.multivariate.model import MultivariateModel
-from lmpy.models.multivariate.summary import Summaries
 from lmpy.models.rlm.model import RobustModel, rlm
 from lmpy.models.rlm.summary import RlmSummary
 from lmpy.models.shrinkage.component_fit import ExplainedVariance

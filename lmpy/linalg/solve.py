@@ -63,6 +63,13 @@ class Solution:
         inverse: Array = lapack.dtrtri(self.triangle)[0] if self.rank else self.triangle
         return inverse
 
+    @property
+    def design_effects(self) -> Array:
+        """All the design's columns, in the basis that the responses' effects are in."""
+        effects = self.padded(self.triangle.T).T
+        effects[:, self.aliased] = self.aliased_effects
+        return effects
+
     @cached_property
     def aliasing(self) -> Array:
         """Each aliased column as a combination of the kept ones."""

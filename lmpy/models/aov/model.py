@@ -1,28 +1,30 @@
-"""`aov`, and what it returns for one response and one error stratum."""
+"""`aov`, and what it returns for one response, with or without `Error()` strata."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, Unpack, cast, overload
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn, Unpack, cast, overload
 
+import numpy as np
 import pandas as pd
 
 from lmpy.data.callsite import name_of
+from lmpy.design.coding import INTERCEPT
 from lmpy.errors import LmpyError
 from lmpy.fitting.arguments import FitArguments, new_request
 from lmpy.fitting.kinds import FittedModel, Trait, kind_of, unwrap
 from lmpy.fitting.request import SIGNATURES, Request, Signature
-from lmpy.formula.terms import parse_formula
+from lmpy.formula.terms import Formula, parse_formula
+from lmpy.formula.tree import Call
 from lmpy.inference.adjust import AdjustMethod
 from lmpy.inference.coefficients import Covariance
 from lmpy.inference.summary import deleted_rows
-from lmpy.models.aov.balance import StrataFit
-from lmpy.models.aov.printing import aov_layout
-from lmpy.models.aov.splits import Split
-from lmpy.models.aov.strata import Stratum, aov_summary, error_term, fit_strata
-from lmpy.models.aov.strata_model import StrataModel
-from lmpy.models.aov.summary import GLANCE_COLUMNS, AovSummary, with_adjusted
+from lmpy.models.aov.printing import aov_layout, strata_layout
+from lmpy.models.aov.sphericity import Sphericity
+from lmpy.models.aov.strata import STRATA, StrataFit, Stratum, aov_summary, error_term, error_terms, fit_strata
+from lmpy.models.aov.strata_sphericity import sphericity
+from lmpy.models.aov.summary import GLANCE_COLUMNS, AovSummary, Split, with_adjusted
 from lmpy.models.base import Model
 from lmpy.models.lm.fit import LeastSquaresFit
 from lmpy.models.lm.model import LinearModel
@@ -31,6 +33,7 @@ from lmpy.models.lm.summary import Summary, summarise
 from lmpy.models.multivariate.manova_model import MultivariateAovModel
 from lmpy.models.multivariate.model import MultivariateModel
 from lmpy.printing.parts import Part
+from lmpy.printing.result import Result
 from lmpy.validation import probability, true_or_false
 
 SIGNATURES["aov"] = Signature(("data", "contrasts"))
@@ -133,6 +136,96 @@ class AovModel(LinearModel):
         return table[~self._fit.solution.aliased] if parm is None else table
 
 
+@dataclass(frozen=True, repr=False, eq=False)
+class StrataModel(Model, Result):
+    """An analysis of variance with `Error()` strata.
+
+    >>> fit = aov("len ~ supp + Error(factor(dose))", dataset("ToothGrowth"))
+    >>> list(fit.summary().to_frame().index)
+    [('factor(dose)', 'Residuals'), ('Within', 'supp'), ('Within', 'Residuals')]
+    """
+
+    _kind = STRATA
+
+    @property
+    def _pooled(self) -> StrataFit:
+        return cast(StrataFit, self._fits[0])
+
+    @property
+    def _strata(self) -> Sequence[Stratum]:
+        return self._pooled.strata
+
+    def _saved(self) -> NoReturn:
+        raise LmpyError(STRATA.refusal("save"))
+
+    @property
+    def _written_out(self) -> Formula:
+        return self._pooled.request.terms().formula
+
+    def summary(self, split: Split | None = None) -> AovSummary:
+        """The analysis of variance table of each stratum. `split` names groups of a term's contrasts, counted from 1.
+
+        >>> aov("breaks ~ tension + Error(wool)", dataset("warpbreaks")).summary().to_frame()["Df"].tolist()
+        [1.0, 2.0, 50.0]
+        """
+        return aov_summary(self._strata, (), False, split)
+
+    def sphericity(self) -> Sphericity:
+        """Mauchly's test of each within-subject term, and its p-value after Greenhouse-Geisser and Huynh-Feldt.
+
+        Every subject must have been measured equally often under every condition.
+
+        >>> scores = {"id": list("abcd") * 3, "time": list("xxxxyyyyzzzz"), "y": [3, 5, 4, 6, 5, 6, 7, 7, 6, 12, 7, 9]}
+        >>> aov("y ~ time + Error(id/time)", scores).sphericity().to_frame().loc["time", "GG eps"].round(3).item()
+        0.565
+        """
+        terms = self._pooled.request.terms()
+        return sphericity(self._pooled, error_terms(terms, cast(Call, error_term(terms))))
+
+    def to_frame(self) -> pd.DataFrame:
+        """The summary's tables.
+
+        >>> aov("breaks ~ tension + Error(wool)", dataset("warpbreaks")).to_frame().shape
+        (3, 5)
+        """
+        return self.summary().to_frame()
+
+    def tidy(self) -> pd.DataFrame:
+        """broom's row for each stratum and term.
+
+        >>> aov("breaks ~ tension + Error(wool)", dataset("warpbreaks")).tidy()["stratum"].tolist()
+        ['wool', 'Within', 'Within']
+        """
+        return self.summary().tidy()
+
+    def glance(self) -> pd.DataFrame:
+        """A row for the error of each stratum. The strata have no likelihood in common.
+
+        >>> list(aov("breaks ~ tension + Error(wool)", dataset("warpbreaks")).glance())
+        ['stratum', 'sigma', 'deviance', 'df.residual', 'nobs']
+        """
+        rows = [
+            (stratum.name, np.sqrt(stratum.variance), stratum.residual.squares, stratum.residual.df, self.nobs())
+            for stratum in self._strata
+            if stratum.name != INTERCEPT
+        ]
+        return pd.DataFrame(rows, columns=["stratum", "sigma", "deviance", "df.residual", "nobs"])
+
+    def coef(self) -> pd.Series:
+        """The coefficients, with their stratum as the index's first level.
+
+        >>> aov("breaks ~ tension + Error(wool)", dataset("warpbreaks")).coef()["Within"].round(2).to_dict()
+        {'tensionM': -10.0, 'tensionH': -14.72}
+        """
+        names = self._pooled.design.names
+        labels = [(stratum.name, names[j]) for stratum in self._strata for j in stratum.kept]
+        values = np.concatenate([stratum.solution.estimates for stratum in self._strata])
+        return pd.Series(values, pd.MultiIndex.from_tuples(labels, names=[None, None]))
+
+    def _layout(self) -> list[Part]:
+        return strata_layout(self._pooled, self._strata)
+
+
 @overload
 def aov(formula: str, data: Any = None, **arguments: Unpack[FitArguments]) -> AovModel: ...
 @overload
@@ -171,6 +264,5 @@ def _of_fits(fits: Sequence[LeastSquaresFit]) -> Model:
 def build_aov(request: Request) -> Model:
     terms = request.terms()
     if (error := error_term(terms)) is not None:
-        fit, strata = fit_strata(request, terms, error)
-        return StrataModel([StrataFit.of(fit, strata)], build_aov)
+        return StrataModel([fit_strata(request, terms, error)], build_aov)
     return _of_fits(fit_model(request))

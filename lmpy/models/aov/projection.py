@@ -1,12 +1,16 @@
-"""Project rows on the strata of an `Error()` term, without ever making a column for each subject."""
+"""Split a fit's columns among the strata of an `Error()` term.
+
+No column is made for a subject, and the design matrix is never held whole.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from lmpy.arrays import Array
 from lmpy.data.labels import check_text, is_number
@@ -14,29 +18,43 @@ from lmpy.design.coding import INTERCEPT, code_terms
 from lmpy.design.frame import Frame
 from lmpy.design.survey import survey
 from lmpy.errors import LmpyError
+from lmpy.fitting.cases import Cases
 from lmpy.fitting.predictors import cell_keys
 from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import Term, Terms, term_label
 from lmpy.formula.tree import Node
-from lmpy.linalg.triangle import column_norms
+from lmpy.linalg.products import cross_products, times
+from lmpy.linalg.solve import norm, solve_triangle
+from lmpy.linalg.triangle import column_norms, triangulated
+from lmpy.models.lm.fit import LeastSquaresFit
 from lmpy.settings import current
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
-class Layer(NamedTuple):
-    """What one error term adds to those before it."""
+
+class ErrorSpace(NamedTuple):
+    """The directions that one error term adds to those of the terms before it."""
 
     name: str
     #: None for what is left within all the terms.
     term: Term | None
     df: int
-    #: The part of the matrix that lies in the layer, with all its rows.
-    rows: Array
     #: Whether the term's occupied cells all hold as many rows.
     balanced: bool
+    #: An orthonormal basis of the earlier terms' columns.
+    earlier: csr_array
+    #: The same with this term's columns. None in the last stratum, where they span everything.
+    basis: csr_array | None
+
+    def project(self, values: Array) -> Array:
+        """The part of each column of `values` that lies in this stratum."""
+        left = _without(self.earlier, values)
+        return left if self.basis is None else self.basis @ (self.basis.T @ left)
 
 
 class _Span(NamedTuple):
-    """The columns of a term: the `slopes` within each of its cells."""
+    """The columns of an error term: the `slopes` within each of its cells."""
 
     term: Term
     factors: frozenset[Node]
@@ -48,13 +66,6 @@ class _Span(NamedTuple):
         return other.factors <= self.factors and set(self.term) - self.factors == set(other.term) - other.factors
 
 
-class _Basis(NamedTuple):
-    """Orthonormal directions within some groups of one size: group by row, and group by row by direction."""
-
-    rows: Array
-    directions: Array
-
-
 def cells_of(frame: Frame, factors: Iterable[Node]) -> Array:
     """Number the occupied combinations of the factors' levels, from 0."""
     codes = [frame[factor].data for factor in factors]
@@ -63,7 +74,8 @@ def cells_of(frame: Frame, factors: Iterable[Node]) -> Array:
 
 def column_count(terms: Terms, frame: Frame) -> int:
     """How many columns R's design of the error terms has. It refuses variables that can make none."""
-    labels, levels = survey(terms, frame).labels, {}
+    labels = survey(terms, frame).labels
+    levels = {}
     for variable in terms.predictors:
         value = frame.values[variable]
         if value.is_coded and not all(map(is_number, labels[variable])):  # Subjects are often numbered in text.
@@ -82,21 +94,87 @@ def column_count(terms: Terms, frame: Frame) -> int:
     )
 
 
-def layers_of(terms: Terms, frame: Frame, matrix: Array, tol: float) -> Iterator[Layer]:
-    """Split `matrix` among the error terms, in their order, and what is left within them."""
+def error_spaces(terms: Terms, frame: Frame, tol: float) -> list[ErrorSpace]:
+    """The strata of the error terms in their order, and last what is left within them all."""
+    from scipy import sparse
+
+    spaces = []
     spans: list[_Span] = []
-    rank = 0
+    earlier = sparse.csr_array((len(frame), 0))
     for term in [(), *terms.terms] if terms.intercept else terms.terms:
         span = _span_of(term, frame)
         spans = [*(each for each in spans if not span.contains(each)), span]
-        bases, reached = _orthonormal(spans, tol)
-        if reached > rank:
-            left = _without(bases, matrix) if reached < len(matrix) else np.zeros_like(matrix)
-            sizes = np.bincount(span.cells)
-            yield Layer(term_label(term) or INTERCEPT, term, reached - rank, matrix - left, sizes.min() == sizes.max())
-            matrix, rank = left, reached
-    if rank < len(matrix):
-        yield Layer("Within", None, len(matrix) - rank, matrix, True)
+        basis = _orthonormal_basis(spans, tol)
+        df = basis.shape[1] - earlier.shape[1]
+        if df > 0:
+            name = term_label(term) or INTERCEPT
+            balanced = not np.ptp(np.bincount(span.cells))
+            if basis.shape[1] == len(frame):
+                return [*spaces, ErrorSpace(name, term, df, balanced, earlier, None)]
+            spaces.append(ErrorSpace(name, term, df, balanced, earlier, basis))
+            earlier = basis
+    return [*spaces, ErrorSpace("Within", None, len(frame) - earlier.shape[1], True, earlier, None)]
+
+
+def stratum_triangles(fit: LeastSquaresFit, spaces: Sequence[ErrorSpace]) -> Iterator[Array]:
+    """For each stratum, the triangle of the part of [design | response] that lies in it."""
+    cases = fit.cases("aov")
+    bases = [space.basis for space in spaces if space.basis is not None]
+    earlier = np.zeros((0, len(fit.design.names) + 1))
+    for space, coordinates in zip(spaces, _coordinates(cases, bases), strict=False):
+        assert space.basis is not None
+        yield triangulated(coordinates - space.basis.T @ space.earlier @ earlier)
+        earlier = coordinates
+    yield _last_triangle(fit, spaces[-1], earlier[:, fit.solution.kept])
+
+
+def _coordinates(cases: Cases, bases: Sequence[csr_array]) -> list[Array]:
+    """The coordinates of [design | response] in each basis, from one pass over the design's rows."""
+    width = len(cases.rows.design.names)
+    totals = [np.zeros((basis.shape[1], width + 1)) for basis in bases]
+    for positions, matrix in cases.rows.dense():
+        rows = np.empty((len(matrix), width + 1))
+        rows[:, :-1] = matrix
+        rows[:, -1] = cases.rows.responses[0, positions]
+        for total, basis in zip(totals, bases, strict=True):
+            if len(rows) == basis.shape[0] and isinstance(positions, slice):
+                total += basis.T @ rows
+            else:
+                # Only the units that these rows belong to, or the time would grow with rows times units.
+                part = basis[positions]
+                units = np.unique(part.indices)
+                total[units] += part[:, units].T @ rows
+    return totals
+
+
+def _last_triangle(fit: LeastSquaresFit, space: ErrorSpace, earlier: Array) -> Array:
+    """The last stratum has most of the rows, so its cross products are found as what the earlier strata leave.
+
+    Take orthonormal axes for the kept columns and the residuals. A direction among them that has a share s of its
+    sum of squares in the earlier strata has 1 - s in the last. That difference loses digits where s is near 1, as it
+    is for terms between subjects, so those few directions are projected row by row.
+    """
+    cases = fit.cases("aov")
+    solution = fit.solution
+    residual_norm = norm(cases.residuals)
+    residual_axis = cases.residuals / (residual_norm or 1)
+    design_axes = solve_triangle(solution.triangle, earlier.T, transposed=True).T
+    shares, directions = np.linalg.eigh(cross_products(np.column_stack([design_axes, space.earlier.T @ residual_axis])))
+
+    in_axes = np.zeros((solution.rank + 1, len(fit.design.names) + 1))
+    in_axes[:-1] = np.hstack([solution.design_effects, solution.effects])
+    in_axes[-1, -1] = residual_norm
+    in_directions = times(directions.T, in_axes)
+
+    is_safe = shares < 0.5
+    rows = [np.sqrt(1 - shares[is_safe, None]) * in_directions[is_safe]]
+    if not is_safe.all():
+        delicate = directions[:, ~is_safe]
+        coefficients = solution.padded(solve_triangle(solution.triangle, delicate[:-1]), 0)
+        columns = np.column_stack([cases.rows.times(each) for each in coefficients.T])
+        columns += np.outer(residual_axis, delicate[-1])
+        rows.append(times(triangulated(space.project(columns)), in_directions[~is_safe]))
+    return triangulated(np.vstack(rows))
 
 
 def _span_of(term: Term, frame: Frame) -> _Span:
@@ -109,30 +187,42 @@ def _span_of(term: Term, frame: Frame) -> _Span:
     return _Span(term, frozenset(factors), cells, int(cells.max()) + 1, slopes)
 
 
-def _orthonormal(spans: Sequence[_Span], tol: float) -> tuple[list[_Basis], int]:
-    """A basis of all the spans' columns, and their rank.
+def _orthonormal_basis(spans: Sequence[_Span], tol: float) -> csr_array:
+    """A basis of all the spans' columns.
 
     The span with most cells comes first. Each later one is taken within the smallest groups of rows that no cell so
     far crosses. Those groups are orthogonal, so they can all share the same few columns.
     """
-    bases: list[_Basis] = []
-    rank, groups = 0, None
-    for span in sorted(spans, key=lambda span: -span.cell_count):
-        if groups is None:
-            groups, columns = span.cells, span.slopes
-        else:
-            groups, columns = _shared_columns(groups, span)
-        left = _without(bases, columns)
-        for rows in _by_size(groups):
-            lengths = column_norms(columns[rows].transpose(1, 0, 2).reshape(rows.shape[1], -1))
-            scaled = left[rows] / np.where(lengths > 0, lengths, 1).reshape(len(rows), 1, -1)
-            directions, sizes = _directions(scaled)
-            bases.append(_Basis(rows, np.where(sizes[:, None] > tol, directions, 0)))
-            rank += int(np.count_nonzero(sizes > tol))
-    return bases, rank
+    from scipy import sparse
+
+    first, *others = sorted(spans, key=lambda span: -span.cell_count)
+    groups = pd.factorize(first.cells)[0]  # In the order of the rows, so that the units' labels change no digit.
+    basis = _basis_within(groups, first.slopes, first.slopes, tol)
+    for span in others:
+        groups, columns = _shared_columns(groups, span)
+        basis = sparse.hstack([basis, _basis_within(groups, columns, _without(basis, columns), tol)], format="csr")
+    return basis
 
 
-def _directions(stack: Array) -> tuple[Array, Array]:
+def _basis_within(groups: Array, columns: Array, left: Array, tol: float) -> csr_array:
+    """Orthonormal directions within each group for what is `left` of the `columns`, if that is over `tol` of them."""
+    from scipy import sparse
+
+    entries, entry_rows, heights = [], [], []
+    for rows in _by_size(groups):
+        lengths = column_norms(columns[rows].transpose(1, 0, 2).reshape(rows.shape[1], -1))
+        scaled = left[rows] / np.where(lengths > 0, lengths, 1).reshape(len(rows), 1, -1)
+        directions, sizes = _singular_directions(scaled)
+        group, direction = np.nonzero(sizes > tol)
+        entries.append(directions[group, :, direction].ravel())
+        entry_rows.append(rows[group].ravel())
+        heights.append(np.full(len(group), rows.shape[1]))
+    starts = np.cumsum(np.concatenate([[0], *heights]))
+    shape = (len(groups), len(starts) - 1)
+    return sparse.csc_array((np.concatenate(entries), np.concatenate(entry_rows), starts), shape).tocsr()
+
+
+def _singular_directions(stack: Array) -> tuple[Array, Array]:
     """The left singular vectors and the singular values of each matrix."""
     if stack.shape[2] == 1:
         sizes = np.sqrt(np.einsum("gij,gij->gj", stack, stack))
@@ -170,9 +260,7 @@ def _by_size(groups: Array) -> Iterator[Array]:
         yield order[starts[sizes == size, None] + np.arange(size)]
 
 
-def _without(bases: Iterable[_Basis], matrix: Array) -> Array:
-    left = np.array(matrix, order="C")
-    for rows, directions in bases:
-        own = left[rows]
-        left[rows] = own - directions @ (directions.transpose(0, 2, 1) @ own)
+def _without(basis: csr_array, values: Array) -> Array:
+    """What is left of `values` after their projection on an orthonormal basis."""
+    left: Array = values - basis @ (basis.T @ values)
     return left

@@ -1,9 +1,10 @@
-"""The fit within each stratum of an `Error()` term."""
+"""`Error()` strata: the fit within each of them, and the covariance that they give to adjusted means."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -11,7 +12,9 @@ from lmpy.arrays import Array, ieee
 from lmpy.design.coding import INTERCEPT, Design
 from lmpy.design.frame import Frame
 from lmpy.errors import LmpyError, warn
+from lmpy.fitting.estimates import Estimates, FReference
 from lmpy.fitting.kinds import Kind, Trait
+from lmpy.fitting.predictors import columns_behind, tallied
 from lmpy.fitting.problem import prepare
 from lmpy.fitting.request import Request
 from lmpy.formula.deparse import deparse
@@ -20,16 +23,19 @@ from lmpy.formula.tree import Call, Chain, Name, Number, Parens, fault_at
 from lmpy.formula.update import with_terms
 from lmpy.inference.variance_table import Source
 from lmpy.linalg.solve import Solution, regress
-from lmpy.linalg.triangle import column_norms, triangulated
-from lmpy.models.aov.projection import Layer, column_count, layers_of
-from lmpy.models.aov.splits import Split, split_effects
-from lmpy.models.aov.summary import AovSummary, Sources
+from lmpy.linalg.triangle import column_norms
+from lmpy.models.aov.projection import column_count, error_spaces, stratum_triangles
+from lmpy.models.aov.summary import AovSummary, Sources, Split, split_effects
 from lmpy.models.lm.anova import residual_source, sequential, sources_of
 from lmpy.models.lm.fit import LeastSquaresFit
 from lmpy.models.lm.responses import fit_problem
 from lmpy.validation import true_or_false
 
-STRATA = Kind("a fit with Error() strata", Trait.MEANS, "use summary(), model_tables() or emmeans()")
+STRATA = Kind(
+    "a fit with Error() strata",
+    Trait.MEANS,
+    "use summary(), model_tables() or emmeans(), or fit a mixed model with lmer()",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +44,7 @@ class Stratum:
 
     name: str
     solution: Solution
-    #: The design columns that reach into this stratum.
+    #: The design columns that are not zero in this stratum.
     columns: Array
     design: Design
     residual: Source
@@ -66,11 +72,6 @@ class Stratum:
         return self.residual.squares / (self.residual.df or np.nan)
 
 
-def is_balanced(fit: LeastSquaresFit, strata: Sequence[Stratum]) -> bool:
-    """Whether each contrast is estimated in one stratum only."""
-    return sum(stratum.solution.rank for stratum in strata) == fit.rank
-
-
 def error_term(terms: Terms) -> Call | None:
     found = [variable for variable in terms.variables if isinstance(variable, Call) and is_call_to("Error", variable)]
     if len(found) > 1:
@@ -89,10 +90,10 @@ def error_terms(terms: Terms, error: Call) -> Terms:
 
 
 @ieee
-def fit_strata(request: Request, terms: Terms, error: Call) -> tuple[LeastSquaresFit, list[Stratum]]:
+def fit_strata(request: Request, terms: Terms, error: Call) -> StrataFit:
     """The fit without its strata, and its projection on each of them."""
     if request.selection.weights is not None:
-        raise LmpyError("weights are not supported in a multistratum aov() fit")
+        raise LmpyError("weights are not supported in a multistratum aov() fit; lmer() takes them")
     if request.scope.partitions is not None:
         raise LmpyError("aov with Error() strata needs the data in memory; fit on data.compute()")
     model = expand(with_terms(terms, [term for term in terms.terms if term != (error,)]))
@@ -104,46 +105,48 @@ def fit_strata(request: Request, terms: Terms, error: Call) -> tuple[LeastSquare
     if len(fits) > 1:
         raise LmpyError("aov with Error() strata takes one response at a time")
     fit = fits[0]
-    columns = column_count(units, fit.cases("aov").frame)
-    _warn_of_numbered_units(units, fit.cases("aov").frame)
-    strata, rank = [], 0
+    frame = fit.cases("aov").frame
+    _refuse_numeric_units(units, model, frame)
+    columns = column_count(units, frame)
+    spaces = error_spaces(units, frame, request.tol)
     lengths = column_norms(fit.triangle[:, :-1])
-    for layer in projected(fit, units, "aov"):
-        triangle = triangulated(layer.rows)
-        reaching = np.flatnonzero(column_norms(triangle[:, :-1]) > request.tol * lengths)
-        solution = regress(triangle, reaching, request.tol, layer.df)
-        residual = Source("Residuals", layer.df - solution.rank, solution.rss)
-        strata.append(Stratum(layer.name, solution, reaching, fit.design, residual, triangle, layer.balanced))
-        rank += 0 if layer.term is None else layer.df
+    strata = []
+    for space, triangle in zip(spaces, stratum_triangles(fit, spaces), strict=True):
+        present = np.flatnonzero(column_norms(triangle[:, :-1]) > request.tol * lengths)
+        solution = regress(triangle, present, request.tol, space.df)
+        residual = Source("Residuals", space.df - solution.rank, solution.rss)
+        strata.append(Stratum(space.name, solution, present, fit.design, residual, triangle, space.balanced))
+    rank = sum(space.df for space in spaces if space.term is not None)
     if rank < columns:
         warn(
             "Error() model is singular: some combinations of its factors have no rows. That is harmless where nested "
-            "units have labels of their own; otherwise look for missing measurements"
+            "units have labels of their own; otherwise measurements are missing, and lmer() suits the data better"
         )
-    return fit, strata
+    return StrataFit(**{each.name: getattr(fit, each.name) for each in fields(fit)}, strata=strata)
 
 
-def _warn_of_numbered_units(units: Terms, frame: Frame) -> None:
-    """As in R, a number is a slope. Whole numbers that repeat, in the outermost place, were surely meant as labels."""
-    for unit in units.terms[0] if units.terms else ():
-        if isinstance(unit, Name) and not (value := frame[unit]).is_categorical and value.width == 1:
-            distinct = np.unique(value.numbers)
-            if 2 < len(distinct) < len(frame) and (distinct % 1 == 0).all():
-                warn(
-                    f"'{unit.name}' in Error() is a number, so its stratum is one slope, and the F tests are wrong if "
-                    f"it labels subjects or blocks; write factor({deparse(unit)})"
-                )
-
-
-def projected(fit: LeastSquaresFit, units: Terms, purpose: str) -> Iterator[Layer]:
-    """The rows of [design | response] in each stratum."""
-    cases = fit.cases(purpose)
-    matrix = np.column_stack([cases.rows.matrix(), cases.rows.responses[0]])
-    return layers_of(units, cases.frame, matrix, fit.request.tol)
+def _refuse_numeric_units(units: Terms, model: Terms, frame: Frame) -> None:
+    """R takes a number in `Error()` as one slope, and prints a wrong table if it labels subjects, plots or times."""
+    for unit in units.predictors:
+        value = frame[unit]
+        if not isinstance(unit, Name) or value.is_categorical:
+            continue
+        # In y ~ day + Error(subject/day), each subject has its own slope.
+        is_slope = unit in model.predictors and (unit,) not in units.terms[:1]
+        # Two values span what their factor would, where each of their terms stands beside the term without them.
+        margins = {tuple(each for each in term if each != unit) for term in units.terms if unit in term}
+        acts_as_factor = len(np.unique(value.numbers)) == 2 and margins <= {(), *units.terms}
+        if not (is_slope or acts_as_factor):
+            raise fault_at(
+                unit.place,
+                f"'{unit.name}' in Error() is a number, so its stratum would be one slope and the F tests wrong. "
+                f"Write factor({deparse(unit)}); if you do mean a slope, write I({deparse(unit)})",
+            )
 
 
 def aov_summary(strata: Sequence[Stratum], note: Sequence[str], intercept: bool, split: Split | None) -> AovSummary:
-    tables, intercept = {}, true_or_false("intercept", intercept)
+    intercept = true_or_false("intercept", intercept)
+    tables = {}
     for stratum in strata:
         if stratum.name != INTERCEPT:
             sources = sources_of(split_effects(stratum.solution, stratum.design, stratum.columns, split))
@@ -151,3 +154,70 @@ def aov_summary(strata: Sequence[Stratum], note: Sequence[str], intercept: bool,
             shown = [source for source in sources if intercept or source.label != INTERCEPT]
             tables[stratum.name] = Sources(shown, stratum.residual, width)
     return AovSummary(tables, note)
+
+
+def _require_balance(fit: StrataFit) -> None:
+    """Refuse adjusted means where least squares would weigh the strata wrongly."""
+    strata = fit.strata
+    counts = [table for table in fit.predictors.counts if np.ptp(table.weights)]
+    causes = [f"the units of stratum '{stratum.name}' differ in size" for stratum in strata if not stratum.balanced]
+    for label, term in zip(fit.terms.labels, fit.terms.terms, strict=True):
+        names = set(columns_behind(fit.spec, term))
+        for table in (table for table in counts if names <= set(table.names) and set(term) <= set(fit.design.factors)):
+            numbers = [own for name, own in zip(table.names, table.cells.T, strict=True) if name in names]
+            if np.ptp(tallied(tuple(names), numbers, table.weights).weights):
+                causes.append(f"the cells of '{label}' differ in size")
+    if sum(stratum.solution.rank for stratum in strata) != fit.rank:
+        strata_of_term = Counter(source.label for stratum in strata for source in stratum.sources)
+        causes.append(f"'{strata_of_term.most_common(1)[0][0]}' is estimated in more than one stratum")
+    if causes:
+        raise LmpyError(
+            f"emmeans needs a balanced Error() design, and this one is unbalanced: {causes[0]}. "
+            "For unequal groups of complete subjects use aov_car(), and for any unbalanced data lmer()"
+        )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class StrataFit(LeastSquaresFit):
+    """The least-squares fit that ignores the strata, with its projection on each of them."""
+
+    strata: Sequence[Stratum]
+
+    def estimates_for_means(self, ddf: str | None = None) -> Estimates:
+        """In a balanced design, least squares is right whatever the strata's variances, and each adds its own part."""
+        estimates = super().estimates_for_means(ddf)
+        strata = self.strata
+        _require_balance(self)
+        roots = [estimates.root @ (stratum.projection[:, estimates.kept] @ estimates.root).T for stratum in strata]
+        if strata[0].name == INTERCEPT and len(strata) > 1:
+            # The grand mean varies as the largest units do.
+            roots = [np.hstack(roots[:2]), *roots[2:]]
+            strata = strata[1:]
+        # A stratum without residuals has no variance, and `StrataDf` marks what draws on it.
+        deviations = [np.sqrt(stratum.variance) if stratum.residual.df else 1 for stratum in strata]
+        root = np.hstack([deviation * own for deviation, own in zip(deviations, roots, strict=True)])
+        ends = np.cumsum([own.shape[1] for own in roots])
+        rule = StrataDf(ends, np.array([stratum.residual.df for stratum in strata]))
+        return replace(estimates, root=root, scale=1.0, approximate_df=rule)
+
+
+@dataclass(frozen=True, eq=False)
+class StrataDf:
+    """Satterthwaite's degrees of freedom, for a variance that is a sum of the strata's mean squares."""
+
+    #: Where each stratum's columns of the covariance's root end.
+    ends: Array
+    df: Array
+    method: str = ""
+
+    @ieee
+    def of_contrasts(self, rows: Array) -> Array:
+        shares = np.array([np.einsum("ij,ij->i", own, own) for own in np.split(rows, self.ends[:-1], axis=1)])
+        # A stratum that a contrast misses, but for rounding, needs no variance of its own.
+        drawn_on = shares > 1e-18 * shares.sum(axis=0)
+        spread = np.where(drawn_on, shares**2 / np.where(self.df, self.df, np.nan)[:, None], 0)
+        return (shares.sum(axis=0) ** 2 / spread.sum(axis=0)).round(10)
+
+    def of_hypothesis(self, rows: Array) -> FReference:
+        """As in emmeans, the least of the contrasts' own."""
+        return FReference(float(self.of_contrasts(rows).min()))

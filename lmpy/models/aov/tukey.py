@@ -17,7 +17,7 @@ from lmpy.formula.deparse import quoted_name
 from lmpy.inference.coefficients import positions_of
 from lmpy.labelled import labelled_frame
 from lmpy.means.largest_t import error_in_r, studentized_range, tukey_reach
-from lmpy.models.aov.term_cells import Cells, cell_averages, covariate_terms, factor_terms, weights_departure
+from lmpy.models.aov.model_tables import Cells, cell_averages, covariate_terms, factor_terms, weights_departure
 from lmpy.models.lm.fit import least_squares_fit
 from lmpy.printing.numbers import format_number, format_numbers, format_rounded, with_leeway, with_na
 from lmpy.printing.parts import BLANK, Code, Column, Heading, Line, Part, Table

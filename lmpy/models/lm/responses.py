@@ -48,13 +48,6 @@ class Responses:
         return replace(solution, effects=solution.effects[:, [column]], remainder=solution.remainder[:, [column]])
 
     @property
-    def design_effects(self) -> Array:
-        """All the design's columns, in the basis that the responses' effects are in."""
-        effects = self.solution.padded(self.solution.triangle.T).T
-        effects[:, self.solution.aliased] = self.solution.aliased_effects
-        return effects
-
-    @property
     def df_residual(self) -> int:
         return self.counts.observations - self.solution.rank
 

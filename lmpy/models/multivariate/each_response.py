@@ -1,26 +1,147 @@
-"""`summary_aov`: the analysis of variance of each response by itself."""
+"""What is shown of each response by itself: its summary, its analysis of variance, and broom's tables."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from lmpy.arrays import Array, ieee
 from lmpy.design.coding import INTERCEPT
+from lmpy.formula.deparse import deparse
+from lmpy.formula.terms import Formula, is_call_to
+from lmpy.formula.tree import Name, children
+from lmpy.inference.adjust import METHODS, AdjustMethod, adjusted
+from lmpy.inference.coefficients import coefficient_tests, positions_of
 from lmpy.inference.variance_table import TIDY_NAMES, Source, f_test
+from lmpy.labelled import text_index
 from lmpy.linalg.triangle import column_norms
-from lmpy.models.aov.splits import Split, split_effects
-from lmpy.models.aov.summary import AovSummary, Sources
-from lmpy.models.lm.responses import Responses
-from lmpy.models.multivariate.joint import long_table, response_labels, stacked_index
-from lmpy.models.multivariate.summary import position_of
+from lmpy.models.aov.summary import AovSummary, Sources, Split, split_effects
+from lmpy.models.lm.responses import ResponseFits, Responses
+from lmpy.models.lm.summary import Summary, summarise
 from lmpy.printing.parts import BLANK, Heading, Line, Part
 from lmpy.printing.result import Result
 from lmpy.printing.tables import table_digits
-from lmpy.validation import true_or_false
+from lmpy.validation import one_of, true_or_false
+
+
+def response_labels(responses: Responses) -> list[str]:
+    """Each column's name; without names, its expression in `cbind`, or Y1, Y2 and so on."""
+    names, response = responses.names, responses.design.terms.variables[0]
+    named = any(names) and responses.design.names
+    if not named and is_call_to("cbind", response) and len(children(response)) == len(names):
+        return [deparse(node) for node in children(response)]
+    return names if all(names) else [name or f"Y{j + 1}" for j, name in enumerate(names)]
+
+
+def stacked_index(labels: Sequence[str], rows: Sequence[str]) -> pd.MultiIndex:
+    """An index that has each of the `rows` under each response."""
+    (outer, responses), (inner, terms) = text_index(labels).factorize(), text_index(rows).factorize()
+    codes = [outer.repeat(len(rows)), np.tile(inner, len(labels))]
+    return pd.MultiIndex([responses, terms], codes, verify_integrity=False)
+
+
+def long_table(labels: Sequence[str], terms: Sequence[str], columns: Mapping[str, Array]) -> pd.DataFrame:
+    """broom's shape for arrays that have a row for each response and a column for each term."""
+    keys = {
+        "response": text_index(labels).array.repeat(len(terms)),
+        "term": text_index(terms).array.take(np.tile(np.arange(len(terms)), len(labels))),
+    }
+    return pd.DataFrame(keys | {name: values.ravel() for name, values in columns.items()}, copy=False)
+
+
+def coefficient_rows(
+    responses: Responses, conf_int: bool, conf_level: float, p_adjust: AdjustMethod | None
+) -> pd.DataFrame:
+    """broom's row for each response and coefficient."""
+    estimates = responses.estimates
+    names = ("estimate", "std.error", "statistic", "p.value")
+    columns = dict(zip(names, coefficient_tests(estimates).values(), strict=True))
+    if p_adjust is not None:
+        p_values = adjusted(columns["p.value"].ravel(), one_of("p_adjust", p_adjust, METHODS))
+        columns["adj.p.value"] = p_values.reshape(estimates.values.shape)
+    if true_or_false("conf_int", conf_int):
+        columns["conf.low"], columns["conf.high"] = estimates.limits(conf_level)
+    padded = {name: estimates.padded(values.T).T for name, values in columns.items()}
+    return long_table(response_labels(responses), estimates.names, padded)
+
+
+def position_of(response: str | int, labels: Sequence[str]) -> int:
+    if isinstance(response, int | np.integer):
+        return range(len(labels))[response]  # Its IndexError ends a loop over the responses.
+    return positions_of([response], labels, "response")[0]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Summaries(Result):
+    """The summary of each column of a matrix response, by name or position.
+
+    >>> summaries = lm("cbind(mpg, qsec) ~ wt", dataset("mtcars")).summary()
+    >>> round(summaries["mpg"].r_squared, 4)
+    0.7528
+    """
+
+    _responses: Responses
+    _summary_of: Callable[[int], Summary]
+
+    def __getitem__(self, response: str | int) -> Summary:
+        return self._summary_of(position_of(response, response_labels(self._responses)))
+
+    def __len__(self) -> int:
+        return len(self._responses.names)
+
+    def to_frame(self) -> pd.DataFrame:
+        """The tables stacked, with the response as the index's first level.
+
+        >>> lm("cbind(mpg, qsec) ~ wt", dataset("mtcars")).summary().to_frame().shape
+        (4, 4)
+        """
+        estimates = self._responses.estimates
+        columns = {name: values.ravel() for name, values in coefficient_tests(estimates).items()}
+        return pd.DataFrame(columns, stacked_index(response_labels(self._responses), self._kept_names))
+
+    def tidy(self, conf_int: bool = False, conf_level: float = 0.95) -> pd.DataFrame:
+        """broom's row for each response and coefficient. `conf_int` adds intervals at `conf_level`.
+
+        >>> lm("cbind(mpg, qsec) ~ wt", dataset("mtcars")).summary().tidy()["response"].tolist()
+        ['mpg', 'mpg', 'qsec', 'qsec']
+        """
+        return coefficient_rows(self._responses, conf_int, conf_level, None)
+
+    @property
+    def _kept_names(self) -> list[str]:
+        return [self._responses.design.names[j] for j in self._responses.solution.kept]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle keeps only what is shown."""
+        return vars(self) | {"_summary_of": [self._summary_of(j) for j in range(len(self))].__getitem__}
+
+    def _layout(self) -> list[Part]:
+        return [
+            part
+            for j, label in enumerate(response_labels(self._responses))
+            for part in (Heading(f"Response {label} :"), *self._summary_of(j)._layout(), BLANK)
+        ]
+
+
+def summarise_each(fits: ResponseFits, correlation: bool, digits: int | None, signif_stars: bool | None) -> Summaries:
+    responses = fits.responses
+    # The closest fit is summarised at once, so that its warning and any refusal come from this call.
+    sizes = column_norms(responses.solution.effects)
+    closest = np.argmin(np.divide(responses.residual_norms, sizes, out=np.ones(len(sizes)), where=sizes > 0))
+    template = summarise(fits[int(closest)], correlation, digits, signif_stars)
+    return Summaries(responses, partial(_summary_of, template, fits, response_labels(responses)))
+
+
+def _summary_of(template: Summary, fits: ResponseFits, labels: Sequence[str], column: int) -> Summary:
+    """With the call that R shows for that column."""
+    fit = fits[column]
+    request = replace(fit.request, formula=Formula(Name(labels[column]), fit.request.formula.right))
+    return replace(template, _fit=replace(fit, request=request))
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -1,120 +1,89 @@
-"""What a matrix response adds to the fits of its columns. It works on all the columns at once."""
+"""All the responses as one model, with one vector of coefficients and their joint covariance."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
 from lmpy.arrays import Array, ieee
-from lmpy.design.response import response_matrix, total_offset
+from lmpy.data.values import Value
 from lmpy.errors import LmpyError
-from lmpy.formula.deparse import deparse
-from lmpy.formula.terms import is_call_to
-from lmpy.formula.tree import children
-from lmpy.inference.adjust import METHODS, AdjustMethod, adjusted
-from lmpy.inference.coefficients import coefficient_tests
-from lmpy.inference.predict import predict
-from lmpy.labelled import text_index
-from lmpy.linalg.products import times
-from lmpy.models.lm.goodness import Goodness
-from lmpy.models.lm.responses import ResponseFits, Responses
-from lmpy.validation import one_of, true_or_false
+from lmpy.fitting.estimates import Estimability, Estimates
+from lmpy.fitting.fit import Fit
+from lmpy.fitting.mean_structure import MeanStructure
+from lmpy.fitting.request import Request
+from lmpy.formula.terms import Terms
+from lmpy.linalg.solve import Solution, solve_triangle
+from lmpy.models.lm.fit import LeastSquaresFit
+from lmpy.settings import current
 
 
-def response_labels(responses: Responses) -> list[str]:
-    """Each column's name; without names, its expression in `cbind`, or Y1, Y2 and so on."""
-    names, response = responses.names, responses.design.terms.variables[0]
-    named = any(names) and responses.design.names
-    if not named and is_call_to("cbind", response) and len(children(response)) == len(names):
-        return [deparse(node) for node in children(response)]
-    return names if all(names) else [name or f"Y{j + 1}" for j, name in enumerate(names)]
+def stacked_names(responses: Sequence[str], coefficients: Sequence[str]) -> list[str]:
+    return [f"{response}:{name}" for response in responses for name in coefficients]
 
 
-def stacked_names(responses: Responses) -> list[str]:
-    return [f"{response}:{name}" for response in responses.names for name in responses.design.names]
+def require_room(responses: int, coefficients: int, purpose: str) -> None:
+    """Refuse a joint covariance matrix that is too large: it grows with the square of the responses."""
+    size = responses * coefficients
+    if size > (most := current().max_columns):
+        raise LmpyError(
+            f"{purpose} needs the joint covariance of {size:,} coefficients, {coefficients:,} for each of "
+            f"{responses:,} responses, which takes {8e-9 * size**2:,.1f} GB; the limit is {most:,} coefficients. "
+            "Take fewer responses, or raise the limit with options(max_columns=...)"
+        )
 
 
-def stacked_index(labels: Sequence[str], rows: Sequence[str]) -> pd.MultiIndex:
-    """Each of the `rows` under each response."""
-    (outer, responses), (inner, terms) = text_index(labels).factorize(), text_index(rows).factorize()
-    codes = [outer.repeat(len(rows)), np.tile(inner, len(labels))]
-    return pd.MultiIndex([responses, terms], codes, verify_integrity=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
+class JointFit(Fit):
+    """A least-squares fit of several responses. As in emmeans, the responses are levels of factors in the grid.
 
+    `estimates` has a row of values for each response, and `estimates_for_means` stacks those rows.
+    """
 
-def long_table(labels: Sequence[str], terms: Sequence[str], columns: Mapping[str, Array]) -> pd.DataFrame:
-    """broom's shape for arrays that have a row for each response and a column for each term."""
-    keys = {
-        "response": text_index(labels).array.repeat(len(terms)),
-        "term": text_index(terms).array.take(np.tile(np.arange(len(terms)), len(labels))),
-    }
-    return pd.DataFrame(keys | {name: values.ravel() for name, values in columns.items()}, copy=False)
+    description = "a fit of several responses"
 
+    #: It has a column of effects for each response.
+    solution: Solution
+    #: A root of the residuals' cross products, with a column for each response.
+    error_root: Array
+    #: The factors whose crossing lists the responses, the first changing fastest.
+    levels: Mapping[str, Value]
 
-@ieee
-def joint_covariance(fits: ResponseFits) -> pd.DataFrame:
-    responses, root = fits.responses, fits.residual_root("vcov")
-    solution, names = responses.solution, stacked_names(responses)
-    unscaled = solution.padded(solution.padded(solution.inverse @ solution.inverse.T).T)
-    return pd.DataFrame(np.kron(root.T @ root / responses.df_residual, unscaled), names, names)
+    @classmethod
+    def of(
+        cls, first: LeastSquaresFit, solution: Solution, error_root: Array, levels: Mapping[str, Value], **others: Any
+    ) -> Self:
+        """The fit of the `first` response gives all that the responses share."""
+        values = solve_triangle(solution.triangle, solution.effects).T
+        shared = {each.name: getattr(first, each.name) for each in fields(Fit)}
+        shared["estimates"] = replace(first.estimates, values=values, scale=np.nan)
+        return cls(solution=solution, error_root=error_root, levels=levels, **shared | others)
 
+    def refit(self, request: Request, terms: Terms | None = None) -> Fit:
+        self.refuse("refitting")
 
-@ieee
-def confidence_limits(responses: Responses, level: float) -> list[Array]:
-    """The lower and the upper, with a row for each response."""
-    return [responses.solution.padded(limit.T).T for limit in responses.estimates.limits(level)]
+    def mean_structure(self, mode: str | None = None) -> MeanStructure:
+        responses = self.error_root.shape[1]
+        columns = len(self.design.names)
+        require_room(responses, columns, "emmeans")
+        loadings = np.eye(responses * columns).reshape(responses, columns, -1)
+        return replace(super().mean_structure(mode), levels=self.levels, loadings=loadings)
 
-
-def tidy(responses: Responses, conf_int: bool, conf_level: float, p_adjust: AdjustMethod | None) -> pd.DataFrame:
-    names, tests = ("estimate", "std.error", "statistic", "p.value"), coefficient_tests(responses.estimates).values()
-    columns = {name: responses.solution.padded(values.T).T for name, values in zip(names, tests, strict=True)}
-    if p_adjust is not None:
-        columns["adj.p.value"] = adjusted(columns["p.value"].ravel(), one_of("p_adjust", p_adjust, METHODS))
-    if true_or_false("conf_int", conf_int):
-        columns["conf.low"], columns["conf.high"] = confidence_limits(responses, conf_level)
-    return long_table(response_labels(responses), responses.design.names, columns)
-
-
-def glance(responses: Responses) -> pd.DataFrame:
-    counts, norms = responses.counts, (responses.residual_norms, responses.explained_norms)
-    intercept = responses.design.terms.intercept
-    table = Goodness(counts.observations, responses.solution.rank, intercept, counts.log_weight_sum, *norms).glance()
-    table.insert(0, "response", text_index(response_labels(responses)))
-    return table
-
-
-@ieee
-def residuals(fits: ResponseFits, purpose: str) -> Array:
-    """A column for each response."""
-    responses, cases = fits.responses, fits[0].cases(purpose)
-    left, coefficients = response_matrix(fits[0].terms, cases.frame).T.copy(), _coefficients(responses)
-    for positions, matrix in cases.rows.dense():
-        left[positions] -= times(matrix, coefficients)
-    left[np.ix_(cases.counted, responses.residual_norms == 0)] = 0
-    for column in fits.refined:
-        left[:, column] = fits[column].cases(purpose).residuals
-    return left
-
-
-def fitted(fits: ResponseFits, purpose: str) -> Array:
-    observed = fits[0].cases(purpose).frame[fits[0].terms.variables[0]].numbers
-    return observed - residuals(fits, purpose)
-
-
-@ieee
-def predictions(fits: ResponseFits, newdata: Any, rankdeficient: str) -> pd.DataFrame:
-    """The first response's own prediction checks the rows, and says which of them can be estimated."""
-    first, responses = predict(fits[0], newdata, rankdeficient=rankdeficient), fits.responses
-    if not isinstance(first, pd.Series):
-        raise LmpyError("for several responses this needs the data in memory; fit one response at a time")
-    rows = fits[0].spec.rows(fits[0].spec.scope(newdata))
-    means, offset = rows.matrix() @ _coefficients(responses), total_offset(rows.design.terms, rows.frame)
-    means = rows.frame.on_all_rows(means if offset is None else means + offset[:, None])
-    means[first.isna().to_numpy()] = np.nan
-    return pd.DataFrame(means, first.index, text_index(response_labels(responses)), copy=False)
-
-
-def _coefficients(responses: Responses) -> Array:
-    return responses.solution.padded(responses.values, 0)
+    @ieee
+    def estimates_for_means(self, ddf: str | None = None) -> Estimates:
+        each = super().estimates_for_means(ddf)
+        responses = self.error_root.shape[1]
+        require_room(responses, len(each.names), "emmeans")
+        own = each.estimability
+        estimability = Estimability(
+            np.tile(own.aliased, responses),
+            np.kron(np.eye(responses), own.aliasing),
+            np.tile(own.sizes, responses),
+            own.tol,
+        )
+        names = stacked_names([str(number + 1) for number in range(responses)], each.names)
+        root = np.kron(self.error_root.T, each.root)
+        return Estimates(names, each.values.ravel(), root, (each.df or np.nan) ** -0.5, each.df, estimability)

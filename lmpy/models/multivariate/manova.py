@@ -1,32 +1,90 @@
-"""Multivariate tests of a fit's terms, or of nested fits against each other."""
+"""Multivariate tests of a fit's terms, or of nested fits against each other.
+
+The four statistics and their F approximations are those of Rencher, Methods of Multivariate Analysis.
+"""
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from lmpy.arrays import Array, ieee
 from lmpy.design.coding import INTERCEPT
 from lmpy.errors import LmpyError, listing
-from lmpy.fitting.fit import NOISE
+from lmpy.fitting.fit import NOISE, Fit
 from lmpy.inference.comparison import models_heading, require_comparable
 from lmpy.inference.results import AnovaTable
 from lmpy.inference.term_tests import Numeral, adjustments, numeral_for
 from lmpy.labelled import labelled_frame
-from lmpy.linalg.solve import solve, solve_triangle
+from lmpy.linalg.solve import Solution, solve, solve_triangle
 from lmpy.linalg.triangle import column_norms, triangulated
 from lmpy.models.lm.anova import sequential_effects
 from lmpy.models.lm.responses import ResponseFits, Responses
-from lmpy.models.multivariate.criteria import CRITERIA, Criterion, ManovaTest
-from lmpy.models.multivariate.joint import response_labels
+from lmpy.models.multivariate.each_response import response_labels
 from lmpy.printing.numbers import MaybeNumber, format_numbers
 from lmpy.printing.parts import BLANK, Column, Heading, Line, Part, Table
 from lmpy.printing.tables import Numbers, PValues
 from lmpy.validation import true_or_false
+
+ManovaTest = Literal["Pillai", "Wilks", "Hotelling-Lawley", "Roy"]
+
+
+class Criterion(NamedTuple):
+    value: float
+    f: float
+    above: float
+    below: float
+
+    @property
+    def p_value(self) -> float | None:
+        """None where the larger of two models fits worse."""
+        return None if self.f < 0 else float(special.fdtrc(self.above, self.below, self.f))
+
+
+def _pillai(roots: Array, df: int, error_df: int) -> Criterion:
+    fewer = min(len(roots), df)
+    trace, above, below = (roots / (1 + roots)).sum(), len(roots) * df, fewer * (error_df - len(roots) + fewer)
+    # What the trace lacks of its greatest value, without the cancellation of a difference.
+    lacking = (1 / (1 + roots[:fewer])).sum() - (roots[fewer:] / (1 + roots[fewer:])).sum()
+    return Criterion(trace, trace / lacking * below / above, above, below)
+
+
+def _wilks(roots: Array, df: int, error_df: int) -> Criterion:
+    """Rao's approximation."""
+    responses, above, log_ratio = len(roots), len(roots) * df, np.log1p(roots).sum()
+    spread = responses**2 + df**2 - 5
+    power = np.sqrt((above**2 - 4) / spread) if spread > 0 else 1
+    below = power * (error_df - (responses - df + 1) / 2) - above / 2 + 1
+    return Criterion(np.exp(-log_ratio), np.expm1(log_ratio / power) * below / above, above, below)
+
+
+def _hotelling_lawley(roots: Array, df: int, error_df: int) -> Criterion:
+    fewer = min(len(roots), df)
+    above, below = len(roots) * df, fewer * (error_df - len(roots) - 1) + 2
+    return Criterion(roots.sum(), roots.sum() / fewer * below / above, above, below)
+
+
+def _roy(roots: Array, df: int, error_df: int) -> Criterion:
+    """An upper bound on F."""
+    above = max(len(roots), df)
+    below = error_df - above + df
+    return Criterion(roots[0], roots[0] * below / above, above, below)
+
+
+#: Each takes the eigenvalues of E⁻¹H, one for each response and the largest first, and the df of H and of E.
+CRITERIA: dict[ManovaTest, Callable[[Array, int, int], Criterion]] = {
+    "Pillai": _pillai,
+    "Wilks": _wilks,
+    "Hotelling-Lawley": _hotelling_lawley,
+    "Roy": _roy,
+}
+
 
 RANK_TOLERANCE = 1e-7
 _TIDY_NAMES = {
@@ -80,7 +138,8 @@ def anova_of_terms(fits: ResponseFits, numeral: Numeral, test: ManovaTest) -> An
         rows, columns, _ = _term_tests(fits, _sequential(responses), test, test, RANK_TOLERANCE)
         return AnovaTable([Heading("Analysis of Variance Table"), BLANK], *_with_residuals(rows, columns, responses))
     numeral = numeral_for(responses.design, numeral)
-    rows, columns, _ = _term_tests(fits, _adjusted(fits, numeral), test, "test stat", RANK_TOLERANCE)
+    terms = adjusted_effects(fits[0], responses.solution, numeral)
+    rows, columns, _ = _term_tests(fits, terms, test, "test stat", RANK_TOLERANCE)
     return AnovaTable([BLANK, Heading(f"Type {numeral} MANOVA Tests: {test} test statistic")], rows, columns)
 
 
@@ -113,12 +172,13 @@ def _sequential(responses: Responses) -> list[tuple[str, Array]]:
     return sequential_effects(responses.solution, responses.design.assign, responses.design.terms.labels)
 
 
-def _adjusted(fits: ResponseFits, numeral: Numeral) -> list[tuple[str, Array]]:
-    """The effects of each term, when it is entered last."""
-    solution, design, terms = fits.responses.solution, fits.responses.design_effects, []
-    for label, own, others in adjustments(fits[0], numeral):
+def adjusted_effects(fit: Fit, solution: Solution, numeral: Numeral) -> list[tuple[str, Array]]:
+    """Each term's effects on all the responses of `solution`, when it enters after those that it is adjusted for."""
+    design = solution.design_effects
+    terms = []
+    for label, own, others in adjustments(fit, numeral):
         triangle = triangulated(np.hstack([design[:, others], design[:, own], solution.effects]))
-        reordered = solve(triangle, len(others) + len(own), fits.responses.tol)
+        reordered = solve(triangle, len(others) + len(own), fit.request.tol)
         terms.append((label, reordered.effects[reordered.kept >= len(others)]))
     return terms
 

@@ -12,15 +12,12 @@ from lmpy.fitting.request import SIGNATURES, Request, Signature
 from lmpy.formula.terms import parse_formula
 from lmpy.inference.adjust import AdjustMethod
 from lmpy.models.aov.printing import aov_layout
-from lmpy.models.aov.splits import Split
 from lmpy.models.aov.strata import error_term
-from lmpy.models.aov.summary import GLANCE_COLUMNS, with_adjusted
+from lmpy.models.aov.summary import GLANCE_COLUMNS, Split, with_adjusted
 from lmpy.models.lm.responses import fit_model
-from lmpy.models.multivariate.criteria import CRITERIA, ManovaTest
-from lmpy.models.multivariate.each_response import AovSummaries
-from lmpy.models.multivariate.manova import RANK_TOLERANCE, ManovaSummary, manova_summary
+from lmpy.models.multivariate.each_response import AovSummaries, Summaries
+from lmpy.models.multivariate.manova import CRITERIA, RANK_TOLERANCE, ManovaSummary, ManovaTest, manova_summary
 from lmpy.models.multivariate.model import MultivariateModel
-from lmpy.models.multivariate.summary import Summaries
 from lmpy.printing.parts import Part
 from lmpy.validation import non_negative, one_of
 

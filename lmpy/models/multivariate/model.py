@@ -8,25 +8,35 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from lmpy.arrays import Array
+from lmpy.arrays import Array, ieee
+from lmpy.design.response import response_matrix, total_offset
+from lmpy.design.rows import Rows
 from lmpy.errors import LmpyError
 from lmpy.fitting.kinds import FittedModel, kind_of
 from lmpy.inference import coefficients
 from lmpy.inference.adjust import AdjustMethod
 from lmpy.inference.coefficients import Covariance
+from lmpy.inference.predict import predict
 from lmpy.inference.results import AnovaTable
 from lmpy.inference.summary import call_and_coefficients, deleted_rows
 from lmpy.inference.term_tests import SumsType, numeral_of
 from lmpy.labelled import labelled_frame, labelled_series, text_index
-from lmpy.models.aov.splits import Split
+from lmpy.linalg.products import times
+from lmpy.models.aov.summary import Split
 from lmpy.models.base import HasDesign, Model
+from lmpy.models.lm.goodness import Goodness
 from lmpy.models.lm.responses import RESPONSES, ResponseFits, Responses, as_responses
-from lmpy.models.multivariate import joint
-from lmpy.models.multivariate.criteria import CRITERIA, ManovaTest
-from lmpy.models.multivariate.each_response import AovSummaries, summarise_variance
-from lmpy.models.multivariate.manova import anova_of_nested, anova_of_terms
+from lmpy.models.multivariate.each_response import (
+    AovSummaries,
+    Summaries,
+    coefficient_rows,
+    response_labels,
+    summarise_each,
+    summarise_variance,
+)
+from lmpy.models.multivariate.joint import require_room, stacked_names
+from lmpy.models.multivariate.manova import CRITERIA, ManovaTest, anova_of_nested, anova_of_terms
 from lmpy.models.multivariate.saved import saved_responses
-from lmpy.models.multivariate.summary import Summaries, summarise_each
 from lmpy.printing.parts import Part
 from lmpy.printing.result import Result
 from lmpy.saving.fits import SavedModel
@@ -52,7 +62,7 @@ class MultivariateModel(Model, HasDesign, Result):
 
     @property
     def _labels(self) -> list[str]:
-        return joint.response_labels(self._responses)
+        return response_labels(self._responses)
 
     def _layout(self) -> list[Part]:
         return call_and_coefficients(self._fits)
@@ -128,12 +138,12 @@ class MultivariateModel(Model, HasDesign, Result):
     @property
     def residuals(self) -> pd.DataFrame:
         """The residuals of the rows used."""
-        return self._by_row(joint.residuals(self._fits, "resid of several responses"), pad=None)
+        return self._by_row(residuals_of(self._fits, "resid of several responses"), pad=None)
 
     @property
     def fitted_values(self) -> pd.DataFrame:
         """The fitted values of the rows used."""
-        return self._by_row(joint.fitted(self._fits, "fitted of several responses"), pad=None)
+        return self._by_row(_fitted(self._fits, "fitted of several responses"), pad=None)
 
     def resid(self, type: Literal["working", "response", "deviance", "pearson"] = "working") -> pd.DataFrame:
         """The residuals of this `type`: plain, or weighted ("pearson" or "deviance").
@@ -144,7 +154,7 @@ class MultivariateModel(Model, HasDesign, Result):
         kind = one_of("type", type, ("working", "response", "deviance", "pearson", "partial"))
         if kind == "partial":
             raise LmpyError(RESPONSES.refusal("resid(type='partial')"))
-        residuals = joint.residuals(self._fits, "resid of several responses")
+        residuals = residuals_of(self._fits, "resid of several responses")
         if kind in ("deviance", "pearson"):
             residuals *= self._fits[0].cases("resid").root_weights[:, None]
         return self._by_row(residuals)
@@ -155,7 +165,7 @@ class MultivariateModel(Model, HasDesign, Result):
         >>> lm("cbind(mpg, qsec) ~ wt", dataset("mtcars")).fitted().loc["Mazda RX4"].round(2).tolist()
         [23.28, 18.04]
         """
-        return self._by_row(joint.fitted(self._fits, "fitted of several responses"))
+        return self._by_row(_fitted(self._fits, "fitted of several responses"))
 
     def predict(
         self, newdata: Any = None, *, rankdeficient: Literal["NA", "simple"] = "NA", **others: Any
@@ -174,7 +184,7 @@ class MultivariateModel(Model, HasDesign, Result):
                 ("type", "response"),
             ):
                 raise LmpyError(RESPONSES.refusal(f"predict with `{name}`"))
-        return self.fitted() if newdata is None else joint.predictions(self._fits, newdata, rankdeficient)
+        return self.fitted() if newdata is None else _predictions(self._fits, newdata, rankdeficient)
 
     def sigma(self) -> pd.Series:
         """The residual standard errors.
@@ -192,14 +202,20 @@ class MultivariateModel(Model, HasDesign, Result):
         """
         return labelled_series(self._responses.rss, self._labels)
 
+    @ieee
     def vcov(self, complete: bool = True) -> pd.DataFrame:
         """The covariances of all the coefficients, named response:coefficient; the aliased ones only if `complete`.
 
         >>> list(lm("cbind(mpg, qsec) ~ wt", dataset("mtcars")).vcov())
         ['mpg:(Intercept)', 'mpg:wt', 'qsec:(Intercept)', 'qsec:wt']
         """
-        kept = ~np.tile(self._responses.solution.aliased, len(self._fits)) | true_or_false("complete", complete)
-        return joint.joint_covariance(self._fits).iloc[kept, kept]
+        responses = self._responses
+        estimates = responses.estimates
+        require_room(len(responses.names), len(estimates.names), "vcov")
+        unscaled = coefficients.labelled_square(estimates, estimates.root @ estimates.root.T, complete)
+        errors = self._fits.residual_root("vcov") / np.sqrt(responses.df_residual or np.nan)
+        names = stacked_names(responses.names, list(unscaled))
+        return labelled_frame(np.kron(errors.T @ errors, unscaled.to_numpy()), names, names)
 
     def confint(self, parm: str | Sequence[str] | None = None, level: float = 0.95) -> pd.DataFrame:
         """Intervals at this `level` for all the coefficients, or those named in `parm` as response:coefficient.
@@ -207,8 +223,9 @@ class MultivariateModel(Model, HasDesign, Result):
         >>> lm("cbind(mpg, qsec) ~ wt", dataset("mtcars")).confint("mpg:wt").round(3).to_dict("list")
         {'2.5 %': [-6.486], '97.5 %': [-4.203]}
         """
-        names = joint.stacked_names(self._responses)
-        limits = np.column_stack([each.ravel() for each in joint.confidence_limits(self._responses, level)])
+        names = stacked_names(self._responses.names, self._responses.design.names)
+        estimates = self._responses.estimates
+        limits = np.column_stack([estimates.padded(limit.T).T.ravel() for limit in estimates.limits(level)])
         table = labelled_frame(limits, names, coefficients.percent_labels(level))
         return table if parm is None else table.iloc[coefficients.positions_of(parm, names, "coefficient")]
 
@@ -222,7 +239,7 @@ class MultivariateModel(Model, HasDesign, Result):
         >>> list(lm("cbind(mpg, qsec) ~ wt", dataset("mtcars")).tidy())
         ['response', 'term', 'estimate', 'std.error', 'statistic', 'p.value']
         """
-        return joint.tidy(self._responses, conf_int, conf_level, p_adjust)
+        return coefficient_rows(self._responses, conf_int, conf_level, p_adjust)
 
     def glance(self) -> pd.DataFrame:
         """broom's row for the model of each response.
@@ -230,4 +247,54 @@ class MultivariateModel(Model, HasDesign, Result):
         >>> lm("cbind(mpg, qsec) ~ wt", dataset("mtcars")).glance()["r.squared"].round(4).tolist()
         [0.7528, 0.0305]
         """
-        return joint.glance(self._responses)
+        responses = self._responses
+        table = Goodness(
+            responses.counts.observations,
+            responses.solution.rank,
+            responses.design.terms.intercept,
+            responses.counts.log_weight_sum,
+            responses.residual_norms,
+            responses.explained_norms,
+        ).glance()
+        table.insert(0, "response", text_index(self._labels))
+        return table
+
+
+def _explained(responses: Responses, rows: Rows) -> Array:
+    """The design times the coefficients, for all the responses in one product."""
+    values = responses.solution.padded(responses.values, 0)
+    product = np.empty((len(rows.frame), values.shape[1]))
+    for positions, matrix in rows.dense():
+        product[positions] = times(matrix, values)
+    return product
+
+
+@ieee
+def residuals_of(fits: ResponseFits, purpose: str) -> Array:
+    """A column for each response. Those that were refined have the residuals of their own fits."""
+    cases = fits[0].cases(purpose)
+    residuals: Array = response_matrix(fits[0].terms, cases.frame).T - _explained(fits.responses, cases.rows)
+    residuals[np.ix_(cases.counted, fits.responses.residual_norms == 0)] = 0
+    for column in fits.refined:
+        residuals[:, column] = fits[column].cases(purpose).residuals
+    return residuals
+
+
+def _fitted(fits: ResponseFits, purpose: str) -> Array:
+    observed = fits[0].cases(purpose).frame[fits[0].terms.variables[0]].numbers
+    return observed - residuals_of(fits, purpose)
+
+
+@ieee
+def _predictions(fits: ResponseFits, newdata: Any, rankdeficient: str) -> pd.DataFrame:
+    """The first response's own prediction checks the rows, and says which of them can be estimated."""
+    first = predict(fits[0], newdata, rankdeficient=rankdeficient)
+    if not isinstance(first, pd.Series):
+        raise LmpyError("for several responses this needs the data in memory; fit one response at a time")
+    rows = fits[0].spec.rows(fits[0].spec.scope(newdata))
+    means = _explained(fits.responses, rows)
+    if (offset := total_offset(rows.design.terms, rows.frame)) is not None:
+        means += offset[:, None]
+    means = rows.frame.on_all_rows(means)
+    means[first.isna().to_numpy()] = np.nan
+    return pd.DataFrame(means, first.index, text_index(response_labels(fits.responses)), copy=False)

@@ -89,7 +89,7 @@ class _Loaded:
     def fit(self, column: int) -> LeastSquaresFit:
         first, own, solution = self.first, self.own, self.responses.column(column)
         triangle = np.zeros((first.rank + 1, len(first.design.names) + 1))
-        triangle[:-1] = np.hstack([self.responses.design_effects, solution.effects])
+        triangle[:-1] = np.hstack([solution.design_effects, solution.effects])
         triangle[-1, -1] = own.residual_norms[column]
         scale = float(self.responses.sigmas[column])
         digest = replace(

@@ -21,7 +21,7 @@ STRATA = [
     "a + b + Error(id + visit)",
     "a + b + Error(visit + id + id:b)",
     "0 + g + a + Error(id/a)",
-    "g + a + Error(age)",
+    "g + a + Error(I(age))",
     "g + a + Error(id:a)",
     "1 + Error(id/a)",
     "g + a + Error(id/poly(x, 2))",
@@ -116,4 +116,53 @@ def test_effect_sizes(tmp_path):
         formula = f"y ~ {STRATA[i % 2]}"
         py = f"effect_sizes(aov('{formula}', {units}))"
         cases.append(case(units, f"x <- aov({formula}, {units}){sizes}", py, values=True))
+    assert_agree(cases, frames, tmp_path)
+
+
+def test_effect_size_intervals(tmp_path):
+    """The sizes are effectsize's. Its optimiser can miss the limits by far, so R solves their equations instead."""
+    rng, cases, frames = np.random.default_rng(SEED), [], {}
+    for i in range(DESIGNS // 4):
+        name, units = f"d{i}", f"s{i}"
+        frames[name], frames[units] = several_responses(rng), repeated_measures(rng, complete=True)
+        level, alternative = rng.choice([0.8, 0.95]), ["greater", "two.sided", "less"][i % 3]
+        tail = (1 - level) / (2 if alternative == "two.sided" else 1)
+        low = "0" if alternative == "less" else f"mapply(limit, s, df, error, {1 - tail})"
+        high = "1" if alternative == "greater" else f"mapply(limit, s, df, error, {tail})"
+        r, py = f"lm(y2 ~ x + f * g, {name})", f"lm('y2 ~ x + f * g', {name})"
+        strata = "y ~ g * a + Error(id/a)"
+        afex = f"f <- suppressMessages(afex::aov_car({strata}, {units}))"
+        of_lm = f"df <- head(anova({r})$Df, -1); error <- df.residual({r})"
+        of_strata = f"{afex}; u <- anova(f, correction = 'none'); df <- u[[1]]; error <- u[[2]]"
+        for frame, theirs, ours, partial in [
+            (name, f"x <- {r}; {of_lm}", py, ["FALSE", "TRUE"]),
+            (name, f"x <- car::Anova({r}); {of_lm}", f"anova({py}, type=2)", ["FALSE", "TRUE"]),
+            (name, f"x <- anova({r}); {of_lm}", f"aov({py}).summary()", ["FALSE", "TRUE"]),
+            (
+                units,
+                f"x <- aov({strata}, {units}); {of_strata}",
+                f"aov('{strata}', {units}).summary()",
+                ["FALSE", "TRUE"],
+            ),
+            (units, f"{of_strata}; x <- f", f"aov_car('{strata}', {units})", ["FALSE", "TRUE"]),
+            (
+                units,
+                f"{afex}; x <- anova(f); df <- x[[1]]; error <- x[[2]]",
+                f"aov_car('{strata}', {units}).anova()",
+                ["TRUE"],
+            ),
+        ]:
+            sizes = ", ".join(f"size(effectsize::{of}_squared, {each})" for of in ("eta", "omega") for each in partial)
+            code = f"""{theirs}
+                limit <- function(s, df, error, p) {{
+                    miss <- function(b) pf(s / (1 - s) * error / df, df, error, error * b / (1 - b)) - p
+                    if (miss(0) < 0) 0 else uniroot(miss, c(0, 0.999), tol = 1e-14)$root
+                }}
+                size <- function(of, partial) {{
+                    s <- rev(of(x, partial = partial, ci = NULL, verbose = FALSE))[[1]]
+                    cbind(s, {low}, {high})
+                }}
+                cbind({sizes})"""
+            ours = f"effect_sizes({ours}, ci={level}, alternative='{alternative}')"
+            cases.append(case(frame, code, ours, values=True) | {"within": 1e-6})
     assert_agree(cases, frames, tmp_path)

@@ -31,6 +31,50 @@ def test_many_subjects_take_linear_memory_and_pass_the_column_limit():
     np.testing.assert_allclose(table.loc[("id:a", "Residuals")].iloc[:2], expected, rtol=1e-12)
 
 
+def test_many_conditions_never_make_the_whole_design_matrix():
+    y = np.random.default_rng(0).normal(size=(400, 100))
+    frame = pd.DataFrame(dict(zip(["id", "t"], np.indices(y.shape).reshape(2, -1), strict=True)), dtype="category")
+    aov("y ~ t + Error(id/t)", frame.assign(y=y.ravel()).head(300))  # Its imports are not counted.
+    tracemalloc.start()
+    table = aov("y ~ t + Error(id/t)", frame.assign(y=y.ravel())).to_frame()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 100 * y.nbytes
+    means = y.mean(axis=0) - y.mean()
+    interaction = y - y.mean(axis=1, keepdims=True) - means
+    expected = [len(y) * np.square(means).sum(), np.square(interaction).sum()]
+    np.testing.assert_allclose(table.loc["id:t", "Sum Sq"], expected, rtol=1e-11)
+
+
+def test_subjects_that_differ_hugely_leave_the_tests_within_them_alone(measures):
+    formula = "y ~ (g + age) * a + x + Error(id)"
+    levels = 1e6 * np.sin(pd.factorize(measures["id"])[0])
+    found = aov(formula, measures.assign(y=measures["y"] + levels, age=measures["age"] + 1e4)).to_frame()
+    np.testing.assert_allclose(found.loc["Within"], aov(formula, measures).to_frame().loc["Within"], rtol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("formula", "unit"),
+    [
+        ("y ~ a + Error(number/a)", "number"),
+        ("y ~ g + Error(I(g == 'g0')/number)", "number"),
+        ("y ~ factor(t) + Error(id/t)", "t"),
+        ("y ~ a + Error(age)", "age"),
+        ("y ~ a + Error(half/a)", "half"),
+    ],
+)
+def test_a_numeric_unit_is_refused(formula, unit, measures):
+    number = pd.factorize(measures["id"])[0]
+    with pytest.raises(LmpyError, match=rf"Write factor\({unit}\)"):
+        aov(formula, measures.assign(number=number, half=number % 2))
+
+
+def test_a_number_with_two_values_is_as_good_as_its_factor(measures):
+    measures["half"] = pd.factorize(measures["id"])[0] % 2
+    found, expected = (aov(f"y ~ a + Error({unit})", measures).to_frame() for unit in ("half", "factor(half)"))
+    np.testing.assert_allclose(found, expected)
+
+
 def test_large_crossed_factors_are_refused(measures):
     with options(max_columns=8), pytest.raises(LmpyError, match="crosses another large factor"):
         aov("y ~ g + Error(id + factor(round(x, 1)))", measures)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -19,14 +19,17 @@ from lmpy.errors import LmpyError
 from lmpy.fitting.equations import basis_of
 from lmpy.fitting.kinds import FittedModel, kind_of
 from lmpy.fitting.side_models import side_matrix
+from lmpy.formula.deparse import deparse
+from lmpy.formula.terms import parse_formula
 from lmpy.inference.results import HypothesisTest
 from lmpy.linalg.products import inner
 from lmpy.linalg.solve import norm, regress
 from lmpy.linalg.triangle import column_norms
 from lmpy.models.lm.checks.durbin_watson import durbin_watson_tails
-from lmpy.models.lm.checks.shapiro_wilk import shapiro_wilk
 from lmpy.models.lm.checks.weighted_rows import Whitened
-from lmpy.printing.parts import CallerName
+from lmpy.printing.numbers import count, format_number, format_p_values
+from lmpy.printing.parts import CallerName, Heading, Line, Part
+from lmpy.settings import current
 from lmpy.validation import one_of, true_or_false, whole_number
 
 SHAPIRO_MOST_ROWS = 5000
@@ -68,28 +71,78 @@ def bptest(
     >>> bptest(fit, "~ wt * hp + I(wt^2) + I(hp^2)").parameter
     5
     """
-    white, studentize = Whitened.of(fit, "bptest"), true_or_false("studentize", studentize)
-    excess = white.fit.n * white.residuals**2 - 1
-    # The test needs a constant among its regressors, even where the model has none.
-    if varformula is None:
-        variables = excess[None] if white.fit.terms.intercept else np.array([np.ones(len(excess)), excess])
-        solution = white.regression(variables, weighted=False)
-    else:
-        request = white.fit.request
-        scope = request.scope if data is None else with_data(request.scope, data, "data")
-        columns = white.counted(side_matrix(white.fit, replace(request, scope=scope), varformula))
-        solution = regress(
-            np.column_stack([np.ones(len(excess)), columns, excess]), np.arange(columns.shape[1] + 1), 1e-7
-        )
-    if (df := solution.rank - 1) < 1:
-        raise LmpyError("the auxiliary variance regression requires at least an intercept and a regressor")
-    explained = norm(solution.effects[:, 0]) ** 2
-    statistic = float(explained * len(excess) / inner(excess, excess) if studentize else explained / 2)
+    white = Whitened.of(fit, "bptest")
+    studentize = true_or_false("studentize", studentize)
+    columns = None if varformula is None else _variance_columns(white, varformula, data)
+    statistic, df = _breusch_pagan(white, columns, studentize)
     method = "studentized Breusch-Pagan test" if studentize else "Breusch-Pagan test"
-    departure, p_value = white.departure, float(special.chdtrc(df, statistic))
+    p_value = float(special.chdtrc(df, statistic))
+    departure = white.departure
     if not (departure or white.fit.terms.intercept or varformula):
         departure = "without an intercept in the model, lmpy adds one to the variance regression"
     return HypothesisTest(method, _name(fit), "BP", statistic, {"df": df}, p_value, _departure=departure)
+
+
+def _variance_columns(white: Whitened, formula: str, data: Any = None) -> Array:
+    request = white.fit.request
+    scope = request.scope if data is None else with_data(request.scope, data, "data")
+    return white.counted(side_matrix(white.fit, replace(request, scope=scope), formula))
+
+
+def _breusch_pagan(white: Whitened, columns: Array | None, studentize: bool) -> tuple[float, int]:
+    """The statistic and its df, from regressing the squared residuals on `columns`, or on the model's own."""
+    excess = white.fit.n * white.residuals**2 - 1
+    # The test needs a constant among its regressors, even where the model has none.
+    constant = np.ones(len(excess))
+    if columns is None:
+        variables = excess[None] if white.fit.terms.intercept else np.array([constant, excess])
+        solution = white.regression(variables, weighted=False)
+    else:
+        solution = regress(np.column_stack([constant, columns, excess]), np.arange(columns.shape[1] + 1), 1e-7)
+    if solution.rank < 2:
+        raise LmpyError("the auxiliary variance regression requires at least an intercept and a regressor")
+    explained = norm(solution.effects[:, 0]) ** 2
+    return float(explained * len(excess) / inner(excess, excess) if studentize else explained / 2), solution.rank - 1
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ScoreTest(HypothesisTest):
+    """The result of `ncv_test`, which prints as car's does. `data_name` is the variance formula.
+
+    >>> ncv_test(lm("mpg ~ wt + hp", dataset("mtcars"))).data_name
+    '~ fitted.values'
+    """
+
+    def _layout(self) -> list[Part]:
+        (p_value,) = format_p_values([self.p_value], max(1, current().digits - 2))
+        statistic = format_number(self.statistic)
+        return [
+            Heading(f"{self.method} "),
+            Line(f"Variance formula: {self.data_name} "),
+            Line("Chisquare = ", statistic, ", Df = ", count(self._parameters["Df"]), ", p = ", p_value),
+        ]
+
+
+@ieee
+def ncv_test(fit: FittedModel, var_formula: str | None = None) -> ScoreTest:
+    """car's score test that the error variance of `fit` does not change with the fitted values, or with `var_formula`.
+
+    It is the Breusch-Pagan test in the form that assumes normal errors.
+
+    >>> fit = lm("breaks ~ wool * tension", dataset("warpbreaks"))
+    >>> round(ncv_test(fit).statistic, 3), ncv_test(fit, "~ tension").parameter
+    (16.579, 2)
+    """
+    white = Whitened.of(fit, "ncv_test")
+    if var_formula is None:
+        shown = "fitted.values"
+        columns = np.column_stack(powers_of(white.counted(white.cases.fitted)[:, None], [1], centres=True))
+    else:
+        shown = deparse(parse_formula(var_formula, needs_response=False).right)
+        columns = _variance_columns(white, var_formula)
+    statistic, df = _breusch_pagan(white, columns, studentize=False)
+    p_value = float(special.chdtrc(df, statistic))
+    return ScoreTest("Non-constant Variance Score Test", f"~ {shown}", "Chisquare", statistic, {"Df": df}, p_value)
 
 
 @ieee
@@ -200,5 +253,7 @@ def shapiro_test(x: Any) -> HypothesisTest:
     values = np.sort(values)
     if not 0 < (spread := float(values[-1]) - float(values[0])) < np.inf:
         raise LmpyError("all 'x' values are identical, or one is infinite")
-    statistic, p_value = shapiro_wilk((values - values[len(values) // 2]) / spread)
+    from scipy import stats
+
+    statistic, p_value = map(float, stats.shapiro((values - values[len(values) // 2]) / spread))
     return HypothesisTest("Shapiro-Wilk normality test", name, "W", statistic, {}, p_value)

@@ -1,0 +1,1 @@
+"""Repeated measures from the multivariate model, as afex and car analyse them."""
