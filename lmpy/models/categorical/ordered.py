@@ -87,6 +87,11 @@ class OrderedFit(CategoricalFit):
         """lmtest gives t tests, on the number of cases less the number of parameters."""
         return replace(self.estimates, df=self.df_residual if self.df_residual > 0 else np.inf)
 
+    @property
+    def coeftest_names(self) -> list[str]:
+        """lmtest leaves out the cutpoints."""
+        return self.estimates.kept_names[: self.slope_count]
+
     def glance(self) -> pd.DataFrame:
         row = {"edf": self.rank} | self.table_statistics()
         return pd.DataFrame([row], columns=["edf", "logLik", "AIC", "BIC", "deviance", "df.residual", "nobs"])
