@@ -22,7 +22,7 @@ class Implied(str):
     """A default that was not typed, so that the call does not show it."""
 
 
-DEFAULT_family = Implied("gaussian")
+DEFAULT_FAMILY = Implied("gaussian")
 
 
 @dataclass(frozen=True)

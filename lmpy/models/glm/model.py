@@ -28,7 +28,7 @@ from lmpy.models.base import HasDesign, Model
 from lmpy.models.glm import anova as deviance
 from lmpy.models.glm.anova import with_refits
 from lmpy.models.glm.checks import GLM_CHECKS
-from lmpy.models.glm.control import DEFAULT, READERS, Control, DEFAULT_family, changed_control
+from lmpy.models.glm.control import DEFAULT, DEFAULT_FAMILY, READERS, Control, changed_control
 from lmpy.models.glm.families import Family
 from lmpy.models.glm.fit import GlmFit, at_dispersion, fit_glm
 from lmpy.models.glm.profile import profile_confint
@@ -201,9 +201,16 @@ class GeneralisedModel(Model, HasDesign, HasEstimates, HasFittedValues, HasInflu
         >>> glm("carb ~ wt", dataset("mtcars"), family="poisson").update(family="quasipoisson").family.family
         'quasipoisson'
         """
-        control, shown = changed_control(self._fit.control, {k: v for k, v in arguments.items() if k in READERS})
-        request = self._changed(formula, {name: value for name, value in arguments.items() if name not in READERS})
-        return cast(Self, build_glm(control, request.showing(shown)))
+        return cast(Self, self._updated(formula, arguments))
+
+    def _updated(self, formula: str | None, arguments: Mapping[str, Any]) -> Model:
+        return build_glm(*self._changed_with_control(formula, arguments))
+
+    def _changed_with_control(self, formula: str | None, arguments: Mapping[str, Any]) -> tuple[Control, Request]:
+        own = {name: value for name, value in arguments.items() if name in READERS}
+        control, shown = changed_control(self._fit.control, own)
+        request = self._changed(formula, {name: value for name, value in arguments.items() if name not in own})
+        return control, request.showing(shown)
 
     def rstandard(self, type: Literal["deviance", "pearson"] = "deviance") -> pd.Series:
         """The residuals of this `type` over their standard errors.
@@ -385,7 +392,7 @@ def glm(
     formula: str,
     data: Any = None,
     *,
-    family: str | Family = DEFAULT_family,
+    family: str | Family = DEFAULT_FAMILY,
     start: Any = None,
     epsilon: float = 1e-8,
     maxit: int = 25,

@@ -189,7 +189,9 @@ def test_any_family_gives_a_fit_or_an_lmpy_error(mtcars):
     [
         ("gamma", "Did you mean 'Gamma'"),
         ("binomial(logti)", "link not recognised. Did you mean 'logit'"),
-        ("negative.binomial(2)", 'not supported.*"quasipoisson"'),
+        ("negative.binomial()", "'theta' must be specified.*glm_nb"),
+        ("negative.binomial(-1)", "'theta' must be a positive number"),
+        ("poisson(theta = 2)", "not recognized"),
         ('quasi(link = "log", variance = "mu")', "not supported"),
         (np.log, "R code in a string"),
     ],
