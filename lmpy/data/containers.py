@@ -12,6 +12,7 @@ import pandas as pd
 from lmpy.data.foreign import as_column, converting, foreign_table
 from lmpy.data.tables import DataTable, NoRows, PandasTable
 from lmpy.errors import LmpyError, listing
+from lmpy.printing.frames import row_reference
 
 #: Whether a shallow copy of a pandas object is safe from later changes to the original.
 COPIES_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
@@ -120,8 +121,6 @@ def aligned(series: Any, index: Any, name: str) -> Any:
     comparable = series.index.nlevels == index.nlevels
     positions = series.index.get_indexer(index) if comparable else np.full(len(index), -1)
     if (positions < 0).any():
-        absent = index[positions < 0]
-        raise LmpyError(
-            f"'{name}' is matched to the data by label, and has no value for row {absent[:1].tolist()[0]!r}; {advice}"
-        )
+        absent = row_reference(index[positions < 0][:1].tolist()[0])
+        raise LmpyError(f"'{name}' is matched to the data by label, and has no value for row {absent}; {advice}")
     return series.iloc[positions].set_axis(index)

@@ -20,6 +20,7 @@ from lmpy.expressions.functions.indexing import passed_on, positions
 from lmpy.expressions.learned import Learned
 from lmpy.formula.deparse import column_label, deparse
 from lmpy.formula.tree import Call, Name, Node, column_names, fault_at
+from lmpy.printing.frames import row_reference
 
 NA_ACTIONS = ("omit", "exclude", "fail")
 
@@ -77,7 +78,7 @@ class Frame:
 
     def row_label(self, row: int) -> str:
         """The label of a row in use, for a message."""
-        return repr(self.index[row : row + 1].tolist()[0])
+        return row_reference(self.index[row : row + 1].tolist()[0])
 
 
 @dataclass(frozen=True)
@@ -141,7 +142,7 @@ def frame_of(evaluator: Evaluator, values: dict[Node, Value], selection: Selecti
         if missing is not None:
             if selection.na_action == "fail":
                 row = labels[np.flatnonzero(missing)[:1] if chosen is None else chosen[missing][:1]].tolist()[0]
-                raise LmpyError(f"missing values in object: '{column_label(node)}' is NA in row {row!r}")
+                raise LmpyError(f"missing values in object: '{column_label(node)}' is NA in row {row_reference(row)}")
             incomplete = missing if incomplete is None else incomplete | missing
     if selection.na_action == "fail" and (incomplete is not None or beyond):
         raise LmpyError("missing values in object: `subset` is NA, or names a row that the data does not have")

@@ -15,7 +15,7 @@ from lmpy.errors import LmpyError
 from lmpy.fitting.kinds import FittedModel, Trait, unwrap
 from lmpy.inference.results import formula_part
 from lmpy.printing.numbers import format_number, format_p_values
-from lmpy.printing.parts import BLANK, Column, Heading, Line, Part, Table, Wrapped
+from lmpy.printing.parts import BLANK, Code, Column, Heading, Line, Part, Table, Wrapped
 from lmpy.printing.result import Result
 from lmpy.validation import probability
 
@@ -90,6 +90,9 @@ class Diagnosis(Result):
             Column("Reading", list(table["reading"]), left=True),
             Column("Try", list(table["remedy"].where(table["flagged"], "")), left=True),
         ]
+        details: list[Part] = []
+        for sentence, *code in (detail.split("\n") for detail in table["detail"] if detail):
+            details += [Wrapped(sentence), *(Code([line], "  ") for line in code)]
         caution = [
             "Tests are flagged at p < ",
             format_number(self.alpha),
@@ -98,6 +101,6 @@ class Diagnosis(Result):
         return [
             *(Heading("Checks of the model's assumptions"), self._formula, BLANK),
             *(Table(list(table.index), columns, wraps=False), BLANK),
-            *(Wrapped(detail) for detail in table["detail"] if detail),
+            *details,
             Line(*caution),
         ]

@@ -27,7 +27,7 @@ class Finding(NamedTuple):
     remedy: str
     #: Whether it is flagged whatever its p-value.
     alarming: bool = False
-    #: A sentence to show if it is flagged.
+    #: A sentence to show if it is flagged. Any further lines are code.
     detail: str = ""
 
 

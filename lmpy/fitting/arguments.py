@@ -163,6 +163,9 @@ def _changed_scope(old: Request, given: Mapping[str, Any]) -> Scope:
 def _with_arrays_that_apply(old: Request, given: Mapping[str, Any], scope: Scope) -> Scope:
     """For other rows than the old request's: without the arrays that are replaced, and refusing any that is stale."""
     nodes = {argument: getattr(old.selection, argument) for argument in ROW_ARGUMENTS if argument not in given}
+    if isinstance(given.get("subset"), str):
+        # New code may narrow the old mask, which it names as `(subset)`.
+        nodes["subset"] = parse(given["subset"])
     kept = {name: argument for argument, node in nodes.items() if node for name in names_in(node) if is_reserved(name)}
     if reserved_name(ESTIMATED_WEIGHTS) in kept:
         raise LmpyError("the weights of this fit were estimated for its own rows; call fwls again for other rows")

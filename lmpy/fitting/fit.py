@@ -291,6 +291,10 @@ class Fit(ABC):
         row = self.glance()
         return dict(zip(row.columns.tolist(), row.to_numpy(float)[0], strict=True)) | {"df.residual": self.df_residual}
 
+    def table_rows(self) -> dict[str, float]:
+        """This kind's own rows of `regression_table`, such as variance components, by label. An int is a count."""
+        return {}
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class QRFit(Fit):

@@ -14,6 +14,7 @@ from lmpy.fitting.fit import Fit, QRFit
 from lmpy.fitting.kinds import Kind
 from lmpy.inference import coefficients
 from lmpy.inference import per_row as cases
+from lmpy.inference.coefficient_choice import Names
 from lmpy.inference.coefficients import Covariance, estimates_of
 from lmpy.inference.results import AnovaTable
 from lmpy.selection.stepwise import search as stepwise
@@ -84,17 +85,29 @@ class HasEstimates:
         return coefficients.confint(estimates_of(self, "confint", vcov, df), parm, level)
 
     def plot_coefficients(
-        self, level: float = 0.95, vcov: Covariance = None, intercept: bool = False, *, ax: Target = None
+        self,
+        level: float = 0.95,
+        vcov: Covariance = None,
+        intercept: bool = False,
+        *,
+        keep: Names | None = None,
+        omit: Names = (),
+        exponentiate: bool = False,
+        df: float | None = None,
+        ax: Target = None,
     ) -> Figure:
-        """The estimates with their intervals at this `level`, perhaps under a robust `vcov` and with the `intercept`.
+        """Draw the estimates with their intervals at this `level`, under a robust `vcov` and other `df` if given.
 
+        `keep` lists the coefficients to draw, in order, and `omit` those to leave out. Both take the names of
+        coefficients or of whole terms, or patterns from `re.compile`. Without `keep`, the intercept is drawn only if
+        `intercept` is true. `exponentiate` draws odds or rate ratios, on a logarithmic axis.
         `ax` is your own axes or empty figure to draw on.
 
-        >>> figure = lm("mpg ~ wt + qsec", dataset("mtcars")).plot_coefficients()
+        >>> figure = lm("mpg ~ wt + factor(cyl)", dataset("mtcars")).plot_coefficients(keep="factor(cyl)")
         """
         from lmpy.plots.intervals import plot_coefficients
 
-        return plot_coefficients(self._fit, self.confint(level=level, vcov=vcov), level, intercept, ax)
+        return plot_coefficients(self, level, vcov, df, intercept, keep, omit, exponentiate, ax)
 
 
 class HasFittedValues:

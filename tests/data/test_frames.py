@@ -144,7 +144,7 @@ def test_a_weights_series_is_matched_by_label(clean):
     weights = clean["x"] + 1
     expected = lm(FORMULA, clean, weights="x + 1").coef()
     pd.testing.assert_series_equal(lm(FORMULA, clean, weights=weights[::-1]).coef(), expected)
-    with pytest.raises(LmpyError, match="no value for row 0"):
+    with pytest.raises(LmpyError, match=r"no value for row loc\[0\]"):
         lm(FORMULA, clean, weights=weights[1:])
 
 
@@ -245,7 +245,7 @@ def test_a_longer_series_is_matched_row_by_row():
 
 def test_a_column_that_is_a_dict_is_matched_by_its_keys(clean):
     assert printed(clean.to_dict()) == printed(clean)
-    with pytest.raises(LmpyError, match="no value for row 0"):
+    with pytest.raises(LmpyError, match=r"no value for row loc\[0\]"):
         lm("y ~ x", {"y": pd.Series(SMALL["y"]), "x": dict(enumerate(SMALL["x"], 1))})
 
 

@@ -1,6 +1,8 @@
 """The plotted numbers are checked against R in fixtures/cases/plots.toml; here is the rest."""
 
 import io
+import itertools
+import re
 import subprocess
 import sys
 
@@ -8,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lmpy import LmpyError, aov, dataset, lm, prcomp, tukey_hsd
+from lmpy import LmpyError, LmpyWarning, aov, dataset, glm, lm, prcomp, tukey_hsd
 from lmpy.plots import lowess
 
 
@@ -121,3 +123,71 @@ def test_the_intercept_flag_is_checked(mtcars):
 def test_nested_panel_numbers_are_refused(mtcars):
     with pytest.raises(LmpyError, match="'which' must be a whole number"):
         lm("mpg ~ wt", mtcars).plot(which=[1, [2, 3]])
+
+
+def ticks(labels):
+    return [tick.get_text() for tick in labels]
+
+
+def test_coefficients_can_be_chosen(mtcars):
+    fit = lm("mpg ~ wt + factor(cyl) + hp", mtcars)
+
+    def names(**arguments):
+        return ticks(fit.plot_coefficients(**arguments).axes[0].get_yticklabels())
+
+    assert names(omit="factor(cyl)") == ["wt", "hp"]
+    assert names(keep=["hp", re.compile("cyl"), "(Intercept)"], omit="factor(cyl)6") == [
+        "hp",
+        "factor(cyl)8",
+        "(Intercept)",
+    ]
+    with pytest.raises(LmpyError, match="Did you mean 'wt'"):
+        names(keep="wtt")
+
+
+def test_ratios_get_a_log_axis_and_a_line_at_one(mtcars):
+    fit = glm("am ~ wt + hp", mtcars, family="binomial")
+    (axes,) = fit.plot_coefficients(exponentiate=True).axes
+    assert axes.get_xscale() == "log" and axes.get_xlabel().startswith("Odds ratio")
+    assert drawn(axes, "null")[0].get_xdata() == [1, 1]
+    limits = [line[:, 0] for line in drawn(axes, "intervals")[0].get_segments()]
+    np.testing.assert_allclose(limits, np.exp(fit.confint()[1:]))
+
+
+@pytest.mark.filterwarnings("ignore::lmpy.LmpyWarning")
+@pytest.mark.parametrize("exponentiate", [False, True])
+def test_an_interval_without_an_end_runs_to_the_edge(mtcars, exponentiate):
+    figure = glm("am ~ factor(gear)", mtcars, family="binomial").plot_coefficients(exponentiate=exponentiate)
+    figure.draw_without_rendering()
+    (axes,) = figure.axes
+    assert [line[1, 0] for line in drawn(axes, "intervals")[0].get_segments()] == [axes.get_xlim()[1]] * 2
+
+
+def test_a_dose_response_curve_has_a_log_axis_and_proportions():
+    data = pd.DataFrame({"dose": [0.1, 1, 10, 100, 1000], "dead": [1, 4, 9, 16, 19]})
+    fit = glm("cbind(dead, 20 - dead) ~ log10(dose)", data, family="binomial")
+    (axes,) = fit.plot_fit().axes
+    assert (axes.get_xscale(), axes.get_ylabel()) == ("log", "proportion dead")
+    np.testing.assert_allclose(np.diff(np.log10(drawn(axes, "fit")[0].get_xdata())), 4 / 199)
+    assert fit.plot_terms().axes[0].get_xscale() == "log"
+    for other in ("~ log10(dose) + dose", "~ log10(dose + 1)"):
+        assert fit.update(other).plot_fit().axes[0].get_xscale() == "linear"
+
+
+def test_a_row_number_is_written_as_pandas_takes_it():
+    cars = dataset("cars")
+    fit = lm("dist ~ speed", cars)
+    # R labels these rows 23, 35 and 49.
+    assert set(ticks(drawn(fit.plot(1).axes[0], "row"))) == {"loc[22]", "loc[34]", "loc[48]"}
+    assert "loc[48]" in ticks(drawn(fit.plot_added().axes[0], "row"))
+    assert "loc[48]" in ticks(drawn(prcomp(cars).biplot().axes[0], "row"))
+    with pytest.warns(LmpyWarning, match=r"leverage one: loc\[49\]"):
+        fit.update("~ . + I(speed == 25)").plot(2)
+
+
+@pytest.mark.parametrize("unit", [1e-5, 1e-4, 1, 2e4, 1e9])
+def test_the_diagnostic_panels_have_room_for_their_names(mtcars, unit):
+    figure = lm(f"I(mpg * {unit}) ~ wt", mtcars).plot(range(1, 7))
+    boxes = [axes.get_tightbbox() for axes in figure.axes]
+    assert all(figure.bbox.count_contains(box.corners()) == 4 for box in boxes)
+    assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))

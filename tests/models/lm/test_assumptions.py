@@ -68,7 +68,7 @@ def test_cluster_labels_follow_the_dropped_rows():
         months[fit.resid().index].to_numpy(),
     ):
         pd.testing.assert_frame_equal(vcov_cl(fit, cluster), expected)
-    with pytest.raises(LmpyError, match=r"'Solar\.R' is NA in row 5"):
+    with pytest.raises(LmpyError, match=r"'Solar\.R' is NA in row loc\[5\]"):
         vcov_cl(fit, "~ Solar.R")
 
 
