@@ -32,6 +32,9 @@ from lmpy.models.aov.sphericity import Sphericity
 from lmpy.models.aov.summary import AovSummary
 from lmpy.models.aov.tukey import TukeyDifferences, tukey_hsd
 from lmpy.models.base import Model
+from lmpy.models.categorical.comparison import LikelihoodRatios
+from lmpy.models.categorical.multinom import UnorderedModel, UnorderedSummary, multinom
+from lmpy.models.categorical.polr import OrderedModel, OrderedSummary, polr
 from lmpy.models.effect_sizes import effect_sizes
 from lmpy.models.glm.families import Family
 from lmpy.models.glm.model import GeneralisedModel, glm
@@ -91,6 +94,7 @@ __all__ = [
     "HypothesisTest",
     "Importance",
     "InfluenceMeasures",
+    "LikelihoodRatios",
     "LinearModel",
     "LmpyError",
     "LmpyWarning",
@@ -99,6 +103,8 @@ __all__ = [
     "ModelTables",
     "MultivariateAovModel",
     "MultivariateModel",
+    "OrderedModel",
+    "OrderedSummary",
     "PairwiseTests",
     "PrincipalComponents",
     "RegressionTable",
@@ -114,6 +120,8 @@ __all__ = [
     "TTest",
     "TestTable",
     "TukeyDifferences",
+    "UnorderedModel",
+    "UnorderedSummary",
     "anova",
     "aov",
     "bartlett_test",
@@ -146,12 +154,14 @@ __all__ = [
     "manova",
     "model_matrix",
     "model_tables",
+    "multinom",
     "newey_west",
     "oneway_test",
     "options",
     "p_adjust",
     "pairwise_t_test",
     "pcr",
+    "polr",
     "prcomp",
     "read_data",
     "regression_table",

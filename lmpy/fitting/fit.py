@@ -247,6 +247,11 @@ class Fit(ABC):
         """With the degrees of freedom that `coeftest` and Wald intervals take by default."""
         return self.estimates
 
+    @property
+    def coeftest_names(self) -> list[str] | None:
+        """The coefficients that `coeftest` lists, if it is not all of them."""
+        return None
+
     def estimating_equations(self) -> EstimatingEquations:
         self.refuse("a robust covariance")
 

@@ -44,7 +44,9 @@ class Link:
         return f"<{self.name} link>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return link_named, (self.name,)
+        if self.name in LINKS:
+            return link_named, (self.name,)
+        return Link, (self.name, self.of_mean, self.inverse, self.mu_eta, self.positive)
 
 
 def link_named(name: str) -> Link:

@@ -41,7 +41,8 @@ def coeftest(
     >>> coeftest(fit, vcov_hc(fit, "HC1")).statistic.round(4).tolist()
     [18.2779, -5.9549, -4.5511]
     """
-    own = unwrap(fit, "coeftest", Trait.ESTIMATES).estimates
+    record = unwrap(fit, "coeftest", Trait.ESTIMATES)
+    own = record.estimates
     matrix = covariance_matrix(fit, _with_arguments(vcov, arguments) if arguments else vcov)
     estimates = estimates_of(fit, "coeftest", matrix, df)
     if estimates.df == 0:
@@ -50,6 +51,8 @@ def coeftest(
     numbers, names = np.column_stack([*tests.values(), own.errors]), estimates.kept_names
     if matrix is None or len(matrix) > len(names):
         numbers, names = estimates.padded(numbers), estimates.names
+    if (listed := record.coeftest_names) is not None:
+        numbers, names = numbers[positions_of(listed, names, "coefficient")], listed
     return CoefficientTests(numbers[:, :-1], names, list(tests), estimates.df, numbers[:, -1])
 
 
