@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NoReturn
 from lmpy.data.contrasts import contr_helmert, contr_poly, contr_sum, contr_treatment
 from lmpy.data.files.reading import read_data
 from lmpy.datasets import dataset
+from lmpy.diagnostics.bonferroni import OutlierTest, outlier_test
 from lmpy.diagnostics.collinearity import vif
 from lmpy.diagnostics.diagnose import Diagnosis, diagnose
 from lmpy.diagnostics.influence import InfluenceMeasures
@@ -42,7 +43,7 @@ from lmpy.models.glm.summary import GlmSummary
 from lmpy.models.grouped.model import GroupModels, lm_list
 from lmpy.models.guesses import no_name
 from lmpy.models.lm.boxcox import BoxCox, boxcox
-from lmpy.models.lm.checks.residual_tests import bgtest, bptest, dwtest, resettest, shapiro_test
+from lmpy.models.lm.checks.residual_tests import ScoreTest, bgtest, bptest, dwtest, ncv_test, resettest, shapiro_test
 from lmpy.models.lm.constructor import fwls, lm
 from lmpy.models.lm.model import LinearModel
 from lmpy.models.lm.summary import Summary
@@ -52,6 +53,8 @@ from lmpy.models.multivariate.each_response import AovSummaries, Summaries
 from lmpy.models.multivariate.manova import ManovaSummary
 from lmpy.models.multivariate.manova_model import ManovaModel, MultivariateAovModel, manova
 from lmpy.models.multivariate.model import MultivariateModel
+from lmpy.models.repeated.model import RepeatedMeasuresModel, aov_car
+from lmpy.models.repeated.tables import NiceTable, RepeatedSummary
 from lmpy.models.rlm.model import RobustModel, rlm
 from lmpy.models.rlm.summary import RlmSummary
 from lmpy.models.shrinkage.component_fit import ExplainedVariance
@@ -103,15 +106,20 @@ __all__ = [
     "ModelTables",
     "MultivariateAovModel",
     "MultivariateModel",
+    "NiceTable",
     "OrderedModel",
     "OrderedSummary",
+    "OutlierTest",
     "PairwiseTests",
     "PrincipalComponents",
     "RegressionTable",
+    "RepeatedMeasuresModel",
+    "RepeatedSummary",
     "RidgePath",
     "RidgePenalties",
     "RlmSummary",
     "RobustModel",
+    "ScoreTest",
     "Sphericity",
     "StrataModel",
     "SubsetsSummary",
@@ -124,6 +132,7 @@ __all__ = [
     "UnorderedSummary",
     "anova",
     "aov",
+    "aov_car",
     "bartlett_test",
     "bgtest",
     "boxcox",
@@ -155,9 +164,11 @@ __all__ = [
     "model_matrix",
     "model_tables",
     "multinom",
+    "ncv_test",
     "newey_west",
     "oneway_test",
     "options",
+    "outlier_test",
     "p_adjust",
     "pairwise_t_test",
     "pcr",
