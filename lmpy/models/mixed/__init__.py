@@ -1,0 +1,1 @@
+"""Linear mixed models: `lmer`, as lme4 and lmerTest have it."""

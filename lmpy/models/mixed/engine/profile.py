@@ -1,0 +1,215 @@
+"""Limits of profile-likelihood intervals: where the deviance, at its lowest over all else, has risen by a cutoff.
+
+A coefficient is held fixed exactly. A variance or a correlation is instead pulled towards a target by a penalty. The
+penalised optimum is a point of the profile whatever the penalty's strength, so the search runs over the target.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from lmpy.arrays import Array, ieee
+from lmpy.models.mixed.engine.elimination import Derivatives
+from lmpy.models.mixed.engine.likelihood import Likelihood
+from lmpy.models.mixed.engine.optimum import lower_triangle, newton
+
+# How many times as curved as the deviance the penalty is, roughly.
+_STIFFNESS = 5.0
+# The accuracy of a limit in standard errors, and what that asks of each optimum.
+_TOLERANCE = 1e-6
+_ENOUGH = 1e-11
+_MOST_WIDENINGS = 40
+# A quantity this near the end of its range is at the end.
+_AT_END = 1e-8
+
+
+class ProfilePoint(NamedTuple):
+    quantity: float
+    deviance: float
+
+
+#: A function of the parameters and the residual variance, with its derivatives.
+Quantity = Callable[[Array], tuple[float, Derivatives]]
+
+
+@dataclass(frozen=True)
+class _Penalised:
+    """The deviance, with the residual variance as a last 1 × 1 matrix, plus the penalty."""
+
+    likelihood: Likelihood
+    roots: Sequence[Array]
+    quantity: Quantity
+    target: float
+    strength: float
+
+    @property
+    def variance(self) -> float:
+        return float(self.roots[-1][0, 0] ** 2)
+
+    @cached_property
+    def measured(self) -> tuple[float, Derivatives]:
+        return self.quantity(np.concatenate([(root @ root.T)[lower_triangle(len(root))] for root in self.roots]))
+
+    @property
+    def value(self) -> float:
+        return self.likelihood.value_at(self.variance) + self.strength * (self.measured[0] - self.target) ** 2
+
+    @property
+    def derivatives(self) -> Derivatives:
+        gradient, hessian = self.likelihood.derivatives_at(self.variance)
+        value, (slope, bend) = self.measured
+        force = 2 * self.strength * (value - self.target)
+        return Derivatives(
+            gradient + force * slope, hessian + force * bend + 2 * self.strength * np.outer(slope, slope)
+        )
+
+
+class Profile:
+    """Intervals around a maximum of the likelihood. Variances are relative to the response's standardised scale."""
+
+    def __init__(self, optimum: Likelihood, cutoff: float) -> None:
+        self.optimum = optimum
+        self.criterion = optimum.criterion
+        #: The rise of the deviance at the limits.
+        self.cutoff = cutoff
+        #: Called before each point of a profile is found, so that a slow one can show that it is at work.
+        self.on_step: Callable[[], None] = lambda: None
+
+    @ieee
+    def coefficient(self, combination: Array) -> list[float]:
+        """The limits of a combination of the coefficients of the criterion's fixed columns."""
+        optimum, criterion = self.optimum, self.criterion
+        others = np.linalg.svd(combination[None])[2][1:]
+        roots = optimum.roots
+
+        def held_at(value: float) -> ProfilePoint:
+            nonlocal roots
+            columns = np.zeros((len(combination), len(combination) + 1))
+            columns[:-1, :-1] = others
+            columns[-1] = np.append(-value * combination / (combination @ combination), 1)
+            held = replace(criterion, columns=columns)
+            point = newton(held.at, held.at(roots), criterion.floors, _ENOUGH).point
+            roots = point.roots
+            return ProfilePoint(value, point.value)
+
+        *spread, negated = optimum.directions[:, :-1] @ combination
+        error = float(np.linalg.norm(spread) * np.sqrt(optimum.variance))
+        limits = []
+        for side in (-1, 1):
+            roots = optimum.roots
+            limits.append(self._limit(held_at, -negated, side * error, side * np.inf))
+        return limits
+
+    @ieee
+    def residual_variance(self) -> list[float]:
+        def logarithm(parameters: Array) -> tuple[float, Derivatives]:
+            return _log_of(np.eye(len(parameters))[-1], parameters)
+
+        error = np.sqrt(2 / self.criterion.observations)
+        return list(np.exp(self._limits(logarithm, error, (-np.inf, np.inf))))
+
+    @ieee
+    def variance(self, term: int, effect: Array) -> list[float]:
+        """The limits of the variance of a combination of one term's effects."""
+        weights = self._weights(term, effect, effect)
+        # The logarithm is taken of the variance plus that of a level's noise, so that zero is within its range.
+        noise = self.criterion.floors[term] * float(effect @ effect) * self.optimum.variance
+
+        def logarithm(parameters: Array) -> tuple[float, Derivatives]:
+            last = np.eye(len(parameters))[-1]
+            total = float(weights @ parameters * parameters[-1]) + noise
+            slope = (weights * parameters[-1] + last * (weights @ parameters)) / total
+            bend = (np.outer(weights, last) + np.outer(last, weights)) / total - np.outer(slope, slope)
+            return float(np.log(total / noise)), Derivatives(slope, bend)
+
+        return list(noise * np.expm1(self._limits(logarithm, np.sqrt(2 / self._levels(term)), (0, np.inf))))
+
+    @ieee
+    def correlation(self, term: int, first: Array, second: Array) -> list[float]:
+        """The limits of the correlation of two combinations of a term's effects, whose intervals leave out zero."""
+        between = self._weights(term, first, second)
+        variances = [self._weights(term, each, each) for each in (first, second)]
+
+        def correlation(parameters: Array) -> tuple[float, Derivatives]:
+            (one, one_moves), (other, other_moves) = (_log_of(each, parameters) for each in variances)
+            scale = np.exp(-(one + other) / 2)
+            log_slope = -(one_moves.gradient + other_moves.gradient) / 2
+            log_bend = -(one_moves.hessian + other_moves.hessian) / 2
+            value = float(between @ parameters * scale)
+            crossed = scale * np.outer(between, log_slope)
+            bend = crossed + crossed.T + value * (log_bend + np.outer(log_slope, log_slope))
+            return value, Derivatives(scale * between + value * log_slope, bend)
+
+        return self._limits(correlation, np.sqrt(1 / self._levels(term)), (-1, 1))
+
+    def _levels(self, term: int) -> float:
+        return self.criterion.floors[term] * self.criterion.observations
+
+    def _weights(self, term: int, first: Array, second: Array) -> Array:
+        """What the parameters are multiplied by to give the relative covariance of two combinations of effects."""
+        weights = [np.zeros(len(lower_triangle(len(root))[0])) for root in self.optimum.roots]
+        both = np.outer(first, second) + np.outer(second, first) - np.diag(first * second)
+        weights[term] = both[lower_triangle(len(both))]
+        return np.concatenate([*weights, [0]])
+
+    def _limits(self, quantity: Quantity, error: float, ends: tuple[float, float]) -> list[float]:
+        """`error` is about the least that the quantity's standard error can be."""
+        start = [*self.optimum.roots, np.sqrt([[self.optimum.variance]])]
+        floors = [*self.criterion.floors, 1e-12 * self.optimum.variance]
+        strength = _STIFFNESS / error**2
+        point = _Penalised(self.optimum, start, quantity, 0, strength)
+        estimate = point.measured[0]
+
+        def pulled_to(target: float) -> ProfilePoint:
+            nonlocal point
+
+            def evaluate(roots: Sequence[Array]) -> _Penalised:
+                return _Penalised(self.criterion.at(roots[:-1]), roots, quantity, target, strength)
+
+            point = newton(evaluate, replace(point, target=target), floors, _ENOUGH).point
+            return ProfilePoint(point.measured[0], point.likelihood.value_at(point.variance))
+
+        limits = []
+        for side, end in zip((-1, 1), ends, strict=True):
+            point = _Penalised(self.optimum, start, quantity, 0, strength)
+            limits.append(self._limit(pulled_to, estimate, side * error, end))
+        return limits
+
+    def _limit(self, profile: Callable[[float], ProfilePoint], estimate: float, error: float, end: float) -> float:
+        """Search from the estimate, in the direction of the signed standard error, as far as the `end` of the range."""
+        from scipy.optimize import brentq
+
+        wanted = np.sqrt(self.cutoff)
+        points = {0.0: ProfilePoint(estimate, self.optimum.value)}
+
+        def excess(distance: float) -> float:
+            # The root of the rise is nearly linear in the distance.
+            if distance not in points:
+                self.on_step()
+                points[distance] = profile(estimate + distance * error)
+            return float(np.sqrt(max(points[distance].deviance - self.optimum.value, 0)) - wanted)
+
+        near, far = 0.0, float(wanted)
+        for _ in range(_MOST_WIDENINGS):
+            if abs(points[near].quantity - end) < _AT_END:
+                break
+            if excess(far) >= 0:
+                found = brentq(excess, near, far, xtol=_TOLERANCE)
+                excess(found)
+                return points[found].quantity
+            if np.isnan(excess(far)):
+                return np.nan
+            gain = max(excess(far) - excess(near), 1e-300)
+            near, far = far, min(far - 1.2 * excess(far) * (far - near) / gain, 4 * far)
+        return end
+
+
+def _log_of(weights: Array, parameters: Array) -> tuple[float, Derivatives]:
+    """The logarithm of a combination of the parameters."""
+    slope = weights / (weights @ parameters)
+    return float(np.log(weights @ parameters)), Derivatives(slope, -np.outer(slope, slope))

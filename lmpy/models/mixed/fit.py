@@ -1,0 +1,441 @@
+"""Fit a linear mixed model, and put its optimum back in the data's own units."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import NoReturn, Protocol, Self
+
+import numpy as np
+import pandas as pd
+
+from lmpy.arrays import Array, ieee
+from lmpy.data.chunks import Chunks
+from lmpy.data.scope import is_reserved
+from lmpy.design.frame import Frame
+from lmpy.design.rows import Rows
+from lmpy.errors import FormulaError, LmpyError, listing
+from lmpy.fitting import digest
+from lmpy.fitting.cases import Cases, deferred, needs_rows
+from lmpy.fitting.digest import Digest, Spread
+from lmpy.fitting.equations import NormalEquations
+from lmpy.fitting.estimates import Estimability, Estimates
+from lmpy.fitting.fit import Fit, RCall
+from lmpy.fitting.influence import Influence, PlotStyle
+from lmpy.fitting.problem import Problem, prepare
+from lmpy.fitting.problem import _check_contrasts as check_contrasts
+from lmpy.fitting.request import Request
+from lmpy.formula.deparse import deparse
+from lmpy.formula.terms import Terms
+from lmpy.formula.tree import Node
+from lmpy.linalg.products import times
+from lmpy.linalg.solve import norm
+from lmpy.linalg.triangle import merge, reduce_blocks, triangulated
+from lmpy.models.mixed.design import CodedTerm, MixedProblem, factor_rows, fixed_runs, mixed_problem
+from lmpy.models.mixed.engine.degrees import KenwardRoger, Satterthwaite
+from lmpy.models.mixed.engine.elimination import congruent
+from lmpy.models.mixed.engine.likelihood import Likelihood
+from lmpy.models.mixed.engine.optimum import Information, minimised, symmetric_matrices
+from lmpy.models.mixed.terms import RandomTerm, split_terms
+from lmpy.printing.names import make_names
+from lmpy.settings import in_force
+from lmpy.validation import one_of
+
+SATTERTHWAITE, KENWARD_ROGER, NO_DF = "Satterthwaite", "Kenward-Roger", "lme4"
+SINGULAR = "boundary (singular) fit"
+# emmeans gives up Kenward and Roger's method past this many rows.
+_MOST_ROWS_FOR_KENWARD_ROGER = 3000
+# A change below this, in a direction of unit size, is a rounding error.
+_NEGLIGIBLE = 1e-5
+
+
+@dataclass(frozen=True, eq=False)
+class TermEstimates:
+    """What the fit says of one random term."""
+
+    coded: CodedTerm
+    #: The covariance matrix of a level's effects, and its rank.
+    covariance: Array
+    rank: int
+    #: The conditional means, with a row for each level, and each level's conditional covariance matrix.
+    effects: Array
+    conditional_covariances: Array
+
+    @property
+    def names(self) -> list[str]:
+        return self.coded.names
+
+    @property
+    def is_singular(self) -> bool:
+        return self.rank < len(self.covariance)
+
+    @property
+    def deviations(self) -> Array:
+        return np.sqrt(self.covariance.diagonal())
+
+    @property
+    @ieee
+    def correlations(self) -> Array:
+        correlations = self.covariance / self.deviations / self.deviations[:, None]
+        np.fill_diagonal(correlations, 1)
+        return np.sign(correlations) if self.rank == 1 else np.clip(correlations, -1, 1)
+
+    def contribution(self, frame: Frame, levels: Array) -> Array:
+        """What the effects add to each row. A row whose level is -1 gets nothing."""
+        effects = np.vstack([self.effects, np.zeros(len(self.names))]).take(levels, axis=0)
+        added: Array = np.einsum("nk,nk->n", self.coded.columns(frame), effects)
+        return added
+
+
+class Extras(Protocol):
+    """Results that take more work than the fit, and so wait until they are asked for. A saved fit has them ready."""
+
+    @property
+    def deviance(self) -> float:
+        """-2 times the greatest log-likelihood, whichever criterion the fit used."""
+
+    @property
+    def kenward_roger(self) -> Estimates: ...
+
+    @property
+    def unweighted_triangle(self) -> Array:
+        """That of the fixed design, on which the hypotheses of an analysis of variance are built."""
+
+
+@dataclass(frozen=True, eq=False)
+class Solved:
+    """The problem and its optimum. The factorisation is made again when it is needed, as it can be large."""
+
+    problem: MixedProblem
+    reml: bool
+    roots: Sequence[Array]
+    estimates: Estimates
+    #: The rows, if they have weights, and the triangle under those weights.
+    weighted_rows: Chunks[Rows] | None
+    triangle: Array
+
+    def optimum(self, reml: bool) -> Likelihood:
+        criterion = self.problem.criterion(reml)
+        return criterion.at(self.roots) if reml == self.reml else minimised(criterion, self.roots).point
+
+    @cached_property
+    @ieee
+    def deviance(self) -> float:
+        return self.problem.in_own_units(self.optimum(reml=False))
+
+    @cached_property
+    @ieee
+    def kenward_roger(self) -> Estimates:
+        """The method is one for REML. Like emmeans, a fit by maximum likelihood borrows the REML fit's covariance."""
+        optimum = self.optimum(reml=True)
+        rule = KenwardRoger.at(optimum)
+        root, sigma = _covariance_root(self.problem, optimum)
+        return replace(self.estimates, root=root @ rule.widening, scale=sigma, approximate_df=rule)
+
+    @cached_property
+    def unweighted_triangle(self) -> Array:
+        if self.weighted_rows is None:
+            return self.triangle
+        return self.weighted_rows.reduce(_unweighted_triangle, merge)
+
+
+@ieee
+def _unweighted_triangle(rows: Rows) -> Array:
+    counted = None if rows.weights is None else (rows.weights > 0).astype(float)
+    return reduce_blocks(replace(rows, weights=counted).blocks(), len(rows.design.names) + 1)[:, :-1]
+
+
+@dataclass(frozen=True, eq=False)
+class MixedInfluence(Influence):
+    """Leverages, and what follows from them with the variances held fixed."""
+
+    leverages: Array
+
+    @cached_property
+    def hat(self) -> Array:
+        return self.leverages
+
+    @property
+    def plotted_residuals(self) -> Array:
+        return self.cases.pearson_residuals
+
+    @cached_property
+    def sigma(self) -> NoReturn:
+        raise LmpyError("the fit without a row is not known for a mixed model; refit with update(subset=...)")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MixedFit(Fit):
+    description = "a mixed model"
+    wald_test = "Chisq"
+    plot_style = PlotStyle(residuals="Pearson residuals")
+
+    #: In lme4's order.
+    random: Sequence[TermEstimates]
+    reml: bool
+    #: -2 times the log-likelihood, or the restricted one.
+    criterion: float
+    converged: bool
+    #: The random terms whose variances can be traded against each other without changing the model.
+    confounded: Sequence[str]
+    extras: Extras | None
+
+    @property
+    def sigma(self) -> float:
+        return self.estimates.scale
+
+    @property
+    def is_singular(self) -> bool:
+        return any(term.is_singular for term in self.random)
+
+    @property
+    def group_names(self) -> list[str]:
+        """Each random term's grouping factor, made distinct as lme4 does."""
+        names = [term.coded.grouping.name for term in self.random]
+        return names if len(set(names)) == len(names) else make_names(names)
+
+    @property
+    def level_counts(self) -> dict[str, int]:
+        return {term.coded.grouping.name: len(term.coded.grouping) for term in self.random}
+
+    @property
+    def df_residual(self) -> int:
+        return self.n - self.parameter_count()
+
+    @cached_property
+    def spread(self) -> Spread:
+        return self.digest.spread or digest.residual_spread(self.pieces, np.iinfo(int).max)
+
+    def more(self) -> Extras:
+        if self.extras is None:
+            raise needs_rows("this")
+        return self.extras
+
+    def solved(self, purpose: str) -> Solved:
+        if not isinstance(self.extras, Solved):
+            raise needs_rows(purpose)
+        return self.extras
+
+    def for_display(self, kept: Digest) -> Self:
+        return replace(super().for_display(kept), extras=None)
+
+    def refit(self, request: Request, terms: Terms | None = None) -> MixedFit:
+        return fit_mixed(self.reml, request, () if terms is None else terms.variables)
+
+    def r_call(self) -> RCall:
+        return RCall("lmerTest", "lmer", {"REML": "TRUE" if self.reml else "FALSE"})
+
+    @property
+    def trouble(self) -> tuple[str, ...]:
+        if self.converged:
+            return ()
+        return (
+            "Model failed to converge: the estimates are not at a maximum of the likelihood. That happens when the "
+            "random effects fit the response all but exactly, so that no residual variance is left",
+        )
+
+    @property
+    def cautions(self) -> list[str]:
+        """What is said once, at the fit."""
+        found = list(self.trouble)
+        if self.confounded:
+            found.append(
+                f"the variances in {listing(self.confounded)} are not identified: other values give the same model. "
+                "The fixed effects and their tests are not affected"
+            )
+        if singular := [str(term.coded.term) for term in self.random if term.is_singular]:
+            found.append(
+                f"{SINGULAR}: in {listing(singular)}, a variance is zero or some effects are perfectly correlated. "
+                "The data may not support so many random effects; see var_corr()"
+            )
+        return found
+
+    def log_likelihood(self) -> float:
+        return -self.criterion / 2
+
+    def parameter_count(self) -> int:
+        return self.rank + sum(len(term.names) * (len(term.names) + 1) // 2 for term in self.random) + 1
+
+    @property
+    def distribution(self) -> str:
+        return "gaussian"
+
+    def require_comparable_with(self, other: Fit) -> None:
+        super().require_comparable_with(other)
+        if not self.reml:
+            return
+        advice = "Fit with reml=False, or use anova(), which does so itself"
+        if not (isinstance(other, MixedFit) and other.reml):
+            raise LmpyError(f"a REML likelihood cannot be compared with an ordinary one. {advice}")
+        same_terms = set(map(frozenset, self.terms.terms)) == set(map(frozenset, other.terms.terms))
+        if not (same_terms and self.rank == other.rank and np.isclose(self._log_volume, other._log_volume, 0, 1e-6)):
+            raise LmpyError(
+                f"REML likelihoods cannot be compared between models whose fixed effects or contrasts differ. {advice}"
+            )
+
+    @property
+    def _log_volume(self) -> float:
+        """The restricted likelihood changes with the fixed effects' coding, by this amount."""
+        columns = self.more().unweighted_triangle[:, self.estimates.kept]
+        return float(np.log(np.abs(triangulated(columns).diagonal())).sum())
+
+    def estimates_under(self, ddf: str) -> Estimates:
+        """With the covariance and the degrees of freedom of one of lmerTest's methods."""
+        if ddf == KENWARD_ROGER:
+            if not self.reml:
+                raise LmpyError("Kenward-Roger's method is only available for REML model fits; refit with reml=True")
+            return self.more().kenward_roger
+        return self.estimates if ddf == SATTERTHWAITE else replace(self.estimates, df=np.inf, approximate_df=None)
+
+    def estimates_for_means(self, ddf: str | None = None) -> Estimates:
+        if ddf is None:
+            ddf = KENWARD_ROGER if self.n <= _MOST_ROWS_FOR_KENWARD_ROGER else SATTERTHWAITE
+        method = df_method(ddf, "asymptotic")
+        return self.more().kenward_roger if method == KENWARD_ROGER else self.estimates_under(method)
+
+    @ieee
+    def influence(self, purpose: str) -> MixedInfluence:
+        cases, solved = self.cases(purpose), self.solved(purpose)
+        problem = solved.problem
+        factors = factor_rows(problem.factors, cases.rows)
+        hat = solved.optimum(self.reml).leverages(factors, fixed_runs(problem.standardised, cases.rows))
+        least_squares = problem.standardised.least_squares
+        equations = NormalEquations(least_squares.inverse.T, least_squares)
+        return MixedInfluence(cases, equations, np.float64(self.sigma), np.float64(np.nan), self.df_residual, hat)
+
+    def glance(self) -> pd.DataFrame:
+        row = {"nobs": self.n, "sigma": self.sigma, "logLik": self.log_likelihood(), "AIC": self.aic()}
+        row |= {"BIC": self.bic(), "REMLcrit" if self.reml else "deviance": self.criterion}
+        return pd.DataFrame([row | {"df.residual": self.df_residual}])
+
+
+def df_method(ddf: object, without_df: str = NO_DF) -> str:
+    """The method that `ddf` names, in either case: lmerTest spells it with capitals, and emmeans without."""
+    methods = [SATTERTHWAITE, KENWARD_ROGER, without_df]
+    named = (method for method in methods if isinstance(ddf, str) and ddf and method.lower().startswith(ddf.lower()))
+    return next(named, None) or one_of("ddf", ddf, methods)
+
+
+@ieee
+def fit_mixed(reml: bool, request: Request, also: Sequence[Node] = ()) -> MixedFit:
+    """Rows with NA in the variables `also` are left out too."""
+    with in_force(request.options):
+        terms, random = split_terms(request.formula, _dot_columns(request))
+        if not random:
+            raise FormulaError(
+                "No random effects terms specified in formula: add one such as (1 | subject), or use lm()"
+            )
+        fixed = prepare(request, replace(terms, variables=tuple(dict.fromkeys([*terms.variables, *also]))))
+        check_contrasts(request.contrasts, fixed.frames.template)
+        return _fitted(fixed, random, reml)
+
+
+def _dot_columns(request: Request) -> list[str] | None:
+    return [name for name in request.scope.labels if not is_reserved(name)] if request.has_data else None
+
+
+def lowest_criterion(fixed: Problem, random: Sequence[RandomTerm], reml: bool) -> tuple[int, float]:
+    """The number of parameters and the criterion of the model with these random terms, which may be none."""
+    if random:
+        with in_force(fixed.request.options):
+            fit = _fitted(fixed, random, reml)
+        fit.warn_of_trouble()
+        return fit.parameter_count(), fit.criterion
+    solution = fixed.solve(fixed.triangle())
+    df = fixed.survey.observations - reml * solution.rank
+    log_variance = 2 * np.log(norm(solution.remainder[:, 0])) - np.log(df)
+    log_determinant = 2 * reml * np.log(np.abs(solution.triangle.diagonal())).sum() - fixed.survey.log_weight_sum
+    return solution.rank + 1, float(log_determinant + df * (1 + np.log(2 * np.pi) + log_variance))
+
+
+def _fitted(fixed: Problem, random: Sequence[RandomTerm], reml: bool) -> MixedFit:
+    triangle = fixed.triangle()
+    problem = mixed_problem(fixed, triangle, random)
+    # Without fixed effects there is nothing to restrict, and lme4 calls the fit one by maximum likelihood.
+    reml = reml and problem.standardised.least_squares.rank > 0
+    optimum, converged = minimised(problem.criterion(reml))
+    confounded = _confounded(problem, optimum) if converged else []
+    estimates = _fixed_estimates(fixed, problem, optimum)
+    terms = _term_estimates(problem, optimum, estimates.scale)
+    weighted_rows = None if fixed.request.selection.weights is None else fixed.rows
+    return MixedFit(
+        request=fixed.request,
+        spec=fixed.spec,
+        estimates=estimates,
+        counts=problem.counts,
+        response_name=deparse(fixed.design.terms.variables[0]),
+        pieces=deferred(fixed.rows, partial(_cases, estimates.padded(estimates.values, 0), terms)),
+        random=terms,
+        reml=reml,
+        criterion=problem.in_own_units(optimum),
+        converged=converged,
+        confounded=confounded,
+        extras=Solved(problem, reml, optimum.roots, estimates, weighted_rows, triangle[:, :-1]),
+    )
+
+
+def _confounded(problem: MixedProblem, optimum: Likelihood) -> list[str]:
+    """The terms with parameters that the data say nothing about. If the fixed effects' errors hang on them, refuse."""
+    unknown = Information.at(optimum).unknown
+    if not unknown.size:
+        return []
+    sizes = np.abs(unknown).max(axis=1)
+    blocks = symmetric_matrices(sizes[:-1] / sizes.max(), optimum.roots)
+    terms = [str(each.term) for each, own in zip(problem.eliminated_terms, blocks, strict=True) if own.max() > 1e-3]
+    moves = np.tensordot(unknown[:-1].T, optimum.slopes.covariance, 1)
+    moves += np.multiply.outer(unknown[-1], np.eye(moves.shape[-1]))
+    if np.abs(moves).max(initial=0) > _NEGLIGIBLE:
+        raise LmpyError(
+            f"the random-effects parameters of {listing(terms)} are unidentifiable, because the fixed effects already "
+            "tell those levels apart. Make the factor either fixed or random"
+        )
+    return terms
+
+
+def _covariance_root(problem: MixedProblem, optimum: Likelihood) -> tuple[Array, float]:
+    """A root of the fixed effects' covariance over σ², and σ."""
+    least_squares, length = problem.standardised
+    return least_squares.inverse @ optimum.directions[:-1, :-1].T, length * optimum.variance**0.5
+
+
+def _fixed_estimates(fixed: Problem, problem: MixedProblem, optimum: Likelihood) -> Estimates:
+    least_squares, length = problem.standardised
+    observations = problem.counts.observations
+    root, sigma = _covariance_root(problem, optimum)
+    return Estimates(
+        names=fixed.design.names,
+        values=least_squares.estimates - length * least_squares.inverse @ optimum.directions[-1, :-1],
+        root=root,
+        scale=sigma,
+        df=np.inf,
+        estimability=Estimability.of(least_squares, observations, fixed.request.tol),
+        approximate_df=Satterthwaite.at(optimum),
+    )
+
+
+def _term_estimates(problem: MixedProblem, optimum: Likelihood, sigma: float) -> list[TermEstimates]:
+    found, roots = {}, iter(optimum.roots)
+    means = optimum.predicted_effects(optimum.directions[-1:])
+    for terms, (effects,), covariances in zip(problem.factors, means, optimum.conditional_covariances(), strict=True):
+        start = 0
+        for term in terms:
+            root, scaling = next(roots), sigma * term.standardiser
+            own = slice(start, start + len(root))
+            start = own.stop
+            found[term] = TermEstimates(
+                coded=term,
+                covariance=(scaling @ root) @ (scaling @ root).T,
+                rank=int(root.any(axis=0).sum()),
+                effects=problem.standardised.residual_length * times(effects[own].T, term.standardiser.T) + 0.0,
+                conditional_covariances=np.moveaxis(congruent(scaling, covariances[own, own]), -1, 0),
+            )
+    return [found[term] for term in problem.terms]
+
+
+@ieee
+def _cases(coefficients: Array, terms: Sequence[TermEstimates], rows: Rows) -> Cases:
+    residuals = rows.responses[0] - rows.times(coefficients)
+    for term in terms:
+        residuals -= term.contribution(rows.frame, term.coded.levels(rows.frame))
+    return Cases(rows, residuals, 0)

@@ -1,0 +1,1 @@
+"""What is reported of a mixed model: its summary, tests, intervals and random effects."""
