@@ -1,28 +1,23 @@
-"""How `regression_table` is set."""
+"""The result of `regression_table`, and how its numbers and notes are set."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import pandas as pd
 
 from lmpy.printing.numbers import Printed, count
-from lmpy.printing.parts import BLANK, Caption, Column, Line, Part, Table
+from lmpy.printing.parts import BLANK, Caption, Column, Line, Part, Table, Wrapped
 from lmpy.printing.result import Result
 
-_COLUMNS = ["estimate", "std.error", "statistic", "p.value", "conf.low", "conf.high"]
-_STATISTIC_LABELS = {
-    "nobs": "n",
-    "r.squared": "R²",
-    "adj.r.squared": "Adjusted R²",
-    "sigma": "Residual std. error",
-    "logLik": "Log-likelihood",
-    "deviance": "Deviance",
-    "df.residual": "Residual df",
-}
+_TIDY_COLUMNS = ["estimate", "std.error", "statistic", "p.value", "conf.low", "conf.high"]
+#: A table that would need more digits than this on either side of the point is set in scientific notation.
+_MOST_FIXED_DIGITS = 12
+_REFERENCE = "ref."
 
 
 class Coefficient(NamedTuple):
@@ -34,34 +29,55 @@ class Coefficient(NamedTuple):
     high: float
 
 
+class Entry(NamedTuple):
+    """A cell below the coefficients. An int is a count, and NaN leaves the cell blank."""
+
+    value: float | str = math.nan
+    p_value: float = math.nan
+    #: Whether the number is in the data's units, so that it may be tiny and still matter.
+    has_units: bool = False
+
+
 class ModelColumn(NamedTuple):
     response: str
     coefficients: dict[str, Coefficient]
-    indicators: dict[str, bool]
-    #: Each statistic with its p-value.
-    statistics: dict[str, tuple[float, float]]
-    robust: bool
+    #: The rows that stand for the reference levels of the fit's factors.
+    references: frozenset[str]
+
+
+class Row(NamedTuple):
+    """A row below the coefficients, with an entry for each fit."""
+
+    label: str
+    entries: list[Entry]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class RegressionTable(Result):
-    """Fits side by side; export it with `to_latex`, `to_markdown` or `to_html`.
+    """Fits side by side. Export it with `to_docx`, `to_latex`, `to_markdown` or `to_html`.
 
     >>> "Adjusted R²" in regression_table([lm("mpg ~ wt", dataset("mtcars"))]).to_markdown()
     True
     """
 
-    _models: dict[str, ModelColumn]
+    _models: Mapping[str, ModelColumn]
+    #: The labels of the coefficients' rows, with those of any reference levels.
     _terms: list[str]
+    #: The rows between the coefficients and the rule, and those below it.
+    _added_rows: list[Row]
+    _statistics: list[Row]
     _digits: int
     _stars: list[float]
     #: The confidence of the intervals, if they are shown.
     _level: float | None
     _exponentiated: bool
     _caption: Caption | None
+    #: The notes on the method, which come before the key to the stars, and the caller's own, which come after.
+    _method_notes: list[str]
+    _own_notes: list[str]
 
     def tidy(self) -> pd.DataFrame:
-        """broom's row for each coefficient that is shown, with its fit's title in the column `model`.
+        """Give broom's row for each coefficient that is shown, with its fit's title in the column `model`.
 
         >>> list(regression_table([lm("mpg ~ wt", dataset("mtcars"))]).tidy())
         ['model', 'term', 'estimate', 'std.error', 'statistic', 'p.value']
@@ -69,74 +85,127 @@ class RegressionTable(Result):
         rows = [
             (title, name, *row) for title, model in self._models.items() for name, row in model.coefficients.items()
         ]
-        table = pd.DataFrame(rows, columns=["model", "term", *_COLUMNS])
-        return table if self._level else table.iloc[:, :-2]
+        table = pd.DataFrame(rows, columns=["model", "term", *_TIDY_COLUMNS])
+        return table if self._level else table.drop(columns=["conf.low", "conf.high"])
 
     def to_frame(self) -> pd.DataFrame:
-        """The estimate, std.error, p.value and any interval of each coefficient shown, under each fit's title.
+        """Give the estimate, std.error, p.value and any interval of each coefficient shown, under each fit's title.
 
         >>> regression_table([lm("mpg ~ wt", dataset("mtcars"))]).to_frame().shape
         (2, 3)
         """
         table = self.tidy().drop(columns="statistic").set_index("term").rename_axis(None)
         own = {title: table[table["model"] == title].drop(columns="model") for title in self._models}
-        return pd.concat({title: each.reindex(self._terms) for title, each in own.items()}, axis=1)
+        terms = [name for name in self._terms if self._estimates_in_row(name)]
+        return pd.concat({title: each.reindex(terms) for title, each in own.items()}, axis=1)
 
     def _layout(self) -> list[Part]:
-        first = next(iter(self._models.values()))
-        rows = ["Response", *(label for name in self._terms for label in (name, "")), *first.indicators]
-        rules = (1, len(rows))
-        rows += [_STATISTIC_LABELS.get(name, name) for name in first.statistics]
+        labels = ["Response"]
+        rows = [[(model.response, "") for model in self._models.values()]]
+        for name in self._terms:
+            for label, cells in self._coefficient_rows(name):
+                labels.append(label)
+                rows.append(cells)
+        rules = (1, len(rows) + len(self._added_rows))
+        for row in [*self._added_rows, *self._statistics]:
+            labels.append(row.label)
+            rows.append(self._entry_cells(row))
         columns = []
-        for title, model in self._models.items():
-            cells, marks = zip(*self._cells(model), strict=True)
-            columns += [Column(title, cells), *([Column("", marks, left=True, marks=True)] if self._stars else [])]
-        table = Table(rows, columns, wraps=False, rules=rules)
+        for title, own in zip(self._models, zip(*rows, strict=True), strict=True):
+            numbers, marks = zip(*own, strict=True)
+            columns.append(Column(title, numbers))
+            if self._stars:
+                columns.append(Column("", marks, left=True, marks=True))
+        table = Table(labels, columns, wraps=False, rules=rules)
         return [*([self._caption, BLANK] if self._caption else []), table, BLANK, *self._notes()]
 
     def _notes(self) -> Iterator[Line]:
-        robust = [title for title, model in self._models.items() if model.robust]
-        note = (
-            f"{100 * self._level:g}% confidence intervals in brackets"
-            if self._level
-            else "Standard errors in parentheses"
-        )
-        if robust:
-            has_f = any(not math.isnan(self._models[title].statistics.get("F", (math.nan,))[0]) for title in robust)
-            which = "" if len(robust) == len(self._models) else f" in {', '.join(robust)}"
-            note += f"; {'they and F' if has_f else 'they'} use the supplied covariances{which}"
-        yield Line(f"Exponentiated coefficients. {note}." if self._exponentiated else f"{note}.")
+        first, *others = self._method_notes
+        yield Line(first)
+        yield from map(Wrapped, others)
         if self._stars:
-            yield Line(
-                ", ".join(f"{'*' * (i + 1)} p < {level:g}" for i, level in reversed(list(enumerate(self._stars))))
-            )
+            keys = [f"{'*' * number} p < {level:g}" for number, level in enumerate(self._stars, start=1)]
+            yield Line(", ".join(reversed(keys)))
+        yield from map(Line, self._own_notes)
 
-    def _cells(self, model: ModelColumn) -> Iterator[tuple[str, str]]:
-        """Each cell of a fit's column, with its stars."""
-        yield model.response, ""
-        for name in self._terms:
-            coefficient = model.coefficients.get(name, Coefficient(*[math.nan] * 6))
-            yield self._starred(coefficient.estimate, coefficient.p_value)
-            yield self._uncertainty(coefficient), ""
-        for present in model.indicators.values():
-            yield "yes" if present else "no", ""
-        for name, (value, p_value) in model.statistics.items():
-            yield (count(value), "") if name in ("nobs", "df.residual") else self._starred(value, p_value)
+    def _estimates_in_row(self, name: str) -> list[Coefficient]:
+        return [model.coefficients[name] for model in self._models.values() if name in model.coefficients]
 
-    def _uncertainty(self, coefficient: Coefficient) -> str:
+    def _coefficient_rows(self, name: str) -> Iterator[tuple[str, list[tuple[str, str]]]]:
+        """Yield the rows of the estimates and of their uncertainties: a label, and each fit's cell with its stars."""
+        decimals = self._decimals(self._sizes_in_row(name))
+        estimates = []
+        uncertainties = []
+        for model in self._models.values():
+            if coefficient := model.coefficients.get(name):
+                estimates.append(self._starred(coefficient.estimate, coefficient.p_value, decimals))
+                uncertainties.append((self._uncertainty(coefficient, decimals), ""))
+            else:
+                estimates.append((_REFERENCE if name in model.references else "", ""))
+                uncertainties.append(("", ""))
+        yield name, estimates
+        if self._estimates_in_row(name):
+            yield "", uncertainties
+
+    def _entry_cells(self, row: Row) -> list[tuple[str, str]]:
+        decimals = self._decimals(_sizes_of_entries(row))
+        cells: list[tuple[str, str]] = []
+        for entry in row.entries:
+            if isinstance(entry.value, str):
+                cells.append((entry.value, ""))
+            elif isinstance(entry.value, int):
+                cells.append((count(entry.value), ""))
+            else:
+                cells.append(self._starred(entry.value, entry.p_value, decimals))
+        return cells
+
+    def _uncertainty(self, coefficient: Coefficient, decimals: int) -> str:
         if math.isnan(coefficient.error):
             return ""
         if self._level:
-            return f"[{self._number(coefficient.low)}, {self._number(coefficient.high)}]"
-        return f"({self._number(coefficient.error)})"
+            return f"[{self._number(coefficient.low, decimals)}, {self._number(coefficient.high, decimals)}]"
+        return f"({self._number(coefficient.error, decimals)})"
 
-    def _starred(self, value: float, p_value: float) -> tuple[str, str]:
+    def _starred(self, value: float, p_value: float, decimals: int) -> tuple[str, str]:
         marks = "*" * sum(p_value < level for level in self._stars)
-        return "" if math.isnan(value) else Printed(self._number(value), value), marks
+        return "" if math.isnan(value) else Printed(self._number(value, decimals), value), marks
 
-    def _number(self, value: float) -> str:
-        """Fixed decimals, unless they would hide the number or swell it."""
+    def _number(self, value: float, decimals: int) -> str:
         if not math.isfinite(value):
             return "NA" if math.isnan(value) else "Inf" if value > 0 else "-Inf"
-        readable = value == 0 or 0.5 * 10.0**-self._digits < abs(value) < 1e12
-        return f"{value:.{self._digits}f}" if readable else f"{value:.2e}"
+        return f"{value:z.{max(2, self._digits)}e}" if self._is_scientific else f"{value:z.{decimals}f}"
+
+    def _sizes_in_row(self, name: str) -> list[float]:
+        """List the sizes that a coefficient's row must be able to show.
+
+        The standard error sets the precision. An estimate far below it may well round to zero, but a ratio may not.
+        """
+        sizes = []
+        for each in self._estimates_in_row(name):
+            if self._exponentiated:
+                sizes += [each.low, each.estimate * each.error]
+            else:
+                sizes.append(each.error if each.error > 0 else abs(each.estimate))
+        return sizes
+
+    def _decimals(self, sizes: Iterable[float]) -> int:
+        """Give a row `digits` decimals or, if its smallest size would then round to zero, two digits of that."""
+        smallest = min((size for size in sizes if 0 < size < math.inf), default=1)
+        return self._digits if smallest > 0.5 * 10.0**-self._digits else 1 - math.floor(math.log10(smallest))
+
+    @cached_property
+    def _is_scientific(self) -> bool:
+        """Whether some number is too small or too large for fixed notation. Then no number of the table has it."""
+        rows = [*self._added_rows, *self._statistics]
+        sizes = [*map(self._sizes_in_row, self._terms), *map(_sizes_of_entries, rows)]
+        if max(map(self._decimals, sizes), default=0) > max(_MOST_FIXED_DIGITS, self._digits):
+            return True
+        numbers = [entry.value for row in rows for entry in row.entries if isinstance(entry.value, float)]
+        for model in self._models.values():
+            for each in model.coefficients.values():
+                numbers += [each.estimate, each.low, each.high] if self._level else [each.estimate, each.error]
+        return any(10.0**_MOST_FIXED_DIGITS <= abs(number) < math.inf for number in numbers)
+
+
+def _sizes_of_entries(row: Row) -> list[float]:
+    return [abs(entry.value) for entry in row.entries if entry.has_units and isinstance(entry.value, float)]

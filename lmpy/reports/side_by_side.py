@@ -1,32 +1,54 @@
-"""Several fits in one table, as papers set them."""
+"""`regression_table`: the numbers and notes for several fits in one table."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
-from numbers import Real
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral, Real
 from typing import Any, Literal, get_args
 
 import numpy as np
-from scipy import special
+import pandas as pd
 
 from lmpy.arrays import ieee
-from lmpy.design.coding import INTERCEPT
 from lmpy.errors import LmpyError, listing, suggestion
-from lmpy.fitting.estimates import Estimates
+from lmpy.fitting.estimates import Estimates, FReference
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.kinds import FittedModel, Trait, unwrap
-from lmpy.inference.coefficients import Covariance, coefficient_tests, estimates_of, wald_statistic
+from lmpy.inference.coefficient_choice import CoefficientNames, Names, shown_limits, unique_names
+from lmpy.inference.coefficients import (
+    Covariance,
+    adjusted_estimates,
+    coefficient_tests,
+    covariance_matrix,
+    wald_statistic,
+    wald_test,
+)
+from lmpy.printing.frames import label_text
 from lmpy.printing.names import make_unique
 from lmpy.printing.parts import Caption
-from lmpy.reports.paper import Coefficient, ModelColumn, RegressionTable
+from lmpy.reports.paper import Coefficient, Entry, ModelColumn, RegressionTable, Row
 from lmpy.validation import one_of, probability, true_or_false, whole_number
 
 Statistic = Literal[
-    "nobs", "r.squared", "adj.r.squared", "F", "sigma", "logLik", "AIC", "BIC", "deviance", "df.residual"
-]
-#: Coefficients, by their own names, their terms' names, or patterns.
-Names = str | re.Pattern[str] | Sequence[str | re.Pattern[str]]
+    "nobs", "clusters", "r.squared", "adj.r.squared", "pseudo.r.squared", "F", "sigma", "components", "logLik", "AIC",
+    "BIC", "deviance", "df.residual",
+]  # fmt: skip
+DegreesOfFreedom = float | Literal["clusters"] | None
+
+_LABELS = {
+    "nobs": "n",
+    "clusters": "Clusters",
+    "r.squared": "R²",
+    "adj.r.squared": "Adjusted R²",
+    "pseudo.r.squared": "Pseudo-R²",
+    "sigma": "Residual std. error",
+    "logLik": "Log-likelihood",
+    "deviance": "Deviance",
+    "df.residual": "Residual df",
+}
 
 
 @ieee
@@ -34,32 +56,41 @@ def regression_table(
     fits: FittedModel | Sequence[FittedModel] | Mapping[str, FittedModel],
     *,
     vcov: Covariance | Sequence[Covariance] = None,
+    df: DegreesOfFreedom | Sequence[DegreesOfFreedom] = None,
     digits: int = 3,
     keep: Names | None = None,
     omit: Names = (),
     rename: Mapping[str, str] | None = None,
     indicate: Mapping[str, Names] | None = None,
+    reference_levels: bool = False,
     stars: Sequence[float] | None = (0.05, 0.01, 0.001),
     conf_int: bool = False,
     conf_level: float = 0.95,
     exponentiate: bool = False,
     statistics: Sequence[Statistic] | None = None,
+    rows: Mapping[str, Any] | None = None,
+    notes: str | Sequence[str] = (),
     caption: str | None = None,
     label: str | None = None,
 ) -> RegressionTable:
-    """Several fits side by side, with `digits` decimals. `fits` is a list, or a dict from column titles to fits.
+    """Set several fits side by side, with `digits` decimals. `fits` is a list, or a dict from column titles to fits.
 
-    `vcov` is a function of a fit such as `vcov_hc`, or a list with a matrix, a function or None for each fit; the
-    errors, intervals, stars and F test then use it.
+    `vcov` is a function of a fit such as `vcov_hc`, or a list with a matrix, a function or None for each fit. The
+    errors, intervals, stars and F test then use it. `df` gives them other degrees of freedom: a number, "clusters"
+    for one less than the clusters of `vcov_cl`, or a list with one of these or None for each fit.
 
     `keep` lists the coefficients to show, in order, and `omit` those to leave out. `indicate` puts one row of yes or
     no in place of some: `{"State effects": "state"}`. All three take the names of coefficients or of whole terms, or
-    patterns from `re.compile`. `rename` maps the names of coefficients and responses to others.
+    patterns from `re.compile`. `reference_levels` adds a row for each factor's baseline. `rename` maps the names of
+    coefficients, reference levels and responses to others.
 
     `stars` gives the p-values that earn one star, two and so on; None gives no stars. `conf_int` shows intervals at
     `conf_level` in place of standard errors. `exponentiate` shows odds or rate ratios, with their intervals.
-    `statistics` chooses the last rows from "nobs", "r.squared", "adj.r.squared", "F", "sigma", "logLik", "AIC",
-    "BIC", "deviance" and "df.residual". With a `caption`, the LaTeX is a float, which `label` names for references.
+
+    `statistics` chooses the last rows from "nobs", "clusters", "r.squared", "adj.r.squared", "pseudo.r.squared", "F",
+    "sigma", "components" (a mixed model's variance components, or a negative binomial's θ), "logLik", "AIC", "BIC",
+    "deviance" and "df.residual". `rows` adds your own: a dict from each label to a list with a number or text for
+    each fit. `notes` go below the table. With a `caption`, the LaTeX is a float, which `label` names for references.
 
     >>> mtcars = dataset("mtcars")
     >>> fits = [lm("mpg ~ wt", mtcars), lm("mpg ~ wt + factor(cyl)", mtcars)]
@@ -67,73 +98,150 @@ def regression_table(
     >>> table.to_frame()["(2)", "estimate"].round(3).tolist()
     [-3.206]
     """
-    if not isinstance(fits, Mapping):
-        fits = {f"({i + 1})": fit for i, fit in enumerate(fits if isinstance(fits, Sequence) else [fits])}
-    covariances: Sequence[Any] = vcov if isinstance(vcov, list | tuple) else [vcov] * len(fits)
-    if not fits or len(covariances) != len(fits):
-        raise LmpyError("regression_table takes one fit or more, and as many entries in `vcov`")
-    records = [unwrap(model, "regression_table", Trait.ESTIMATES) for model in fits.values()]
-    known = _Coefficients(records)
+    exponentiate = true_or_false("exponentiate", exponentiate)
+    has_intervals = true_or_false("conf_int", conf_int) or exponentiate
+    level = probability("conf_level", conf_level) if has_intervals else None
+    tested = _tested_fits(fits, vcov, df)
+
+    known = CoefficientNames([each.fit for each in tested], true_or_false("reference_levels", reference_levels))
     indicated = {str(row): known.named("indicate", names) for row, names in _mapping("indicate", indicate).items()}
-    hidden = set(known.named("omit", omit)).union(*indicated.values())
-    shown = [name for name in (known.terms if keep is None else known.named("keep", keep)) if name not in hidden]
-    spelled = _spellings(_mapping("rename", rename), [*known.terms, *(fit.response_name for fit in records)])
-    conf_int, exponentiate = true_or_false("conf_int", conf_int), true_or_false("exponentiate", exponentiate)
-    level = probability("conf_level", conf_level) if conf_int or exponentiate else None
-    values = [fit.table_statistics() for fit in records]
-    chosen = _chosen_statistics(statistics, values)
+    hidden = set().union(*indicated.values())
+    shown = [name for name in known.chosen(keep, omit) if name not in hidden]
+    spelled = _spellings(_mapping("rename", rename), [*known.terms, *(each.fit.response_name for each in tested)])
+
     columns = {}
-    titles = make_unique([str(title) for title in fits])
-    for title, model, fit, given, own in zip(titles, fits.values(), records, covariances, values, strict=True):
-        # The tests are those of the fit's summary or, under another covariance, of coeftest.
-        estimates = fit.estimates if given is None else estimates_of(model, "regression_table", given)
-        coefficients = _coefficients(model, estimates, level, exponentiate)
-        columns[title] = ModelColumn(
-            response=spelled[fit.response_name],
-            coefficients=_renamed({name: coefficients[name] for name in shown if name in coefficients}, spelled),
-            indicators={row: not set(names).isdisjoint(_names(fit)) for row, names in indicated.items()},
-            statistics={name: _statistic(name, own, fit, estimates) for name in chosen},
-            robust=given is not None,
-        )
-    return RegressionTable(
+    for each, references in zip(tested, known.references, strict=True):
+        coefficients = each.coefficients(shown, level, exponentiate)
+        # A reference level means something only beside another level of its factor.
+        shown_terms = {known.terms[name] for name in coefficients}
+        baselines = frozenset(spelled[name] for name in references if known.terms[name] in shown_terms)
+        columns[each.title] = ModelColumn(spelled[each.fit.response_name], _renamed(coefficients, spelled), baselines)
+    filled = set().union(*({*column.coefficients, *column.references} for column in columns.values()))
+    chosen = _chosen_statistics(statistics, tested)
+    table = RegressionTable(
         _models=columns,
-        _terms=list(dict.fromkeys(spelled[name] for name in shown if name in known.estimated)),
+        _terms=list(dict.fromkeys(spelled[name] for name in shown if spelled[name] in filled)),
+        _added_rows=[*_indicator_rows(indicated, tested), *_own_rows(_mapping("rows", rows), list(columns))],
+        _statistics=[row for name in chosen for row in _statistic_rows(name, tested)],
         _digits=whole_number("digits", digits, 0, 15),
         _stars=_star_levels(stars),
         _level=level,
         _exponentiated=exponentiate,
         _caption=_caption(caption, label),
+        _method_notes=list(_method_notes(tested, chosen, level, exponentiate)),
+        _own_notes=_own_notes(notes),
     )
+    for each in tested:
+        each.fit.warn_of_trouble()
+    return table
 
 
-class _Coefficients:
-    """The coefficients of all the fits, in the order in which they first occur."""
+@dataclass(frozen=True)
+class _TestedFit:
+    """One column's fit, with the covariance and degrees of freedom that its tests use."""
 
-    def __init__(self, fits: Sequence[Fit]) -> None:
-        self.terms: dict[str, str] = {}
-        self.estimated: set[str] = set()
-        for fit in fits:
-            labels, names = [INTERCEPT, *fit.terms.labels], _names(fit)
-            self.terms |= {name: labels[term] for name, term in zip(names, fit.assign, strict=True)}
-            self.estimated.update(names[j] for j in fit.estimates.kept)
+    title: str
+    model: FittedModel
+    fit: Fit
+    estimates: Estimates
+    #: The number of clusters behind the covariance, if it came from `vcov_cl`.
+    clusters: int | None
+    #: The degrees of freedom as the caller gave them.
+    given_df: DegreesOfFreedom
 
-    def named(self, argument: str, wanted: Names) -> list[str]:
-        found = []
-        for each in wanted if np.iterable(wanted) and not isinstance(wanted, str) else [wanted]:
-            if isinstance(each, re.Pattern) and isinstance(each.pattern, str):
-                own = list(filter(each.search, self.terms))
+    @property
+    def is_robust(self) -> bool:
+        return self.estimates.supplied is not None
+
+    def coefficients(self, shown: Sequence[str], level: float | None, exponentiate: bool) -> dict[str, Coefficient]:
+        """Give those of the `shown` coefficients that this fit has estimated."""
+        estimates = self.estimates
+        places = {name: j for j, name in enumerate(unique_names(self.fit)) if not estimates.aliased[j]}
+        names = [name for name in shown if name in places]
+        positions = [places[name] for name in names]
+        tests = (estimates.padded(column)[positions] for column in coefficient_tests(estimates).values())
+        values, errors, statistics, p_values = tests
+        limits = np.full((len(names), 2), np.nan)
+        if level is not None:
+            limits = shown_limits(self.model, estimates, positions, level, not self.is_robust and self.given_df is None)
+        if exponentiate:
+            values, limits = np.exp(values), np.exp(limits)
+        rows = np.column_stack([values, errors, statistics, p_values, limits]).tolist()
+        return {name: Coefficient(*row) for name, row in zip(names, rows, strict=True)}
+
+    @cached_property
+    def overall(self) -> dict[str, float]:
+        """What the fit's kind reports of the whole model, under broom's names."""
+        return self.fit.table_statistics()
+
+    def statistic(self, name: str) -> Entry:
+        """Give one of the last rows' cells. It is blank if this kind of fit has no such statistic."""
+        overall = self.overall
+        if name == "F":
+            return self._f_test()
+        if name == "pseudo.r.squared":
+            return Entry(float(1 - np.float64(overall.get("deviance")) / np.float64(overall.get("null.deviance"))))
+        value = self.clusters if name == "clusters" else overall.get(name)
+        if value is None:
+            return Entry()
+        if name in ("nobs", "clusters", "df.residual") and float(value).is_integer():
+            return Entry(int(value))
+        return Entry(float(value), has_units=name in ("sigma", "deviance"))
+
+    def _f_test(self) -> Entry:
+        f = self.overall.get("statistic", np.nan)
+        if np.isnan(f):
+            return Entry()
+        estimates = self.estimates
+        first = int(self.fit.terms.intercept)
+        slopes = estimates.rank - first
+        chisq = f * slopes
+        if self.is_robust:
+            chisq = wald_statistic(estimates.covariance[first:, first:], estimates.values[first:])
+        return Entry(*wald_test(chisq, slopes, FReference(estimates.df)))
+
+    @property
+    def reference_distribution(self) -> str:
+        """The distribution that the p-values come from, in words."""
+        if self.estimates.approximate_df is not None:
+            return f"t with {self.estimates.approximate_df.method.title()}'s df"
+        if self.estimates.df == np.inf:
+            return "the normal distribution"
+        source = " (clusters - 1)" if self.given_df == "clusters" else " (residual)" if self.given_df is None else ""
+        return f"t with {self.estimates.df:.10g} df{source}"
+
+
+def _tested_fits(fits: Any, vcov: Any, df: Any) -> list[_TestedFit]:
+    if not isinstance(fits, Mapping):
+        fits = {f"({i + 1})": fit for i, fit in enumerate(fits if isinstance(fits, Sequence) else [fits])}
+    covariances = vcov if isinstance(vcov, list | tuple) else [vcov] * len(fits)
+    has_df_list = isinstance(df, list | tuple) or (isinstance(df, np.ndarray | pd.Series) and df.ndim == 1)
+    all_df = list(df) if has_df_list else [df] * len(fits)
+    if not fits or not len(fits) == len(covariances) == len(all_df):
+        raise LmpyError("regression_table takes one fit or more, and as many entries in a list for `vcov` or `df`")
+    tested = []
+    titles = make_unique([str(title) for title in fits])
+    for title, model, covariance, given_df in zip(titles, fits.values(), covariances, all_df, strict=True):
+        fit = unwrap(model, "regression_table", Trait.ESTIMATES)
+        matrix = covariance_matrix(model, covariance)
+        clusters = matrix.attrs.get("clusters") if isinstance(matrix, pd.DataFrame) else None
+        used_df = given_df
+        if isinstance(given_df, str):
+            given_df = one_of("df", given_df, ("clusters",))
+            if clusters is not None:
+                used_df = clusters - 1
+            elif matrix is None and vcov is not None and not has_df_list:
+                # A column with the fit's own errors, beside clustered ones, keeps its own df too.
+                used_df = given_df = None
             else:
-                own = [name for name, term in self.terms.items() if isinstance(each, str) and each in (name, term)]
-            if not own:
-                terms = list(dict.fromkeys(self.terms.values()))
-                hint = suggestion(str(each), [*terms, *self.terms]) or f"; the terms are {listing(terms, 10)}"
-                raise LmpyError(f"`{argument}` has {each!r}, which is no coefficient or term of any fit{hint}")
-            found += own
-        return list(dict.fromkeys(found))
-
-
-def _names(fit: Fit) -> list[str]:
-    return make_unique(fit.estimates.names)
+                raise LmpyError(
+                    f'df="clusters" needs a covariance from vcov_cl, and {title} has none. Pass one, as in '
+                    'vcov=lambda fit: vcov_cl(fit, "~ firm"), or give `df` as a number'
+                )
+        # The tests are those of the fit's summary or, under another covariance, those of coeftest.
+        estimates = adjusted_estimates(model, fit.estimates if matrix is None else fit.wald_estimates, matrix, used_df)
+        tested.append(_TestedFit(title, model, fit, estimates, clusters, given_df))
+    return tested
 
 
 def _mapping(argument: str, given: Mapping[str, Any] | None) -> Mapping[str, Any]:
@@ -151,7 +259,7 @@ def _spellings(rename: Mapping[str, str], names: Sequence[str]) -> dict[str, str
 
 
 def _renamed(coefficients: Mapping[str, Coefficient], spelled: Mapping[str, str]) -> dict[str, Coefficient]:
-    """Coefficients of different fits may share a row; those of one fit may not."""
+    """Rename one fit's coefficients. Those of different fits may share a row, but those of one fit may not."""
     renamed: dict[str, Coefficient] = {}
     for name, coefficient in coefficients.items():
         if renamed.setdefault(spelled[name], coefficient) is not coefficient:
@@ -159,40 +267,89 @@ def _renamed(coefficients: Mapping[str, Coefficient], spelled: Mapping[str, str]
     return renamed
 
 
-def _coefficients(model: Any, estimates: Estimates, level: float | None, exponentiate: bool) -> dict[str, Coefficient]:
-    values, errors, statistics, p_values = coefficient_tests(estimates).values()
-    kept = estimates.kept
-    low, high = np.full((2, len(kept)), np.nan)
-    if level is not None:
-        low, high = model.confint(level=level, vcov=estimates.supplied).to_numpy()[kept].T
-    if exponentiate:
-        values, low, high = np.exp([values, low, high])
-    rows = np.column_stack([values, errors, statistics, p_values, low, high]).tolist()
-    names = make_unique(estimates.names)
-    return {names[j]: Coefficient(*row) for j, row in zip(kept, rows, strict=True)}
+def _indicator_rows(indicated: Mapping[str, Sequence[str]], tested: Sequence[_TestedFit]) -> Iterator[Row]:
+    for label, names in indicated.items():
+        yield Row(label, [_own_entry(not set(names).isdisjoint(unique_names(each.fit))) for each in tested])
 
 
-def _chosen_statistics(wanted: Sequence[Statistic] | None, values: Sequence[Mapping[str, float]]) -> list[str]:
+def _own_rows(rows: Mapping[str, Any], titles: Sequence[str]) -> Iterator[Row]:
+    """Make the caller's rows. Each has a list with a value for each fit, a dict by title, or one value for all."""
+    for label, values in rows.items():
+        if isinstance(values, Mapping):
+            by_title = {str(title): value for title, value in values.items()}
+            if unknown := [title for title in by_title if title not in titles]:
+                raise LmpyError(f"`rows` has {unknown[0]!r} in {label!r}, but the titles are {listing(titles, 10)}")
+            values = [by_title.get(title) for title in titles]
+        values = list(values) if pd.api.types.is_list_like(values) else [values] * len(titles)
+        if len(values) != len(titles):
+            raise LmpyError(f"`rows` has {len(values)} values for {label!r}, and the table has {len(titles)} fits")
+        yield Row(str(label), list(map(_own_entry, values)))
+
+
+def _own_entry(value: Any) -> Entry:
+    if value is None or value is pd.NA:
+        return Entry()
+    if isinstance(value, bool | np.bool_):
+        return Entry("yes" if value else "no")
+    if isinstance(value, Integral):
+        return Entry(int(value))
+    return Entry(float(value), has_units=True) if isinstance(value, Real) else Entry(label_text(value))
+
+
+def _chosen_statistics(wanted: Sequence[Statistic] | None, tested: Sequence[_TestedFit]) -> list[str]:
     if wanted is not None:
         names = wanted if np.iterable(wanted) and not isinstance(wanted, str) else [wanted]
         return [one_of("statistics", name, get_args(Statistic)) for name in names]
-    usual = {"nobs"}
-    for own in values:
-        if "r.squared" in own:
+    usual = {"nobs", "components"}
+    for each in tested:
+        if each.clusters is not None:
+            usual.add("clusters")
+        if "r.squared" in each.overall:
             usual |= {"r.squared", "adj.r.squared", "F"}
         else:
-            usual |= {"logLik", "AIC"} if "AIC" in own else {"sigma"}
+            usual |= {"logLik", "AIC"} if "AIC" in each.overall else {"sigma"}
     return [name for name in get_args(Statistic) if name in usual]
 
 
-def _statistic(name: str, values: Mapping[str, float], fit: Fit, estimates: Estimates) -> tuple[float, float]:
-    """Its value and p-value; NaN where this kind of fit has none."""
-    if name != "F":
-        return values.get(name, np.nan), np.nan
-    f, first = values.get("statistic", np.nan), int(fit.terms.intercept)
-    if estimates.supplied is not None and not np.isnan(f):
-        f = wald_statistic(estimates.covariance[first:, first:], estimates.values[first:]) / (fit.rank - first)
-    return f, float(special.fdtrc(fit.rank - first, fit.df_residual, f))
+def _statistic_rows(name: str, tested: Sequence[_TestedFit]) -> list[Row]:
+    if name != "components":
+        return [Row(_LABELS.get(name, name), [each.statistic(name) for each in tested])]
+    components = [each.fit.table_rows() for each in tested]
+    labels = dict.fromkeys(label for own in components for label in own)
+    return [Row(label, [_own_entry(own.get(label)) for own in components]) for label in labels]
+
+
+def _method_notes(
+    tested: Sequence[_TestedFit], statistics: Sequence[str], level: float | None, exponentiate: bool
+) -> Iterator[str]:
+    """Say what the numbers are, where that is more than a reader would assume."""
+
+    def in_columns(titles: Sequence[str]) -> str:
+        return "" if len(titles) == len(tested) else f" in {', '.join(titles)}"
+
+    note = f"{100 * level:g}% confidence intervals in brackets" if level else "Standard errors in parentheses"
+    if robust := [each for each in tested if each.is_robust]:
+        has_f = "F" in statistics and any(pd.notna(each.statistic("F").value) for each in robust)
+        covariances = "clustered" if all(each.clusters for each in robust) else "the supplied"
+        titles = in_columns([each.title for each in robust])
+        note += f"; {'they and F' if has_f else 'they'} use {covariances} covariances{titles}"
+    yield f"Exponentiated coefficients. {note}." if exponentiate else f"{note}."
+
+    if any(each.given_df is not None or each.clusters or each.estimates.approximate_df for each in tested):
+        titles_by_distribution: dict[str, list[str]] = {}
+        for each in tested:
+            titles_by_distribution.setdefault(each.reference_distribution, []).append(each.title)
+        uses = [distribution + in_columns(titles) for distribution, titles in titles_by_distribution.items()]
+        yield f"{'Tests and intervals' if level else 'Tests'} use {'; '.join(uses)}."
+    if "pseudo.r.squared" in statistics:
+        yield "Pseudo-R² is 1 - deviance / null deviance."
+
+
+def _own_notes(notes: str | Sequence[str] | None) -> list[str]:
+    listed = [] if notes is None else list(notes) if pd.api.types.is_list_like(notes) else [notes]
+    if not all(isinstance(note, str) for note in listed):
+        raise LmpyError(f"`notes` takes text, or a list of texts, not {notes!r}")
+    return [line for note in listed for line in str(note).splitlines()]
 
 
 def _star_levels(stars: Sequence[float] | None) -> list[float]:
@@ -204,8 +361,7 @@ def _star_levels(stars: Sequence[float] | None) -> list[float]:
 
 
 def _caption(caption: str | None, label: str | None) -> Caption | None:
-    if label is not None and not (
-        caption and isinstance(label, str) and re.fullmatch(r"[A-Za-z][\w:.-]*", label, re.A)
-    ):
+    is_safe = isinstance(label, str) and re.fullmatch(r"[A-Za-z][\w:.-]*", label, re.ASCII)
+    if label is not None and not (caption and is_safe):
         raise LmpyError("`label` needs a `caption`, and takes letters, digits and : . - _ only, as in 'tab:wages'")
     return Caption(str(caption), label) if caption else None

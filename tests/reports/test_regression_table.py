@@ -1,11 +1,11 @@
-"""The numbers are checked against R in fixtures/cases/reports.toml; here is what is shown, and where."""
+"""The numbers are checked against R in fixtures/cases/. Here is what is shown, and where."""
 
 import pickle
 import re
 
 import pytest
 
-from lmpy import LmpyError, glm, lm, regression_table, rlm
+from lmpy import LmpyError, LmpyWarning, glm, lm, regression_table, rlm, vcov_cl, vcov_hc
 
 
 @pytest.fixture
@@ -76,6 +76,14 @@ def test_a_caption_stays_text_in_every_format(fits):
         ({"statistics": ["R2"]}, "r.squared"),
         ({"label": "tab:a"}, "needs a `caption`"),
         ({"caption": "A", "label": "a}\\input{b"}, "letters, digits"),
+        ({"df": "clusters"}, "needs a covariance from vcov_cl"),
+        ({"df": "clusters", "vcov": vcov_hc}, "needs a covariance from vcov_cl"),
+        ({"df": "residual"}, "'df' should be one of"),
+        ({"df": 0}, "positive number"),
+        ({"df": [3]}, "as many entries"),
+        ({"rows": {"Sample": ["all"]}}, "1 values for 'Sample'"),
+        ({"rows": {"Sample": {"(3)": "all"}}}, "the titles are"),
+        ({"notes": 5}, "takes text"),
     ],
 )
 def test_refusals(fits, arguments, message):
@@ -103,3 +111,78 @@ def test_arguments_of_the_wrong_kind_are_refused(fits, arguments):
 
 def test_titles_that_print_alike_lose_no_fit(fits):
     assert regression_table({1: fits[0], "1": fits[1]}).tidy()["model"].nunique() == 2
+
+
+def by_cylinders(fit):
+    return vcov_cl(fit, "~ cyl")
+
+
+def test_the_table_says_how_many_clusters_and_which_df(fits):
+    usual = str(regression_table(fits[0], keep="wt", vcov=by_cylinders))
+    few = str(regression_table(fits[0], keep="wt", vcov=by_cylinders, df="clusters"))
+    # R's coeftest gives wt p = 5.7e-06 on 29 df, and 0.031 on 2.
+    assert "-3.878 ***" in usual and "Tests use t with 29 df (residual)." in usual
+    assert ["wt", "-3.878", "*"] in words(few) and "Tests use t with 2 df (clusters - 1)." in few
+    assert ["Clusters", "3"] in words(few)
+
+
+def test_each_column_can_have_its_own_df(fits):
+    table = regression_table([fits[0]] * 3, vcov=[None, by_cylinders, None], df=[5, "clusters", float("inf")])
+    note = "t with 5 df in (1); t with 2 df (clusters - 1) in (2); the normal distribution in (3)."
+    assert note in " ".join(str(table).split())
+    beside = regression_table(fits, vcov=[None, by_cylinders], df="clusters")
+    assert "29 df (residual) in (1)" in str(beside)
+
+
+def test_the_callers_rows_and_notes(fits):
+    rows = {"Sample": ["all", "<US>"], "Mean": 20.090625, "Weeks": {"(2)": 12}, "Controls": [False, True]}
+    table = regression_table(fits, keep=[], statistics=["nobs"], rows=rows, notes=["From 1974.", "50% & up"])
+    assert words(table)[2:7] == [
+        ["Sample", "all", "<US>"],
+        ["Mean", "20.091", "20.091"],
+        ["Weeks", "12"],
+        ["Controls", "no", "yes"],
+        ["n", "32", "32"],
+    ]
+    assert str(table).endswith("From 1974.\n50% & up") and r"50\% \& up" in table.to_latex()
+
+
+def test_reference_levels_stand_among_their_factors_levels(mtcars):
+    fits = [
+        lm("mpg ~ wt + factor(cyl)", mtcars),
+        lm("mpg ~ factor(cyl)", mtcars, contrasts={"factor(cyl)": "contr.SAS"}),
+    ]
+    table = regression_table(fits, keep="factor(cyl)", reference_levels=True, rename={"factor(cyl)4": "Four"})
+    rows = [row for row in words(table) if row and row[0].startswith(("F", "f"))][:3]
+    assert [row[0] for row in rows] == ["Four", "factor(cyl)6", "factor(cyl)8"]
+    assert rows[0][1] == rows[2][-1] == "ref."
+    alone = regression_table(fits[0], reference_levels=True)
+    assert words(alone)[6:8] == [["factor(cyl)4", "ref."], ["factor(cyl)6", "-4.256", "**"]]
+    assert "factor(cyl)4" not in alone.to_frame().index
+
+
+@pytest.mark.parametrize("formula", ["mpg ~ 0 + factor(cyl)", "mpg ~ ordered(cyl)", "mpg ~ C(factor(cyl), sum)"])
+def test_only_dummies_have_a_reference_level(mtcars, formula):
+    assert "ref." not in str(regression_table(lm(formula, mtcars), reference_levels=True))
+
+
+def test_a_table_has_one_notation(mtcars):
+    # In R, hp has the coefficient -0.03177295 with the error 0.00902971.
+    small = words(regression_table(lm("mpg ~ wt + I(hp * 1000)", mtcars)))
+    assert small[4][1] == "-3.878" and small[6][-2:] == ["-0.0000318", "**"] and small[7] == ["(0.0000090)"]
+    tiny = words(regression_table(lm("mpg ~ wt + I(hp * 1e20)", mtcars)))
+    assert tiny[4][1] == "-3.878e+00" and tiny[6][-2] == "-3.177e-22"
+    assert words(regression_table(lm("scale(mpg) ~ scale(wt)", mtcars)))[2] == ["(Intercept)", "0.000"]
+
+
+def test_a_glm_can_show_a_pseudo_r_squared(fits, mtcars):
+    # R: 1 - logLik(fit) / logLik(update(fit, . ~ 1)) is 0.5564145.
+    table = regression_table([fits[0], glm("am ~ wt", mtcars, family="binomial")], statistics=["pseudo.r.squared"])
+    assert ["Pseudo-R²", "0.556"] in words(table)
+
+
+def test_a_separated_fit_warns_again(mtcars):
+    with pytest.warns(LmpyWarning):
+        fit = glm("am ~ factor(gear)", mtcars, family="binomial")
+    with pytest.warns(LmpyWarning, match="factor\\(gear\\)"):
+        regression_table(fit)
