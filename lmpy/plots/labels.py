@@ -77,7 +77,8 @@ def place_labels(panels: Sequence[tuple[Axes, Sequence[Label]]]) -> None:
 
 def _blank_sheet() -> Axes:
     """Make empty axes to try the labels on, because textalloc draws the whole figure to measure them."""
-    blank = Figure(dpi=_SHEET_DPI, layout="none")
+    blank = Figure(dpi=_SHEET_DPI)
+    blank.set_layout_engine("none")
     FigureCanvasAgg(blank)
     sheet = blank.add_axes((0, 0, 1, 1))
     sheet.set_visible(False)

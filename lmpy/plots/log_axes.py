@@ -21,7 +21,7 @@ class _RoundTicks(LogLocator):
     def tick_values(self, vmin: float, vmax: float) -> Sequence[float]:
         low, high = sorted((vmin, vmax))
         if low <= 0 or high > 500 * low:
-            return LogLocator(numticks=7).tick_values(low, high)
+            return LogLocator(numticks=6).tick_values(low, high)
         if high > 8 * low:
             return LogLocator(subs=(1, 2, 5), numticks=99).tick_values(low, high)
         return [tick for tick in MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low, high) if tick > 0]

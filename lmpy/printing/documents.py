@@ -10,7 +10,7 @@ from lmpy.printing.parts import Caption, Code, Column, Heading, Legend, Line, Pa
 from lmpy.printing.text import display_width, legend_codes
 
 #: A number, cut where its whole part ends, so that a column can be lined up on the decimal point.
-NUMBER = re.compile(r"(<? ?\(?-?\d+)((?:\.\d*)?(?:e[-+]\d+)?\)?(?:\**|\+| \.))")
+NUMBER = re.compile(r"(<? ?\(?-?(?:\d+|(?=\.\d)))((?:\.\d*)?(?:e[-+]\d+)?\)?(?: ?[*+]*| \.))")
 #: A hyphen that is the sign of a number, and not part of a name or an exponent.
 MINUS = re.compile(r"(?<![\w)])-(?=\d)")
 #: The space between two columns on a page, in ems.
@@ -19,13 +19,14 @@ COLUMN_GAP = 1.2
 LEAST_SCALE = 0.8
 
 _LONGEST_ROW = 8
+_NUMBER_WORDS = frozenset({"NA", "NaN", "Inf", "-Inf", "nonEst"})
 #: The widths, in ems, of the characters of a serif font that are not about half an em wide.
 _EMS = dict.fromkeys(" .,", 0.25) | dict.fromkeys("()[]|:;fijlrtI", 0.33) | dict.fromkeys("mwMW%", 0.85)
 
 
 def document_parts(parts: Iterable[Part]) -> Iterator[Line | Code | Table]:
     """Yield prose without blank lines, code on one line, and tables whose cells have no padding."""
-    for part in parts:
+    for part in _whole_headings(parts):
         match part:
             case Caption():
                 yield Caption(_one_line(part.text), part.label)
@@ -97,6 +98,18 @@ def tabulated(table: Table, style: str) -> str:
     )
 
 
+def _whole_headings(parts: Iterable[Part]) -> list[Part]:
+    """Join a heading that the console continues on an indented line, in the middle of its sentence."""
+    joined: list[Part] = []
+    for part in parts:
+        before = joined[-1] if joined else None
+        if type(before) is Heading and type(part) is Heading and re.match(" [a-z]", part.text):
+            joined[-1] = Heading(before.text, part.text)
+        else:
+            joined.append(part)
+    return joined
+
+
 def _printable(text: str) -> str:
     return text if text.isprintable() else "".join(each if each.isprintable() else " " for each in text)
 
@@ -115,9 +128,30 @@ def _as_table(vector: Vector) -> Table:
 def _unpadded(table: Table) -> Table:
     """Strip the cells, and make the row labels, if there are any, the first column."""
     corner = " / ".join(filter(None, table.axes or ()))
-    labels = [Column(corner, table.rows, left=True)] if corner or any(map(str.strip, table.rows)) else []
-    columns = [
-        Column(_one_line(column.label), [_one_line(cell) for cell in column.cells], column.left, column.marks)
-        for column in [*labels, *table.columns]
-    ]
-    return Table(table.rows if labels else [], columns, rules=[row for row in table.rules if row < len(table.rows)])
+    columns = [_stripped(column) for column in table.columns]
+    if not table.for_paper:
+        columns = list(map(_aligned_by_content, columns))
+    labels = _stripped(Column(corner, table.rows, left=True))
+    # R numbers the rows of a data frame. Beside a column that names them, the numbers say nothing.
+    are_numbered = labels.cells == [str(i + 1) for i in range(len(table.rows))]
+    are_named = bool(columns) and _holds_words(columns[0]) and not columns[0].marks
+    has_labels = bool(corner) or (any(labels.cells) and not (are_numbered and are_named))
+    rules = [row for row in table.rules if row < len(table.rows)]
+    return Table(table.rows, [labels, *columns], rules=rules) if has_labels else Table([], columns, rules=rules)
+
+
+def _stripped(column: Column) -> Column:
+    return Column(_one_line(column.label), [_one_line(cell) for cell in column.cells], column.left, column.marks)
+
+
+def _holds_words(column: Column) -> bool:
+    """Whether every cell has a letter, and is neither a number nor one of R's words for a number."""
+    is_number = (cell in _NUMBER_WORDS or NUMBER.fullmatch(cell) for cell in column.cells)
+    return all(any(map(str.isalpha, cell)) for cell in column.cells) and not any(is_number)
+
+
+def _aligned_by_content(column: Column) -> Column:
+    """Set words flush left and decimal numbers flush right, which R's console does not always do."""
+    if column.left:
+        return replace(column, left=not all("." in cell and NUMBER.fullmatch(cell) for cell in column.cells))
+    return replace(column, left=_holds_words(column))

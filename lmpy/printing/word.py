@@ -144,14 +144,14 @@ class _SetColumn(NamedTuple):
     width: float
 
 
-def _set_column(column: Column, is_first: bool) -> _SetColumn:
+def _set_column(column: Column) -> _SetColumn:
     """Centre the numbers under their heading, as a block that is lined up on the decimal point.
 
     Indents do that, not decimal tabs, since Word looks for the decimal mark of the reader's own language.
     """
     width = max(map(text_width, {column.label, *column.cells}))
     numbers = {cell: found for cell in column.cells if (found := NUMBER.fullmatch(cell))}
-    if column.left or (is_first and not numbers):
+    if column.left:
         return _SetColumn([_Cell(text, "left") for text in (column.label, *column.cells)], width)
     whole = max((text_width(number[1]) for number in numbers.values()), default=0)
     fraction = max((text_width(number[2]) for number in numbers.values()), default=0)
@@ -169,7 +169,7 @@ def _table_xml(table: Table, page_width: float) -> str:
     """Write the table in Word's XML. python-docx has no call for a rule, and is slow cell by cell."""
     from docx.oxml.ns import nsdecls
 
-    columns = [_set_column(column, i == 0) for i, column in enumerate(table.columns)]
+    columns = [_set_column(column) for column in table.columns]
     ems = [column.width + COLUMN_GAP for column in columns]
     # Word's type comes in half points.
     size = max(int(2 * min(_TEXT_SIZE, page_width / sum(ems))) / 2, LEAST_SCALE * _TEXT_SIZE)

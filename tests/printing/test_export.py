@@ -9,11 +9,14 @@ import docx
 import numpy as np
 import pandas as pd
 import pytest
+from docx.enum.text import WD_ALIGN_PARAGRAPH
 
 from lmpy import (
     LmpyError,
     aov,
+    aov_car,
     coeftest,
+    dataset,
     diagnose,
     linear_hypothesis,
     lm,
@@ -45,6 +48,11 @@ class Page(html.parser.HTMLParser):
         self.text += data
 
 
+def printed_numbers(result):
+    """Those that R prints, but for the numbers of a vector's lines and of a data frame's named rows."""
+    return NUMBER.findall(re.sub(r"(?m)^ *\[\d+\]|\(1, \.\.,|^\d+ +(?=[A-Za-z(])", "", str(result)))
+
+
 def in_word(result):
     document = docx.Document()
     result.to_docx(document)
@@ -74,7 +82,7 @@ def odd_results():
 def test_every_result_shows_rs_numbers_in_every_format():
     results = (evaluate(case)[0] for case in RECORDED[::3] if "prints" in case)
     for result in (each for each in results if isinstance(each, Result)):
-        printed = set(NUMBER.findall(re.sub(r"(?m)^ *\[\d+\]|\(1, \.\.,", "", str(result))))
+        printed = set(printed_numbers(result))
         latex = result.to_latex().replace("$-$", "-")
         for text in (Page(result._repr_html_()).text, result.to_markdown().replace("\\", ""), latex):
             assert printed <= set(NUMBER.findall(text)), result
@@ -145,7 +153,7 @@ def test_every_result_shows_rs_numbers_in_word():
         document.element.body.clear_content()
         result.to_docx(document)
         text = " ".join(document.element.xpath("//w:t/text()")).replace("−", "-")
-        printed = NUMBER.findall(re.sub(r"(?m)^ *\[\d+\]|\(1, \.\.,", "", str(result)))
+        printed = printed_numbers(result)
         assert set(printed) <= set(NUMBER.findall(text)), result
 
 
@@ -159,6 +167,14 @@ def test_word_keeps_stars_in_their_numbers_cell(mtcars, tmp_path):
     table = regression_table([fit])
     assert cells_of(in_word(table).tables[0])[4:6] == [["wt", "−3.878***"], ["", "(0.633)"]]
     assert r"-3.878\*\*\* |" in table.to_markdown() and "-3.878***" in Page(table.to_html()).text
+
+
+def test_a_repeated_measures_table_is_set_as_a_paper_has_it():
+    fit = aov_car("score ~ treatment + Error(id/(phase * hour))", dataset("OBrienKaiserLong"))
+    (table,) = in_word(fit).tables
+    assert [row[0] for row in cells_of(table)[:3]] == ["Effect", "treatment", "phase"]
+    assert table.cell(1, 0).paragraphs[0].alignment == WD_ALIGN_PARAGRAPH.LEFT
+    assert "**Greenhouse-Geisser and Huynh-Feldt Corrections for Departure" in fit.summary().to_markdown()
 
 
 def test_word_keeps_names_as_text(odd_results):
