@@ -19,9 +19,7 @@ from lmpy.formula.terms import Formula, parse_formula
 from lmpy.formula.update import updated
 from lmpy.inference import per_row as cases
 from lmpy.models.guesses import no_attribute
-from lmpy.saving.document import write_document
-from lmpy.saving.fits import SavedFit, SavedModel
-from lmpy.saving.plain import own_fields, to_plain
+from lmpy.models.loading import save
 from lmpy.selection.stepwise.search import Search
 
 
@@ -83,10 +81,7 @@ class Model:
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     lm("mpg ~ wt", dataset("mtcars")).save(f"{folder}/fit.json")
         """
-        write_document(path, to_plain(self._saved()))
-
-    def _saved(self) -> SavedModel:
-        return SavedModel(type(self).__name__, list(map(SavedFit.of, self._fits)), own_fields(self, Model))
+        save(self, path)
 
     def __copy__(self) -> Self:
         return self

@@ -29,7 +29,7 @@ def longest_constant(fit: Fit) -> float:
 
 
 def spec_without_rows(fit: Fit) -> Spec:
-    """The spec less all that is longer. A variable that needs such a thing is then refused on new data."""
+    """The spec without any list longer than `most_kept`. A variable that needs one is then refused on new data."""
     spec, most, selection = fit.spec, most_kept(fit), fit.request.selection
     learned = spec.learned
     long_states = {node for node, state in learned.states.items() if _length(state) > most}
@@ -61,7 +61,7 @@ def spec_without_rows(fit: Fit) -> Spec:
 
 
 def _steps(variable: Node) -> Iterator[Node]:
-    """All that a state of this variable can be kept under, from the outermost call."""
+    """Every part of the variable that may have learned something, from the outermost call inwards."""
     for node in walk(variable):
         yield from reversed(node.steps) if isinstance(node, Chain) else [node.step if isinstance(node, Unary) else node]
     yield from (call("setting", node) for node in walk(variable))

@@ -1,11 +1,10 @@
 """Saved fits: what they keep, what they refuse, and the sample files of each format."""
 
-import copy
+import dataclasses
 import json
-import random
 import subprocess
 import sys
-import warnings
+import typing
 
 import dask.dataframe as dd
 import numpy as np
@@ -15,7 +14,10 @@ import pytest
 import lmpy
 from fixtures.record import HERE
 from lmpy import LmpyError, anova, aov, emmeans, fwls, glm, linear_hypothesis, lm, lm_list, load, rlm
-from lmpy.saving.document import checksum
+from lmpy.data.contrasts import Contrast
+from lmpy.data.values import Value
+from lmpy.expressions.learned import State
+from lmpy.saving.learned import STATE_RECORDS, SavedContrast, SavedValue
 
 
 def rows(count, seed=0):
@@ -42,6 +44,7 @@ MODELS = {
     "step": lambda d: lm("y ~ x + g + w + I(y + x^2)", d).step("~ . + k", trace=False, steps=1),
     "dask": lambda d: lm("y ~ x + g + poly(w, 2)", dd.from_pandas(d, 3)),
     "glm": lambda d: glm("k ~ x + g + offset(log(w))", d, family="quasipoisson"),
+    "glm of known theta": lambda d: glm("k ~ x + g", d, family="negative.binomial(7 / 3)"),
     "rlm": lambda d: rlm("y ~ x + g", d),
 }
 
@@ -51,7 +54,7 @@ MODELS = {
 def test_a_loaded_fit_gives_the_same_bits(kind, tmp_path):
     fit, new = MODELS[kind](rows(80)), rows(9, seed=1)
     loaded = reloaded(reloaded(fit, tmp_path), tmp_path)
-    interval = "confidence" if kind in ("glm", "rlm") else "prediction"
+    interval = "confidence" if kind.startswith(("glm", "rlm")) else "prediction"
     assert type(loaded) is type(fit)
     uses = [
         str,
@@ -186,50 +189,62 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     [
         (lambda text: text[:-40], "cut off"),
         (lambda text: text.replace('"tol":1e-07', '"tol":1e-06'), "altered"),
-        (lambda text: text.replace('"format":1', '"format":2'), "newer lmpy"),
+        (lambda text: text.replace('"format":', '"format":9'), "newer lmpy"),
         (lambda text: "y,x\n1,2\n", "read_data"),
         (lambda text: "[" * 100_000, "no fit"),
     ],
 )
-def test_a_spoiled_file_is_refused(tmp_path, spoil, words):
-    (tmp_path / "f").write_text(spoil((HERE / "saved/format-1/aov.json").read_text()))
+@pytest.mark.parametrize("number", [1, 2])
+def test_a_spoiled_file_is_refused(tmp_path, spoil, words, number):
+    (tmp_path / "f").write_text(spoil((HERE / f"saved/format-{number}/aov.json").read_text()))
     with pytest.raises(LmpyError, match=words):
         load(tmp_path / "f")
 
 
-def test_spacing_and_line_ends_do_no_harm(tmp_path):
-    sample = HERE / "saved/format-1/aov.json"
+@pytest.mark.parametrize("number", [1, 2])
+def test_spacing_and_line_ends_do_no_harm(tmp_path, number):
+    sample = HERE / f"saved/format-{number}/aov.json"
     (tmp_path / "f").write_text(json.dumps(json.loads(sample.read_text()), indent=2), "utf-8-sig", newline="\r\n")
     assert str(load(tmp_path / "f")) == str(load(sample))
 
 
-def places(value):
-    for key, each in enumerate(value) if isinstance(value, list) else value.items() if isinstance(value, dict) else ():
-        if not isinstance(key, int) or key < 3:
-            yield value, key
-            yield from places(each)
+def test_a_loaded_fit_keeps_the_options_of_its_fit(tmp_path):
+    frame = rows(60).assign(g=["a", "B", "c"] * 20)
+    with lmpy.options(contrasts=("contr.helmert", "contr.poly"), collation="C"):
+        fit = lm("y ~ x", frame)
+        expected = lm("y ~ x + g", frame)
+    updated = reloaded(fit, tmp_path).update(". ~ . + g", data=frame)
+    assert updated.xlevels == {"g": ["B", "a", "c"]} and updated.coef().equals(expected.coef())
 
 
-def forged(document, rng):
-    """A file with one value changed or removed, under a checksum that matches."""
-    document = copy.deepcopy(document)
-    (holder, key), (other, other_key) = rng.sample(list(places(document["body"])), 2)
-    holder[key] = rng.choice(
-        [None, -1, 0, 10**30, 0.5, "nan", "", "x(", "__import__('os')", [], {}, True, copy.deepcopy(other[other_key])]
-    )
-    if rng.random() < 0.2:
-        del holder[key]
-    return document | {"sha256": checksum(document["body"])}
+@pytest.mark.parametrize("variance", [None, "~ I(w > cut)"])
+def test_a_loaded_fwls_fit_estimates_its_weights_again(variance, tmp_path):
+    loaded = reloaded(fwls("y ~ x", rows(60), variance=variance, env={"cut": 1.5}), tmp_path)
+    other = rows(50, seed=3)
+    expected = fwls("y ~ x + g", other, variance=variance, env={"cut": 1.5})
+    assert loaded.update(". ~ . + g", data=other).coef().equals(expected.coef())
 
 
-def test_a_forged_file_loads_or_is_refused(tmp_path):
-    rng, refused = random.Random(1), 0
-    documents = [json.loads(path.read_text()) for path in sorted(HERE.glob("saved/format-1/*.json"))]
-    for _ in range(300):
-        (tmp_path / "f").write_text(json.dumps(forged(rng.choice(documents), rng)))
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                load(tmp_path / "f")
-        except LmpyError:
-            refused += 1
-    assert refused > 100
+def test_names_that_look_like_json_stay_names(tmp_path):
+    frame = rows(30).rename(columns={"y": "null", "x": "nan", "w": "true"}).assign(g=["null", "1", "nan"] * 10)
+    fit = lm("null ~ nan + g", frame, weights="true", data_name="null")
+    loaded = reloaded(fit, tmp_path)
+    assert str(loaded.summary()) == str(fit.summary()) and loaded.predict(frame).equals(fit.predict(frame))
+
+
+def test_a_subclass_is_not_saved_as_its_parent(tmp_path):
+    fit = lm("y ~ x", rows(9))
+    with pytest.raises(LmpyError, match="save is not defined"):
+        type("Other", (type(fit),), {})(fit._fits, fit._build).save(tmp_path / "f")
+
+
+@pytest.mark.parametrize(("computing", "record"), [(Value, SavedValue), (Contrast, SavedContrast)])
+def test_a_record_has_as_many_fields_as_what_it_saves(computing, record):
+    """A field that is added with a default would otherwise be lost without a word."""
+    assert len(dataclasses.fields(computing)) == len(record.__struct_fields__)
+
+
+def test_every_learned_state_has_a_record_and_a_sample():
+    assert len(typing.get_args(State)) == len(STATE_RECORDS)
+    samples = "".join(path.read_text() for path in HERE.glob("saved/format-*/*.json"))
+    assert [name for name in STATE_RECORDS if f'"kind":"{name}"' not in samples] == []

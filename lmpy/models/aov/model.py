@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn, Unpack, cast, overload
+from typing import Any, Unpack, cast, overload
 
 import numpy as np
 import pandas as pd
@@ -154,9 +154,6 @@ class StrataModel(Model, Result):
     @property
     def _strata(self) -> Sequence[Stratum]:
         return self._pooled.strata
-
-    def _saved(self) -> NoReturn:
-        raise LmpyError(STRATA.refusal("save"))
 
     @property
     def _written_out(self) -> Formula:

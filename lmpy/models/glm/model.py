@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, Never, Self, Unpack, cast
 
@@ -26,7 +25,6 @@ from lmpy.inference.term_tests import SumsType, check_type_3, numeral_of
 from lmpy.inference.wald import wald_by_term
 from lmpy.models.base import HasDesign, Model
 from lmpy.models.glm import anova as deviance
-from lmpy.models.glm.anova import with_refits
 from lmpy.models.glm.checks import GLM_CHECKS
 from lmpy.models.glm.control import DEFAULT, DEFAULT_FAMILY, READERS, Control, changed_control
 from lmpy.models.glm.families import Family
@@ -39,7 +37,6 @@ from lmpy.models.methods import HasEstimates, HasFittedValues, HasInfluence, Has
 from lmpy.printing.parts import Part
 from lmpy.printing.result import Result
 from lmpy.reports import broom
-from lmpy.saving.fits import SavedModel
 from lmpy.validation import one_of, true_or_false
 
 SIGNATURES["glm"] = Signature(
@@ -82,9 +79,6 @@ class GeneralisedModel(Model, HasDesign, HasEstimates, HasFittedValues, HasInflu
 
     def _layout(self) -> list[Part]:
         return glm_parts(self._fit)
-
-    def _saved(self) -> SavedModel:
-        return Model._saved(replace(self, _fits=[with_refits(self._fit)]))
 
     @property
     def family(self) -> Family:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Self, Unpack, cast
 
 import numpy as np
@@ -25,7 +25,6 @@ from lmpy.labelled import text_index
 from lmpy.models.base import Model
 from lmpy.models.grouped.fit import GroupTable, fit_groups
 from lmpy.models.grouped.grouping import Grouping, for_any_group, split_formula
-from lmpy.models.grouped.saved import SavedGroups
 from lmpy.models.lm.constructor import build_lm
 from lmpy.models.lm.fit import LeastSquaresFit, fit_single
 from lmpy.models.lm.goodness import Goodness
@@ -34,9 +33,6 @@ from lmpy.printing.numbers import count, format_number
 from lmpy.printing.parts import BLANK, Code, Heading, Line, Part
 from lmpy.printing.result import Result
 from lmpy.printing.tables import matrix_table
-from lmpy.saving.fits import SavedFit, SavedModel
-from lmpy.saving.plain import from_plain, own_fields
-from lmpy.saving.specs import SavedFormula, SavedRequest
 from lmpy.validation import probability, true_or_false
 
 GROUPS = Kind("a list of fits", Trait(0), 'take one group\'s fit, as in fits["a"]')
@@ -70,29 +66,6 @@ def build_groups(request: Request) -> GroupModels:
         _table=table,
         _fit_at=_Refit(replace(grouping, given_subset=request.selection.subset), numbers),
     )
-
-
-def restored_groups(saved: SavedModel, env: Mapping[str, Any]) -> GroupModels:
-    own = from_plain(saved.own, SavedGroups)
-    fitted = np.flatnonzero(np.isfinite(own.table.statistics[:, 0])).tolist()
-    fits = {position: fit.restored(env) for position, fit in zip(fitted, saved.fits, strict=True)}
-    return GroupModels(
-        (),
-        build_groups,
-        _request=own.request.restored(fits[fitted[0]].request.scope.env),
-        _model=own.model.restored(),
-        _intercept=own.intercept,
-        _keys=pd.Index(own.keys, name=own.key_name),
-        _labels=own.labels,
-        _table=own.table,
-        _fit_at=partial(_loaded_fit, fits),
-    )
-
-
-def _loaded_fit(fits: Mapping[int, LeastSquaresFit], position: int) -> LeastSquaresFit:
-    if position not in fits:
-        raise LmpyError("this group could not be fitted")
-    return fits[position]
 
 
 @dataclass(frozen=True, eq=False)
@@ -264,14 +237,6 @@ class GroupModels(Model, Result):
             Line("Degrees of freedom: ", count(self.nobs()), " total; ", count(df), " residual"),
             Line("Residual standard error: ", format_number(pooled)),
         ]
-
-    def _saved(self) -> SavedModel:
-        request, model = SavedRequest.of(self._request), SavedFormula.of(self._model)
-        own = SavedGroups(
-            request, model, self._intercept, self._keys.name, self._keys.tolist(), self._labels, self._table
-        )
-        fits = [SavedFit.of(fit._fit) for _, fit in self.items()]
-        return SavedModel(type(self).__name__, fits, own_fields(own))
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle keeps only the columns that the models use."""

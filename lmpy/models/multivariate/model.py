@@ -36,10 +36,8 @@ from lmpy.models.multivariate.each_response import (
 )
 from lmpy.models.multivariate.joint import require_room, stacked_names
 from lmpy.models.multivariate.manova import CRITERIA, ManovaTest, anova_of_nested, anova_of_terms
-from lmpy.models.multivariate.saved import saved_responses
 from lmpy.printing.parts import Part
 from lmpy.printing.result import Result
-from lmpy.saving.fits import SavedModel
 from lmpy.validation import one_of, true_or_false
 
 
@@ -56,9 +54,6 @@ class MultivariateModel(Model, HasDesign, Result):
     @property
     def _responses(self) -> Responses:
         return self._fits.responses
-
-    def _saved(self) -> SavedModel:
-        return saved_responses(type(self).__name__, self._fits)
 
     @property
     def _labels(self) -> list[str]:

@@ -1,10 +1,10 @@
-"""What a file holds of a matrix response, beside the fit of its first column."""
+"""The fits of a matrix response, as a file holds them."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -13,19 +13,26 @@ from lmpy.fitting.cases import needs_rows
 from lmpy.fitting.digest import Spread
 from lmpy.fitting.request import Request
 from lmpy.linalg.triangle import triangulated
+from lmpy.models.aov.model import build_aov
+from lmpy.models.lm.constructor import build_lm
 from lmpy.models.lm.fit import LeastSquaresFit
 from lmpy.models.lm.responses import ResponseFits, Responses
-from lmpy.saving.fits import SavedFit, SavedModel
-from lmpy.saving.plain import from_plain, own_fields
+from lmpy.models.lm.saved import SavedLeastSquares
+from lmpy.models.multivariate.manova_model import ManovaModel, MultivariateAovModel, build_manova
+from lmpy.models.multivariate.model import MultivariateModel
+from lmpy.saving.records import Record, require_shapes
+from lmpy.saving.registry import saves
 
 # The residuals' cross products grow with the square of the responses.
 _MOST_KEPT_JOINT = 1000
 
 
-@dataclass
-class SavedResponses:
+@saves(MultivariateModel, "multivariate lm")
+class SavedResponses(Record):
     """Arrays have the responses along their last axis."""
 
+    #: The whole fit of the first response. The others share all of it but the numbers below.
+    fit: SavedLeastSquares
     names: list[str]
     values: Array
     effects: Array
@@ -38,50 +45,70 @@ class SavedResponses:
     #: For comparing nested fits, which takes a residual degree of freedom for each response.
     fingerprints: Array | None
 
+    @classmethod
+    def of(cls, model: MultivariateModel) -> Self:
+        fits = model._fits
+        responses = fits.responses
+        is_joint = len(fits) <= _MOST_KEPT_JOINT
+        comparable = is_joint and len(fits) <= responses.df_residual
+        return cls(
+            fit=SavedLeastSquares.of(fits[0]),
+            names=responses.names,
+            values=responses.values,
+            effects=responses.solution.effects,
+            remainder=fits.residual_root("save") if is_joint else responses.residual_norms[None],
+            is_joint=is_joint,
+            residual_norms=responses.residual_norms,
+            explained_norms=responses.explained_norms,
+            spreads=np.column_stack([fit.spread.values for fit in fits]),
+            fingerprints=np.column_stack([fit.fingerprints for fit in fits]) if comparable else None,
+        )
 
-def saved_responses(model: str, fits: ResponseFits) -> SavedModel:
-    responses, is_joint = fits.responses, len(fits) <= _MOST_KEPT_JOINT
-    comparable = is_joint and len(fits) <= responses.df_residual
-    own = SavedResponses(
-        names=responses.names,
-        values=responses.values,
-        effects=responses.solution.effects,
-        remainder=fits.residual_root("save") if is_joint else responses.residual_norms[None],
-        is_joint=is_joint,
-        residual_norms=responses.residual_norms,
-        explained_norms=responses.explained_norms,
-        spreads=np.column_stack([fit.spread.values for fit in fits]),
-        fingerprints=np.column_stack([fit.fingerprints for fit in fits]) if comparable else None,
-    )
-    return SavedModel(model, [SavedFit.of(fits[0])], own_fields(own))
+    def restored(self, env: Mapping[str, Any]) -> MultivariateModel:
+        return MultivariateModel(self.restored_fits(env), build_lm)
+
+    def restored_fits(self, env: Mapping[str, Any]) -> ResponseFits:
+        first, count = self.fit.restored(env), len(self.names)
+        require_shapes(
+            "responses",
+            (self.values, (first.rank, count)),
+            (self.effects, (first.rank, count)),
+            (self.remainder, (len(self.remainder), count)),
+            (self.residual_norms, (count,)),
+            (self.explained_norms, (count,)),
+            (self.spreads, (len(first.spread.values), count)),
+        )
+        if count < 2 or (self.fingerprints is not None and self.fingerprints.shape != (3, count)):
+            raise ValueError("its responses do not suit their names")
+        responses = Responses(
+            names=self.names,
+            design=first.design,
+            counts=first.counts,
+            tol=first.request.tol,
+            solution=replace(first.solution, effects=self.effects, remainder=self.remainder),
+            values=self.values,
+            residual_norms=self.residual_norms,
+            explained_norms=self.explained_norms,
+        )
+        return ResponseFits(responses, _Loaded(first, self, responses))
 
 
-def restored_responses(saved: SavedModel, env: Mapping[str, Any]) -> ResponseFits:
-    first, own = saved.fits[0].restored(env), from_plain(saved.own, SavedResponses)
-    _check_shapes(own, first)
-    solution = replace(first.solution, effects=own.effects, remainder=own.remainder)
-    numbers = own.values, own.residual_norms, own.explained_norms
-    responses = Responses(own.names, first.design, first.counts, first.request.tol, solution, *numbers)
-    return ResponseFits(responses, _Loaded(first, own, responses))
+@saves(MultivariateAovModel, "multivariate aov")
+class SavedResponsesAov(SavedResponses):
+    def restored(self, env: Mapping[str, Any]) -> MultivariateAovModel:
+        return MultivariateAovModel(self.restored_fits(env), build_aov)
 
 
-def _check_shapes(own: SavedResponses, first: LeastSquaresFit) -> None:
-    expected: Sequence[tuple[Array, tuple[int, ...]]] = [
-        (own.values, (first.rank,)),
-        (own.effects, (first.rank,)),
-        (own.remainder, own.remainder.shape[:1]),
-        (own.residual_norms, ()),
-        (own.explained_norms, ()),
-        (own.spreads, first.spread.values.shape),
-    ]
-    count = len(own.names)
-    sound = all(array.shape == (*shape, count) and array.dtype == float for array, shape in expected)
-    if not (sound and count > 1 and (own.fingerprints is None or own.fingerprints.shape == (3, count))):
-        raise ValueError("its responses do not suit its columns")
+@saves(ManovaModel, "manova")
+class SavedManova(SavedResponses):
+    def restored(self, env: Mapping[str, Any]) -> ManovaModel:
+        return ManovaModel(self.restored_fits(env), build_manova)
 
 
 @dataclass(frozen=True, eq=False)
 class _Loaded:
+    """Makes any response's fit from the first one's, as the rows would for a fit that has them."""
+
     first: LeastSquaresFit
     own: SavedResponses
     responses: Responses

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, NoReturn, Self, TypedDict, Unpack, cast, get_args
+from typing import Any, Literal, Self, TypedDict, Unpack, cast, get_args
 
 import pandas as pd
 
@@ -71,9 +71,6 @@ class RepeatedMeasuresModel(Model, Result):
     @property
     def _written_out(self) -> Formula:
         return self._fit.request.terms().formula
-
-    def _saved(self) -> NoReturn:
-        raise LmpyError(REPEATED.refusal("save"))
 
     def _layout(self) -> list[Part]:
         return self.nice()._layout()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NoReturn, Unpack, cast
 
 import numpy as np
@@ -14,19 +15,20 @@ from lmpy.design.coding import Design
 from lmpy.errors import LmpyError, listing, warn
 from lmpy.fitting.arguments import FitArguments, new_request
 from lmpy.fitting.cases import needs_rows
+from lmpy.fitting.fit import Choice, Fit
 from lmpy.fitting.kinds import Kind, Trait
 from lmpy.fitting.problem import prepare
 from lmpy.fitting.submodels import on_same_rows
 from lmpy.formula.deparse import deparse_lines
-from lmpy.formula.terms import parse_formula
-from lmpy.formula.tree import Argument, Call, Node, Number, String, call
+from lmpy.formula.terms import expand, parse_formula
+from lmpy.formula.tree import Argument, Call, Node, Number, String, call, walk
 from lmpy.inference.coefficients import positions_of
 from lmpy.labelled import labelled_series
 from lmpy.linalg.solve import norm
 from lmpy.models.base import Model
 from lmpy.models.guesses import no_attribute
 from lmpy.models.lm.constructor import build_lm
-from lmpy.models.lm.fit import LeastSquaresFit
+from lmpy.models.lm.fit import LeastSquaresFit, fit_single
 from lmpy.models.lm.model import LinearModel
 from lmpy.models.lm.responses import fit_problem
 from lmpy.models.subsets.column_formula import column_formula
@@ -148,6 +150,28 @@ def _heading(fit: LeastSquaresFit, rule: SubsetRule, order: list[int], shown: Ma
     ]
 
 
+def _fit_of_columns(full: Fit, columns: Sequence[int]) -> LeastSquaresFit:
+    formula = column_formula(full.design, columns)
+    variables = expand(formula).variables
+    parts = {part for variable in variables for part in walk(variable)}
+    as_dummies = {
+        variable: factor.levels
+        for variable, factor in full.design.factors.items()
+        if variable in parts and variable not in variables
+    }
+    return fit_single(replace(on_same_rows(full, formula), dummy_levels=as_dummies))
+
+
+def _searched_again(rule: SubsetRule, names: list[str], row: int, full: Fit) -> Fit:
+    """The model in this row of a search from `full`, which is fitted to other rows than the first search had."""
+    if (rule.forced_in or rule.forced_out) and (absent := [name for name in names if name not in full.design.names]):
+        raise LmpyError(f"the search lacks the column {listing(absent)}. Merge that level, or choose other folds")
+    subsets = rule.search(full.design, cast(LeastSquaresFit, full).triangle, full.n)
+    if row >= len(subsets):
+        raise LmpyError(f"the search finds only {len(subsets)} models; use a smaller one, or more folds")
+    return _fit_of_columns(full, subsets[row])
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class BestSubsets(Result):
     """The models that `regsubsets` found. As in R, a model's `id` is its row in the summary, counted from 1.
@@ -195,15 +219,16 @@ class BestSubsets(Result):
     def fit(self, id: int) -> LinearModel:
         """The model with this `id`, as an ordinary fit on the same rows. Its p-values ignore the search.
 
-        Part of a term, such as one of a factor's dummies, is written out as R code.
+        `cross_validate` repeats the search in each fold. Part of a term, such as one of a factor's dummies, is written
+        out as R code.
 
         >>> regsubsets("Sepal.Length ~ Sepal.Width + Species", dataset("iris")).fit(1).formula
         'Sepal.Length ~ as.numeric(Species == "virginica")'
         """
         (full,) = self._fits
-        return cast(
-            LinearModel, build_lm(on_same_rows(full, column_formula(full.design, self._subsets[self._row(id)])))
-        )
+        row = self._row(id)
+        choice = Choice.after(full, partial(_searched_again, self._rule, full.design.names, row))
+        return LinearModel([replace(_fit_of_columns(full, self._subsets[row]), choice=choice)], build_lm)
 
     def _row(self, id: int) -> int:
         return whole_number("id", id, 1, len(self._subsets)) - 1
