@@ -6,7 +6,21 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lmpy import LmpyError, aov, cross_validate, dataset, fwls, glm, lm, lm_ridge, pcr, regsubsets, rlm
+from lmpy import (
+    LmpyError,
+    aov,
+    cross_validate,
+    dataset,
+    fwls,
+    glm,
+    lm,
+    lm_list,
+    lm_ridge,
+    options,
+    pcr,
+    regsubsets,
+    rlm,
+)
 
 FOLDS = np.arange(32) % 4
 MAKERS = {
@@ -18,6 +32,8 @@ MAKERS = {
     "pcr": lambda data: pcr("mpg ~ wt + hp + disp", data, ncomp=1, scale=True),
     "ridge": lambda data: lm_ridge("mpg ~ wt + hp + disp", data, lambdas=[1, 9]),
     "subsets": lambda data: regsubsets("mpg ~ wt + hp + disp", data),
+    "step": lambda data: lm("mpg ~ wt + drat + disp + qsec + carb", data).step(trace=False),
+    "chosen subset": lambda data: regsubsets("mpg ~ wt + hp + disp + factor(gear)", data).fit(2),
     "rank": lambda data: lm("mpg ~ wt + hp", data, weights="rank(disp)"),
     "function": lambda data: lm("mpg ~ wt", data, weights="f(disp)", env={"f": lambda x: np.exp(x / x.max())}),
 }
@@ -134,3 +150,80 @@ def test_too_many_refits_are_refused():
 def test_copies_of_a_row_cannot_be_given_different_folds(mtcars):
     with pytest.raises(LmpyError, match="copies in different folds"):
         cross_validate(lm("mpg ~ wt", mtcars, subset="c(1:10, 1:10)"), np.arange(20) % 3)
+
+
+def noise(rows=60, columns=12):
+    rng = np.random.default_rng(4)
+    frame = pd.DataFrame(rng.normal(size=(rows, columns))).add_prefix("x")
+    return frame.assign(y=rng.normal(size=rows), g=np.resize(list("abc"), rows), k=rng.poisson(3, rows))
+
+
+ALL_X = " + ".join(f"x{j}" for j in range(12))
+SEARCHES = {
+    "backward": lambda d: lm(f"y ~ {ALL_X} + g", d).step(trace=False),
+    "forward": lambda d: lm("y ~ 1", d).step(f"~ {ALL_X} + ns(k, 2)", direction="forward", k=1, steps=3, trace=False),
+    "twice": lambda d: lm("y ~ x0 + x1", d).step(trace=False).step(f"~ {ALL_X}", k=1, trace=False),
+    "glm": lambda d: glm(f"k ~ {ALL_X}", d, family="poisson").step(trace=False),
+    "fwls": lambda d: fwls("y ~ x0 + x1 + x2 + x3", d, variance="~ k").step(trace=False),
+    "as aov": lambda d: aov(lm(f"y ~ {ALL_X}", d).step(trace=False)),
+    "subset": lambda d: regsubsets(f"y ~ {ALL_X} + g", d, force_in="x0").fit(4),
+    "subset, then step": lambda d: regsubsets(f"y ~ {ALL_X}", d).fit(6).step(trace=False),
+}
+
+
+@pytest.mark.parametrize("name", SEARCHES)
+def test_each_fold_repeats_the_search(name, capsys):
+    frame, folds = noise(), np.arange(60) % 4
+    errors = cross_validate(SEARCHES[name](frame), folds)
+    chosen = [SEARCHES[name](frame[folds != fold]) for fold in range(4)]
+    assert len({fit.formula for fit in chosen}) > 1
+    for fold, fit in enumerate(chosen):
+        expected = fit.predict(frame[folds == fold], type="response")
+        np.testing.assert_allclose(errors.predictions[folds == fold], expected, atol=1e-9)
+    assert capsys.readouterr().out == "" and "Each fold chose its own terms" in str(errors)
+
+
+def test_a_chosen_subset_has_the_error_of_its_place_in_the_search():
+    frame = noise().assign(x3=lambda d: d.x3.mask(d.index % 7 == 0))
+    best = regsubsets(f"y ~ {ALL_X} + g", frame, nvmax=3)
+    assert [cross_validate(best.fit(id), 5).mse for id in (1, 2, 3)] == pytest.approx(
+        cross_validate(best, 5).mse.tolist()
+    )
+
+
+def test_a_search_may_add_arrays_that_the_chosen_fit_lacks():
+    frame = noise()
+    env = {name: column.to_numpy() for name, column in frame.items()}
+    of_frame, of_arrays = lm("y ~ 1", frame), lm("y ~ 1", frame[["y"]], env=env)
+    errors = [cross_validate(fit.step(f"~ {ALL_X}", trace=False), 4).mse for fit in (of_frame, of_arrays)]
+    assert errors[0] == pytest.approx(errors[1])
+
+
+def test_a_pickled_choice_is_refused_and_an_update_takes_the_formula_as_given():
+    fit = SEARCHES["backward"](frame := noise())
+    with pytest.raises(LmpyError, match="before it is pickled"):
+        cross_validate(pickle.loads(pickle.dumps(fit)))
+    assert cross_validate(fit.update()).mse == cross_validate(lm(fit.formula, frame)).mse
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        lambda fit, best, groups: cross_validate(fit, 4).predictions,
+        lambda fit, best, groups: cross_validate(best, 4).predictions,
+        lambda fit, best, groups: cross_validate(best.fit(2), 4).predictions,
+        lambda fit, best, groups: best.fit(3).coef(),
+        lambda fit, best, groups: lm_ridge(fit, lambdas=2).coef(),
+        lambda fit, best, groups: groups[True].coef(),
+        lambda fit, best, groups: groups.update(". ~ . + x2").coef(),
+    ],
+)
+def test_later_options_and_closures_change_nothing(answer):
+    frame, power = noise().assign(g=np.resize(list("aBc"), 60)), [2]
+    formula, env = "y ~ f(x0) + g + x1", {"f": lambda x: x ** power[0]}
+    with options(contrasts=("contr.sum", "contr.poly"), collation="C"):
+        models = lm(formula, frame, env=env), regsubsets(formula, frame, env=env)
+        models += (lm_list(f"{formula} | x5 > 0", frame, env=env),)
+        expected = answer(*models)
+    power[0] = 3
+    assert answer(*models).equals(expected)

@@ -38,6 +38,7 @@ from lmpy.models.subsets.summary import Scale, SubsetsSummary
 from lmpy.printing.numbers import count
 from lmpy.printing.parts import Code, Column, Heading, Line, Part, Table
 from lmpy.printing.result import Result
+from lmpy.settings import in_force
 from lmpy.validation import one_of, whole_number
 
 if TYPE_CHECKING:
@@ -151,7 +152,8 @@ def _heading(fit: LeastSquaresFit, rule: SubsetRule, order: list[int], shown: Ma
 
 
 def _fit_of_columns(full: Fit, columns: Sequence[int]) -> LeastSquaresFit:
-    formula = column_formula(full.design, columns)
+    with in_force(full.request.options):
+        formula = column_formula(full.design, columns)
     variables = expand(formula).variables
     parts = {part for variable in variables for part in walk(variable)}
     as_dummies = {

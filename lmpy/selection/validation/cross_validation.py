@@ -37,9 +37,10 @@ def cross_validate(
 ) -> CrossValidation:
     """Predict each fold's rows from the model fitted to the others. Knots, scales and weights come from those alone.
 
-    `fit` is from `lm`, `aov`, `fwls`, `glm` or `rlm`; or from `pcr`, `lm_ridge` or `regsubsets`, which are judged at
-    every number of components, penalty or size. `folds` is a number of random folds, drawn from `seed`; "loo", to
-    leave out one row at a time; or a label for each row, as an array or a formula such as "~ site".
+    `fit` is from `lm`, `aov`, `fwls`, `glm`, `glm_nb` or `rlm`; or from `pcr`, `lm_ridge` or `regsubsets`, which are
+    judged at every number of components, penalty or size. If `step` or `regsubsets` chose the fit's terms, each fold
+    makes that search again. `folds` is a number of random folds, drawn from `seed`; "loo", to leave out one row at a
+    time; or a label for each row, as an array or a formula such as "~ site".
 
     >>> round(cross_validate(lm("mpg ~ wt + hp", dataset("mtcars")), "loo").mse, 3)
     7.703
@@ -49,18 +50,24 @@ def cross_validate(
     record = unwrap(fit, "cross_validate", Trait(0) if path else Trait.ESTIMATES)
     if not isinstance(record, QRFit):
         record.refuse("cross_validate")
-    cases, parts = record.cases("cross_validate"), Folds.of(record, folds, seed)
+    cases = record.cases("cross_validate")
+    parts = Folds.of(record, folds, seed)
     steps = model._path_index() if path else None
     require_room(len(cases.frame), 1 if steps is None else len(steps))
     observed, predicted = held_out(record, parts, path, bool(path) or Trait.LEAST_SQUARES in fit._kind.traits)
     squares = np.square(observed[:, None] - predicted)
     squares = squares if cases.rows.weights is None else squares[cases.counted]
-    means, errors = squares.mean(axis=0), squares.std(axis=0, ddof=1) / np.sqrt(len(squares))
-    steps = None if steps is None else steps[: len(means)]
-    rows = _Rows(cases, observed, predicted, parts)
-    is_loo = len(parts) == len(cases.frame)
+    means = squares.mean(axis=0)
     return CrossValidation(
-        means, errors, steps, None if is_loo else len(parts), record.n, record.terms.formula, record.response_name, rows
+        _means=means,
+        _errors=squares.std(axis=0, ddof=1) / np.sqrt(len(squares)),
+        _steps=None if steps is None else steps[: len(means)],
+        _fold_count=None if len(parts) == len(cases.frame) else len(parts),
+        _row_count=record.n,
+        _formula=record.terms.formula,
+        _repeats_search=record.choice is not None,
+        _response=record.response_name,
+        _held=_Rows(cases, observed, predicted, parts),
     )
 
 
@@ -89,6 +96,7 @@ class CrossValidation(Result):
     _fold_count: int | None
     _row_count: int
     _formula: Formula
+    _repeats_search: bool
     _response: str
     #: A pickle leaves them out.
     _held: _Rows | None
@@ -172,5 +180,7 @@ class CrossValidation(Result):
         if self._steps is not None:
             columns.insert(0, Column(str(self._steps.name), format_numbers(self._steps, table_digits(3))))
             ending = [BLANK, Line(f"Least at {self._steps.name} = ", format_number(self.best))]
+        if self._repeats_search:
+            ending = [BLANK, Line("Each fold chose its own terms, by the search that chose these")]
         title = Heading(*kind, " cross-validation of ", count(self._row_count), " rows")
         return [title, formula_part(self._formula), BLANK, Table([""] * len(table), columns), *ending]

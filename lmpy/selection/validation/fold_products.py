@@ -41,8 +41,8 @@ def by_cross_products(fit: QRFit, cases: Cases, folds: Folds) -> Array | None:
         root, failed = lapack.dpotrf(training.T, lower=True, clean=False, overwrite_a=True)
         if failed or not (root.diagonal() > _LEAST_DISTANCE * np.abs(triangle.diagonal())).all():
             return None
-        pull = weighted.T @ (cases.residuals[members] * roots[members])
-        predictions[members] -= held @ lapack.dpotrs(root, pull, lower=True)[0]
+        gradient = weighted.T @ (cases.residuals[members] * roots[members])
+        predictions[members] -= held @ lapack.dpotrs(root, gradient, lower=True)[0]
     return predictions[:, None]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
@@ -16,12 +17,12 @@ from lmpy.data.scope import Scope
 from lmpy.design.coding import Design
 from lmpy.design.rows import Rows
 from lmpy.design.spec import names_used
-from lmpy.errors import LmpyError
+from lmpy.errors import LmpyError, LmpyWarning, ignoring
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.expressions.learned import ColumnNames, Learned, Levels
 from lmpy.fitting.cases import Cases
 from lmpy.fitting.estimates import Estimability, Estimates
-from lmpy.fitting.fit import QRFit
+from lmpy.fitting.fit import Fit, QRFit
 from lmpy.fitting.submodels import with_rows
 from lmpy.formula.deparse import deparse
 from lmpy.formula.tree import Node, walk
@@ -45,24 +46,28 @@ _MOST_ROWS_REFITTED, _MOST_TRIANGLE_ENTRIES = 10**9, 10**8
 def held_out(fit: QRFit, folds: Folds, path: Path | None, least_squares: bool) -> tuple[Array, Array]:
     """The response, and its predictions: a column for each step of the path, or just one."""
     cases, learned = fit.cases("cross_validate"), fit.spec.learned
-    # The levels of a factor only matter where a fold lacks one, and that is refused.
-    lessons = {
+    # The calls that estimate something from the rows, such as knots. A factor's levels do not count, because they only
+    # matter where a fold lacks one, and that is refused.
+    estimated = {
         node
         for node, state in learned.states.items()
         if not (isinstance(state, ColumnNames) or (isinstance(state, Levels) and node in fit.design.factors))
     }
+    rescales = not estimated.isdisjoint(walk(fit.terms.variables[0]))
+    if fit.choice is not None:
+        return _by_refits(fit, cases, folds, path, rescales)
     for variable in fit.design.factors:
-        if lessons.isdisjoint(walk(variable)):
+        if estimated.isdisjoint(walk(variable)):
             folds.require_shared_levels(cases.rows, variable)
     functions = [each for each in fit.spec.constants.values() if callable(each) and not isinstance(each, np.ufunc)]
-    if least_squares and not (lessons or learned.entangled or functions or fit.variance_model):
+    if least_squares and not (estimated or learned.entangled or functions or fit.variance_model):
         if path is None and len(folds) == len(cases.frame):
             return cases.response, _by_leverages(fit, cases, folds)
         if path is None and (predictions := by_cross_products(fit, cases, folds)) is not None:
             return cases.response, predictions
         if len(folds) * fit.triangle.size <= _MOST_TRIANGLE_ENTRIES:
             return cases.response, _by_triangles(fit, cases, folds, path)
-    return _by_refits(fit, cases, folds, path, not lessons.isdisjoint(walk(fit.terms.variables[0])))
+    return _by_refits(fit, cases, folds, path, rescales)
 
 
 def _by_leverages(fit: QRFit, cases: Cases, folds: Folds) -> Array:
@@ -82,6 +87,7 @@ def _by_triangles(fit: QRFit, cases: Cases, folds: Folds, path: Path | None) -> 
     columns, counted = len(fit.design.names), cases.counted
     parts = folds.split(cases.rows)
     triangles = [reduce_blocks(rows.blocks(), columns + 1) for rows in parts]
+    # A fold's training rows are those of the folds before it and after it, so each side is merged only once.
     before = np.empty((0, columns + 1))
     afters = list(itertools.accumulate(triangles[:0:-1], merge, initial=before))
     predictions = []
@@ -111,22 +117,31 @@ def _by_refits(fit: QRFit, cases: Cases, folds: Folds, path: Path | None, rescal
             f"past the limit of {_MOST_ROWS_REFITTED:,} rows in all; use fewer `folds`, such as 10"
         )
     observed, predictions = cases.response.copy(), []
-    learned = (
-        fit.spec.learned if fit.variance_model is None else fit.spec.learned.joined(fit.variance_model.spec.learned)
-    )
+    start = fit.choice.start if fit.choice else fit
+    if start is None:
+        raise LmpyError(
+            "a search chose this model, and a pickle lacks the columns to repeat it with; cross-validate the fit "
+            "before it is pickled"
+        )
     given = {**(fit.variance_model or fit).request.scope.env, **fit.request.scope.env}
     scope = replace(fit.request.scope, env=given)
-    response, per_row = fit.terms.variables[0], [*learned.columns, *learned.frames]
+    per_row = _names_with_rows(fit, start, scope)
+    response = fit.terms.variables[0]
     with progress("cross_validate") as report:
         for fold, members in enumerate(folds.members):
             with folds.held_out(fold):
-                trained = _trained(fit, scope, per_row, folds, fold)
-                spec, held = trained.spec, scope.take(folds.in_data(members), per_row)
+                trained = _trained(start, scope, per_row, folds, fold)
+                for search in fit.choice.searches if fit.choice else ():
+                    trained = cast(QRFit, search(trained))
+                spec = trained.spec
+                held = scope.take(folds.in_data(members), per_row)
                 held = _as_new_data(held, spec.learned, [*spec.inputs, response] if rescales else spec.inputs)
                 rows = spec.rows(held)
                 if rows.frame.complete is not None:
                     row = cases.frame.row_label(int(members[rows.frame.complete.argmin()]))
-                    raise LmpyError(f"a variable is NA in row {row}, which lies outside what the other rows taught it")
+                    raise LmpyError(
+                        f"a variable is NA in row {row}, whose value lies outside the range or levels of the other rows"
+                    )
                 if path is None:
                     predictions.append(_predictions(trained.estimates, rows, cases, members))
                 else:
@@ -137,7 +152,18 @@ def _by_refits(fit: QRFit, cases: Cases, folds: Folds, path: Path | None, rescal
     return observed, _in_row_order(folds, predictions)
 
 
-def _trained(fit: QRFit, scope: Scope, per_row: Collection[str], folds: Folds, fold: int) -> QRFit:
+def _names_with_rows(fit: Fit, start: Fit, scope: Scope) -> list[str]:
+    """The columns, arrays and frames that any fold's model may read, which must all be cut to the fold's rows."""
+    evaluator = Evaluator(scope)
+    with ignoring(LmpyWarning):  # A fold that adds the variable gives them.
+        for candidate in fit.choice.candidates if fit.choice else ():
+            with contextlib.suppress(LmpyError):  # The search never came to this one.
+                evaluator.value(candidate)
+    learned = [evaluator.learned, *(each.spec.learned for each in (fit, start, fit.variance_model) if each)]
+    return [name for each in learned for name in (*each.columns, *each.frames)]
+
+
+def _trained(fit: Fit, scope: Scope, per_row: Collection[str], folds: Folds, fold: int) -> QRFit:
     """The model fitted to data that lacks the fold's rows."""
     stays = folds.everywhere != fold
     request = replace(fit.request, scope=scope.take(np.flatnonzero(stays), per_row))
@@ -167,7 +193,7 @@ def _as_new_data(scope: Scope, learned: Learned, nodes: Iterable[Node]) -> Scope
 
 
 def _predictions(estimates: Estimates, rows: Rows, cases: Cases, members: Array) -> Array:
-    """For `rows`, which are these members of the fit's. One of weight zero may be beyond the estimates."""
+    """Predict `rows`, which are these `members` of the fit's. Only a row of weight zero may be inestimable."""
     values = path_predictions(rows, estimates.padded(estimates.values, 0)[None])
     if (broken := inestimable_rows(estimates, rows)).any():
         if (refused := broken & cases.counted[members]).any():

@@ -142,3 +142,15 @@ def test_a_pickle_has_no_rows(mtcars):
 def test_refusals(mtcars, arguments, words):
     with pytest.raises(LmpyError, match=words):
         regsubsets("mpg ~ wt + hp", mtcars, **arguments)
+
+
+@pytest.mark.parametrize("factor", ["Species", "factor(Species)", "toupper(Species)", "ordered(Species)"])
+def test_a_chosen_dummy_refuses_a_level_that_the_search_never_saw(factor):
+    iris = dataset("iris").astype({"Species": str})
+    fit = regsubsets(f"Sepal.Length ~ Sepal.Width + {factor}", iris).fit(1)
+    assert "==" in fit.formula
+    for model in (fit, fit.update(". ~ . + Petal.Width"), pickle.loads(pickle.dumps(fit))):
+        np.testing.assert_allclose(model.predict(iris), model.fitted())
+        with pytest.raises(LmpyError, match=r"(?i)new level.* virginca"):
+            model.predict(iris[:1].assign(Species="virginca"))
+    assert len(fit.update(". ~ Sepal.Width").predict({"Sepal.Width": [3]})) == 1
