@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lmpy.arrays import Array, ieee
+from lmpy.design.coding import Design
 from lmpy.design.frame import Frames, model_frames
 from lmpy.design.rows import Rows
 from lmpy.errors import LmpyError, listing, warn
@@ -17,9 +18,11 @@ from lmpy.expressions.functions.table import FUNCTIONS
 from lmpy.expressions.learned import Levels
 from lmpy.fitting.problem import Problem, prepare
 from lmpy.fitting.request import Request
+from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import Terms
 from lmpy.formula.tree import Call, Chain, Name, Node, walk
 from lmpy.linalg.groups import Triangles, merged, solve_each
+from lmpy.models.grouped.baselines import Baselines, shifted_columns
 from lmpy.models.grouped.grouping import Grouping, as_factor
 from lmpy.models.lm.fit import LeastSquaresFit, fit_single
 
@@ -27,22 +30,22 @@ from lmpy.models.lm.fit import LeastSquaresFit, fit_single
 _MOST_COLUMNS_TOGETHER = 40
 
 
-class Figures(NamedTuple):
-    """Of some groups with the same columns, which are the arrays' first axis."""
+class GroupEstimates(NamedTuple):
+    """The estimates of some groups that have the same design. Each array has a row for each group."""
 
     groups: Array
-    names: list[str]
+    design: Design
     coefficients: Array
     errors: Array
     #: A row of n, the rank, the sum of log weights, and the residual and explained norms.
     statistics: Array
 
     @staticmethod
-    def of(group: int, fit: LeastSquaresFit) -> Figures:
+    def of(group: int, fit: LeastSquaresFit) -> GroupEstimates:
         statistics = [fit.n, fit.rank, fit.counts.log_weight_sum, fit.residual_norm, fit.explained_norm]
         errors = fit.solution.padded(fit.estimates.errors)
-        return Figures(
-            np.array([group]), fit.design.names, fit.coefficients[None], errors[None], np.array([statistics])
+        return GroupEstimates(
+            np.array([group]), fit.design, fit.coefficients[None], errors[None], np.array([statistics])
         )
 
 
@@ -58,16 +61,18 @@ class GroupTable:
     statistics: Array
 
     @staticmethod
-    def of(groups: Array, parts: list[Figures]) -> GroupTable:
-        widest_first = sorted((part.names for part in parts), key=len, reverse=True)
+    def of(groups: Array, parts: list[GroupEstimates]) -> GroupTable:
+        widest_first = sorted((part.design.names for part in parts), key=len, reverse=True)
         columns = {name: j for j, name in enumerate(dict.fromkeys(name for names in widest_first for name in names))}
         coefficients, errors = np.full((2, len(groups), len(columns)), np.nan)
         present, statistics = np.ones(errors.shape, bool), np.full((len(groups), 5), np.nan)
         for part in parts:
-            if len(set(part.names)) < len(part.names):
-                raise LmpyError(f"two coefficients have one name, among {listing(part.names, 10)}; rename a column")
+            if len(set(part.design.names)) < len(part.design.names):
+                raise LmpyError(
+                    f"two coefficients have one name, among {listing(part.design.names, 10)}; rename a column"
+                )
             rows = np.searchsorted(groups, part.groups)
-            cells = rows[:, None], np.array([columns[name] for name in part.names], np.intp)
+            cells = rows[:, None], np.array([columns[name] for name in part.design.names], np.intp)
             present[rows], statistics[rows] = False, part.statistics
             coefficients[cells], errors[cells], present[cells] = part.coefficients, part.errors, True
         return GroupTable(list(columns), coefficients, errors, present, statistics)
@@ -91,14 +96,39 @@ def fit_groups(request: Request, group: Node) -> tuple[Grouping, GroupTable]:
         first = min(failures)
         cause = f"In {grouping.levels[first]!r}: {failures[first]}"
         warn(f"these groups could not be fitted, and show as NA: {names}. {cause}")
-    return grouping, GroupTable.of(groups, [part for part in together if len(part.groups)] + singly)
+    parts = [part for part in together if len(part.groups)] + singly
+    return grouping, GroupTable.of(groups, _with_one_meaning(parts, request, grouping))
 
 
-def _fitted_singly(requests: Iterable[tuple[int, Request]]) -> tuple[list[Figures], dict[int, LmpyError]]:
+def _with_one_meaning(parts: list[GroupEstimates], request: Request, grouping: Grouping) -> list[GroupEstimates]:
+    """The estimates, with NaN for each that would mean something else than the others in its column."""
+    baselines = Baselines.of(request, [part.design for part in parts])
+    kept = []
+    causes: dict[int, dict[Node, str]] = {}
+    for part in parts:
+        if lacking := baselines.lacking(part.design):
+            shifted = shifted_columns(part.design, lacking)
+            coefficients, errors = np.where(shifted, np.nan, [part.coefficients, part.errors])
+            part = part._replace(coefficients=coefficients, errors=errors)
+            causes |= dict.fromkeys(part.groups.tolist(), lacking)
+        kept.append(part)
+    if causes:
+        first = min(causes)
+        factor, level = next(iter(causes[first].items()))
+        warn(
+            "these groups lack a level that the contrasts are measured from, so the coefficients that depend on it "
+            f"show as NA: {listing((repr(grouping.levels[number]) for number in sorted(causes)), 20)}. "
+            f"{grouping.levels[first]!r} has no {level!r} in {column_label(factor)}; "
+            f"fits[{grouping.levels[first]!r}] has its own contrasts"
+        )
+    return kept
+
+
+def _fitted_singly(requests: Iterable[tuple[int, Request]]) -> tuple[list[GroupEstimates], dict[int, LmpyError]]:
     parts, failures = [], {}
     for number, request in requests:
         try:
-            parts.append(Figures.of(number, fit_single(request)))
+            parts.append(GroupEstimates.of(number, fit_single(request)))
         except LmpyError as error:
             failures[number] = error.with_traceback(None)
     return parts, failures
@@ -169,16 +199,14 @@ def _reduced(factor: Node, count: int, shifts: Array | None, rows: Rows) -> _Sum
 
 
 @ieee
-def _solved_together(problem: Problem, factor: Node, count: int) -> Figures:
+def _solved_together(problem: Problem, factor: Node, count: int) -> GroupEstimates:
     design, shifts = problem.design, problem.shifts(1, of_responses=True)
     (groups, stack), counts = problem.rows.reduce(partial(_reduced, factor, count, shifts), _Sums.plus)
-    solutions, (n, log_weight_sums), rank = (
-        solve_each(stack, shifts, problem.request.tol),
-        counts[:, groups],
-        len(design.names),
-    )
+    solutions = solve_each(stack, shifts, problem.request.tol)
+    n, log_weight_sums = counts[:, groups]
+    rank = len(design.names)
     errors = solutions.unit_errors * (solutions.residual_norms / np.sqrt(n - rank))[:, None]
     explained = np.linalg.norm(solutions.effects[:, int(design.terms.intercept) :], axis=1)
     statistics = np.column_stack([n, np.full(len(n), rank), log_weight_sums, solutions.residual_norms, explained])
     sound = solutions.sound & (n > rank) & np.isfinite(statistics).all(axis=1) & np.isfinite(errors).all(axis=1)
-    return Figures(groups[sound], design.names, solutions.estimates[sound], errors[sound], statistics[sound])
+    return GroupEstimates(groups[sound], design, solutions.estimates[sound], errors[sound], statistics[sound])

@@ -9,12 +9,14 @@ from typing import Any, Self, Unpack, cast
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from lmpy.arrays import ieee
+from lmpy.design.spec import names_used
 from lmpy.errors import LmpyError, suggestion
 from lmpy.fitting.arguments import FitArguments, UpdateArguments, new_request, updated_request
 from lmpy.fitting.cases import needs_rows
+from lmpy.fitting.estimates import critical_value, two_sided_p
+from lmpy.fitting.frozen_functions import with_frozen_functions
 from lmpy.fitting.kinds import Kind, Trait
 from lmpy.fitting.request import Request
 from lmpy.formula.deparse import deparse
@@ -42,7 +44,7 @@ def lm_list(formula: str, data: Any = None, **arguments: Unpack[FitArguments]) -
     """nlme's `lmList`: the `formula` "y ~ x | group" fits `lm` to each group's rows of `data`.
 
     It takes any `arguments` of `lm`. Each group has its own levels, knots and scales. One that cannot be fitted is
-    named in a warning, and shows as NaN.
+    named in a warning, and shows as NaN. So do the coefficients that are measured from a level that a group lacks.
 
     >>> lm_list("mpg ~ wt | cyl", dataset("mtcars")).coef()["wt"].round(2).to_dict()
     {4: -5.65, 6: -2.78, 8: -2.19}
@@ -52,6 +54,10 @@ def lm_list(formula: str, data: Any = None, **arguments: Unpack[FitArguments]) -
 
 def build_groups(request: Request) -> GroupModels:
     model, group = split_formula(request.formula)
+    # A group's whole fit is made later, when a function in `env` may have changed.
+    selection = request.selection
+    names = names_used(filter(None, [request.formula.node, selection.subset, selection.weights, selection.offset]))
+    request = replace(request, scope=with_frozen_functions(request.scope, names))
     each = for_any_group(replace(request, formula=model), group)
     grouping, table = fit_groups(each, group)
     numbers = np.flatnonzero(grouping.sizes)
@@ -160,7 +166,7 @@ class GroupModels(Model, Result):
         return int(np.nansum(self._goodness.n))
 
     def coef(self) -> pd.DataFrame:
-        """A row of coefficients for each group; NaN for one that is aliased there, or whose level it lacks.
+        """A row of coefficients for each group; NaN for one that is aliased there, or needs a level that it lacks.
 
         >>> lm_list("mpg ~ wt | cyl", dataset("mtcars")).coef().shape
         (3, 2)
@@ -195,17 +201,18 @@ class GroupModels(Model, Result):
         table = self._table
         groups, terms = np.nonzero(table.present)
         estimates, errors = table.coefficients[groups, terms], table.errors[groups, terms]
-        df, statistics = self._goodness.df_residual, estimates / errors
+        df = self._goodness.df_residual
+        statistics = estimates / errors
         columns = {
             "term": text_index(table.names).take(terms),
             "estimate": estimates,
             "std.error": errors,
             "statistic": statistics,
-            "p.value": 2 * special.stdtr(df[groups], -np.abs(statistics)),
+            "p.value": two_sided_p(statistics, df[groups]),
         }
         if true_or_false("conf_int", conf_int):
-            reach = -special.stdtrit(df, (1 - probability("conf_level", conf_level)) / 2)[groups] * errors
-            columns |= {"conf.low": estimates - reach, "conf.high": estimates + reach}
+            margins = critical_value(probability("conf_level", conf_level), df)[groups] * errors
+            columns |= {"conf.low": estimates - margins, "conf.high": estimates + margins}
         return self._with_groups(pd.DataFrame(columns, copy=False), self._keys.take(groups))
 
     def glance(self) -> pd.DataFrame:

@@ -26,7 +26,7 @@ MODELS = [
     ("y ~ 1", {}),
     ("y ~ 0 + x + holes", {"weights": "w", "subset": "z > -1.5"}),
     ("y ~ x * f", {}),
-    ("y ~ ordered(f) + offset(z)", {"na_action": "exclude"}),
+    ("y ~ ordered(x > 0) + offset(z)", {"na_action": "exclude"}),
     ("y ~ stamp + flat", {"offset": "x"}),
     ("exact ~ x", {}),
     ("y ~ poly(x, 2) + scale(z)", {"weights": "w"}),
@@ -110,3 +110,40 @@ def test_refusals(frame, use, words):
     with pytest.raises(LmpyError) as error:
         use(frame)
     assert words in str(error.value)
+
+
+def without_level(frame, level):
+    """Three large groups, of which the second lacks this level."""
+    frame = frame.assign(g=frame.g % 3, h=np.where(frame.z > 0, "p", "q"))
+    return frame[(frame.g != 1) | (frame.f != level)]
+
+
+@pytest.mark.parametrize(
+    ("right", "contrast", "level", "kept"),
+    [
+        ("x + f", "contr.treatment", "a", ["x"]),
+        ("x * f + h", "contr.treatment", "a", ["hq"]),
+        ("0 + h + f + x", "contr.treatment", "a", ["x"]),
+        ("f / x", "contr.treatment", "a", ["fb:x", "fc:x"]),
+        ("x + f", "contr.sum", "b", ["x"]),
+        ("x + f", "contr.SAS", "c", ["x"]),
+    ],
+)
+@pytest.mark.parametrize("split", [False, True], ids=["pandas", "dask"])
+def test_a_group_that_lacks_the_baseline_shows_no_other_contrast(frame, right, contrast, level, kept, split):
+    frame, contrasts = without_level(frame, level), {"f": contrast}
+    with pytest.warns(LmpyWarning, match=f"show as NA: '1'. '1' has no '{level}' in f") as caught:
+        fits = lm_list(f"y ~ {right} | g", dd.from_pandas(frame, 2) if split else frame, contrasts=contrasts)
+    assert len(caught) == 1
+    own = lm(f"y ~ {right}", frame[frame.g == 1], contrasts=contrasts).coef()
+    assert fits.coef().loc[1].dropna().to_dict() == pytest.approx(own[kept].to_dict())
+    assert fits.tidy().query("g == 1").dropna().term.tolist() == kept
+    assert fits.coef().loc[[0, 2]].notna().sum(axis=1).min() > len(own)
+    assert fits[1].coef().to_dict() == pytest.approx(own.to_dict())
+
+
+@pytest.mark.parametrize(("right", "level"), [("x * f", "b"), ("0 + f + x", "a"), ("cut(x, 2)", "a")])
+def test_coefficients_that_keep_their_meaning_are_shown(frame, right, level):
+    frame = without_level(frame, level)
+    own = lm(f"y ~ {right}", frame[frame.g == 1]).coef()
+    assert lm_list(f"y ~ {right} | g", frame).coef().loc[1].dropna().to_dict() == pytest.approx(own.to_dict())
