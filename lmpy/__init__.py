@@ -60,8 +60,7 @@ from lmpy.models.rlm.summary import RlmSummary
 from lmpy.models.shrinkage.component_fit import ExplainedVariance
 from lmpy.models.shrinkage.pca import Importance, PrincipalComponents, prcomp
 from lmpy.models.shrinkage.pcr import ComponentRegression, pcr
-from lmpy.models.shrinkage.penalties import RidgePenalties
-from lmpy.models.shrinkage.ridge import RidgePath, lm_ridge
+from lmpy.models.shrinkage.ridge import RidgePath, RidgePenalties, lm_ridge
 from lmpy.models.subsets.model import BestSubsets, regsubsets
 from lmpy.models.subsets.summary import SubsetsSummary
 from lmpy.reports.objects import rprint

@@ -44,9 +44,10 @@ def formula_columns(text: str, data: Any, subset: Any, env: Mapping[str, Any] | 
     values = frames.template.values
     if others := {column_label(each): None for each in terms.predictors if values[each].is_categorical}:
         raise LmpyError(f"PCA applies only to numerical variables, not to {listing(others)}")
-    design = prepare(request, terms, frames).design
+    problem = prepare(request, terms, frames)
+    design = problem.design
     columns = Columns(Rows.of(design, frames.template).matrix(), frames.template.index, design.names)
-    return columns, Spec.of(design, frames, request.scope)
+    return columns, problem.spec
 
 
 def numeric_columns(x: Any, argument: str, wanted: Sequence[Any] | None = None) -> Columns:

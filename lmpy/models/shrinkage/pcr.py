@@ -5,18 +5,20 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self, Unpack, cast
 
+import numpy as np
 import pandas as pd
 
 from lmpy.arrays import Array
 from lmpy.design.coding import Design
 from lmpy.errors import LmpyError
-from lmpy.fitting.arguments import NaAction, new_request
+from lmpy.fitting.arguments import NaAction, UpdateArguments, new_request
 from lmpy.fitting.kinds import Kind, Trait
 from lmpy.fitting.request import Request
 from lmpy.formula.terms import parse_formula
 from lmpy.formula.tree import Constant, Number
+from lmpy.inference.paths import predict_path
 from lmpy.inference.per_row import fitted, residuals
 from lmpy.inference.predict import Interval, predict
 from lmpy.labelled import labelled_series
@@ -49,6 +51,13 @@ if TYPE_CHECKING:
     from lmpy.plots.canvas import Target
 
 
+class PcrUpdateArguments(UpdateArguments, total=False):
+    ncomp: int | None
+    variance: float | None
+    eigenvalue: float | None
+    scale: bool | None
+
+
 def pcr(
     formula: str,
     data: Any = None,
@@ -73,11 +82,15 @@ def pcr(
     >>> fit.ncomp, len(fit.coef())
     (3, 7)
     """
-    if sum(each is not None for each in (ncomp, variance, eigenvalue)) > 1:
-        raise LmpyError("give at most one of `ncomp`, `variance` and `eigenvalue`")
-    rule = ComponentRule(ncomp, variance, eigenvalue, true_or_false("scale", scale))
+    rule = _checked_rule(ncomp, variance, eigenvalue, scale)
     arguments = {"subset": subset, "na_action": na_action, "contrasts": contrasts, "env": env, "data_name": data_name}
     return build_pcr(rule, new_request("pcr", parse_formula(formula), data=data, **arguments))
+
+
+def _checked_rule(ncomp: int | None, variance: float | None, eigenvalue: float | None, scale: bool) -> ComponentRule:
+    if sum(each is not None for each in (ncomp, variance, eigenvalue)) > 1:
+        raise LmpyError("give at most one of `ncomp`, `variance` and `eigenvalue`")
+    return ComponentRule(ncomp, variance, eigenvalue, true_or_false("scale", scale))
 
 
 def build_pcr(rule: ComponentRule, request: Request) -> ComponentRegression:
@@ -122,14 +135,42 @@ class ComponentRegression(Model, Result):
     def _without_scores(self) -> PrincipalComponents:
         return PrincipalComponents(self._rotation, self._fits[0].design.names[1:], None, self._fits[0].spec)
 
-    def coef(self) -> pd.Series:
-        """The intercept and slopes, in the original variables' units.
+    def update(self, formula: str | None = None, **arguments: Unpack[PcrUpdateArguments]) -> Self:
+        """Refit with a changed `formula`, or with other `arguments` of `pcr`. None removes an argument.
+
+        Any one of `ncomp`, `variance` and `eigenvalue` takes the place of the one that the fit had.
+
+        >>> pcr("mpg ~ .", dataset("mtcars"), variance=0.9, scale=True).update(ncomp=2).ncomp
+        2
+        """
+        given: dict[str, Any] = dict(arguments)
+        names = "ncomp", "variance", "eigenvalue"
+        ncomp, variance, eigenvalue = self._rule.ncomp, self._rule.variance, self._rule.eigenvalue
+        if any(given.get(name) is not None for name in names):
+            ncomp = variance = eigenvalue = None
+        scale = given.pop("scale", self._rule.scale)
+        rule = _checked_rule(
+            given.pop("ncomp", ncomp),
+            given.pop("variance", variance),
+            given.pop("eigenvalue", eigenvalue),
+            False if scale is None else scale,
+        )
+        return cast(Self, build_pcr(rule, self._changed(formula, given)))
+
+    def _checked_count(self, ncomp: int) -> int:
+        return ComponentRule(whole_number("ncomp", ncomp, 1), None, None, self._rule.scale).count(
+            self._rotation, self.nobs()
+        )
+
+    def coef(self, ncomp: int | None = None) -> pd.Series:
+        """The intercept and slopes, in the original variables' units. `ncomp` is another number of components.
 
         >>> pcr("mpg ~ wt + hp", dataset("mtcars"), ncomp=2).coef().round(3).tolist()
         [37.227, -3.878, -0.032]
         """
         fit = self._fits[0]
-        return labelled_series(component_coefficients(fit, self._rotation, self.ncomp), fit.design.names)
+        kept = self.ncomp if ncomp is None else self._checked_count(ncomp)
+        return labelled_series(component_coefficients(fit, self._rotation, kept), fit.design.names)
 
     def to_frame(self) -> pd.DataFrame:
         """The coefficients, as one column.
@@ -148,18 +189,39 @@ class ComponentRegression(Model, Result):
         return self.coef().rename_axis("term").reset_index(name="estimate")
 
     def predict(
-        self, newdata: Any = None, *, interval: Interval = "none", level: float = 0.95, se_fit: bool = False
+        self,
+        newdata: Any = None,
+        *,
+        ncomp: int | Sequence[int] | None = None,
+        interval: Interval = "none",
+        level: float = 0.95,
+        se_fit: bool = False,
     ) -> Any:
         """Predictions from the original variables in `newdata`.
 
-        `interval`, `level` and `se_fit` are as for a linear model, and take the components as given.
+        `ncomp` is another number of components than the fit's; a list of them gives a column for each. `interval`,
+        `level` and `se_fit` are as for a linear model, and take the components as given.
 
         >>> mtcars = dataset("mtcars")
         >>> pcr("mpg ~ wt + hp", mtcars, ncomp=2).predict(mtcars.head(1)).round(3).tolist()
         [23.572]
         """
+        fit, on_scores = self._fits[0], None
+        if ncomp is not None:
+            is_list = pd.api.types.is_list_like(ncomp)
+            counts = [self._checked_count(each) for each in cast(Any, ncomp if is_list else [ncomp])]
+            if not counts:
+                raise LmpyError("'ncomp' is empty; give at least one number of components")
+            if interval == "none" and se_fit is False:
+                coefficients = np.array([component_coefficients(fit, self._rotation, each) for each in counts])
+                return predict_path(fit, coefficients, pd.Index(counts, name="ncomp") if is_list else None, newdata)
+            if is_list:
+                raise LmpyError("`interval` and `se_fit` take one `ncomp` at a time")
+            if counts != [self.ncomp]:
+                fit.rows("an interval at another `ncomp`")
+                on_scores = ComponentFits(fit, self._rotation, counts[0])[1]
         scores = None if newdata is None else self._without_scores.predict(newdata)
-        return predict(self._fits[1], scores, interval=interval, level=level, se_fit=se_fit)
+        return predict(on_scores or self._fits[1], scores, interval=interval, level=level, se_fit=se_fit)
 
     def fitted(self) -> pd.Series:
         """The fitted values.

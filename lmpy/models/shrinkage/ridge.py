@@ -1,32 +1,32 @@
-"""`lm_ridge`, and what it returns."""
+"""Ridge regression: `lm_ridge`, its path of fits, and the rules that choose a penalty."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Never
+from typing import TYPE_CHECKING, Any, Never, Self, Unpack, cast
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from lmpy.arrays import Array
+from lmpy.arrays import Array, ieee
 from lmpy.design.coding import Design
 from lmpy.errors import LmpyError
-from lmpy.fitting.arguments import NaAction
+from lmpy.fitting.arguments import NaAction, UpdateArguments
 from lmpy.fitting.kinds import FittedModel, Kind, Trait
 from lmpy.fitting.request import Request
 from lmpy.fitting.submodels import request_for
 from lmpy.inference.paths import predict_path
 from lmpy.labelled import labelled_series, text_index
+from lmpy.linalg.solve import norm
 from lmpy.models.base import Model
 from lmpy.models.lm.fit import LeastSquaresFit
 from lmpy.models.lm.responses import fit_model
 from lmpy.models.shrinkage.directions import Directions
-from lmpy.models.shrinkage.penalties import RidgePenalties, generalised_cv, suggested_penalties
-from lmpy.printing.numbers import format_numbers
-from lmpy.printing.parts import Column, Part, Table, Vector
+from lmpy.printing.numbers import format_number, format_numbers
+from lmpy.printing.parts import Column, Line, Part, Table, Vector
 from lmpy.printing.result import Result
 from lmpy.validation import finite_numbers
 
@@ -36,6 +36,10 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from lmpy.plots.canvas import Target
+
+
+class RidgeUpdateArguments(UpdateArguments, total=False):
+    lambdas: ArrayLike | None
 
 
 def lm_ridge(
@@ -118,6 +122,16 @@ class RidgePath(Model, Result):
         gcv = generalised_cv(self._directions, self.nobs(), self._lambdas)
         return float(self._lambdas[np.where(np.isnan(gcv), np.inf, gcv).argmin()])
 
+    def update(self, formula: str | None = None, **arguments: Unpack[RidgeUpdateArguments]) -> Self:
+        """Refit with a changed `formula`, or with other `arguments` of `lm_ridge`. None removes an argument.
+
+        >>> lm_ridge("mpg ~ wt + hp", dataset("mtcars"), lambdas=1).update(lambdas=[2, 4]).lambdas.tolist()
+        [2.0, 4.0]
+        """
+        given: dict[str, Any] = dict(arguments)
+        lambdas = given.pop("lambdas", self._lambdas)
+        return cast(Self, build_ridge(_penalties(0 if lambdas is None else lambdas), self._changed(formula, given)))
+
     def coef(self, lambdas: ArrayLike | None = None) -> Any:
         """The coefficients in the variables' own units: a row for each penalty, or a Series for a single one.
 
@@ -126,7 +140,8 @@ class RidgePath(Model, Result):
         >>> lm_ridge("mpg ~ wt + hp", dataset("mtcars"), lambdas=[0, 1]).coef(1).round(3).tolist()
         [36.85, -3.752, -0.032]
         """
-        (coefficients, index), names = self._at(lambdas), self._fits[0].design.names
+        coefficients, index = self._at(lambdas)
+        names = self._fits[0].design.names
         if index is None:
             return labelled_series(coefficients[0], names)
         return pd.DataFrame(coefficients, index, text_index(names), copy=False)
@@ -219,3 +234,52 @@ class RidgePath(Model, Result):
             return [Vector(names, format_numbers(coefficients[0]))]
         columns = [Column(name, format_numbers(values)) for name, values in zip(names, coefficients.T, strict=True)]
         return [Table(format_numbers(self._lambdas), columns)]
+
+
+@ieee
+def generalised_cv(directions: Directions, rows: int, lambdas: Array) -> Array:
+    """MASS's GCV at each penalty: the residual sum of squares over (rows - effective number of slopes) squared."""
+    kept = directions.under_penalties(lambdas)
+    rss = directions.residual_norm**2 + np.square((1 - kept) * directions.effects).sum(axis=1)
+    gcv: Array = rss / (rows - kept.sum(axis=1)) ** 2
+    return gcv
+
+
+@ieee
+def suggested_penalties(directions: Directions, rows: int, best: float) -> RidgePenalties:
+    """The rules of Hoerl, Kennard and Baldwin and of Lawless and Wang. MASS modifies both, with p - 2 for p slopes."""
+    slopes = len(directions.lengths)
+    df = rows - slopes - (directions.means is not None)
+    noise = (slopes - 2) * directions.residual_norm**2 / (df or np.nan)
+    by_size, by_effect = norm(directions.effects / directions.lengths), norm(directions.effects)
+    return RidgePenalties(float(noise / by_size**2), float(noise * rows / by_effect**2), best)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class RidgePenalties(Result):
+    """The penalties of Hoerl, Kennard and Baldwin (`k_hkb`), of Lawless and Wang (`k_lw`), and of least GCV.
+
+    >>> round(lm_ridge("Employed ~ .", dataset("longley"), lambdas=[0, 0.01]).select().k_hkb, 6)
+    0.004275
+    """
+
+    k_hkb: float
+    k_lw: float
+    lambda_gcv: float
+
+    def to_frame(self) -> pd.DataFrame:
+        """The three as one row, under broom's names.
+
+        >>> list(lm_ridge("Employed ~ .", dataset("longley"), lambdas=[0, 0.01]).select().to_frame())
+        ['kHKB', 'kLW', 'lambdaGCV']
+        """
+        return pd.DataFrame([list(asdict(self).values())], columns=["kHKB", "kLW", "lambdaGCV"])
+
+    tidy = to_frame
+
+    def _layout(self) -> list[Part]:
+        return [
+            Line("modified HKB estimator is ", format_number(self.k_hkb), " "),
+            Line("modified L-W estimator is ", format_number(self.k_lw), " "),
+            Line("smallest value of GCV  at ", format_number(self.lambda_gcv), " "),
+        ]
