@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
@@ -27,3 +28,8 @@ class MeanStructure:
     #: From predictors (rows by m) to means (rows by k) and their derivatives (rows by k by m), before any averaging.
     #: Without it, k is m.
     transform: Callable[[Array], tuple[Array, Array]] | None = None
+
+    @property
+    def count(self) -> int:
+        """k, the number of means."""
+        return math.prod(len(levels) for levels in self.levels.values())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.arrays import Array, ieee
-from lmpy.data.chunks import Chunks, InMemory
+from lmpy.data.chunks import Chunks, InMemory, Sum
 from lmpy.data.collation import collated
 from lmpy.data.scope import Scope
 from lmpy.data.values import Value
@@ -29,6 +30,8 @@ OFFSET_ARGUMENT = ".static.offset."
 MOST_CELLS = 10_000
 _MOST_BINNED_VALUES = 30
 _FIRST_ROWS = 256
+# R's functions that read a matrix on the left side as counts, and not as several responses.
+_TAKE_COUNTS = ("glm", "multinom")
 
 #: A "factor" is categorical, or made so as by `factor(x)`; an "indicator" is a number with two values. Both keep
 #: their levels. A "covariate" keeps its mean, and so does a "binned" number, with too many values under `cut(x)`.
@@ -57,16 +60,22 @@ class CellCounts:
 class Predictors:
     #: The data's own columns behind the terms and offsets.
     columns: dict[str, Predictor]
-    #: One table of all columns with levels; or, past `MOST_CELLS`, one for each term and each column.
+    #: One table of all columns with levels. Past `MOST_CELLS` there is one for each term and each column instead,
+    #: together with the columns that those are nested in.
     counts: tuple[CellCounts, ...]
 
 
 class RawRows(NamedTuple):
+    """Columns of the data as they were given, on the rows that a fit uses."""
+
     columns: dict[str, Value]
+    #: The prior weights. A row with a matrix of counts as its response weighs as much as its trials.
     weights: Array | None
+    frame: Frame
 
 
 def columns_behind(spec: Spec, nodes: Sequence[Node]) -> tuple[str, ...]:
+    """The columns of the data that some of the model's expressions are computed from."""
     return tuple(name for name in names_used(nodes) if name in spec.learned.columns)
 
 
@@ -74,52 +83,73 @@ def columns_behind(spec: Spec, nodes: Sequence[Node]) -> tuple[str, ...]:
 def describe_predictors(
     request: Request, spec: Spec, pieces: Chunks[Cases], most_binned: int = _MOST_BINNED_VALUES
 ) -> Predictors:
-    """Two passes over the rows. A model that has no reference grid raises an `LmpyError`."""
+    """A few passes over the rows. A model that has no reference grid raises an `LmpyError`."""
     rows = raw_rows(request, spec, pieces)
     most_values: dict[str, int] = {}
     for variable, factor in spec.design.factors.items():
-        if factor.levels != ("FALSE", "TRUE") or not _is_condition(variable):
+        if factor.levels != ("FALSE", "TRUE") or is_conversion_to_factor(variable):
             most_values |= dict.fromkeys(columns_behind(spec, [variable]), max(most_binned, len(factor.levels)))
-    looks = rows.reduce(partial(_look, most_values), partial(_merged_looks, most_values))
-    columns = {name: _predictor(look, name in most_values) for name, look in looks.items()}
+    summaries = _summaries(rows, most_values)
+    columns = {name: _predictor(summary, name in most_values) for name, summary in summaries.items()}
     levels = {name: each.values for name, each in columns.items() if each.role in ("factor", "indicator")}
-    groups = [tuple(levels)]
-    if math.prod(map(len, levels.values())) > MOST_CELLS:
-        terms = [*spec.design.terms.terms, *((offset,) for offset in spec.design.terms.offsets)]
-        of_terms = [tuple(name for name in columns_behind(spec, term) if name in levels) for term in terms]
-        groups = list(dict.fromkeys([*filter(None, of_terms), *((name,) for name in levels)]))
-    return Predictors(columns, rows.reduce(partial(_count, levels, groups), _merged_counts))
+    is_small = math.prod(map(len, levels.values())) <= MOST_CELLS
+    tables = [tuple(levels)] if is_small else _partial_tables(spec, levels, rows)
+    return Predictors(columns, rows.reduce(partial(_count, levels, tables), _merged_counts))
 
 
-def _is_condition(variable: Node) -> bool:
-    return not (isinstance(variable, Call) and variable.function in ("factor", "as.factor", "ordered"))
+def is_conversion_to_factor(variable: Node) -> bool:
+    return isinstance(variable, Call) and variable.function in ("factor", "as.factor", "ordered", "as.ordered", "C")
 
 
-def raw_rows(request: Request, spec: Spec, pieces: Chunks[Cases]) -> Chunks[RawRows]:
-    """The data's own columns behind the terms and offsets, on the rows in use."""
-    terms, scope, selection = spec.design.terms, request.scope, request.selection
+def distinct_values(rows: Chunks[RawRows], names: Sequence[str], most: int) -> dict[str, Value]:
+    """The values that occur in each named column, in order. A column with more than `most` numbers is left out."""
+    summaries = _summaries(rows.map(partial(_only, names)), dict.fromkeys(names, most))
+    return {name: _predictor(own, True).values for name, own in summaries.items() if own.distinct is not None}
+
+
+def ranges(rows: Chunks[RawRows]) -> dict[str, tuple[float, float]]:
+    """The least and the greatest number in each column."""
+    return {name: (summary.low, summary.high) for name, summary in _summaries(rows, {}).items()}
+
+
+def _only(names: Sequence[str], rows: RawRows) -> RawRows:
+    return rows._replace(columns={name: rows.columns[name] for name in names})
+
+
+def raw_rows(
+    request: Request, spec: Spec, pieces: Chunks[Cases], names: Sequence[str] | None = None
+) -> Chunks[RawRows]:
+    """The named columns of the data; by default, those behind the terms and offsets, and the `offset` argument."""
+    has_trials = request.function in _TAKE_COUNTS
     if isinstance(pieces, InMemory):
-        return InMemory(_raw(spec, Evaluator(scope), pieces.piece.frame))
-    nodes = [*terms.variables, selection.subset, selection.weights, selection.offset]
-    return scope.pieces(names_used(filter(None, nodes))).map(partial(_raw_partition, spec, selection))
+        return InMemory(_raw(spec, names, has_trials, Evaluator(request.scope), pieces.piece.frame))
+    selection = request.selection
+    nodes = [*spec.design.terms.variables, selection.subset, selection.weights, selection.offset]
+    partitions = request.scope.pieces([*names_used(filter(None, nodes)), *(names or ())])
+    return partitions.map(partial(_raw_partition, spec, names, has_trials, selection))
 
 
-def _raw_partition(spec: Spec, selection: Selection, scope: Scope) -> RawRows:
+def _raw_partition(
+    spec: Spec, names: Sequence[str] | None, has_trials: bool, selection: Selection, scope: Scope
+) -> RawRows:
     evaluator = Evaluator(scope, spec.learned)
-    return _raw(spec, evaluator, build_frame(evaluator, spec.design.terms.variables, selection))
+    return _raw(spec, names, has_trials, evaluator, build_frame(evaluator, spec.design.terms.variables, selection))
 
 
-def _raw(spec: Spec, evaluator: Evaluator, frame: Frame) -> RawRows:
+def _raw(spec: Spec, names: Sequence[str] | None, has_trials: bool, evaluator: Evaluator, frame: Frame) -> RawRows:
     terms = spec.design.terms
     predictors = {*terms.predictors, *terms.offsets}
-    names = columns_behind(spec, [variable for variable in terms.variables if variable in predictors])
-    columns = columns_in_use(evaluator, frame, names)
-    if spec.offset is not None:
+    in_formula = columns_behind(spec, [variable for variable in terms.variables if variable in predictors])
+    wanted = in_formula if names is None else names
+    columns = columns_in_use(evaluator, frame, [name for name in wanted if name in spec.learned.columns])
+    if others := [name for name in wanted if name not in columns]:  # The fit has learned nothing of these.
+        columns |= columns_in_use(Evaluator(evaluator.scope), frame, others)
+    if names is None and spec.offset is not None:
         columns[OFFSET_ARGUMENT] = frame[spec.offset].flat
-    weights, response = frame.weights, frame[terms.variables[0]]
-    if response.width == 2:  # Successes and failures: a row counts as its trials.
+    weights = frame.weights
+    if has_trials and (response := frame[terms.variables[0]]).width > 1:
         weights = response.numbers.sum(axis=1) * (1 if weights is None else weights)
-    return RawRows(columns, weights)
+    return RawRows(columns, weights, frame)
 
 
 def columns_in_use(evaluator: Evaluator, frame: Frame, names: Sequence[str]) -> dict[str, Value]:
@@ -134,56 +164,64 @@ def columns_in_use(evaluator: Evaluator, frame: Frame, names: Sequence[str]) -> 
     return columns
 
 
-class _Look(NamedTuple):
+class _Summary(NamedTuple):
+    """Of one column, in one piece of the data or in several."""
+
+    #: The column's type, with no rows.
     like: Value
     #: The labels or numbers that occur; None if there are too many to keep.
     distinct: frozenset[str | float] | None
-    sums: Array
+    sums: Sum
     rows: int
     low: float
     high: float
 
 
-def _look(most_values: Mapping[str, int], rows: RawRows) -> dict[str, _Look]:
-    looks = {}
-    for name, value in rows.columns.items():
-        missing = value.missing_rows
-        data = value.data[~missing] if missing.any() else value.data
-        distinct, sums = None, np.zeros(1)
-        low, high = (float(data.min()), float(data.max())) if data.size else (np.inf, -np.inf)
-        if value.is_coded:
-            distinct = frozenset(value.levels[code] for code in np.flatnonzero(np.bincount(data)).tolist())
-        else:
-            sums, most = data.sum(axis=0, keepdims=True, dtype=np.longdouble), most_values.get(name, 2)
-            if data.ndim == 1 and len(pd.unique(data[:_FIRST_ROWS])) <= most and len(seen := pd.unique(data)) <= most:
-                distinct = frozenset(seen.tolist())
-        looks[name] = _Look(replace(value, data=value.data[:0].copy()), distinct, sums, len(data), low, high)
-    return looks
+def _summaries(rows: Chunks[RawRows], most_values: Mapping[str, int]) -> dict[str, _Summary]:
+    """`most_values` says how many distinct numbers to keep of a column, where that is more than two."""
+    return rows.reduce(partial(_summarised, most_values), partial(_merged_summaries, most_values))
 
 
-def _merged_looks(
-    most_values: Mapping[str, int], first: dict[str, _Look], second: dict[str, _Look]
-) -> dict[str, _Look]:
-    def merged(name: str, a: _Look, b: _Look) -> _Look:
+def _summarised(most_values: Mapping[str, int], rows: RawRows) -> dict[str, _Summary]:
+    return {name: _summary(value, most_values.get(name, 2)) for name, value in rows.columns.items()}
+
+
+def _summary(value: Value, most: int) -> _Summary:
+    missing = value.missing_rows
+    data = value.data[~missing] if missing.any() else value.data
+    like = replace(value, data=value.data[:0].copy())
+    low, high = (float(data.min()), float(data.max())) if data.size else (np.inf, -np.inf)
+    if value.is_coded:
+        labels = frozenset(value.levels[code] for code in np.flatnonzero(np.bincount(data)).tolist())
+        return _Summary(like, labels, Sum.of(np.zeros(0)), len(data), low, high)
+    has_few = data.ndim == 1 and len(pd.unique(data[:_FIRST_ROWS])) <= most and len(seen := pd.unique(data)) <= most
+    return _Summary(like, frozenset(seen.tolist()) if has_few else None, Sum.of(data), len(data), low, high)
+
+
+def _merged_summaries(
+    most_values: Mapping[str, int], first: dict[str, _Summary], second: dict[str, _Summary]
+) -> dict[str, _Summary]:
+    def merged(name: str, a: _Summary, b: _Summary) -> _Summary:
         distinct = None if a.distinct is None or b.distinct is None else a.distinct | b.distinct
         if distinct is not None and not a.like.is_coded and len(distinct) > most_values.get(name, 2):
             distinct = None
         like = a.like if a.rows else b.like
-        return _Look(like, distinct, a.sums + b.sums, a.rows + b.rows, min(a.low, b.low), max(a.high, b.high))
+        return _Summary(like, distinct, a.sums + b.sums, a.rows + b.rows, min(a.low, b.low), max(a.high, b.high))
 
-    return {name: merged(name, look, second[name]) for name, look in first.items()}
+    return {name: merged(name, summary, second[name]) for name, summary in first.items()}
 
 
-def _predictor(look: _Look, in_factor: bool) -> Predictor:
-    like, span = look.like, look.high - look.low
-    if look.distinct is None:
-        mean = (look.sums / look.rows).astype(float)
+def _predictor(summary: _Summary, in_factor: bool) -> Predictor:
+    like = summary.like
+    span = summary.high - summary.low
+    if summary.distinct is None:
+        mean = summary.sums.divided_by(summary.rows)[None]
         kind = "numeric" if like.kind == "integer" else like.kind
         return Predictor("binned" if in_factor else "covariate", replace(like, kind=kind, data=mean), span)
     if not like.is_coded:
         role: Role = "factor" if in_factor or like.kind == "logical" else "indicator"
-        return Predictor(role, replace(like, data=np.array(sorted(look.distinct))), span)
-    labels = {str(label) for label in look.distinct}
+        return Predictor(role, replace(like, data=np.array(sorted(summary.distinct))), span)
+    labels = {str(label) for label in summary.distinct}
     levels = [level for level in like.levels if level in labels] if like.kind == "factor" else collated(labels)
     return Predictor("factor", replace(like, data=np.arange(len(levels)), levels=tuple(levels), contrast=None))
 
@@ -197,9 +235,46 @@ def level_numbers(value: Value, levels: Value) -> Array:
     return np.where(levels.data[places] == value.data, places, -1)
 
 
-def _count(levels: Mapping[str, Value], groups: Sequence[tuple[str, ...]], rows: RawRows) -> tuple[CellCounts, ...]:
+def is_nested(inner: Array, outer: Array) -> bool:
+    """Whether each of the first level numbers goes with only one of the second."""
+    home = np.zeros(inner.max(initial=0) + 2, np.intp)
+    home[inner] = outer
+    return bool((home[inner] == outer).all())
+
+
+def _partial_tables(spec: Spec, levels: Mapping[str, Value], rows: Chunks[RawRows]) -> list[tuple[str, ...]]:
+    """Which columns to count jointly, when they cross into too many cells to count them all."""
+    nests = rows.reduce(partial(_nests, levels), _merged_nests)
+    terms = [*spec.design.terms.terms, *((offset,) for offset in spec.design.terms.offsets)]
+    of_terms = [[name for name in columns_behind(spec, term) if name in levels] for term in terms]
+    tables = []
+    for names in [*filter(None, of_terms), *([name] for name in levels)]:
+        outers = [outer for inner, outer in nests if inner in names]
+        tables.append(tuple(dict.fromkeys([*names, *outers])))
+    return list(dict.fromkeys(tables))
+
+
+def _nests(levels: Mapping[str, Value], rows: RawRows) -> dict[tuple[str, str], CellCounts]:
+    """The cells of each column and another that it is nested in. The first rows rule out most pairs."""
     numbers = {name: level_numbers(rows.columns[name], own) for name, own in levels.items()}
-    return tuple(tallied(group, [numbers[name] for name in group], rows.weights) for group in groups if group)
+    return {
+        (inner, outer): tallied((inner, outer), [numbers[inner], numbers[outer]], None)
+        for inner, outer in itertools.permutations(levels, 2)
+        if is_nested(numbers[inner][:_FIRST_ROWS], numbers[outer][:_FIRST_ROWS])
+        and is_nested(numbers[inner], numbers[outer])
+    }
+
+
+def _merged_nests(
+    first: dict[tuple[str, str], CellCounts], second: dict[tuple[str, str], CellCounts]
+) -> dict[tuple[str, str], CellCounts]:
+    tables = {pair: _merged_table(table, second[pair]) for pair, table in first.items() if pair in second}
+    return {pair: table for pair, table in tables.items() if is_nested(*table.cells.T)}
+
+
+def _count(levels: Mapping[str, Value], tables: Sequence[tuple[str, ...]], rows: RawRows) -> tuple[CellCounts, ...]:
+    numbers = {name: level_numbers(rows.columns[name], own) for name, own in levels.items()}
+    return tuple(tallied(names, [numbers[name] for name in names], rows.weights) for names in tables if names)
 
 
 def tallied(names: tuple[str, ...], numbers: Sequence[Array], weights: Array | None) -> CellCounts:
@@ -212,12 +287,14 @@ def tallied(names: tuple[str, ...], numbers: Sequence[Array], weights: Array | N
 
 def cell_keys(numbers: Sequence[Array]) -> tuple[Array, Array]:
     """Number the combinations that occur, the first column changing fastest. Gives each row's, and a row of each."""
-    keys, count = np.zeros(len(numbers[0]), np.int64), 1
+    keys = np.zeros(len(numbers[0]), np.int64)
+    count = 1
     for own in numbers:
         if count > len(keys):
             distinct, keys = np.unique(keys, return_inverse=True)
             count = len(distinct)
-        keys, count = keys + count * (own.astype(np.int64) + 1), count * (int(own.max(initial=0)) + 2)
+        keys = keys + count * (own.astype(np.int64) + 1)
+        count *= int(own.max(initial=0)) + 2
     if count > MOST_CELLS + len(keys):
         _, rows, keys = np.unique(keys, return_index=True, return_inverse=True)
         return keys, rows
@@ -227,7 +304,9 @@ def cell_keys(numbers: Sequence[Array]) -> tuple[Array, Array]:
 
 
 def _merged_counts(first: tuple[CellCounts, ...], second: tuple[CellCounts, ...]) -> tuple[CellCounts, ...]:
-    return tuple(
-        tallied(a.names, list(np.vstack([a.cells, b.cells]).T), np.concatenate([a.weights, b.weights]))
-        for a, b in zip(first, second, strict=True)
-    )
+    return tuple(itertools.starmap(_merged_table, zip(first, second, strict=True)))
+
+
+def _merged_table(first: CellCounts, second: CellCounts) -> CellCounts:
+    cells = np.vstack([first.cells, second.cells])
+    return tallied(first.names, list(cells.T), np.concatenate([first.weights, second.weights]))

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from lmpy.arrays import Array
 from lmpy.data.values import Value
+
+
+def shifted(numbers: Value, step: float | Array) -> Value:
+    """Numbers or times, each moved by a step."""
+    return replace(numbers, kind="numeric" if numbers.kind == "integer" else numbers.kind, data=numbers.numbers + step)
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +28,8 @@ class Grid:
     @staticmethod
     def crossing(levels: Mapping[str, Value], names: Sequence[str]) -> Grid:
         """All combinations of the named columns' levels. The first changes fastest."""
-        numbers, size = {}, 1
+        numbers = {}
+        size = 1
         rows = np.arange(np.prod([len(levels[name]) for name in names], dtype=np.int64))
         for name in names:
             numbers[name] = rows // size % len(levels[name])
@@ -42,6 +48,10 @@ class Grid:
     def column(self, name: str) -> Value:
         return self.levels[name].take(self.level_numbers(name))
 
+    def labels(self, name: str) -> list[str]:
+        """Each row's level of a column, as text."""
+        return [str(label) for label in self.column(name).strings()]
+
     def take(self, rows: Array) -> Grid:
         return Grid(self.levels, {name: own[rows] for name, own in self.numbers.items()}, len(rows))
 
@@ -52,7 +62,8 @@ class Grid:
 
     def cells(self, names: Iterable[str]) -> Array:
         """Each row's place in the crossing of the named columns."""
-        cells, stride = np.zeros(self.size, np.int64), 1
+        cells = np.zeros(self.size, np.int64)
+        stride = 1
         for name in names:
             cells += stride * self.level_numbers(name)
             stride *= len(self.levels[name])

@@ -14,9 +14,12 @@ import numpy as np
 from scipy import special
 
 from lmpy.arrays import Array, ieee
+from lmpy.fitting.estimates import critical_value
 
 # The table has a polynomial for each half unit of z. Past its end, the statistics no longer exceed z together.
-_TABLE_END, _PANELS, _TERMS = 12, 24, 10
+_TABLE_END = 12
+_PANELS = 24
+_TERMS = 10
 _CHEBYSHEV = np.polynomial.chebyshev.chebpts1(_TERMS)
 _TABLE_POINTS = ((np.arange(_PANELS)[:, None] + (_CHEBYSHEV + 1) / 2) * _TABLE_END / _PANELS).ravel()
 _VALUES_AT_ONCE = 256
@@ -38,7 +41,8 @@ class LargestT:
     @ieee
     def tail(self, t: Array, df: float) -> Array:
         """The chance that the largest exceeds each `t`, with its relative accuracy kept however small it is."""
-        p, finite = np.where(t == np.inf, 0, np.nan), np.flatnonzero(np.isfinite(t))
+        p = np.where(t == np.inf, 0, np.nan)
+        finite = np.flatnonzero(np.isfinite(t))
         for start in range(0, len(finite), _VALUES_AT_ONCE):
             some = finite[start : start + _VALUES_AT_ONCE]
             p[some] = self._tail(t[some], df)
@@ -58,7 +62,8 @@ class LargestT:
         """The tail under a known variance, times exp(z^2 / 2)."""
         place = np.minimum(z * (_PANELS / _TABLE_END), _PANELS - 1e-9)
         panel = place.astype(np.intp)
-        within, logarithm = 2 * (place - panel) - 1, np.zeros(z.shape)
+        within = 2 * (place - panel) - 1
+        logarithm = np.zeros(z.shape)
         for coefficients in self.powers:
             logarithm *= within
             logarithm += coefficients.take(panel)
@@ -68,7 +73,8 @@ class LargestT:
     def quantile(self, level: float, df: float) -> float:
         """Narrow down from between the limits for one statistic and Bonferroni's."""
         alpha = 1 - level
-        low, high = t_reach(alpha, df) * 0.999, t_reach(alpha / max(1, self.size), df) * 1.001
+        low = critical_value(level, df) * 0.999
+        high = bonferroni_critical_value(level, max(1, self.size), df) * 1.001
         if not low > 0:  # The level is too small to tell from zero.
             return 0
         for _ in range(5):
@@ -79,14 +85,8 @@ class LargestT:
         return float(np.interp(alpha, tails[::-1], t[::-1]))
 
 
-def t_tail(t: Array, df: Array | float) -> Array:
-    """The chance that one statistic exceeds `t` in size."""
-    return np.where(df == np.inf, 2 * special.ndtr(-t), 2 * special.stdtr(df, -t))
-
-
-def t_reach(alpha: float, df: float) -> float:
-    """The |t| that one statistic exceeds with chance `alpha`."""
-    return float(-special.ndtri(alpha / 2) if df == np.inf else -special.stdtrit(df, alpha / 2))
+def bonferroni_critical_value(level: float, count: float, df: float) -> float:
+    return float(critical_value(min(1 - (1 - level) / count, 1 - 1e-16), df))
 
 
 @functools.lru_cache(maxsize=64)
@@ -123,7 +123,7 @@ def studentized_range(means: float) -> LargestT:
 
 
 @functools.lru_cache(maxsize=256)
-def tukey_reach(means: float, level: float, df: float) -> float:
+def tukey_critical_value(means: float, level: float, df: float) -> float:
     return studentized_range(means).quantile(level, df)
 
 
@@ -161,13 +161,15 @@ def _common_loadings(sizes: Array) -> Array:
 def _tail_with_common_part(loadings: Array, z: Array) -> Array:
     """Given the part that they share, the statistics are independent (Dunnett 1955)."""
     nodes, weights = _legendre(int(6 / np.sqrt(1 - loadings.max() ** 2)) + 1)
-    z, reach = z[:, None], z[:, None] + 8
-    common, log_inside = reach * nodes, 0
+    z = z[:, None]
+    end = z + 8
+    common = end * nodes
+    log_inside = 0
     for loading, times in zip(*np.unique(loadings.round(12), return_counts=True), strict=True):
         own = np.sqrt(1 - loading**2)
         outside = special.ndtr((loading * common - z) / own) + special.ndtr((-loading * common - z) / own)
         log_inside += times * np.log1p(-np.minimum(1, outside))
-    return np.asarray((-2 * reach * _density(common) * np.expm1(log_inside)) @ weights)
+    return np.asarray((-2 * end * _density(common) * np.expm1(log_inside)) @ weights)
 
 
 def _tail_by_sobol_points(correlation: Array, z: Array) -> Array:
@@ -182,7 +184,8 @@ def _tail_by_sobol_points(correlation: Array, z: Array) -> Array:
     normals = root @ _sobol_normals(root.shape[1], int(np.clip(26 - 2 * np.log2(count), 12, min(16, 11 + count))))
     bars = np.empty(normals.shape, np.float32)
     for i, own in enumerate(correlation.astype(np.float32)[:, :, None]):
-        residuals, own[i] = normals - own * normals[i], 0
+        residuals = normals - own * normals[i]
+        own[i] = 0
         residuals[i] = 0
         bars[i] = np.maximum(residuals / (1 - own), residuals / (-1 - own)).max(axis=0)
     ascending = np.sort(bars, axis=None).astype(float)

@@ -5,7 +5,7 @@ import pytest
 from scipy import integrate, special, stats
 
 from lmpy import dataset, emmeans, lm
-from lmpy.means.largest_t import largest_of, studentized_range, tukey_reach
+from lmpy.means.largest_t import largest_of, studentized_range, tukey_critical_value
 
 
 @pytest.mark.parametrize("df", [1, 2.5, 9, 200, 1e6, np.inf])
@@ -16,7 +16,7 @@ def test_two_means_give_students_t_far_into_the_tail(df):
 
 @pytest.mark.parametrize(("means", "df"), [(3, 1), (5, 2), (10, 27), (200, 8)])
 def test_the_range_agrees_with_adaptive_integration(means, df):
-    t = np.array([0.5, 2, 3.5, 6, tukey_reach(means, 0.95, df)])
+    t = np.array([0.5, 2, 3.5, 6, tukey_critical_value(means, 0.95, df)])
     expected = stats.studentized_range.sf(np.sqrt(2) * t, means, df)
     np.testing.assert_allclose(studentized_range(means).tail(t, df), expected, atol=1e-9)
     assert expected[-1] == pytest.approx(0.05, abs=1e-9)

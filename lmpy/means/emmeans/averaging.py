@@ -1,29 +1,30 @@
-"""Rows of the design, averaged over a reference grid that is never built.
+"""A model's means, averaged over the columns of a reference grid that are not shown.
 
-A term's columns depend only on its own predictors, so each term is averaged over the small grid of those.
+A term's columns depend only on its own predictors. So where the means are linear, each term is averaged over the small
+grid of those, and the whole grid is never built. Probabilities of categories are not linear, and need all of it.
 """
 
 from __future__ import annotations
 
-import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from lmpy.arrays import Array
+from lmpy.arrays import Array, ieee
 from lmpy.design.response import total_offset
 from lmpy.design.spec import Spec
-from lmpy.errors import LmpyError, listing
+from lmpy.errors import LmpyError
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.fitting.predictors import OFFSET_ARGUMENT, columns_behind
 from lmpy.formula.deparse import column_label
 from lmpy.formula.tree import Node
-from lmpy.inference.grid import Grid
-from lmpy.means.emmeans.cells import MOST_ROWS, Layout, Weights
-
-MOST_NUMBERS = 50_000_000
+from lmpy.inference.grid import Grid, shifted
+from lmpy.means.combinations import ROUNDING, Combinations
+from lmpy.means.emmeans.reference_grid import ReferenceGrid, Weights, require_room
+from lmpy.means.model import MeanModel
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Trend:
 
 
 class _Part(NamedTuple):
-    """Columns of [design | offsets], and the weighted rows to average them over, sorted by their shown cell."""
+    """Some columns of what is averaged, and the weighted rows to average them over, sorted by their shown cell."""
 
     columns: Array
     shown: list[str]
@@ -44,72 +45,148 @@ class _Part(NamedTuple):
     shares: Array
 
 
-def crossed(layout: Layout, names: Sequence[str], width: int = 1) -> Grid:
-    """The cells of these columns that exist."""
-    _require_room(math.prod(len(layout.levels[name]) for name in names), 1, names)
-    grid = layout.existing(Grid.crossing(layout.levels, names))
-    _require_room(grid.size, width, names)
-    return grid
+@dataclass(frozen=True, eq=False)
+class Averaging:
+    model: MeanModel
+    reference: ReferenceGrid
+    weights: Weights
+    #: For slopes in place of means.
+    trend: Trend | None = None
+    #: In place of the model's own.
+    offset: float | None = None
+
+    @ieee
+    def means(self, names: Sequence[str]) -> tuple[Grid, Combinations]:
+        """The cells of these columns that exist, and the mean in each."""
+        estimates = self.model.estimates
+        table = self.reference.crossing(names, max(len(estimates.names), estimates.root.shape[1]))
+        if not table.size:
+            raise LmpyError("none of the combinations that `at` gives exists among the nested factors")
+        linear = self.model.structure.transform is None
+        return table, self._linear_means(table) if linear else self._transformed_means(table)
+
+    def _linear_means(self, table: Grid) -> Combinations:
+        model = self.model
+        width = len(model.fit.design.names)
+        averages = self._averages(table, self._columns_by_predictors(), partial(_design, model.fit.spec), width + 2)
+        rows = averages[:, :width]
+        # As in R, a trend leaves out the offsets.
+        offsets = np.zeros(table.size) if self.trend else self._offsets(averages)
+        loadings = model.structure.loadings
+        weights = rows if loadings is None else np.empty((table.size, loadings.shape[2]))
+        for own, means in self._outcome_groups(table):
+            offsets[own] *= model.offset_loadings[means].mean()
+            if loadings is not None:
+                weights[own] = rows[own] @ _mean_without_rounding(loadings[means], 0)
+        return Combinations.linear(model.estimates, weights, offsets)
+
+    def _transformed_means(self, table: Grid) -> Combinations:
+        model = self.model
+        count = model.structure.count
+        width = 1 + len(model.estimates.names)
+        everything = frozenset(self.reference.with_parents(self._varying_predictors))
+        averages = self._averages(
+            table, {everything: range(count * width)}, self._means_and_gradients, count * width
+        ).reshape(table.size, count, width)
+        chosen = np.empty((table.size, width))
+        for own, means in self._outcome_groups(table):
+            chosen[own] = _mean_without_rounding(averages[np.ix_(own, means)], 1)
+        return Combinations.by_delta_method(model.estimates, chosen[:, 0], chosen[:, 1:])
+
+    def _means_and_gradients(self, grid: Grid) -> Array:
+        """For each row, each of its means followed by that mean's derivatives by the coefficients."""
+        model = self.model
+        structure = model.structure
+        assert structure.transform is not None
+        design = _design(model.fit.spec, grid)
+        rows = design[:, :-2]
+        predictors = rows @ model.coefficients.T + np.outer(self._offsets(design), model.offset_loadings)
+        means, derivatives = structure.transform(predictors)
+        on_coefficients = rows[None] if structure.loadings is None else rows @ structure.loadings
+        gradients = derivatives @ on_coefficients.transpose(1, 0, 2)
+        return np.concatenate([means[:, :, None], gradients], axis=2).reshape(grid.size, -1)
+
+    def _offsets(self, design: Array) -> Array:
+        """From rows as `_design` gives them."""
+        return design[:, -2:].sum(axis=1) if self.offset is None else np.full(len(design), self.offset)
+
+    def _outcome_groups(self, table: Grid) -> list[tuple[Array, Array]]:
+        """The rows of the table that show the same outcomes, each with the means that those average."""
+        shown = [name for name in table.numbers if name in self.reference.outcomes]
+        outcomes, means = self.reference.outcome_cells()
+        return [(rows, means[own]) for rows, own in zip(table.groups(shown), outcomes.groups(shown), strict=True)]
+
+    @property
+    def _varying_predictors(self) -> set[str]:
+        reference = self.reference
+        return {*reference.varying, *reference.parents}.difference(reference.outcomes)
+
+    def _columns_by_predictors(self) -> dict[frozenset[str], list[int]]:
+        """The columns that `_design` gives, under the predictors that vary in them."""
+        spec = self.model.fit.spec
+        design = spec.design
+        width = len(design.names)
+        owners: list[tuple[Collection[str], Sequence[int]]] = [((), np.flatnonzero(design.assign == 0).tolist())]
+        owners += [(names, design.columns_of(number).tolist()) for number, names in enumerate(self.reference.terms)]
+        owners += [(columns_behind(spec, design.terms.offsets), [width]), ((OFFSET_ARGUMENT,), [width + 1])]
+        varying = self._varying_predictors
+        stepped = [self.trend.column] if self.trend else []
+        gathered: dict[frozenset[str], list[int]] = {}
+        for names, columns in sorted(owners, key=lambda owner: -len(owner[0])):
+            own = frozenset(self.reference.with_parents(varying.intersection([*names, *stepped])))
+            gathered.setdefault(next((other for other in gathered if own <= other), own), []).extend(columns)
+        return gathered
+
+    def _averages(
+        self,
+        table: Grid,
+        columns: Mapping[frozenset[str], Sequence[int]],
+        function: Callable[[Grid], Array],
+        width: int,
+    ) -> Array:
+        """For each row of the table, the average of `function` over its cells; NaN where it has none.
+
+        `columns` has the `width` columns of the function's values, under the predictors that they depend on.
+        """
+        reference = self.reference
+        shown = [name for name in table.numbers if name not in reference.outcomes]
+        parts = [self._part(shown, names, own) for names, own in columns.items()]
+        grid = Grid.stacked([part.grid for part in parts])
+        require_room(grid.size, width, grid.numbers)
+        rows = function(grid) if self.trend is None else _slopes(self.model.fit.spec, grid, self.trend, function)
+        averages = np.full((table.size, width), np.nan)
+        start = 0
+        for part in (part for part in parts if part.grid.size):
+            cells, firsts = np.unique(part.grid.cells(part.shown), return_index=True)
+            sums = np.add.reduceat(rows[start : start + part.grid.size, part.columns] * part.shares[:, None], firsts)
+            sums[np.abs(np.add.reduceat(part.shares, firsts) - 1) > 1e-9] = np.nan
+            wanted = table.cells(part.shown)
+            found = np.flatnonzero(np.isin(wanted, cells))
+            averages[np.ix_(found, part.columns)] = sums[np.searchsorted(cells, wanted[found])]
+            start += part.grid.size
+        if self.weights == "cells" and set(reference.varying).difference(table.numbers):
+            averages[reference.frequencies(table, reference.conditions(self.weights, shown)) == 0] = np.nan
+        return averages
+
+    def _part(self, shown: Collection[str], names: Collection[str], columns: Sequence[int]) -> _Part:
+        reference = self.reference
+        averaged = [name for name in reference.levels if name in names and name not in shown]
+        given = reference.conditions(self.weights, shown) if set(averaged) & set(reference.counted) else []
+        kept = [name for name in shown if name in names or name in given]
+        grid = reference.crossing([*averaged, *kept])
+        shares = reference.shares(grid, self.weights, shown)
+        rows = np.flatnonzero(shares)
+        return _Part(np.array(columns), kept, grid.take(rows), shares[rows])
 
 
-def _require_room(rows: int, width: int, names: Collection[str]) -> None:
-    if rows > MOST_ROWS or rows * width > MOST_NUMBERS:
-        raise LmpyError(
-            f"the reference grid of {listing(names)} would have {rows:,} rows, which is too many to hold "
-            f"(the limits are {MOST_ROWS:,} rows and {MOST_NUMBERS:,} numbers); show fewer, or choose levels with `at`"
-        )
-
-
-def averaged_design(
-    spec: Spec, layout: Layout, table: Grid, weights: Weights, trend: Trend | None
-) -> tuple[Array, Array]:
-    """For each row of the table, its mean design row and offset; NaN where it has no cells to average."""
-    parts = [
-        _part(layout, table.numbers.keys(), weights, names, columns)
-        for names, columns in _columns_by_predictors(spec, layout, trend).items()
-    ]
-    grid, width = Grid.stacked([part.grid for part in parts]), len(spec.design.names)
-    _require_room(grid.size, width, grid.numbers)
-    rows = _design(spec, grid) if trend is None else _slopes(spec, grid, trend)
-    means, start = np.full((table.size, rows.shape[1]), np.nan), 0
-    for part in (part for part in parts if part.grid.size):
-        cells, firsts = np.unique(part.grid.cells(part.shown), return_index=True)
-        sums = np.add.reduceat(rows[start : start + part.grid.size, part.columns] * part.shares[:, None], firsts)
-        sums[np.abs(np.add.reduceat(part.shares, firsts) - 1) > 1e-9] = np.nan
-        found = np.flatnonzero(np.isin(wanted := table.cells(part.shown), cells))
-        means[np.ix_(found, part.columns)] = sums[np.searchsorted(cells, wanted[found])]
-        start += part.grid.size
-    return means[:, :width], means[:, width:].sum(axis=1)
-
-
-def _columns_by_predictors(spec: Spec, layout: Layout, trend: Trend | None) -> dict[frozenset[str], list[int]]:
-    """The columns of [design | offsets in the formula | offset argument], under the predictors that vary in them."""
-    design, width = spec.design, len(spec.design.names)
-    owners: list[tuple[Collection[str], Sequence[int]]] = [((), [0] if design.terms.intercept else [])]
-    owners += [(names, design.columns_of(number).tolist()) for number, names in enumerate(layout.terms)]
-    owners += [(columns_behind(spec, design.terms.offsets), [width]), ((OFFSET_ARGUMENT,), [width + 1])]
-    varying = {name for name, levels in layout.levels.items() if len(levels) > 1} | layout.parents.keys()
-    gathered: dict[frozenset[str], list[int]] = {}
-    for names, columns in sorted(owners, key=lambda owner: -len(owner[0])):
-        own = frozenset(layout.with_parents(varying.intersection([*names, *([trend.column] if trend else [])])))
-        gathered.setdefault(next((other for other in gathered if own <= other), own), []).extend(columns)
-    return gathered
-
-
-def _part(
-    layout: Layout, shown: Collection[str], weights: Weights, names: Collection[str], columns: list[int]
-) -> _Part:
-    averaged = [name for name in layout.levels if name in names and name not in shown]
-    given = layout.conditions(weights, shown) if set(averaged) & set(layout.counted) else []
-    kept = [name for name in shown if name in names or name in given]
-    grid = crossed(layout, [*averaged, *kept])
-    shares = layout.shares(grid, weights, shown)
-    rows = np.flatnonzero(shares)
-    return _Part(np.array(columns), kept, grid.take(rows), shares[rows])
+def _mean_without_rounding(array: Array, axis: int) -> Array:
+    """Probabilities add up to one, so the derivatives of their mean must cancel exactly."""
+    means = array.mean(axis=axis)
+    return np.where(np.abs(means) <= ROUNDING * np.abs(array).mean(axis=axis), 0, means)
 
 
 def _design(spec: Spec, grid: Grid) -> Array:
-    """The design's rows, followed by the offsets of the formula and of the argument."""
+    """The design's rows, followed by the offset in the formula and the `offset` argument."""
     spec = replace(spec, offset=None)
     rows = spec.rows(spec.scope(grid.newdata() or {"": np.zeros(grid.size)}))
     for variable, value in rows.frame.values.items():
@@ -123,17 +200,12 @@ def _design(spec: Spec, grid: Grid) -> Array:
     return np.hstack([rows.matrix(), offsets])
 
 
-def _slopes(spec: Spec, grid: Grid, trend: Trend) -> Array:
-    levels = grid.levels[trend.column]
-    kind = "numeric" if levels.kind == "integer" else levels.kind
-    moved = replace(levels, kind=kind, data=levels.numbers + trend.step)
-    further = replace(grid, levels={**grid.levels, trend.column: moved})
+def _slopes(spec: Spec, grid: Grid, trend: Trend, function: Callable[[Grid], Array]) -> Array:
+    further = replace(grid, levels={**grid.levels, trend.column: shifted(grid.levels[trend.column], trend.step)})
     start, end = (
         Evaluator(replace(spec, offset=None).scope(each.newdata()), spec.learned).value(trend.variable)
         for each in (grid, further)
     )
     if start.width > 1 or start.is_categorical or not (np.abs(end.numbers - start.numbers) > 0).all():
         raise LmpyError(f"'var' must be one number that changes with '{trend.column}' all over the reference grid")
-    slopes = (_design(spec, further) - _design(spec, grid)) / (end.flat.numbers - start.flat.numbers)[:, None]
-    slopes[:, -2:] = 0  # As in R, a trend leaves out the offsets.
-    return np.asarray(slopes)
+    return np.asarray((function(further) - function(grid)) / (end.flat.numbers - start.flat.numbers)[:, None])

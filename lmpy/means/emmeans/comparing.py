@@ -1,11 +1,12 @@
-"""Contrasts among the rows of a report, and the letters that sum up their pairwise tests."""
+"""Contrasts among the rows of a report: within its families, across its columns, and in standard deviations."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from types import EllipsisType
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -13,9 +14,9 @@ from lmpy.arrays import Array, ieee
 from lmpy.data.values import Value
 from lmpy.errors import LmpyError, listing
 from lmpy.inference.grid import Grid
-from lmpy.means.emmeans.averaging import MOST_NUMBERS
+from lmpy.means.combinations import MOST_NUMBERS, Differences
 from lmpy.means.emmeans.contrasts import (
-    Family,
+    Contrasts,
     Method,
     Pairs,
     Reference,
@@ -24,21 +25,26 @@ from lmpy.means.emmeans.contrasts import (
     family_name,
     mean_labels,
 )
-from lmpy.means.emmeans.differences import Differences
-from lmpy.means.emmeans.letters import letter_groups, spelled
 from lmpy.means.emmeans.multiplicity import Adjustment, adjustment, require_tractable
-from lmpy.means.emmeans.reference import known_column
-from lmpy.means.emmeans.report import Report
-from lmpy.printing.numbers import as_character
+from lmpy.means.emmeans.reference_grid import known_column
+from lmpy.means.emmeans.report import BIAS_NOTE, Report, ResidualSd
+from lmpy.printing.numbers import format_significant
 
-BIAS_NOTE = "Warning: EMMs are biased unless design is perfectly balanced"
+#: The columns that split results into families. None is R's NULL, for one family; `...` keeps those in force.
+By: TypeAlias = str | Sequence[str] | EllipsisType | None
+
 _STILL = "Note: contrasts are still on the"
 
 
-def regrouped(report: Report, by: str | Sequence[str] | None) -> Report:
-    if by is None:
+def names_in_argument(names: str | Sequence[str] | None) -> list[Any]:
+    """An argument that is one name, several or None, as a list."""
+    return [] if names is None else list(names) if isinstance(names, list | tuple) else [names]
+
+
+def regrouped(report: Report, by: By) -> Report:
+    if by is ...:
         return report
-    names = by if isinstance(by, list | tuple) else [by]
+    names = names_in_argument(by)
     chosen = tuple(dict.fromkeys(known_column(name, report.grid.levels, "these results") for name in names))
     if set(chosen) == set(report.by):
         return replace(report, by=chosen)
@@ -59,18 +65,21 @@ def contrasted(
     adjust: Adjustment | None,
     column: str | None = None,
 ) -> Report:
-    """`column` heads the names of the contrasts, and already says what was compared."""
-    names, groups = compared_columns(report), report.grid.groups(report.by)
+    """The contrasts within each family. `column` heads their names, if it says itself what was compared."""
+    names = compared_columns(report)
+    groups = report.grid.groups(report.by)
     pairwise = family_name(method) in ("pairwise", "revpairwise")
     counts = [contrast_count(method, len(rows)) for rows in groups]
-    count, adjust = sum(counts), None if adjust is None else adjustment(adjust, pairwise)
+    count = sum(counts)
+    adjust = None if adjust is None else adjustment(adjust, pairwise)
     if pairwise and adjust:
         require_tractable(adjust, max(counts))
     if count * max(report.numbers.width, *map(len, groups)) > MOST_NUMBERS:
         raise LmpyError(
             f"{count:,} contrasts are too many to hold; compare within families, or choose levels with `at`"
         )
-    labels, prefix = mean_labels(report.shown_grid(), names, column is None), names[0] if names else ""
+    labels = mean_labels(report.shown_grid(), names, column is None)
+    prefix = names[0] if names else ""
     families = [contrast_family(method, [labels[row] for row in rows], ref, reverse, prefix) for rows in groups]
     if not any(family.names for family in families):
         raise LmpyError("there is nothing to compare: each family has only one mean")
@@ -85,7 +94,7 @@ def contrasted(
         report,
         grid=grid,
         contrast_columns=(next(iter(grid.levels)), *(name for name in report.contrast_columns if name in report.by)),
-        numbers=_differences(report, groups, families) or report.numbers.combined(groups, matrices),
+        numbers=_differences(report, groups, families) or report.numbers.whole().combined(groups, matrices),
         heading="estimate",
         intervals=False,
         tests=True,
@@ -96,7 +105,7 @@ def contrasted(
     )
 
 
-def _differences(report: Report, groups: Sequence[Array], families: Sequence[Family]) -> Differences | None:
+def _differences(report: Report, groups: Sequence[Array], families: Sequence[Contrasts]) -> Differences | None:
     """None for contrasts that are not plain differences."""
     weights = zip(groups, (family.weights for family in families), strict=True)
     pairs = [rows[np.array(own)] for rows, own in weights if isinstance(own, Pairs)]
@@ -107,7 +116,8 @@ def interaction_contrasted(
     report: Report, methods: Method | Sequence[Method], ref: Reference, reverse: bool, adjust: Adjustment | None
 ) -> Report:
     """Contrasts of one column's levels, of the next column's contrasts, and so on."""
-    names, by = compared_columns(report), report.by
+    names = compared_columns(report)
+    by = report.by
     given: list[Any] = list(methods) if isinstance(methods, list | tuple) else [methods] * len(names)
     if len(given) != len(names) or not names:
         raise LmpyError(
@@ -137,11 +147,25 @@ def interaction_contrasted(
     )
 
 
-def _on_contrast_scale(report: Report, sum_to_zero: bool) -> Report:
-    scale, notes = (
-        report.scale,
-        tuple(note for note in report.notes if note != BIAS_NOTE and not note.startswith(_STILL)),
+def effect_sizes(report: Report, sd: ResidualSd, method: Method, ref: Reference, reverse: bool) -> Report:
+    """Cohen's d: contrasts over a standard deviation, with an error that allows for the uncertainty of both."""
+    standardised = replace(report, numbers=report.numbers.whole().divided_by(sd.sigma, sd.df), scale=None)
+    contrasts = contrasted(standardised, method, ref, reverse, "none")
+    return replace(
+        contrasts,
+        source=replace(report.source, residual_sd=None),
+        heading="estimate" if report.undone else "effect.size",  # As in R.
+        intervals=True,
+        tests=False,
+        notes=(*contrasts.notes, f"sigma used for effect sizes: {format_significant(sd.sigma, 4)}"),
+        df_method=report.inherited_df_method,
     )
+
+
+def _on_contrast_scale(report: Report, sum_to_zero: bool) -> Report:
+    """Differences of logarithms can be undone as ratios. Other contrasts stay on the model's scale, with a note."""
+    scale = report.scale
+    notes = tuple(note for note in report.notes if note != BIAS_NOTE and not note.startswith(_STILL))
     if scale is None:
         return replace(report, notes=notes)
     if scale.of_contrasts and sum_to_zero:
@@ -163,33 +187,3 @@ def _contrast_grid(report: Report, rows: Array, name: str, titles: list[str]) ->
     return Grid(
         {name: levels, **kept.levels}, {name: np.array([places[each] for each in titles]), **kept.numbers}, len(rows)
     )
-
-
-def lettered(
-    report: Report, alpha: float, adjust: Adjustment | None, sort: bool, reverse: bool
-) -> tuple[Report, list[str], list[str]]:
-    """The report in the order of its letters, each row's letters, and the notes on how they were found."""
-    groups, estimates = report.grid.groups(report.by), next(iter(report.columns.values()))
-    if sort:
-        groups = [rows[np.argsort(estimates[rows], kind="stable")[:: -1 if reverse else 1]] for rows in groups]
-    order = np.concatenate(groups)
-    report = replace(report, grid=report.grid.take(order), numbers=report.numbers.take(order))
-    if adjust is not None:
-        report = replace(report, adjust=adjustment(adjust, False), pairwise=False)
-    pairs = contrasted(report, "pairwise", None, False, adjust)
-    differ, start, letters = pairs.columns["p.value"] < alpha, 0, []
-    for rows in report.grid.groups(report.by):
-        first, second = np.triu_indices(len(rows), 1)
-        alike = np.outer(*[report.numbers.estimable[rows]] * 2)
-        apart = differ[start : (start := start + len(first))]
-        alike[first[apart], second[apart]] = alike[second[apart], first[apart]] = False
-        marks = letter_groups(alike)
-        letters += spelled(marks[:, ::-1] if reverse and not sort else marks)
-    notes = [
-        *pairs.test_notes(),
-        f"significance level used: alpha = {as_character(alpha)}",
-        "NOTE: If two or more means share the same grouping symbol,\n"
-        "      then we cannot show them to be different.\n"
-        "      But we also did not show them to be the same.",
-    ]
-    return report, letters, notes

@@ -23,10 +23,10 @@ from lmpy.validation import one_of, real_array
 
 FamilyName = Literal[
     "pairwise", "revpairwise", "trt.vs.ctrl", "trt.vs.ctrl1", "trt.vs.ctrlk",
-    "consec", "mean_chg", "poly", "eff", "del.eff",
+    "consec", "mean_chg", "poly", "eff", "del.eff", "identity",
 ]  # fmt: skip
 Method: TypeAlias = FamilyName | Mapping[str, ArrayLike]
-Reference: TypeAlias = str | int | Sequence[str | int] | None
+Reference: TypeAlias = str | float | Sequence[str | float] | None
 
 _DEGREES = ("linear", "quadratic", "cubic", "quartic", "degree 5", "degree 6")
 
@@ -38,7 +38,9 @@ class Pairs(NamedTuple):
     second: Array
 
 
-class Family(NamedTuple):
+class Contrasts(NamedTuple):
+    """The contrasts among one family of means."""
+
     names: list[str]
     #: An array has a row for each contrast, and a column for each mean.
     weights: Array | Pairs
@@ -69,16 +71,20 @@ def contrast_count(method: Method, means: int) -> int:
     return {"pairwise": pairs, "revpairwise": pairs, "poly": len(_DEGREES)}.get(str(family_name(method)), means)
 
 
-def contrast_family(method: Method, labels: list[str], ref: Reference, reverse: bool, prefix: str) -> Family:
-    name, count = family_name(method), len(labels)
+def contrast_family(method: Method, labels: list[str], ref: Reference, reverse: bool, prefix: str) -> Contrasts:
+    """For the means with these `labels`. `prefix` is what `mean_labels` put before numbers."""
+    name = family_name(method)
+    count = len(labels)
     if ref is not None and not (name or "").startswith("trt.vs.ctrl"):
         raise LmpyError("'ref' names the control of 'trt.vs.ctrl'; other contrasts have none")
-    if reverse and name in (None, "poly", "eff", "del.eff"):
+    if reverse and name in (None, "poly", "eff", "del.eff", "identity"):
         raise LmpyError("'reverse' turns differences around, and these contrasts are none")
     if isinstance(method, Mapping):
         return _own(method, labels, prefix)
+    if name == "identity":
+        return Contrasts(labels, np.eye(count), "none")
     if count < 2:
-        return Family([], np.empty((0, count)), "none")
+        return Contrasts([], np.empty((0, count)), "none")
     if name in ("pairwise", "revpairwise"):
         pairs = np.tril_indices(count, -1) if reverse or name == "revpairwise" else np.triu_indices(count, 1)
         return _differences(labels, *pairs, "tukey")
@@ -88,19 +94,19 @@ def contrast_family(method: Method, labels: list[str], ref: Reference, reverse: 
     if name == "mean_chg":
         before = np.tri(count - 1, count)
         weights = (1 - before) / (1 - before).sum(axis=1)[:, None] - before / before.sum(axis=1)[:, None]
-        return Family(list(map("|".join, itertools.pairwise(labels))), -weights if reverse else weights, "mvt")
+        return Contrasts(list(map("|".join, itertools.pairwise(labels))), -weights if reverse else weights, "mvt")
     if name == "poly":
-        return Family(list(_DEGREES[: count - 1]), _whole_polynomials(count), "none")
+        return Contrasts(list(_DEGREES[: count - 1]), _whole_polynomials(count), "none")
     if name in ("eff", "del.eff"):
         weights = (count * np.eye(count) - 1) / (count if name == "eff" else count - 1)
-        return Family([f"{label} effect" for label in labels], weights, "fdr")
+        return Contrasts([f"{label} effect" for label in labels], weights, "fdr")
     default = count if name == "trt.vs.ctrlk" else 1
     return _against(labels, _controls(default if ref is None else ref, labels, prefix), reverse)
 
 
-def _differences(labels: list[str], first: Array, second: Array, adjust: Adjustment) -> Family:
+def _differences(labels: list[str], first: Array, second: Array, adjust: Adjustment) -> Contrasts:
     names = [f"{labels[i]} - {labels[j]}" for i, j in zip(first.tolist(), second.tolist(), strict=True)]
-    return Family(names, Pairs(first, second), adjust)
+    return Contrasts(names, Pairs(first, second), adjust)
 
 
 def _position(name: str, labels: list[str], prefix: str) -> int | None:
@@ -109,12 +115,16 @@ def _position(name: str, labels: list[str], prefix: str) -> int | None:
     return next((labels.index(form) for form in forms if form in labels), None)
 
 
-def _controls(ref: str | int | Sequence[str | int], labels: list[str], prefix: str) -> list[int]:
+def _controls(ref: str | float | Sequence[str | float], labels: list[str], prefix: str) -> list[int]:
     def position(one: object) -> int:
         if isinstance(one, str) and (found := _position(one, labels, prefix)) is not None:
             return found
         if isinstance(one, int | np.integer) and not isinstance(one, bool) and 1 <= one <= len(labels):
             return int(one) - 1
+        # A number that cannot be a position is the level itself, as a dose of 25 is.
+        is_numeric = isinstance(one, int | float | np.number) and not isinstance(one, bool)
+        if is_numeric and (found := _position(f"{one:.15g}", labels, prefix)) is not None:
+            return found
         raise LmpyError(f"'ref' must be one of {listing(map(repr, labels))}, or a position from 1 as in R, not {one!r}")
 
     controls = list(dict.fromkeys(map(position, ref if isinstance(ref, list | tuple | range) else [ref])))
@@ -123,13 +133,13 @@ def _controls(ref: str | int | Sequence[str | int], labels: list[str], prefix: s
     return controls
 
 
-def _against(labels: list[str], controls: list[int], reverse: bool) -> Family:
+def _against(labels: list[str], controls: list[int], reverse: bool) -> Contrasts:
     treated = [i for i in range(len(labels)) if i not in controls]
     control = labels[controls[0]] if len(controls) == 1 else f"avg({','.join(labels[i] for i in controls)})"
     weights = np.eye(len(labels))[treated]
     weights[:, controls] = -1 / len(controls)
     names = [f"{control} - {labels[i]}" if reverse else f"{labels[i]} - {control}" for i in treated]
-    return Family(names, -weights if reverse else weights, "mvt")
+    return Contrasts(names, -weights if reverse else weights, "mvt")
 
 
 def _whole_polynomials(count: int) -> Array:
@@ -142,10 +152,11 @@ def _whole_polynomials(count: int) -> Array:
     return np.array([row / unit for row, unit in zip(rows[1:], units[1:], strict=True)], float)
 
 
-def _own(given: Mapping[str, ArrayLike], labels: list[str], prefix: str) -> Family:
+def _own(given: Mapping[str, ArrayLike], labels: list[str], prefix: str) -> Contrasts:
     if not given:
         raise LmpyError("'method' holds no contrasts; give weights by name, such as {'a - b': [1, -1, 0]}")
-    rows, count = [], len(labels)
+    rows = []
+    count = len(labels)
     for name, weights in given.items():
         if (row := real_array(weights)) is None:
             raise LmpyError(f"the weights of contrast {name!r} must be numbers")
@@ -163,4 +174,4 @@ def _own(given: Mapping[str, ArrayLike], labels: list[str], prefix: str) -> Fami
                     f"{listing(map(repr, labels))}; or pass a list in their order"
                 )
             rows[-1] = rows[-1][np.argsort(np.array(places))]
-    return Family([str(name) for name in given], np.array(rows), "none")
+    return Contrasts([str(name) for name in given], np.array(rows), "none")

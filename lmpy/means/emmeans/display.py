@@ -24,22 +24,17 @@ def table_parts(
     """`numbers` starts with the estimates, their errors and their df; `margins` say how roughly R computes some."""
     estimates, errors = list(numbers.values())[:2]
     errors = _three_digits(_zapped(errors))
-    digits, missing = _digits(estimates, errors), np.isnan(estimates)
-    labels = {name: _label_column(name, grid.column(name), digits) for name in grid.levels}
-    columns = [column for name, column in labels.items() if name not in by]
+    digits = _digits(estimates, errors)
+    missing = np.isnan(estimates)
+    columns = [_label_column(name, grid.column(name), digits) for name in grid.levels if name not in by]
+    rounded = {"SE": errors, "df": numbers["df"].round(2)}
     for place, (name, values) in enumerate(numbers.items()):
         if name == "p.value":
-            cells = [
-                Printed("NA" if math.isnan(p) else "<0.0001" if p < 1e-4 else f"{p:.4f}", exact)
-                for p, exact in zip(_zapped(values).tolist(), values.tolist(), strict=True)
-            ]
+            cells = p_value_cells(values)
         elif name in ("t.ratio", "z.ratio"):
-            cells = _statistics(values, missing)
+            cells = statistic_cells(values, missing)
         else:
-            shown = format_zapped(
-                with_na(errors if place == 1 else values.round(2) if place == 2 else values), current().digits, digits
-            )
-            cells = [Printed(cell, value, cell.noise) for cell, value in zip(shown, values.tolist(), strict=True)]
+            cells = number_cells(values, rounded.get(name, values), digits)
         if place == 0:
             cells = [Printed("nonEst") if absent else cell for cell, absent in zip(cells, missing, strict=True)]
         if name in margins:
@@ -47,16 +42,35 @@ def table_parts(
         columns.append(Column(name, cells))
     if letters:
         columns.append(Column(".group", [f" {each}" for each in letters], left=True))
+    return family_tables(grid, by, columns, digits)
+
+
+def family_tables(grid: Grid, by: Sequence[str], columns: Sequence[Column], digits: int) -> list[Part]:
+    """The columns cut into a table for each family, under a heading whose numbers have these `digits`."""
+    labels = {name: _label_column(name, grid.column(name), digits).cells for name in by}
     columns = [_evened(column) for column in columns]
     parts: list[Part] = []
     # Families are printed in ascending order of numbers, whatever order `at` gave.
     keys = [grid.column(name).data for name in reversed(by)]
     for rows in sorted(grid.groups(by), key=lambda rows: [key[rows[0]] for key in keys]):
         if by:
-            parts.append(Heading(", ".join(f"{name} = {labels[name].cells[rows[0]]}" for name in by) + ":"))
+            parts.append(Heading(", ".join(f"{name} = {labels[name][rows[0]]}" for name in by) + ":"))
         own = [Column(column.label, [column.cells[row] for row in rows.tolist()], column.left) for column in columns]
         parts += [Table([""] * len(rows), own), BLANK]
     return parts
+
+
+def number_cells(values: Array, rounded: Array, digits: int) -> list[Printed]:
+    """Cells that show the `rounded` numbers, and keep the `values` at full precision."""
+    shown = format_zapped(with_na(rounded), current().digits, digits)
+    return [Printed(cell, value, cell.noise) for cell, value in zip(shown, values.tolist(), strict=True)]
+
+
+def p_value_cells(values: Array) -> list[Printed]:
+    return [
+        Printed("NA" if math.isnan(p) else "<0.0001" if p < 1e-4 else f"{p:.4f}", exact)
+        for p, exact in zip(_zapped(values).tolist(), values.tolist(), strict=True)
+    ]
 
 
 def _zapped(values: Array) -> Array:
@@ -88,7 +102,7 @@ def _label_column(name: str, value: Value, digits: int) -> Column:
     return Column(name, labels, left=True)
 
 
-def _statistics(values: Array, missing: Array) -> list[Printed]:
+def statistic_cells(values: Array, missing: Array) -> list[Printed]:
     """Three decimals, of which the largest may leave some zero."""
     rounded = round_half_even(_zapped(values), 3)
     return [

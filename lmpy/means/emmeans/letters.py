@@ -6,18 +6,59 @@ import itertools
 import string
 import unicodedata
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from lmpy.arrays import Array
+from lmpy.means.emmeans.comparing import contrasted
+from lmpy.means.emmeans.multiplicity import Adjustment, adjustment
+from lmpy.means.emmeans.report import Report
+from lmpy.printing.numbers import as_character
+
+
+def lettered(
+    report: Report, alpha: float, adjust: Adjustment | None, sort: bool, reverse: bool
+) -> tuple[Report, list[str], list[str]]:
+    """The report in the order of its letters, each row's letters, and the notes on how they were found."""
+    groups = report.grid.groups(report.by)
+    estimates = next(iter(report.columns.values()))
+    if sort:
+        groups = [rows[np.argsort(estimates[rows], kind="stable")[:: -1 if reverse else 1]] for rows in groups]
+    order = np.concatenate(groups)
+    report = replace(report, grid=report.grid.take(order), numbers=report.numbers.take(order))
+    if adjust is not None:
+        report = replace(report, adjust=adjustment(adjust, False), pairwise=False)
+    pairs = contrasted(report, "pairwise", None, False, adjust)
+    differ = pairs.columns["p.value"] < alpha
+    letters = []
+    start = 0
+    for rows in report.grid.groups(report.by):
+        first, second = np.triu_indices(len(rows), 1)
+        alike = np.outer(*[report.numbers.estimable[rows]] * 2)
+        apart = differ[start : start + len(first)]
+        start += len(first)
+        alike[first[apart], second[apart]] = alike[second[apart], first[apart]] = False
+        marks = letter_groups(alike)
+        letters += spelled(marks[:, ::-1] if reverse and not sort else marks)
+    notes = [
+        *pairs.test_notes(),
+        f"significance level used: alpha = {as_character(alpha)}",
+        "NOTE: If two or more means share the same grouping symbol,\n"
+        "      then we cannot show them to be different.\n"
+        "      But we also did not show them to be the same.",
+    ]
+    return report, letters, notes
 
 
 def letter_groups(alike: Array) -> Array:
     """A column for each letter, marking its means. Every pair that is `alike` shares one, and no other pair does."""
-    uncovered, groups = alike.copy(), []
+    uncovered = alike.copy()
+    groups = []
     for first in range(len(alike)):
         while uncovered[first].any():
-            group, free = np.zeros(len(alike), bool), alike[first].copy()
+            group = np.zeros(len(alike), bool)
+            free = alike[first].copy()
             group[first] = True
             # Means that still lack a letter with the first come before those that merely fit in.
             for other in np.argsort(~uncovered[first], kind="stable").tolist():
@@ -31,7 +72,8 @@ def letter_groups(alike: Array) -> Array:
 
 def _without_spare(groups: Array) -> Array:
     """Drop each letter whose pairs all share another."""
-    shared, needed = groups.T.astype(float) @ groups, np.ones(len(groups), bool)
+    shared = groups.T.astype(float) @ groups
+    needed = np.ones(len(groups), bool)
     for number, group in enumerate(groups):
         if (shared[np.ix_(group, group)] > 1).all():
             shared[np.ix_(group, group)] -= 1

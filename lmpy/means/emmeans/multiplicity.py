@@ -12,9 +12,16 @@ from scipy import special
 
 from lmpy.arrays import Array, ieee
 from lmpy.errors import LmpyError, warn
+from lmpy.fitting.estimates import critical_value, two_sided_p
 from lmpy.inference.adjust import METHODS, AdjustMethod, adjusted
-from lmpy.means.emmeans.differences import Numbers
-from lmpy.means.largest_t import LargestT, largest_of, studentized_range, t_reach, t_tail, tukey_reach
+from lmpy.means.combinations import Numbers
+from lmpy.means.largest_t import (
+    LargestT,
+    bonferroni_critical_value,
+    largest_of,
+    studentized_range,
+    tukey_critical_value,
+)
 from lmpy.printing.numbers import as_character
 from lmpy.validation import one_of
 
@@ -24,7 +31,10 @@ _MOST_CORRELATED = 300
 
 
 def adjustment(adjust: Adjustment, pairwise: bool) -> Adjustment:
-    chosen: Adjustment = one_of("adjust", adjust, get_args(Adjustment))
+    """The adjustment that the user names, in any case of letters as in R, if it suits the family."""
+    choices = get_args(Adjustment)
+    typed = adjust.lower() if isinstance(adjust, str) and adjust not in choices else adjust
+    chosen: Adjustment = one_of("adjust", {"bh": "BH", "by": "BY"}.get(str(typed), typed), choices)
     if chosen == "tukey" and not pairwise:
         warn(
             'adjust = "tukey" was changed to "sidak" because "tukey" is only appropriate for one set of pairwise '
@@ -78,13 +88,14 @@ class Simultaneous:
 
     @ieee
     def p_values(self, statistics: Array, df: Array) -> Array:
-        """For the `rows`."""
-        sizes, count = np.abs(statistics), max(1, len(self.known))
+        """The adjusted p-values of the `rows`."""
+        sizes = np.abs(statistics)
+        count = max(1, len(self.known))
         if self.adjust == "scheffe":
             return np.where(
                 df == np.inf, special.chdtrc(self.rank, sizes**2), special.fdtrc(self.rank, df, sizes**2 / self.rank)
             )
-        p = t_tail(sizes, df)
+        p = two_sided_p(sizes, df)
         if self.adjust == "sidak":
             return np.asarray(-np.expm1(count * np.log1p(-p)))
         if self.adjust in METHODS:
@@ -93,14 +104,14 @@ class Simultaneous:
             p[df == own] = self._largest.tail(sizes[df == own], own)
         return p
 
-    def reaches(self, level: float, df: Array) -> Array:
-        """How many standard errors the intervals of the `rows` reach out."""
-        reaches = np.full(len(df), np.nan)
+    def critical_values(self, level: float, df: Array) -> Array:
+        """How many standard errors the intervals of the `rows` extend on each side."""
+        values = np.full(len(df), np.nan)
         for own in set(df[df > 0].tolist()):
-            reaches[df == own] = self._reach(level, own)
-        return reaches
+            values[df == own] = self._critical_value(level, own)
+        return values
 
-    def _reach(self, level: float, df: float) -> float:
+    def _critical_value(self, level: float, df: float) -> float:
         count = max(1, len(self.known))
         if self.adjust == "scheffe":
             square = (
@@ -110,17 +121,20 @@ class Simultaneous:
             )
             return float(np.sqrt(square))
         if self.adjust == "none" or count == 1:
-            return t_reach(1 - level, df)
+            return float(critical_value(level, df))
         if self.adjust == "tukey":
-            return tukey_reach(self.means, level, df)
+            return tukey_critical_value(self.means, level, df)
         if self.adjust == "mvt":
             return self._largest.quantile(level, df)
-        return t_reach(-np.expm1(np.log(level) / count) if self.adjust == "sidak" else (1 - level) / count, df)
+        if self.adjust == "sidak":
+            return bonferroni_critical_value(level ** (1 / count), 1, df)
+        return bonferroni_critical_value(level, count, df)
 
 
 def adjustment_note(families: Sequence[Simultaneous], intervals: bool) -> str | None:
     """emmeans' words for what was done. Stepwise methods have no intervals, so those are Bonferroni's."""
-    adjust, first = families[0].adjust, families[0]
+    first = families[0]
+    adjust = first.adjust
     if adjust == "none" or max(len(family.rows) for family in families) == 1:
         return None
     incomplete = any(len(family.known) < len(family.rows) for family in families)

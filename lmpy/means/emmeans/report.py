@@ -2,24 +2,66 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
 from lmpy.arrays import Array, ieee
+from lmpy.errors import warn
+from lmpy.fitting.fit import Fit
+from lmpy.fitting.links import LINKS
 from lmpy.inference.grid import Grid
-from lmpy.means.emmeans.differences import Numbers
+from lmpy.means.combinations import Numbers
 from lmpy.means.emmeans.multiplicity import Adjustment, Simultaneous, adjustment_note, require_tractable
-from lmpy.means.emmeans.scales import Scale
+from lmpy.means.emmeans.scales import Scale, ScaleType, link_scale
 from lmpy.means.largest_t import error_in_r
+from lmpy.means.model import degrees_of_freedom
 from lmpy.printing.numbers import as_character
+from lmpy.validation import one_of
+
+Transform = Literal["response", "log", "logit", "probit", "cloglog", "sqrt"]
+
+BIAS_NOTE = "Warning: EMMs are biased unless design is perfectly balanced"
+_INHERITED = "inherited from {} when re-gridding"
+
+
+class ResidualSd(NamedTuple):
+    sigma: float
+    df: float
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Source:
+    """What a table of means remembers of the fit that it came from."""
+
+    #: For the raw points of a plot. A pickle goes without it.
+    fit: Fit | None
+    #: What the estimates are of, for a plot's axis: on the model's own scale, and on the response's.
+    quantity: str
+    response_quantity: str
+    #: Whether the estimates are on the scale of the formula's left side, and not on a link's.
+    as_fitted: bool
+    #: The numeric columns that were set with `at`, which a plot draws as curves.
+    covariates: Collection[str]
+    #: The default of `eff_size`, where a least-squares fit has one on the estimates' scale.
+    residual_sd: ResidualSd | None
+    #: The fit's warnings, as of separation.
+    trouble: tuple[str, ...]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"fit": None}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Report:
+    """Means or contrasts, one for each row of a grid, with all the choices of how to show them."""
+
+    source: Source
     grid: Grid
+    #: The columns that split the rows into families.
     by: tuple[str, ...]
     numbers: Numbers
     #: The heading of the estimates on the model's own scale.
@@ -41,6 +83,8 @@ class Report:
     contrast_columns: tuple[str, ...] = ()
     #: R gives an rlm's df as NA, and tests it as if they were infinite.
     has_df: bool = True
+    #: How the degrees of freedom were found, where R has a note on that.
+    df_method: str = ""
 
     def __post_init__(self) -> None:
         if self.adjust == "mvt":
@@ -52,7 +96,70 @@ class Report:
 
     @property
     def undone(self) -> Scale | None:
+        """The scale that is undone for display, if any."""
         return self.scale if self.response else None
+
+    def shown_as(self, type: ScaleType | None) -> Report:
+        if type is None:
+            return self
+        report = replace(self, response=one_of("type", type, get_args(ScaleType)) == "response")
+        if report.undone and report.undone.remainder:
+            warn(
+                "There are unevaluated constants in the response formula: "
+                f"the response scale is that of {report.undone.remainder}"
+            )
+        return report
+
+    def with_df(self, df: float | None) -> Report:
+        """With the user's degrees of freedom in every test."""
+        if df is None:
+            return self
+        numbers = self.numbers.with_df(degrees_of_freedom(df))
+        return replace(self, numbers=numbers, has_df=True, df_method="user-specified")
+
+    @property
+    def inherited_df_method(self) -> str:
+        """The note on the degrees of freedom, once contrasts take the least of their means' own."""
+        is_own = self.df_method in ("kenward-roger", "satterthwaite", "asymptotic")
+        return _INHERITED.format(self.df_method) if is_own else self.df_method
+
+    @ieee
+    def regridded(self, transform: Transform) -> Report:
+        """With the estimates moved to the response's scale, and then to that of a link."""
+        transform = one_of("transform", transform, get_args(Transform))
+        undone = self.shown_as("response")
+        numbers = self.numbers.whole()
+        values = numbers.values
+        slopes = np.ones(len(values))
+        null = np.array([self.null], float)
+        if self.scale:
+            self.scale.require_inverse()
+            values, slopes = self.scale.undo(values)
+            null, _ = self.scale.undo(null)
+        scale = None
+        quantity = self.source.response_quantity
+        if transform != "response":
+            link = LINKS[transform]
+            scale = link_scale(link)
+            quantity = f"{transform} of {quantity}"
+            values = link.of_mean(values)
+            slopes = slopes / link.mu_eta(values)
+            null = link.of_mean(null)
+            if not np.isfinite(values[numbers.estimable]).all():
+                warn(f"Invalid response predictions are flagged as non-estimable: they have no {transform}")
+        # A null that means something moves with the estimates. R would go on to test a ratio against 0.
+        keeps_null = (self.null or (self.contrast_columns and not scale)) and np.isfinite(null[0])
+        residual_sd = None if scale or self.scale else self.source.residual_sd
+        return replace(
+            self,
+            source=replace(self.source, quantity=quantity, as_fitted=False, residual_sd=residual_sd),
+            grid=undone.shown_grid("/"),
+            numbers=(numbers.with_inherited_df() if self.df_method else numbers).transformed(values, slopes),
+            heading=self.scale.heading if self.scale else self.heading,
+            scale=scale,
+            null=float(null[0]) if keeps_null else 0,
+            df_method=self.inherited_df_method,
+        )
 
     def shown_grid(self, over: str = " / ") -> Grid:
         """Differences that are undone are called ratios."""
@@ -65,14 +172,18 @@ class Report:
     @cached_property
     @ieee
     def columns(self) -> dict[str, Array]:
-        estimates, errors, df = self.numbers.estimates, self.numbers.errors, self.numbers.df
-        scale, asymptotic = self.undone, not np.isfinite(df).any()
+        """The table's numbers under emmeans' headings: the estimates, their errors and their df come first."""
+        estimates = self.numbers.estimates
+        errors = self.numbers.errors
+        df = self.numbers.df
+        scale = self.undone
+        asymptotic = not np.isfinite(df).any()
         values, slopes = scale.undo(estimates) if scale else (estimates, np.ones(1))
         columns = {scale.heading if scale else self.heading: values, "SE": errors * np.abs(slopes)}
         columns["df"] = df if self.has_df else np.full(len(df), np.nan)
         if self.intervals:
-            reach = errors * self._gathered([each.reaches(self.level, df[each.rows]) for each in self.families])
-            limits = np.array([estimates - reach, estimates + reach])
+            critical = self._gathered([each.critical_values(self.level, df[each.rows]) for each in self.families])
+            limits = np.array([estimates - critical * errors, estimates + critical * errors])
             names = ("asymp.LCL", "asymp.UCL") if asymptotic else ("lower.CL", "upper.CL")
             columns.update(zip(names, np.sort(scale.undo(limits)[0], axis=0) if scale else limits, strict=True))
         if self.tests:
@@ -99,7 +210,8 @@ class Report:
     @ieee
     def margins(self) -> dict[str, Array]:
         """How far R's values may be from these: it simulates "mvt", and its studentized range is rough at few df."""
-        df, names = self.numbers.df, list(self.columns)
+        df = self.numbers.df
+        names = list(self.columns)
         if self.adjust not in ("tukey", "mvt"):
             return {}
         error = np.full(len(df), 3e-3) if self.adjust == "mvt" else np.array([error_in_r(own, len(df)) for own in df])
@@ -113,7 +225,10 @@ class Report:
         return None if is_unsaid else adjustment_note(self.families, intervals)
 
     def all_notes(self) -> list[str]:
-        scale, notes = self.scale, list(self.notes)
+        scale = self.scale
+        notes = list(self.notes)
+        if self.df_method:
+            notes.append(f"Degrees-of-freedom method: {self.df_method}")
         if scale and not self.response:
             notes.append(f"Results are given on the {scale.name} (not the response) scale.")
         if scale and self.response and scale.steps is None:
@@ -128,7 +243,8 @@ class Report:
         return notes + (self.test_notes() if self.tests else [])
 
     def test_notes(self) -> list[str]:
-        note, scale = self.adjustment_note(False), self.undone
+        note = self.adjustment_note(False)
+        scale = self.undone
         notes = [f"P value adjustment: {note}"] if note else []
         return notes + (
             [f"Tests are performed on the {scale.undone_name} scale"] if scale and scale.steps is not None else []

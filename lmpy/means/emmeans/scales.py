@@ -11,10 +11,12 @@ import numpy as np
 
 from lmpy.arrays import Array, ieee
 from lmpy.data.scope import NO_DATA, Scope
+from lmpy.errors import LmpyError
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.expressions.learned import Scaling
 from lmpy.fitting.fit import Fit
-from lmpy.fitting.links import IDENTITY, Link
+from lmpy.fitting.links import IDENTITY, LINKS, Link
+from lmpy.fitting.mean_structure import MeanStructure
 from lmpy.fitting.predictors import columns_behind
 from lmpy.formula.deparse import deparse
 from lmpy.formula.tree import Argument, Call, Chain, Name, Node, Number, Parens, walk
@@ -23,44 +25,44 @@ from lmpy.printing.numbers import as_character, signif
 ScaleType = Literal["link", "response"]
 
 
-class Step(NamedTuple):
-    """One function to undo, with its derivative, on the interval where it has an inverse."""
+class Inverse(NamedTuple):
+    """The inverse of one function, with its derivative, and the interval on which it exists."""
 
-    inverse: Callable[[Array], Array]
-    slope: Callable[[Array], Array]
+    function: Callable[[Array], Array]
+    derivative: Callable[[Array], Array]
     low: float = -np.inf
     high: float = np.inf
 
 
-def _line(slope: float, intercept: float = 0) -> Step:
-    return Step(partial(np.polyval, [slope, intercept]), partial(np.polyval, [slope]))
+def _line(slope: float, intercept: float = 0) -> Inverse:
+    return Inverse(partial(np.polyval, [slope, intercept]), partial(np.polyval, [slope]))
 
 
 def _power(exponent: float, factor: float, x: Array) -> Array:
     return np.asarray(factor * x**exponent)
 
 
-def _power_step(exponent: float, low: float = 0) -> Step:
-    return Step(partial(_power, exponent, 1), partial(_power, exponent - 1, exponent), low)
+def _power_step(exponent: float, low: float = 0) -> Inverse:
+    return Inverse(partial(_power, exponent, 1), partial(_power, exponent - 1, exponent), low)
 
 
 def _tanh_slope(x: Array) -> Array:
     return np.asarray(np.cosh(x) ** -2.0)
 
 
-_EXP = Step(np.exp, np.exp)
+_EXP = Inverse(np.exp, np.exp)
 _LOG_BASES = {"log": np.e, "log10": 10, "log2": 2}
-_STEPS: dict[str, tuple[Step, ...]] = {
+_STEPS: dict[str, tuple[Inverse, ...]] = {
     "identity": (),
     "log": (_EXP,),
-    "log1p": (Step(np.expm1, np.exp),),
-    "exp": (Step(np.log, np.reciprocal, 0),),
+    "log1p": (Inverse(np.expm1, np.exp),),
+    "exp": (Inverse(np.log, np.reciprocal, 0),),
     "sqrt": (_power_step(2),),
     "inverse": (_power_step(-1),),
     "1/mu^2": (_power_step(-0.5),),
-    "asin": (Step(np.sin, np.cos, 0, np.pi / 2),),
-    "asinh": (Step(np.sinh, np.cosh, 0),),
-    "atanh": (Step(np.tanh, _tanh_slope),),
+    "asin": (Inverse(np.sin, np.cos, 0, np.pi / 2),),
+    "asinh": (Inverse(np.sinh, np.cosh, 0),),
+    "atanh": (Inverse(np.tanh, _tanh_slope),),
 }
 
 
@@ -70,8 +72,8 @@ class Scale:
     name: str
     undone_name: str
     contrast_name: str
-    #: None if lmpy does not know the way back.
-    steps: tuple[Step, ...] | None
+    #: The way back to the response, in order. None if lmpy does not know it.
+    steps: tuple[Inverse, ...] | None
     #: The heading of estimates on the response scale.
     heading: str = "response"
     #: The scale of a contrast whose weights add to zero, if that can be undone too.
@@ -79,17 +81,22 @@ class Scale:
     #: What undoing it leads to, where that is still a transformed response, such as `y - 1`.
     remainder: str | None = None
 
+    def require_inverse(self) -> None:
+        if self.steps is None:
+            raise LmpyError(f'Unknown transformation "{self.name}": there is no way back from it to the response')
+
     @ieee
     def undo(self, values: Array) -> tuple[Array, Array]:
         """The values on the response scale, and the slope of that map."""
         slopes = np.ones(values.shape)
         for step in self.steps or ():
             values = np.clip(values, step.low, step.high)
-            values, slopes = step.inverse(values), slopes * step.slope(values)
+            slopes = slopes * step.derivative(values)
+            values = step.function(values)
         return values, slopes
 
 
-def _named(name: str, steps: tuple[Step, ...] | None, of_contrasts: Scale | None = None) -> Scale:
+def _named(name: str, steps: tuple[Inverse, ...] | None, of_contrasts: Scale | None = None) -> Scale:
     return Scale(name, name, name, steps, of_contrasts=of_contrasts)
 
 
@@ -97,38 +104,40 @@ def _ratios(name: str, log_base: float = 1, heading: str = "ratio") -> Scale:
     return Scale(name, name, name, (_line(log_base), _EXP), heading)
 
 
-def scale_of(fit: Fit, means: Array) -> Scale | None:
-    link, inner = _of_link(fit), _of_response(fit, fit.terms.variables[0])
-    if link is None:
-        return inner and _past_zero(inner, means)
-    link = _past_zero(link, means)
+def scale_of(fit: Fit, structure: MeanStructure, any_negative: bool) -> Scale | None:
+    """The scale of the model's linear means: its link, a transformation of its response, or both in turn."""
+    inner = response_scale(fit)
+    if structure.link.name == IDENTITY.name:
+        return inner and _past_zero(inner, any_negative)
+    link = _past_zero(replace(link_scale(structure.link), heading=structure.name), any_negative)
     if inner is None or inner.steps is None or link.steps is None:
         return link
     ratios = _ratios("log", 2) if (inner.name, link.name) == ("sqrt", "log") else None
     ratios = ratios if inner.steps else link.of_contrasts
     of_contrasts = ratios and replace(ratios, undone_name=f"{inner.name}[{ratios.name}]")
-    name, steps = f"{inner.name}[{link.name}]", link.steps + inner.steps
+    name = f"{inner.name}[{link.name}]"
+    steps = link.steps + inner.steps
     return Scale(link.name, name, link.name, steps, of_contrasts=of_contrasts, remainder=inner.remainder)
 
 
+def response_scale(fit: Fit) -> Scale | None:
+    """The transformation on the formula's left side. A response of categories has none, whatever code makes it."""
+    return None if fit.response_structure().transform else _of_response(fit, fit.terms.variables[0])
+
+
 def link_scale(link: Link) -> Scale:
+    if link.name == "clr":  # Centred log ratios give probabilities only all together.
+        return _named(link.name, None, link_scale(LINKS["logit"]).of_contrasts)
     of_contrasts = {"log": _ratios("log"), "logit": _ratios("log odds ratio", heading="odds.ratio")}.get(link.name)
-    return _named(link.name, _STEPS.get(link.name, (Step(link.inverse, link.mu_eta),)), of_contrasts)
+    return _named(link.name, _STEPS.get(link.name, (Inverse(link.inverse, link.mu_eta),)), of_contrasts)
 
 
-def _past_zero(scale: Scale, means: Array) -> Scale:
+def _past_zero(scale: Scale, any_negative: bool) -> Scale:
     """The inverse stops at zero, so that an interval may end at infinity; but not if some means are negative."""
-    if not (means < 0).any() or not scale.steps:
+    if not any_negative or not scale.steps:
         return scale
     (positive,) = _STEPS["inverse"]
     return replace(scale, steps=tuple(step._replace(low=-np.inf) if step is positive else step for step in scale.steps))
-
-
-def _of_link(fit: Fit) -> Scale | None:
-    link = fit.estimates.link
-    if link.name == IDENTITY.name:
-        return None
-    return replace(link_scale(link), heading=fit.mean_structure().name)
 
 
 def _of_response(fit: Fit, node: Node) -> Scale | None:
@@ -156,14 +165,16 @@ def _remainder(fit: Fit, inner: Node) -> str | None:
 
 
 def _of_call(fit: Fit, call: Call) -> Scale | None:
-    name, (first, *others) = call.function, call.arguments or [Argument(None, call)]
+    name = call.function
+    first, *others = call.arguments or [Argument(None, call)]
     if name in ("cbind", "$", "[", "[[", "Q"):
         return None
     if name in fit.spec.constants:
         return _named(name, None)
     match name, first.value, others:
         case "asin" | "asinh", Call("sqrt", (Argument(_, inner),)), []:
-            label, steps = f"{name}(sqrt(mu))", _STEPS[name] + _STEPS["sqrt"]
+            label = f"{name}(sqrt(mu))"
+            steps = _STEPS[name] + _STEPS["sqrt"]
             return Scale(label, label, f"{name}.sqrt", steps, remainder=_remainder(fit, inner))
         case "atanh", Name(), []:
             return Scale("atanh(mu)", "atanh(mu)", name, _STEPS[name])
@@ -180,9 +191,9 @@ def _of_call(fit: Fit, call: Call) -> Scale | None:
 
 def _shifted(fit: Fit, call: Call, base: float | None) -> Scale:
     """The function of a response, or of a response plus a constant."""
-    name, argument = "identity" if call.function == "I" else call.function, call.arguments[0].value
+    name = "identity" if call.function == "I" else call.function
     steps = _STEPS[name] if base is None else (_line(np.log(base)), _EXP)
-    response, shift = _without_shift(fit, argument)
+    response, shift = _without_shift(fit, call.arguments[0].value)
     if steps and _is_transformed(fit, response):
         return _named(deparse(call), None)
     remainder = _remainder(fit, response)

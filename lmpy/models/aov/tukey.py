@@ -16,7 +16,7 @@ from lmpy.fitting.kinds import FittedModel
 from lmpy.formula.deparse import quoted_name
 from lmpy.inference.coefficients import positions_of
 from lmpy.labelled import labelled_frame
-from lmpy.means.largest_t import error_in_r, studentized_range, tukey_reach
+from lmpy.means.largest_t import error_in_r, studentized_range, tukey_critical_value
 from lmpy.models.aov.model_tables import Cells, cell_averages, covariate_terms, factor_terms, weights_departure
 from lmpy.models.lm.fit import least_squares_fit
 from lmpy.printing.numbers import format_number, format_numbers, format_rounded, with_leeway, with_na
@@ -76,7 +76,7 @@ def _differences(cells: Cells, sigma: float, df: int, level: float, ordered: boo
     order = np.argsort(means, kind="stable") if ordered else np.arange(len(means))
     first, second = (order[each] for each in np.triu_indices(len(means), 1))
     difference, error = means[second] - means[first], sigma * np.sqrt(1 / counts[first] + 1 / counts[second])
-    reach = tukey_reach(len(means), level, df) * error
+    reach = tukey_critical_value(len(means), level, df) * error
     p = studentized_range(len(means)).tail(np.abs(difference) / error, df)
     labels = [f"{names[j]}-{names[i]}" for i, j in zip(first.tolist(), second.tolist(), strict=True)]
     return _TermTable(labels, np.column_stack([difference, difference - reach, difference + reach, p]))

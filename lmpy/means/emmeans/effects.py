@@ -1,0 +1,108 @@
+"""`plot_effects`: the model's prediction along each predictor, from the reference grid. It needs matplotlib."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import get_args
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from lmpy.arrays import Array
+from lmpy.errors import LmpyError, warn
+from lmpy.fitting.fit import Fit
+from lmpy.fitting.kinds import FittedModel
+from lmpy.fitting.predictors import Predictor, ranges, raw_rows
+from lmpy.inference.coefficients import Covariance, positions_of
+from lmpy.means.emmeans.averaging import Averaging
+from lmpy.means.emmeans.marginal import Specs, marginal_report
+from lmpy.means.emmeans.plotting import axis_label, intervals_of
+from lmpy.means.emmeans.reference_grid import ReferenceGrid, Weights
+from lmpy.means.model import MeanModel
+from lmpy.plots import means as drawing
+from lmpy.plots.canvas import Target
+from lmpy.plots.log_axes import is_logged
+from lmpy.printing.numbers import signif
+from lmpy.validation import one_of, probability
+
+_CURVE_POINTS = 60
+#: Where a covariate is held when it splits another's panel, as shares of its range.
+_SPLITS = np.array([0.1, 0.5, 0.9])
+
+
+def plot_effects(
+    fitted: FittedModel,
+    variables: str | Sequence[str] | None,
+    level: float,
+    weights: Weights,
+    vcov: Covariance,
+    ax: Target,
+) -> Figure:
+    level = probability("level", level)
+    weights = one_of("weights", weights, get_args(Weights))
+    model = MeanModel.of(fitted, "plot_effects", vcov, on_response_scale=True)
+    fit = model.fit
+    reference = ReferenceGrid.of(model, None)
+    extents = ranges(raw_rows(fit.request, fit.spec, fit.rows("plot_effects")))
+    names = [name for name in reference.single_columns if any(name in term for term in reference.terms)]
+    if variables is not None:
+        names = [names[position] for position in positions_of(variables, names, "predictor column")]
+    if not names:
+        raise LmpyError("plot_effects needs a predictor that is one column of the data")
+    reports = []
+    for name in names:
+        own, traces = _panel_grid(fit, reference, name, extents)
+        report = marginal_report(Averaging(model, own, weights), Specs([name, *traces], []), warns=False)
+        reports.append(replace(report.shown_as("response"), level=level))
+    title = f"Predictions with {100 * level:g}% confidence intervals"
+    return drawing.plot_effects(list(map(intervals_of, reports)), axis_label(reports[0]), title, ax)
+
+
+def _panel_grid(
+    fit: Fit, reference: ReferenceGrid, name: str, extents: Mapping[str, tuple[float, float]]
+) -> tuple[ReferenceGrid, list[str]]:
+    """The grid for one predictor's panel, and the columns that split it into lines."""
+    columns = dict(reference.columns)
+    if columns[name].role == "covariate":
+        columns[name] = _across_range(fit, name, columns[name], extents[name], np.linspace(0, 1, _CURVE_POINTS))
+    elif len(columns[name].values) > drawing.MOST_LEVELS:
+        raise LmpyError(f"'{name}' has more than {drawing.MOST_LEVELS} levels to draw; name other `variables`")
+    traces = list(reference.outcomes)
+    lines = fit.response_structure().count
+    for other in _interacting(reference, name):
+        column = columns[other]
+        if column.role == "covariate":
+            column = _rounded(_across_range(fit, other, column, extents[other], _SPLITS))
+        if lines * len(column.values) > drawing.MOST_LINES:
+            warn(f"the panel of '{name}' is averaged over '{other}', which it interacts with: it has too many lines")
+            continue
+        columns[other] = column
+        traces.append(other)
+        lines *= len(column.values)
+    return replace(reference, columns=columns), traces
+
+
+def _interacting(reference: ReferenceGrid, name: str) -> list[str]:
+    """The other columns of the terms that a column is in. Factors nested in it say nothing apart from it."""
+    others = {other for term in reference.terms if name in term for other in term}.difference([name])
+    return [
+        other for other in reference.single_columns if other in others and name not in reference.parents.get(other, ())
+    ]
+
+
+def _across_range(fit: Fit, name: str, column: Predictor, extent: tuple[float, float], shares: Array) -> Predictor:
+    low, high = extent
+    on_log_axis = low > 0 and is_logged(fit.spec, name)
+    values = low * (high / low) ** shares if on_log_axis else low + (high - low) * shares
+    return replace(column, values=replace(column.values, data=np.unique(values.clip(low, high))))
+
+
+def _rounded(column: Predictor) -> Predictor:
+    """With as few digits as tell the values well apart, for a legend."""
+    values = column.values.data
+    if len(values) < 2:
+        return column
+    digits = 2 + max(0, int(np.log10(np.abs(values).max() / np.ptp(values)) + 0.5))
+    rounded = values.round() if column.values.is_time else [signif(value, digits) for value in values]
+    return replace(column, values=replace(column.values, data=np.unique(rounded)))
