@@ -34,14 +34,14 @@ _DF_COLUMNS = (("NumDF", "DenDF"), ("num Df", "den Df"))
 _BISECTIONS = 50
 
 
-class _Effect(NamedTuple):
+class _TermSizes(NamedTuple):
     label: str
     df: float
     error_df: float
     sizes: dict[str, float]
 
 
-class _Stratum(NamedTuple):
+class _ErrorTerms(NamedTuple):
     """The terms that are tested against one error."""
 
     terms: Sequence[Source]
@@ -72,7 +72,7 @@ def effect_sizes(
     >>> effect_sizes(fit)["partial_eta2"].round(3).to_dict()
     {'wool': 0.073, 'tension': 0.261, 'wool:tension': 0.149}
     >>> effect_sizes(anova(fit, type=2), ci=0.95).loc["tension", "partial_eta2_low"].round(3).item()
-    0.086
+    0.087
     """
     alternative = one_of("alternative", alternative, ("greater", "two.sided", "less"))
     level = None if ci is None else probability("ci", ci)
@@ -99,7 +99,7 @@ def effect_sizes(
 
 
 #: The effects of each response or stratum, under its name.
-_Groups = list[tuple[str, list[_Effect]]]
+_Groups = list[tuple[str, list[_TermSizes]]]
 
 
 def _of_model(model: FittedModel, numeral: Numeral | None) -> _Groups:
@@ -110,17 +110,17 @@ def _of_model(model: FittedModel, numeral: Numeral | None) -> _Groups:
             raise LmpyError("a fit with Error() strata has only sequential sums of squares: use type=1, or aov_car")
         return _of_table(model.summary())
     if isinstance(model, RepeatedMeasuresModel):
-        strata: dict[str, _Stratum] = {}
+        strata: dict[str, _ErrorTerms] = {}
         for effect in model._analysis_of_type(numeral).effects:
             terms = strata[effect.stratum].terms if effect.stratum in strata else []
-            strata[effect.stratum] = _Stratum([*terms, effect.test.term], effect.test.error)
+            strata[effect.stratum] = _ErrorTerms([*terms, effect.test.term], effect.test.error)
         return _of_strata(strata) if len(strata) > 1 else [("", _of_one_error(strata[""]))]
     return [("", _of_fit(least_squares_fit(model, "effect_sizes"), numeral))]
 
 
-def _of_fit(fit: LeastSquaresFit, numeral: Numeral | None) -> list[_Effect]:
+def _of_fit(fit: LeastSquaresFit, numeral: Numeral | None) -> list[_TermSizes]:
     terms = Stratum.of(fit).sources if numeral in (None, "I") else adjusted_sources(fit, numeral)
-    return _of_one_error(_Stratum(terms, residual_source(fit)), fit.n)
+    return _of_one_error(_ErrorTerms(terms, residual_source(fit)), fit.n)
 
 
 def _of_table(table: AnovaTable | AovSummary | AovSummaries) -> _Groups:
@@ -129,15 +129,15 @@ def _of_table(table: AnovaTable | AovSummary | AovSummaries) -> _Groups:
     if isinstance(table, AovSummary):
         # The rows of summary(split=) are indented. They are parts of their terms, and would count twice.
         strata = {
-            name: _Stratum([term for term in own.terms if not term.label.startswith(" ")], own.residual)
+            name: _ErrorTerms([term for term in own.terms if not term.label.startswith(" ")], own.residual)
             for name, own in table._tables.items()
         }
         return [("", _of_one_error(strata[""]))] if "" in strata else _of_strata(strata)
     frame = table.to_frame()
     has_residuals = list(frame.index[-1:]) == ["Residuals"] and "Df" in frame
-    if has_residuals and "Sum Sq" in frame and "F values" not in frame:
+    if has_residuals and "Sum Sq" in frame:
         *terms, residual = map(Source, frame.index, frame["Df"], frame["Sum Sq"])
-        return [("", _of_one_error(_Stratum(terms, residual)))]
+        return [("", _of_one_error(_ErrorTerms(terms, residual)))]
     f = frame.get("F value", frame.get("F"))
     if f is not None and has_residuals:
         return [("", _of_f_tests(f.iloc[:-1], frame["Df"].iloc[:-1], [frame["Df"].iloc[-1]] * (len(frame) - 1)))]
@@ -154,7 +154,7 @@ def _tested(terms: Sequence[Source]) -> list[Source]:
     return [term for term in terms if term.df and term.label != INTERCEPT]
 
 
-def _of_one_error(stratum: _Stratum, n: float | None = None) -> list[_Effect]:
+def _of_one_error(stratum: _ErrorTerms, n: float | None = None) -> list[_TermSizes]:
     """A table does not give the number of rows, `n`, so it is taken from the degrees of freedom."""
     terms = _tested(stratum.terms)
     residual = stratum.residual
@@ -163,10 +163,10 @@ def _of_one_error(stratum: _Stratum, n: float | None = None) -> list[_Effect]:
     n = n or 1 + residual.df + sum(term.df for term in terms)
     total = residual.squares + sum(term.squares for term in terms)
     variance = residual.squares / residual.df
-    return [_effect(term, residual, total, variance, (n - term.df) * variance) for term in terms]
+    return [_term_sizes(term, residual, total, variance, (n - term.df) * variance) for term in terms]
 
 
-def _of_strata(strata: dict[str, _Stratum]) -> _Groups:
+def _of_strata(strata: dict[str, _ErrorTerms]) -> _Groups:
     """The first stratum's residual is the variation among subjects, which omega squared counts in every stratum."""
     total = sum(source.squares for own in strata.values() for source in (*_tested(own.terms), own.residual))
     subjects = next(iter(strata.values())).residual
@@ -174,11 +174,11 @@ def _of_strata(strata: dict[str, _Stratum]) -> _Groups:
     groups = []
     for number, (name, (terms, residual)) in enumerate(strata.items()):
         rest = residual.squares + variance + (subjects.squares if number else 0)
-        groups.append((name, [_effect(term, residual, total, variance, rest) for term in _tested(terms)]))
+        groups.append((name, [_term_sizes(term, residual, total, variance, rest) for term in _tested(terms)]))
     return groups
 
 
-def _effect(term: Source, residual: Source, total: float, variance: float, rest: float) -> _Effect:
+def _term_sizes(term: Source, residual: Source, total: float, variance: float, rest: float) -> _TermSizes:
     """Omega squared adds `variance` to the `total`, and its partial form adds `rest` to the term's own sum."""
     squares = np.float64(term.squares)
     error = np.float64(residual.squares if residual.df else np.nan)
@@ -189,10 +189,10 @@ def _effect(term: Source, residual: Source, total: float, variance: float, rest:
         "omega2": beyond_chance / (total + variance),
         "partial_omega2": beyond_chance / (squares + rest),
     }
-    return _Effect(term.label, term.df, residual.df, sizes)
+    return _TermSizes(term.label, term.df, residual.df, sizes)
 
 
-def _of_f_tests(statistics: pd.Series, all_df: Any, all_error_df: Any) -> list[_Effect]:
+def _of_f_tests(statistics: pd.Series, all_df: Any, all_error_df: Any) -> list[_TermSizes]:
     effects = []
     for (label, f), df, error_df in zip(statistics.items(), all_df, all_error_df, strict=True):
         if df > 0 and label != INTERCEPT:
@@ -200,7 +200,7 @@ def _of_f_tests(statistics: pd.Series, all_df: Any, all_error_df: Any) -> list[_
                 "partial_eta2": f * df / (f * df + error_df),
                 "partial_omega2": np.maximum(f - 1, 0) * df / (f * df + error_df + 1),
             }
-            effects.append(_Effect(label, df, error_df, sizes))
+            effects.append(_TermSizes(label, df, error_df, sizes))
     return effects
 
 

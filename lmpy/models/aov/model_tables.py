@@ -27,7 +27,7 @@ from lmpy.validation import one_of, true_or_false
 
 
 @dataclass(frozen=True, eq=False)
-class Cells:
+class TermCells:
     """A value and a replication for each combination of a term's levels; one axis for each factor."""
 
     factors: list[str]
@@ -46,8 +46,9 @@ class Cells:
 
 
 def factor_terms(fit: LeastSquaresFit, wanted: str | Sequence[str] | None) -> list[int]:
-    """The wanted terms that are made of factors alone and not wholly aliased."""
-    terms, labels = fit.terms.terms, fit.terms.labels
+    """The positions of those wanted terms that are made of factors alone, and are not wholly aliased."""
+    terms = fit.terms.terms
+    labels = fit.terms.labels
     chosen = range(len(terms)) if wanted is None else positions_of(wanted, labels, "term")
     numeric = [i for i in chosen if not set(terms[i]) <= set(fit.design.factors)]
     if len(numeric) == len(chosen):
@@ -68,18 +69,20 @@ def covariate_terms(fit: LeastSquaresFit) -> list[str]:
 
 
 @ieee
-def cell_averages(fit: LeastSquaresFit, number: int, means: bool, purpose: str) -> Cells:
-    """The term's sequential part of the fitted values, averaged by cell; for means, with the terms within it."""
-    cases, term = fit.cases(purpose), fit.terms.terms[number]
+def cell_averages(fit: LeastSquaresFit, number: int, means: bool, purpose: str) -> TermCells:
+    """Average by cell what the term adds to the fitted values. `means` also count the terms that it contains."""
+    cases = fit.cases(purpose)
+    term = fit.terms.terms[number]
     within: list[Term] = [(), *fit.terms.terms]
     owners = [i for i, other in enumerate(within) if set(other) <= set(term)] if means else [number + 1]
     effects = fit.solution.effects[:, 0] * np.isin(fit.design.assign[fit.solution.kept], owners)
     part = cases.rows.times(fit.solution.padded(solve_triangle(fit.solution.triangle, effects), 0))
     levels = [fit.design.factors[variable].levels for variable in term]
-    shape, weights = tuple(map(len, levels)), cases.root_weights**2
+    shape = tuple(map(len, levels))
+    weights = cases.root_weights**2
     cells = np.ravel_multi_index([cases.rows.levels(variable) for variable in term], shape)
     counts, sums = (np.bincount(cells, each, int(np.prod(shape))).reshape(shape) for each in (weights, weights * part))
-    return Cells([column_label(variable) for variable in term], levels, sums / counts, counts)
+    return TermCells([column_label(variable) for variable in term], levels, sums / counts, counts)
 
 
 def model_tables(
@@ -96,15 +99,16 @@ def model_tables(
     >>> tables.tables["group"].round(3).tolist()
     [5.032, 4.661, 5.526]
     """
-    means, se = one_of("type", type, ("effects", "means")) == "means", true_or_false("se", se)
+    means = one_of("type", type, ("effects", "means")) == "means"
+    se = true_or_false("se", se)
     strata = getattr(fit, "_strata", None)
     model = least_squares_fit(fit, "model_tables") if strata is None else cast(LeastSquaresFit, fit._fits[0])
     variances = dict.fromkeys(model.terms.labels, float(model.sigma) ** 2)
     if strata is not None:
-        homes = [(source.label, stratum.residual) for stratum in strata for source in stratum.sources]
-        if len(dict(homes)) < len(homes):
+        errors_of_terms = [(source.label, stratum.residual) for stratum in strata for source in stratum.sources]
+        if len(dict(errors_of_terms)) < len(errors_of_terms):
             raise LmpyError("design is unbalanced so cannot proceed: a term is estimated in more than one stratum")
-        variances = {label: residual.squares / (residual.df or np.nan) for label, residual in homes}
+        variances = {label: residual.squares / (residual.df or np.nan) for label, residual in errors_of_terms}
     cells = {model.terms.labels[i]: cell_averages(model, i, means, "model_tables") for i in factor_terms(model, cterms)}
     if cterms is None and (covariates := covariate_terms(model)):
         warn(f"non-factors ignored: {listing(covariates)}. For means that are adjusted for them, use emmeans()")
@@ -133,7 +137,7 @@ class ModelTables(Result):
     [10.0, 10.0, 10.0]
     """
 
-    _cells: dict[str, Cells]
+    _cells: dict[str, TermCells]
     _means: bool
     grand_mean: float | None
     se: pd.Series | None
@@ -191,14 +195,14 @@ class ModelTables(Result):
         return parts
 
 
-def _balanced(cells: Cells, digits: int) -> list[Part]:
+def _balanced(cells: TermCells, digits: int) -> list[Part]:
     texts = format_zapped(cells.values.ravel("F").tolist(), digits)
     if cells.values.ndim == 1:
         return [Line(cells.factors[0]), Vector(cells.levels[0], texts)]
     return _slices(cells, cells.levels[0], texts)
 
 
-def _unbalanced(cells: Cells, digits: int) -> list[Part]:
+def _unbalanced(cells: TermCells, digits: int) -> list[Part]:
     if cells.values.ndim == 1:
         pairs = zip(cells.levels[0], with_na(cells.values), cells.counts, strict=True)
         return [Table(["", "rep"], [Column(level, format_numbers(pair, digits)) for level, *pair in pairs])]
@@ -207,7 +211,7 @@ def _unbalanced(cells: Cells, digits: int) -> list[Part]:
     return _slices(cells, [label for level in cells.levels[0] for label in (level, "rep")], texts)
 
 
-def _slices(cells: Cells, rows: Sequence[str], texts: Sequence[str]) -> list[Part]:
+def _slices(cells: TermCells, rows: Sequence[str], texts: Sequence[str]) -> list[Part]:
     """A cross table of the first two factors, for each combination of the others."""
     combinations = [each[::-1] for each in itertools.product(*cells.levels[:1:-1])]
     parts: list[Part] = []

@@ -17,7 +17,7 @@ from lmpy.settings import current
 
 
 def aov_layout(fits: Sequence[LeastSquaresFit]) -> list[Part]:
-    """For one fit, or for those of a matrix response."""
+    """Lay out one fit, or the fits of a matrix response side by side."""
     names = [fit.response_name for fit in fits]
     if not any(names):
         names = [f"resp {j + 1}" for j in range(len(fits))]
@@ -39,7 +39,7 @@ def strata_layout(fit: LeastSquaresFit, strata: Sequence[Stratum]) -> list[Part]
 
 @ieee
 def _description(responses: Sequence[Stratum], rows: Sequence[str], deleted: Sequence[str]) -> list[Part]:
-    """One stratum, as each response has it. R notes `deleted` rows only where there are terms."""
+    """Lay out one stratum, with a row of sums for each response. R notes `deleted` rows only if there are terms."""
     first = responses[0]
     has_terms = any(source.label != INTERCEPT for source in first.sources)
     sources = [

@@ -208,7 +208,9 @@ def _basis_within(groups: Array, columns: Array, left: Array, tol: float) -> csr
     """Orthonormal directions within each group for what is `left` of the `columns`, if that is over `tol` of them."""
     from scipy import sparse
 
-    entries, entry_rows, heights = [], [], []
+    entries = []
+    entry_rows = []
+    heights = []
     for rows in _by_size(groups):
         lengths = column_norms(columns[rows].transpose(1, 0, 2).reshape(rows.shape[1], -1))
         scaled = left[rows] / np.where(lengths > 0, lengths, 1).reshape(len(rows), 1, -1)
@@ -241,7 +243,8 @@ def _shared_columns(groups: Array, span: _Span) -> tuple[Array, Array]:
     order = np.argsort(owners, kind="stable")
     places = np.empty(span.cell_count, np.intp)
     places[order] = np.arange(span.cell_count) - np.searchsorted(owners[order], owners[order])
-    width, most = int(places.max()) + 1, current().max_columns
+    width = int(places.max()) + 1
+    most = current().max_columns
     if width * span.slopes.shape[1] > most:
         raise LmpyError(
             f"'{term_label(span.term)}' in Error() crosses another large factor, which takes more than the limit of "
@@ -254,7 +257,8 @@ def _shared_columns(groups: Array, span: _Span) -> tuple[Array, Array]:
 
 def _by_size(groups: Array) -> Iterator[Array]:
     """The rows of all the groups of each size, as a matrix of groups by rows."""
-    order, sizes = np.argsort(groups, kind="stable"), np.bincount(groups)
+    order = np.argsort(groups, kind="stable")
+    sizes = np.bincount(groups)
     starts = np.cumsum(sizes) - sizes
     for size in set(sizes.tolist()):
         yield order[starts[sizes == size, None] + np.arange(size)]

@@ -25,7 +25,7 @@ from lmpy.inference.variance_table import Source
 from lmpy.linalg.solve import Solution, regress
 from lmpy.linalg.triangle import column_norms
 from lmpy.models.aov.projection import column_count, error_spaces, stratum_triangles
-from lmpy.models.aov.summary import AovSummary, Sources, Split, split_effects
+from lmpy.models.aov.summary import AovSummary, Split, StratumTable, split_effects
 from lmpy.models.lm.anova import residual_source, sequential, sources_of
 from lmpy.models.lm.fit import LeastSquaresFit
 from lmpy.models.lm.responses import fit_problem
@@ -152,7 +152,7 @@ def aov_summary(strata: Sequence[Stratum], note: Sequence[str], intercept: bool,
             sources = sources_of(split_effects(stratum.solution, stratum.design, stratum.columns, split))
             width = max((len(source.label) for source in sources), default=0)
             shown = [source for source in sources if intercept or source.label != INTERCEPT]
-            tables[stratum.name] = Sources(shown, stratum.residual, width)
+            tables[stratum.name] = StratumTable(shown, stratum.residual, width)
     return AovSummary(tables, note)
 
 

@@ -22,7 +22,7 @@ from lmpy.models.aov.strata import StrataFit, Stratum
 _NEGLIGIBLE = 1e-8
 
 
-class _Layout(NamedTuple):
+class _Measurements(NamedTuple):
     """Where each row stands in the table of subjects by conditions."""
 
     subjects: Array
@@ -68,7 +68,7 @@ def _design_times(fit: StrataFit, stratum: Stratum, coefficients: Array) -> Arra
     return fit.cases("sphericity").rows.times(padded)
 
 
-def _layout_of(frame: Frame, units: Terms, space: ErrorSpace, terms: Sequence[Term]) -> _Layout | None:
+def _layout_of(frame: Frame, units: Terms, space: ErrorSpace, terms: Sequence[Term]) -> _Measurements | None:
     """The subjects and conditions of a stratum that tests these terms. None for a stratum between subjects."""
     variables = list(dict.fromkeys(variable for term in terms for variable in term))
     own = units.predictors if space.term is None else space.term
@@ -83,7 +83,7 @@ def _layout_of(frame: Frame, units: Terms, space: ErrorSpace, terms: Sequence[Te
     _require_factors(frame, within, "the conditions within a subject")
     factors = [each for each in units.predictors if frame.values[each].is_categorical]
     measurements = (int(cells_of(frame, [*factors, *within]).max()) + 1) // (int(subjects.max()) + 1)
-    layout = _Layout(subjects, cells_of(frame, within), measurements)
+    layout = _Measurements(subjects, cells_of(frame, within), measurements)
     _require_complete(frame, layout, subject, within)
     if len({frozenset(term).intersection(within) for term in terms}) > 1:
         nested = f"{term_label(tuple(subject))}/({' * '.join(map(column_label, within))})"
@@ -103,7 +103,7 @@ def _require_factors(frame: Frame, variables: Sequence[Node], role: str) -> None
         raise LmpyError(f"sphericity needs factors for {role}, and {listing(numeric)} is numeric; use factor()")
 
 
-def _require_complete(frame: Frame, layout: _Layout, subject: Sequence[Node], within: Sequence[Node]) -> None:
+def _require_complete(frame: Frame, layout: _Measurements, subject: Sequence[Node], within: Sequence[Node]) -> None:
     subjects, conditions = layout.shape
     cells = pd.factorize(layout.subjects * conditions + layout.conditions)[0]
     sizes = np.bincount(cells)
@@ -118,7 +118,7 @@ def _require_complete(frame: Frame, layout: _Layout, subject: Sequence[Node], wi
         )
 
 
-def _contrast_count(fit: StrataFit, layout: _Layout, space: ErrorSpace, stratum: Stratum) -> int:
+def _contrast_count(fit: StrataFit, layout: _Measurements, space: ErrorSpace, stratum: Stratum) -> int:
     """Count a subject's contrasts in the stratum. They must all have the same model between subjects."""
     contrasts, odd_df = divmod(space.df, layout.shape[0])
     groups, odd_rank = divmod(stratum.solution.rank, max(contrasts, 1))

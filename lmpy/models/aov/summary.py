@@ -28,7 +28,7 @@ GLANCE_COLUMNS = ["logLik", "AIC", "BIC", "deviance", "nobs", "r.squared"]
 
 
 @dataclass(frozen=True, eq=False)
-class Sources:
+class StratumTable:
     """The rows of one stratum's table."""
 
     terms: Sequence[Source]
@@ -58,7 +58,7 @@ class AovSummary(Result):
     4.846
     """
 
-    _tables: Mapping[str, Sources]
+    _tables: Mapping[str, StratumTable]
     _note: Sequence[str]
 
     def to_frame(self) -> pd.DataFrame:
@@ -112,7 +112,7 @@ Split = Mapping[str, Mapping[str, int | Sequence[int]]]
 
 
 def split_effects(solution: Solution, design: Design, columns: Array, split: Split | None) -> list[tuple[str, Array]]:
-    """The effects of each term in a solution on these `columns`, each followed by those of its named groups."""
+    """List each term's effects, followed by those of its named groups. `solution` is of these design `columns`."""
     labels = design.terms.labels
     terms = sequential_effects(solution, design.assign[columns], labels)
     if split is None:
@@ -129,11 +129,13 @@ def split_effects(solution: Solution, design: Design, columns: Array, split: Spl
 
 
 def _contrast_groups(design: Design, term: int, split: Split) -> list[tuple[str, Array]]:
-    """The named groups of a term's columns: its own, or those that the groups of its factors cross into."""
-    columns, own = design.columns_of(term), design.terms.labels[term]
+    """Find the named groups of a term's columns. An interaction without its own gets those of its factors, crossed."""
+    columns = design.columns_of(term)
+    own = design.terms.labels[term]
     if own in split:
         return [(name, columns[_from_one(numbers, len(columns), own)]) for name, numbers in split[own].items()]
-    groups, stride = [("", np.ones(len(columns), bool))], 1
+    groups = [("", np.ones(len(columns), bool))]
+    stride = 1
     contrasted = dict(design.crossings[term])
     for variable in design.terms.terms[term]:
         factor = design.factors.get(variable)

@@ -17,7 +17,7 @@ from lmpy.formula.deparse import quoted_name
 from lmpy.inference.coefficients import positions_of
 from lmpy.labelled import labelled_frame
 from lmpy.means.largest_t import error_in_r, studentized_range, tukey_critical_value
-from lmpy.models.aov.model_tables import Cells, cell_averages, covariate_terms, factor_terms, weights_departure
+from lmpy.models.aov.model_tables import TermCells, cell_averages, covariate_terms, factor_terms, weights_departure
 from lmpy.models.lm.fit import least_squares_fit
 from lmpy.printing.numbers import format_number, format_numbers, format_rounded, with_leeway, with_na
 from lmpy.printing.parts import BLANK, Code, Column, Heading, Line, Part, Table
@@ -47,7 +47,8 @@ def tukey_hsd(
     >>> differences["group"]["p adj"].round(4).tolist()
     [0.3909, 0.198, 0.012]
     """
-    model, level = least_squares_fit(fit, "tukey_hsd"), probability("conf_level", conf_level)
+    model = least_squares_fit(fit, "tukey_hsd")
+    level = probability("conf_level", conf_level)
     ordered = true_or_false("ordered", ordered)
     if model.df_residual < 2:
         raise LmpyError("Tukey's intervals need at least 2 residual degrees of freedom")
@@ -68,18 +69,20 @@ def tukey_hsd(
     )
 
 
-def _differences(cells: Cells, sigma: float, df: int, level: float, ordered: bool) -> _TermTable:
+def _differences(cells: TermCells, sigma: float, df: int, level: float, ordered: bool) -> _TermTable:
     names = [":".join(each[::-1]) for each in itertools.product(*cells.levels[::-1])]
-    means, counts = cells.values.ravel("F"), cells.counts.ravel("F")
+    means = cells.values.ravel("F")
+    counts = cells.counts.ravel("F")
     if len(means) > _MOST_MEANS:
         raise LmpyError(f"'{':'.join(cells.factors)}' has {len(means):,} means, and the limit is {_MOST_MEANS:,}")
     order = np.argsort(means, kind="stable") if ordered else np.arange(len(means))
     first, second = (order[each] for each in np.triu_indices(len(means), 1))
-    difference, error = means[second] - means[first], sigma * np.sqrt(1 / counts[first] + 1 / counts[second])
-    reach = tukey_critical_value(len(means), level, df) * error
+    difference = means[second] - means[first]
+    error = sigma * np.sqrt(1 / counts[first] + 1 / counts[second])
+    margin = tukey_critical_value(len(means), level, df) * error
     p = studentized_range(len(means)).tail(np.abs(difference) / error, df)
     labels = [f"{names[j]}-{names[i]}" for i, j in zip(first.tolist(), second.tolist(), strict=True)]
-    return _TermTable(labels, np.column_stack([difference, difference - reach, difference + reach, p]))
+    return _TermTable(labels, np.column_stack([difference, difference - margin, difference + margin, p]))
 
 
 class _TermTable(NamedTuple):

@@ -20,7 +20,7 @@ from lmpy.inference.coefficients import coefficient_tests, positions_of
 from lmpy.inference.variance_table import TIDY_NAMES, Source, f_test
 from lmpy.labelled import text_index
 from lmpy.linalg.triangle import column_norms
-from lmpy.models.aov.summary import AovSummary, Sources, Split, split_effects
+from lmpy.models.aov.summary import AovSummary, Split, StratumTable, split_effects
 from lmpy.models.lm.responses import ResponseFits, Responses
 from lmpy.models.lm.summary import Summary, summarise
 from lmpy.printing.parts import BLANK, Heading, Line, Part
@@ -31,7 +31,8 @@ from lmpy.validation import one_of, true_or_false
 
 def response_labels(responses: Responses) -> list[str]:
     """Each column's name; without names, its expression in `cbind`, or Y1, Y2 and so on."""
-    names, response = responses.names, responses.design.terms.variables[0]
+    names = responses.names
+    response = responses.design.terms.variables[0]
     named = any(names) and responses.design.names
     if not named and is_call_to("cbind", response) and len(children(response)) == len(names):
         return [deparse(node) for node in children(response)]
@@ -40,7 +41,8 @@ def response_labels(responses: Responses) -> list[str]:
 
 def stacked_index(labels: Sequence[str], rows: Sequence[str]) -> pd.MultiIndex:
     """An index that has each of the `rows` under each response."""
-    (outer, responses), (inner, terms) = text_index(labels).factorize(), text_index(rows).factorize()
+    (outer, responses) = text_index(labels).factorize()
+    (inner, terms) = text_index(rows).factorize()
     codes = [outer.repeat(len(rows)), np.tile(inner, len(labels))]
     return pd.MultiIndex([responses, terms], codes, verify_integrity=False)
 
@@ -138,7 +140,7 @@ def summarise_each(fits: ResponseFits, correlation: bool, digits: int | None, si
 
 
 def _summary_of(template: Summary, fits: ResponseFits, labels: Sequence[str], column: int) -> Summary:
-    """With the call that R shows for that column."""
+    """The summary of one column, with the call that R shows for it."""
     fit = fits[column]
     request = replace(fit.request, formula=Formula(Name(labels[column]), fit.request.formula.right))
     return replace(template, _fit=replace(fit, request=request))
@@ -167,9 +169,9 @@ class AovSummaries(Result):
     def __getitem__(self, response: str | int) -> AovSummary:
         return AovSummary({"": self._sources(position_of(response, self._labels))}, self._note)
 
-    def _sources(self, column: int) -> Sources:
+    def _sources(self, column: int) -> StratumTable:
         *terms, residual = map(Source, self._rows, self._df, self._squares[column].tolist())
-        return Sources(terms, residual, self._width)
+        return StratumTable(terms, residual, self._width)
 
     def __len__(self) -> int:
         return len(self._labels)
@@ -196,7 +198,8 @@ class AovSummaries(Result):
     def _stacked(self) -> tuple[list[str], dict[str, Array]]:
         df = np.tile(np.array(self._df, float), (len(self), 1))
         squares = np.where(df > 0, self._squares, np.nan)
-        means, terms = squares / df, [row.strip() for row in self._rows]
+        means = squares / df
+        terms = [row.strip() for row in self._rows]
         columns = {"Df": df, "Sum Sq": squares, "Mean Sq": means}
         if not self._df[-1]:
             return terms[:-1], {name: values[:, :-1] for name, values in columns.items()}

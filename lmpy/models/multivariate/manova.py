@@ -36,45 +36,52 @@ ManovaTest = Literal["Pillai", "Wilks", "Hotelling-Lawley", "Roy"]
 
 
 class Criterion(NamedTuple):
+    """A multivariate test statistic, and the F that approximates it."""
+
     value: float
     f: float
-    above: float
-    below: float
+    num_df: float
+    den_df: float
 
     @property
     def p_value(self) -> float | None:
-        """None where the larger of two models fits worse."""
-        return None if self.f < 0 else float(special.fdtrc(self.above, self.below, self.f))
+        """There is no p-value where the larger of two models fits worse."""
+        return None if self.f < 0 else float(special.fdtrc(self.num_df, self.den_df, self.f))
 
 
-def _pillai(roots: Array, df: int, error_df: int) -> Criterion:
-    fewer = min(len(roots), df)
-    trace, above, below = (roots / (1 + roots)).sum(), len(roots) * df, fewer * (error_df - len(roots) + fewer)
-    # What the trace lacks of its greatest value, without the cancellation of a difference.
-    lacking = (1 / (1 + roots[:fewer])).sum() - (roots[fewer:] / (1 + roots[fewer:])).sum()
-    return Criterion(trace, trace / lacking * below / above, above, below)
+def _pillai(eigenvalues: Array, df: int, error_df: int) -> Criterion:
+    rank = min(len(eigenvalues), df)
+    trace = (eigenvalues / (1 + eigenvalues)).sum()
+    num_df = len(eigenvalues) * df
+    den_df = rank * (error_df - len(eigenvalues) + rank)
+    # This is rank - trace, summed so that it keeps its digits where the trace is near its greatest value.
+    shortfall = (1 / (1 + eigenvalues[:rank])).sum() - (eigenvalues[rank:] / (1 + eigenvalues[rank:])).sum()
+    return Criterion(trace, trace / shortfall * den_df / num_df, num_df, den_df)
 
 
-def _wilks(roots: Array, df: int, error_df: int) -> Criterion:
+def _wilks(eigenvalues: Array, df: int, error_df: int) -> Criterion:
     """Rao's approximation."""
-    responses, above, log_ratio = len(roots), len(roots) * df, np.log1p(roots).sum()
+    responses = len(eigenvalues)
+    num_df = len(eigenvalues) * df
+    log_ratio = np.log1p(eigenvalues).sum()
     spread = responses**2 + df**2 - 5
-    power = np.sqrt((above**2 - 4) / spread) if spread > 0 else 1
-    below = power * (error_df - (responses - df + 1) / 2) - above / 2 + 1
-    return Criterion(np.exp(-log_ratio), np.expm1(log_ratio / power) * below / above, above, below)
+    power = np.sqrt((num_df**2 - 4) / spread) if spread > 0 else 1
+    den_df = power * (error_df - (responses - df + 1) / 2) - num_df / 2 + 1
+    return Criterion(np.exp(-log_ratio), np.expm1(log_ratio / power) * den_df / num_df, num_df, den_df)
 
 
-def _hotelling_lawley(roots: Array, df: int, error_df: int) -> Criterion:
-    fewer = min(len(roots), df)
-    above, below = len(roots) * df, fewer * (error_df - len(roots) - 1) + 2
-    return Criterion(roots.sum(), roots.sum() / fewer * below / above, above, below)
+def _hotelling_lawley(eigenvalues: Array, df: int, error_df: int) -> Criterion:
+    rank = min(len(eigenvalues), df)
+    num_df = len(eigenvalues) * df
+    den_df = rank * (error_df - len(eigenvalues) - 1) + 2
+    return Criterion(eigenvalues.sum(), eigenvalues.sum() / rank * den_df / num_df, num_df, den_df)
 
 
-def _roy(roots: Array, df: int, error_df: int) -> Criterion:
-    """An upper bound on F."""
-    above = max(len(roots), df)
-    below = error_df - above + df
-    return Criterion(roots[0], roots[0] * below / above, above, below)
+def _roy(eigenvalues: Array, df: int, error_df: int) -> Criterion:
+    """The F of Roy's largest root is only an upper bound."""
+    num_df = max(len(eigenvalues), df)
+    den_df = error_df - num_df + df
+    return Criterion(eigenvalues[0], eigenvalues[0] * den_df / num_df, num_df, den_df)
 
 
 #: Each takes the eigenvalues of E⁻¹H, one for each response and the largest first, and the df of H and of E.
@@ -102,13 +109,13 @@ class ManovaSummary(AnovaTable):
     0.7534
     """
 
-    _roots: Array
+    _eigenvalues: Array
 
     @property
     def eigenvalues(self) -> pd.DataFrame:
-        """For each term, those of its sums of squares and products over the residuals', the largest first."""
-        count, width = self._roots.shape
-        return labelled_frame(self._roots.copy(), self._rows[:count], [str(j + 1) for j in range(width)])
+        """Each term's eigenvalues of E⁻¹H, its sums of squares and products over the residuals', the largest first."""
+        count, width = self._eigenvalues.shape
+        return labelled_frame(self._eigenvalues.copy(), self._rows[:count], [str(j + 1) for j in range(width)])
 
     def _tidy_columns(self) -> dict[str, Array]:
         return {_TIDY_NAMES[label]: np.array(values, float) for label, values in self._columns.items()}
@@ -122,13 +129,14 @@ class ManovaSummary(AnovaTable):
 
 @ieee
 def manova_summary(fits: ResponseFits, test: ManovaTest, intercept: bool, tol: float) -> ManovaSummary:
-    responses, intercept = fits.responses, true_or_false("intercept", intercept)
+    responses = fits.responses
+    intercept = true_or_false("intercept", intercept)
     terms = [(label, effects) for label, effects in _sequential(responses) if intercept or label != INTERCEPT]
     if responses.df_residual == 0:
         columns = {"Df": [len(effects) for _, effects in terms]}
         return ManovaSummary([], [label for label, _ in terms], columns, np.empty((0, len(fits))))
-    rows, tests, roots = _term_tests(fits, terms, test, test, tol)
-    return ManovaSummary([], *_with_residuals(rows, tests, responses), roots)
+    rows, tests, eigenvalues = _term_tests(fits, terms, test, test, tol)
+    return ManovaSummary([], *_with_residuals(rows, tests, responses), eigenvalues)
 
 
 @ieee
@@ -148,7 +156,8 @@ def anova_of_nested(models: Sequence[ResponseFits], test: ManovaTest) -> AnovaTa
     if len({len(fits) for fits in models}) > 1:
         raise LmpyError("the response differs between the models: they have different numbers of columns")
     df = [fits.responses.df_residual for fits in models]
-    error, error_df = _error_triangle(models[df.index(min(df))], RANK_TOLERANCE), min(df)
+    error = _error_triangle(models[df.index(min(df))], RANK_TOLERANCE)
+    error_df = min(df)
     for same_response in zip(*models, strict=True):
         require_comparable(same_response, same_weights=True)
     triangles = [triangulated(fits.residual_root("anova")) for fits in models]
@@ -156,8 +165,8 @@ def anova_of_nested(models: Sequence[ResponseFits], test: ManovaTest) -> AnovaTa
     changes = [after - before for before, after in itertools.pairwise(df)]
     criteria: list[Criterion | None] = [None]
     for change, (before, after) in zip(changes, itertools.pairwise(each @ each.T for each in whitened), strict=True):
-        roots = np.linalg.eigvalsh(after - before if change > 0 else before - after)[::-1]
-        criteria.append(CRITERIA[test](roots, abs(change), error_df) if change else None)
+        eigenvalues = np.linalg.eigvalsh(after - before if change > 0 else before - after)[::-1]
+        criteria.append(CRITERIA[test](eigenvalues, abs(change), error_df) if change else None)
     variances = [
         np.exp(2 * np.log(np.abs(each.diagonal())).mean()) / own for each, own in zip(triangles, df, strict=True)
     ]
@@ -186,13 +195,16 @@ def adjusted_effects(fit: Fit, solution: Solution, numeral: Numeral) -> list[tup
 def _term_tests(
     fits: ResponseFits, terms: Sequence[tuple[str, Array]], test: ManovaTest, name: str, tol: float
 ) -> tuple[list[str], dict[str, Numbers], Array]:
-    error, error_df = _error_triangle(fits, tol), fits.responses.df_residual
-    roots, criteria = np.zeros((len(terms), len(fits))), []
-    for own, (_, effects) in zip(roots, terms, strict=True):
+    """Test each term from its effects. It returns the table's rows and columns, and the terms' eigenvalues."""
+    error = _error_triangle(fits, tol)
+    error_df = fits.responses.df_residual
+    eigenvalues = np.zeros((len(terms), len(fits)))
+    criteria = []
+    for own, (_, effects) in zip(eigenvalues, terms, strict=True):
         own[: len(effects)] = np.linalg.svd(solve_triangle(error, effects.T, transposed=True), compute_uv=False) ** 2
         criteria.append(CRITERIA[test](own, len(effects), error_df) if len(effects) else None)
     df: dict[str, Numbers] = {"Df": [len(effects) for _, effects in terms]}
-    return [label for label, _ in terms], df | _test_columns(name, criteria), roots
+    return [label for label, _ in terms], df | _test_columns(name, criteria), eigenvalues
 
 
 def _test_columns(name: str, criteria: Sequence[Criterion | None]) -> dict[str, Numbers]:
@@ -211,7 +223,8 @@ def _with_residuals(
 
 def _error_triangle(fits: ResponseFits, tol: float) -> Array:
     """The triangle of the residuals, which must have full rank. As in R, `tol` applies to their correlations."""
-    responses, count = fits.responses, len(fits)
+    responses = fits.responses
+    count = len(fits)
     if responses.df_residual < count:
         raise LmpyError(
             f"residuals have rank {responses.df_residual} < {count}: a multivariate test needs a residual degree of "

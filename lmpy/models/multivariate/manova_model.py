@@ -129,7 +129,7 @@ def manova(formula: str, data: Any = None, **arguments: Unpack[FitArguments]) ->
 
 def build_manova(request: Request) -> ManovaModel:
     if error_term(request.terms()) is not None:
-        raise LmpyError("manova takes no Error() strata; use aov with one response at a time")
+        raise LmpyError("manova takes no Error() strata; use aov, aov_car or lmer with one response at a time")
     fits = fit_model(request)
     if len(fits) == 1:
         raise LmpyError("need multiple responses: write cbind(y1, y2) on the left of the formula, or use aov")

@@ -12,7 +12,8 @@ from lmpy.arrays import Array, ieee
 from lmpy.design.response import response_matrix, total_offset
 from lmpy.design.rows import Rows
 from lmpy.errors import LmpyError
-from lmpy.fitting.kinds import FittedModel, kind_of
+from lmpy.fitting.fit import Fit
+from lmpy.fitting.kinds import FittedModel, Trait, kind_of
 from lmpy.inference import coefficients
 from lmpy.inference.adjust import AdjustMethod
 from lmpy.inference.coefficients import Covariance
@@ -34,8 +35,9 @@ from lmpy.models.multivariate.each_response import (
     summarise_each,
     summarise_variance,
 )
-from lmpy.models.multivariate.joint import require_room, stacked_names
+from lmpy.models.multivariate.joint import JointFit, factor_of_responses, require_room, stacked_names
 from lmpy.models.multivariate.manova import CRITERIA, ManovaTest, anova_of_nested, anova_of_terms
+from lmpy.printing.names import make_unique
 from lmpy.printing.parts import Part
 from lmpy.printing.result import Result
 from lmpy.validation import one_of, true_or_false
@@ -54,6 +56,14 @@ class MultivariateModel(Model, HasDesign, Result):
     @property
     def _responses(self) -> Responses:
         return self._fits.responses
+
+    def _fit_for(self, needs: Trait) -> Fit:
+        """Adjusted means take all the responses at once, as levels of a factor that emmeans calls rep.meas."""
+        if Trait.MEANS not in needs:
+            return self._fits[0]
+        require_room(len(self._fits), len(self._responses.design.names), "emmeans")
+        levels = {"rep.meas": factor_of_responses(make_unique(self._labels))}
+        return JointFit.of(self._fits[0], self._responses.solution, self._fits.residual_root("emmeans"), levels)
 
     @property
     def _labels(self) -> list[str]:
@@ -94,7 +104,8 @@ class MultivariateModel(Model, HasDesign, Result):
         >>> lm("cbind(mpg, qsec) ~ wt", dataset("mtcars")).anova(test="Wilks").to_frame()["Wilks"].round(4).tolist()
         [0.0092, 0.2041, nan]
         """
-        numeral, test = numeral_of(type), one_of("test", test, list(CRITERIA))
+        numeral = numeral_of(type)
+        test = one_of("test", test, list(CRITERIA))
         if vcov is not None:
             raise LmpyError(RESPONSES.refusal("anova with `vcov`"))
         if not others:

@@ -32,14 +32,14 @@ from lmpy.inference.term_tests import Numeral
 from lmpy.linalg.triangle import triangulated
 from lmpy.models.lm.fit import LeastSquaresFit
 from lmpy.models.lm.responses import ResponseFits, fit_problem
-from lmpy.models.multivariate.joint import JointFit
+from lmpy.models.multivariate.joint import JointFit, factor_of_responses
 from lmpy.models.multivariate.model import residuals_of
 from lmpy.models.repeated.subjects import Aggregate, SubjectTable, roles_of, subject_table
 from lmpy.printing.names import make_names
 from lmpy.settings import in_force
 
 
-class Settings(NamedTuple):
+class RepeatedArguments(NamedTuple):
     """The arguments of `aov_car` that change the fit."""
 
     numeral: Numeral
@@ -53,7 +53,7 @@ class RepeatedFit(JointFit):
 
     description = "an aov_car fit"
 
-    settings: Settings
+    settings: RepeatedArguments
     #: The model between subjects, on the data with a row for each of them.
     subjects: Request
 
@@ -78,7 +78,7 @@ class RepeatedFit(JointFit):
 
 
 @ieee
-def fit_repeated(request: Request, settings: Settings) -> RepeatedFit:
+def fit_repeated(request: Request, settings: RepeatedArguments) -> RepeatedFit:
     terms = request.terms()
     request = replace(request, scope=with_frozen_functions(request.scope, request.names_used(terms)))
     with in_force(request.options):
@@ -101,16 +101,12 @@ def fit_repeated(request: Request, settings: Settings) -> RepeatedFit:
         fits[0],
         solution,
         triangulated(residuals),
-        {name: _as_factor(make_names(table.within[name])) for name in reversed(table.within)},
+        {name: factor_of_responses(make_names(table.within[name])) for name in reversed(table.within)},
         request=request,
         response_name=_response_name(terms.variables[0]),
         settings=settings,
         subjects=problem.request,
     )
-
-
-def _as_factor(levels: list[str]) -> Value:
-    return Value("factor", np.arange(len(levels)), tuple(levels))
 
 
 def _response_name(response: Node) -> str:

@@ -19,7 +19,7 @@ from lmpy.inference.results import AnovaTable
 from lmpy.inference.term_tests import Numeral, numeral_of
 from lmpy.models.base import Model
 from lmpy.models.repeated.analysis import Analysis, analyse
-from lmpy.models.repeated.fit import RepeatedFit, Settings, fit_repeated
+from lmpy.models.repeated.fit import RepeatedArguments, RepeatedFit, fit_repeated
 from lmpy.models.repeated.subjects import Aggregate
 from lmpy.models.repeated.tables import (
     Correction,
@@ -208,7 +208,7 @@ def aov_car(
     return build_aov_car(settings, style, new_request("aov_car", parse_formula(formula), data=data, **arguments))
 
 
-def build_aov_car(settings: Settings, style: TableStyle, request: Request) -> RepeatedMeasuresModel:
+def build_aov_car(settings: RepeatedArguments, style: TableStyle, request: Request) -> RepeatedMeasuresModel:
     model = model_of(fit_repeated(request, settings), style)
     model.nice()  # It refuses an `observed` variable that the model does not have.
     if singular := model._analysis.singular:
@@ -229,10 +229,10 @@ def _numeral(type: int | str) -> Numeral:
     return numeral_of(one_of("type", type, get_args(AdjustedType)))
 
 
-def _settings(type: int | str, factorize: bool, aggregate: Aggregate) -> Settings:
+def _settings(type: int | str, factorize: bool, aggregate: Aggregate) -> RepeatedArguments:
     if not callable(aggregate):
         aggregate = one_of("fun_aggregate", aggregate, (None, "mean", "median"))
-    return Settings(_numeral(type), true_or_false("factorize", factorize), aggregate)
+    return RepeatedArguments(_numeral(type), true_or_false("factorize", factorize), aggregate)
 
 
 def _style(old: TableStyle, anova_table: Mapping[str, Any] | None, observed: Any) -> TableStyle:

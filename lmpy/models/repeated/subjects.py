@@ -172,7 +172,8 @@ def _levels_in_use(value: Value) -> tuple[Array, tuple[str, ...]]:
 
 
 def _within_factors(frame: Frame, roles: Roles) -> tuple[list[Array], dict[str, tuple[str, ...]]]:
-    all_codes, within = [], {}
+    all_codes = []
+    within = {}
     for factor in roles.within:
         codes, levels = _levels_in_use(frame[factor])
         name = _column_of(factor)

@@ -32,10 +32,10 @@ def durbin_watson_tails(statistic: float, basis: Array, exact: bool) -> tuple[fl
     differences = basis[1:] - basis[:-1]
     inner = cross_products(differences)
     applied = 2 * (inner.trace() - np.einsum("ij,ij->", differences[1:], differences[:-1]))
-    first = 2 * (n - 1) - inner.trace()
-    second = 2 * (3 * n - 4) - 2 * applied + np.square(inner).sum()
-    mean = first / (n - k)
-    z = (statistic - mean) / np.sqrt(2 * (second - first * mean) / ((n - k) * (n - k + 2)))
+    trace = 2 * (n - 1) - inner.trace()
+    trace_of_square = 2 * (3 * n - 4) - 2 * applied + np.square(inner).sum()
+    mean = trace / (n - k)
+    z = (statistic - mean) / np.sqrt(2 * (trace_of_square - trace * mean) / ((n - k) * (n - k + 2)))
     return float(special.ndtr(z)), float(special.ndtr(-z))
 
 
@@ -48,7 +48,8 @@ def _chance_negative(weights: Array) -> float:
         return 0.0
     saddle, width = _saddle(weights)
     rates = np.append(2 * weights / (1 + 2 * saddle * weights), [1 / saddle] * 2) * width
-    peak, area = -np.log1p(2 * saddle * weights).sum() / 2 - np.log(saddle), -0.5
+    peak = -np.log1p(2 * saddle * weights).sum() / 2 - np.log(saddle)
+    area = -0.5
     # The trapezoid rule in asinh of the height, under which the integrand dies away exponentially.
     for start in range(0, 400, 40):
         steps = np.arange(start, start + 40) * _STEP
@@ -61,14 +62,16 @@ def _chance_negative(weights: Array) -> float:
 
 
 def _saddle(weights: Array) -> tuple[float, float]:
-    """Near where the integrand is least along the real line, and the width of its peak across it there."""
-    low, high = 0.0, -0.5 / float(weights.min())
+    """Locate the saddle point by Newton's method within a bracket. Return it and the width of the peak there."""
+    low = 0.0
+    high = -0.5 / float(weights.min())
     place = high / 2
     for _ in range(100):
         ratios = weights / (1 + 2 * place * weights)
-        slope, bend = -float(ratios.sum()) - 1 / place, 2 * float(ratios @ ratios) + place**-2
-        if slope * slope < 0.001 * bend:
+        slope = -float(ratios.sum()) - 1 / place
+        curvature = 2 * float(ratios @ ratios) + place**-2
+        if slope * slope < 0.001 * curvature:
             break
         low, high = (low, place) if slope > 0 else (place, high)
-        place = newton if low < (newton := place - slope / bend) < high else (low + high) / 2
-    return place, bend**-0.5
+        place = newton if low < (newton := place - slope / curvature) < high else (low + high) / 2
+    return place, curvature**-0.5
