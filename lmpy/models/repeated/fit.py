@@ -60,7 +60,9 @@ class RepeatedFit(JointFit):
     @cached_property
     def predictors(self) -> Predictors:
         with in_force(self.request.options):
-            return self.digest.predictors or describe_predictors(self.subjects, self.spec, self.pieces)
+            return self.digest.predictors or describe_predictors(
+                self.subjects, self.spec, self.rows("a reference grid")
+            )
 
     def cases(self, purpose: str) -> Cases:
         self.refuse(purpose)

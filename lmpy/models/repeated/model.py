@@ -101,8 +101,8 @@ class RepeatedMeasuresModel(Model, Result):
         """afex's table in numbers. There is no comparison with `others`.
 
         `correction` for sphericity is "GG", "HF" or "none". `es` is "ges" for generalised eta squared, "pes" for
-        partial, both in a list, or "none". `mse` and `intercept` show that column and row. `type`, `observed` and
-        `p_adjust_method`, a method of `p_adjust`, are the fit's own unless they are given.
+        partial, both in a list, or "none". `observed` is as in `aov_car`. `mse` and `intercept` show that column and
+        row. As in afex, only `type` and `p_adjust_method`, a method of `p_adjust`, are the fit's own by default.
 
         >>> fit = aov_car("score ~ gender + Error(id/(phase * hour))", dataset("OBrienKaiserLong"))
         >>> fit.anova(correction="HF").to_frame().loc["phase", "num Df"].round(3).item()
@@ -113,7 +113,7 @@ class RepeatedMeasuresModel(Model, Result):
         arguments = {
             "correction": correction,
             "es": es,
-            "observed": self._style.observed if observed is None else observed,
+            "observed": observed,
             "mse": mse,
             "intercept": intercept,
             "p_adjust_method": p_adjust_method or self._style.p_adjust_method,

@@ -141,3 +141,9 @@ def test_tidy_checks_its_adjustment(mtcars, model, response):
     np.testing.assert_allclose(table["adj.p.value"], np.minimum(1, len(table) * table["p.value"]))
     with pytest.raises(LmpyError, match="'p_adjust' should be one of"):
         fit.tidy(p_adjust="foo")
+
+
+def test_a_joint_covariance_past_the_limit_is_refused():
+    fit = lm("y ~ x", {"y": np.random.default_rng(0).normal(size=(6, 5001)), "x": range(6)})
+    with pytest.raises(LmpyError, match=r"10,002 coefficients.*max_columns"):
+        fit.vcov()

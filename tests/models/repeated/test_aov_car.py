@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lmpy import LmpyError, LmpyWarning, anova, aov, aov_car, dataset, options
+from lmpy import LmpyError, LmpyWarning, anova, aov, aov_car, dataset, load, options
 
 FORMULA = "score ~ treatment * gender + Error(id/(phase * hour))"
 
@@ -97,6 +97,19 @@ def test_update_keeps_the_fit_s_own_arguments(scores):
         fit.update(". ~ . * treatment - treatment:Error(id/phase)").update(type=2).anova(),
         anova(aov_car("score ~ gender * treatment + Error(id/phase)", scores, fun_aggregate="median"), type=2),
     )
+
+
+@pytest.mark.parametrize("error", ["id/(phase * hour)", "id"])
+def test_a_loaded_fit_has_the_same_tables(scores, error, tmp_path):
+    formula = f"log(score) ~ treatment + scale(as.numeric(gender)) + Error({error})"
+    fit = aov_car(formula, scores, type=2, fun_aggregate=np.max, observed="gender", anova_table={"correction": "HF"})
+    fit.save(tmp_path / "fit.json")
+    loaded = load(tmp_path / "fit.json")
+    assert str(loaded) == str(fit) and loaded.formula == fit.formula
+    assert_same(loaded.anova(type=3), fit.anova(type=3))
+    assert_same(loaded.update(data=scores, fun_aggregate=np.max), fit)
+    with pytest.raises(LmpyError, match="not saved with the fit"):
+        loaded.update(data=scores)
 
 
 def test_other_frames_and_arrays(scores):
