@@ -170,6 +170,11 @@ class Fit(ABC):
         request = self.request.without_rows()
         return replace(self, request=request, spec=spec, pieces=NoRows(), digest=kept, choice=None)
 
+    @classmethod
+    def extending(cls, fit: Fit, **own: Any) -> Self:
+        """A fit of this kind, from one of a kind that it extends and its `own` further fields."""
+        return cls(**{each.name: getattr(fit, each.name) for each in fields(fit)} | own)
+
     def __getstate__(self) -> dict[str, Any]:
         """A pickle keeps only the columns that the model uses."""
         state = {each.name: getattr(self, each.name) for each in fields(self)}

@@ -146,7 +146,7 @@ def prepare(request: Request, terms: Terms | None = None, frames: Frames | None 
         _check_rows(request, found, frames.template)
         design = make_design(terms, frames.template, found, request.contrasts)
     if own:
-        _check_contrasts(request.contrasts, frames.template)
+        check_contrasts(request.contrasts, frames.template)
     if request.scope.env:
         request = replace(request, scope=with_frozen_functions(request.scope, request.names_used(terms)))
     return Problem(request, frames, found, design, frames.pieces.map(partial(Rows.of, design)))
@@ -156,7 +156,7 @@ def prepare_design(request: Request) -> Problem:
     """For the design alone. The response may be of any type: it only says which rows are complete."""
     terms = request.terms()
     frames = frames_for(request, terms)
-    _check_contrasts(request.contrasts, frames.template)
+    check_contrasts(request.contrasts, frames.template)
     kept = tuple(term for term in terms.terms if term != (terms.formula.response,))
     return prepare(request, replace(terms, formula=Formula(None, terms.formula.right), terms=kept), frames)
 
@@ -204,7 +204,7 @@ def _check_rows(request: Request, found: Survey, template: Frame) -> None:
         raise LmpyError("0 (non-NA) cases: all weights are zero")
 
 
-def _check_contrasts(contrasts: Mapping[str, Contrast], template: Frame) -> None:
+def check_contrasts(contrasts: Mapping[str, Contrast], template: Frame) -> None:
     variables = {column_label(node): value for node, value in template.values.items()} if contrasts else {}
     for name in contrasts:
         if name not in variables:

@@ -1,19 +1,118 @@
-"""The search for a profile limit: how far a coefficient can be held from its estimate before the fit is too poor."""
+"""The search for profile limits: how far a coefficient can be held from its estimate before the fit is too poor."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from lmpy.arrays import Array
+from lmpy.fitting.estimates import Estimates
+from lmpy.linalg.products import times
+from lmpy.progress import progress
 
+_MOST_AT_ONCE = 256
+_MOST_PASSES = 25
+_SETTLED = 1e-9
 _MOST_POINTS = 80
 # Newton's step from a root this near leaves an error of about its square.
 _NEAR = 1e-4
 # The profile is given up as flat this many units out.
 _FAR = 1e3
+
+#: For each column of kept coefficients: the rise in the scaled deviance, NaN out of range, and the score vector.
+RisesAndScores = Callable[[Array], tuple[Array, Array]]
+
+
+def likelihood_limits(
+    estimates: Estimates,
+    columns: Sequence[int],
+    target: float,
+    rises_and_scores: RisesAndScores,
+    one_limit: Callable[[int, int], float],
+    infinite: Collection[str] = (),
+) -> Array:
+    """The lower and upper limit of each of these coefficients, where the scaled deviance has risen by `target` squared.
+
+    Most are found together, in a few passes over the rows. The rest, and those of `infinite` estimates, are left to
+    `one_limit(column, side)`, which is slow but copes with flat profiles and with bounds.
+    """
+    limits = np.full((len(columns), 2), np.nan)
+    wanted = [(row, end) for row, column in enumerate(columns) if not estimates.aliased[column] for end in (0, 1)]
+    with progress("confint") as report:
+        for first in range(0, len(wanted), _MOST_AT_ONCE):
+            rows, ends = np.array(wanted[first : first + _MOST_AT_ONCE]).T
+            own = np.array(columns)[rows]
+            sides = 2 * ends - 1
+            finite = np.array([estimates.names[column] not in infinite for column in own])
+            found = np.full(len(own), np.nan)
+            if finite.any():
+                found[finite] = _limits_at_once(estimates, own[finite], sides[finite], target, rises_and_scores)
+            for j in np.flatnonzero(np.isnan(found)):
+                found[j] = one_limit(own[j], sides[j])
+                report((first + j + 1) / len(wanted))
+            limits[rows, ends] = found
+            report((first + len(rows)) / len(wanted))
+    return limits
+
+
+def _limits_at_once(
+    estimates: Estimates, columns: Array, sides: Array, target: float, rises_and_scores: RisesAndScores
+) -> Array:
+    """NaN for a limit that has not settled.
+
+    A limit is the furthest that its coefficient can go on the contour where the deviance has risen enough (Venzon and
+    Moolgavkar, 1988). Each step solves that problem for a quadratic model of the deviance. In units of the estimates'
+    covariance the model's curvature starts as the identity, and is then learned by L-BFGS.
+    """
+    root = estimates.scale * estimates.root
+    places = np.searchsorted(estimates.kept, columns)
+    limits = np.full(len(columns), np.nan)
+    # The arrays below have a column for each limit that is still sought.
+    active = np.arange(len(columns))
+    directions = (root[places] * (sides / estimates.errors[places])[:, None]).T
+    points = gradients = np.zeros(directions.shape)
+    step = target * directions
+    history: list[tuple[Array, Array]] = []
+    for _ in range(_MOST_PASSES):
+        points = points + step
+        rises, scores = rises_and_scores(estimates.values[:, None] + times(root, points))
+        former = gradients
+        gradients = times(root.T, -scores)
+        history.append((step, gradients - former))
+        outward, uphill = _times_inverse_curvature(history, np.array([directions, gradients]))
+        multiplier = np.sqrt((target**2 - rises + _dots(gradients, uphill)) / _dots(directions, outward))
+        step = multiplier * outward - uphill
+        # The error that is left in the limit is about the square of this step.
+        settled = np.abs(_dots(step, multiplier * directions - gradients)) < _SETTLED
+        done = places[active[settled]]
+        limits[active[settled]] = estimates.values[done] + _dots(root[done].T, (points + step)[:, settled])
+        going = ~settled & np.isfinite(multiplier)
+        if not going.any():
+            break
+        active = active[going]
+        directions, points, gradients, step = (each[:, going] for each in (directions, points, gradients, step))
+        history = [(moved[:, going], turned[:, going]) for moved, turned in history]
+    return limits
+
+
+def _dots(first: Array, second: Array) -> Array:
+    """The inner product of each pair of columns."""
+    return np.einsum("...ij,...ij->...j", first, second)
+
+
+def _times_inverse_curvature(history: list[tuple[Array, Array]], vectors: Array) -> Array:
+    """The two loops of L-BFGS (Nocedal, 1980), from each step so far and the change that it made in the gradient."""
+    curvatures = [_dots(moved, turned) for moved, turned in history]
+    weights = [np.where(each > 0, 1 / each, 0) for each in curvatures]
+    shares = []
+    for (moved, turned), weight in zip(reversed(history), reversed(weights), strict=True):
+        shares.append(weight * _dots(moved, vectors))
+        vectors = vectors - shares[-1][:, None] * turned
+    for (moved, turned), weight, share in zip(history, weights, reversed(shares), strict=True):
+        vectors = vectors + (share - weight * _dots(turned, vectors))[:, None] * moved
+    return vectors
 
 
 class ProfilePoint(NamedTuple):

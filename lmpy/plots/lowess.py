@@ -29,7 +29,9 @@ def lowess(x: Array, y: Array, robust: bool = True) -> tuple[Array, Array]:
     nearness = np.array([_tapered(np.abs(group_means - each), _radius(centred, each), 3) for each in targets])
     robustness = np.ones(len(x))
     for _ in range(_ROBUSTNESS_STEPS + 1 if robust else 1):
-        moments = [np.add.reduceat(robustness * each, group_starts) for each in (1, centred, centred**2, y, centred * y)]
+        moments = [
+            np.add.reduceat(robustness * each, group_starts) for each in (1, centred, centred**2, y, centred * y)
+        ]
         smooth = _local_lines(np.array(moments) @ nearness.T, targets, x[-1] - x[0])
         smooth = np.where(np.isnan(smooth), y[np.searchsorted(x, anchors)], smooth)
         errors = np.abs(y - np.interp(x, anchors, smooth))

@@ -18,7 +18,7 @@ from lmpy.design.frame import Frame, Frames
 from lmpy.design.rows import Rows
 from lmpy.errors import LmpyError
 from lmpy.fitting.cases import Cases
-from lmpy.fitting.problem import Problem, _check_contrasts, frames_for, prepare
+from lmpy.fitting.problem import Problem, check_contrasts, frames_for, prepare
 from lmpy.fitting.request import Request
 from lmpy.formula.deparse import column_label, deparse
 from lmpy.formula.terms import Formula, Terms
@@ -84,7 +84,7 @@ def prepare_sample(request: Request, terms: Terms | None, ordered: bool) -> Samp
         _check_response(response, value, ordered)
         problem = _design_problem(request, used, frames, ordered)
         if terms is None:
-            _check_contrasts(request.contrasts, frames.template)
+            check_contrasts(request.contrasts, frames.template)
         found = frames.pieces.reduce(partial(_category_totals, response, request.options), _added)
         labels = _in_order(response, value, found)
     totals = {label: found[label] for label in labels if found.get(label)}

@@ -12,6 +12,7 @@ from lmpy.diagnostics.collinearity import collinearity
 from lmpy.diagnostics.findings import Check, Finding, Subject
 from lmpy.diagnostics.outliers import influential_rows
 from lmpy.errors import LmpyError, listing
+from lmpy.fitting.separation import terms_of
 from lmpy.linalg.products import inner
 from lmpy.linalg.solve import solve
 from lmpy.linalg.triangle import merge
@@ -70,7 +71,7 @@ def _separation(subject: Subject) -> Finding:
     if not fit.family.distribution.discrete:
         raise LmpyError("it is a fault of models of counts and shares")
     detail = (
-        f"Some rows are predicted perfectly by {listing(fit.separated_terms)}, so the estimates of "
+        f"Some rows are predicted perfectly by {listing(terms_of(fit, fit.separated))}, so the estimates of "
         f"{listing(fit.separated)} are infinite. Likelihood ratio tests are still sound."
     )
     remedy = f'{subject.name}.drop1(test="LRT")'

@@ -12,7 +12,6 @@ import pandas as pd
 
 from lmpy.arrays import Array, ieee
 from lmpy.data.chunks import total
-from lmpy.design.coding import INTERCEPT
 from lmpy.design.rows import Rows
 from lmpy.errors import LmpyError, listing, warn
 from lmpy.fitting.cases import deferred, needs_rows
@@ -23,6 +22,7 @@ from lmpy.fitting.influence import Influence, PlotStyle
 from lmpy.fitting.mean_structure import MeanStructure
 from lmpy.fitting.problem import Problem
 from lmpy.fitting.request import TOLERANCE, Request
+from lmpy.fitting.separation import separation_message
 from lmpy.formula.deparse import deparse, source_code
 from lmpy.formula.terms import Terms
 from lmpy.linalg.block import Block
@@ -156,12 +156,7 @@ class GlmFit(QRFit):
     def trouble(self) -> tuple[str, ...]:
         if not self.separated:
             return ()
-        terms = listing(f"'{label}'" for label in self.separated_terms)
-        return (
-            f"separation by {terms}: some rows are predicted perfectly, as when a level has no events, so the "
-            f"estimates of {listing(self.separated)} are infinite, and their standard errors and Wald tests mean "
-            "nothing. Merge levels or drop the term; drop1() and confint() are still sound",
-        )
+        return (separation_message(self, self.separated, "a level has no events", "drop1() and confint()"),)
 
     def log_likelihood(self) -> float:
         return self.log_lik
@@ -210,12 +205,6 @@ class GlmFit(QRFit):
             "nobs": self.n,
         }
         return pd.DataFrame([row])
-
-    @property
-    def separated_terms(self) -> list[str]:
-        labels, design = [INTERCEPT, *self.terms.labels], self.design
-        found = [labels[design.assign[design.names.index(name)]] for name in self.separated]
-        return list(dict.fromkeys([label for label in found if label != INTERCEPT] or found))
 
 
 def at_dispersion(fit: GlmFit, dispersion: float | None) -> GlmFit:

@@ -9,6 +9,7 @@ import numpy as np
 
 from lmpy.arrays import Array, ieee
 from lmpy.design.rows import Rows
+from lmpy.fitting.separation import runaway_positions
 from lmpy.linalg.triangle import column_norms
 from lmpy.models.glm.families import ExponentialFamily
 from lmpy.models.glm.irls import IRLS, IrlsResult
@@ -17,8 +18,6 @@ from lmpy.models.glm.response import Response
 _MOST_STEPS = 12
 # Beside the largest movement, one of less than this share is taken for none.
 _STILL = 1e-6
-# A column is named if it has at least this share of the largest column's part in the direction.
-_NAMED = 1e-4
 
 
 @ieee
@@ -39,8 +38,7 @@ def separated_columns(irls: IRLS, result: IrlsResult) -> Array:
     for _ in range(_MOST_STEPS):
         toward, against = irls.problem.repeated_rows.reduce(partial(_movements, family, ends, direction), greater)
         if against < _STILL * toward:
-            sizes = np.abs(direction) * column_norms(irls.first_iterate.triangle[:, :-1])
-            return np.flatnonzero(sizes > _NAMED * sizes.max())
+            return runaway_positions(direction, column_norms(irls.first_iterate.triangle[:, :-1]))
         if direction is not coefficients and toward < 1e-3:
             break
         iterate = irls.iterate_at(coefficients)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -38,11 +38,6 @@ class EstimatedWeightsFit(LeastSquaresFit):
     #: The `variance` formula of `fwls`. None stands for the model's own terms.
     variance: str | None
 
-    @staticmethod
-    def of(fit: LeastSquaresFit, log_variance: LeastSquaresFit, variance: str | None) -> EstimatedWeightsFit:
-        own = {each.name: getattr(fit, each.name) for each in fields(LeastSquaresFit)}
-        return EstimatedWeightsFit(**own, log_variance=log_variance, variance=variance)
-
     @property
     def variance_model(self) -> LeastSquaresFit:
         return self.log_variance
@@ -53,7 +48,9 @@ class EstimatedWeightsFit(LeastSquaresFit):
 
     def refit(self, request: Request, terms: Terms | None = None) -> EstimatedWeightsFit:
         """The weights stay as they are, so that models with other terms can be compared with this one."""
-        return EstimatedWeightsFit.of(super().refit(request, terms), self.log_variance, self.variance)
+        return EstimatedWeightsFit.extending(
+            super().refit(request, terms), log_variance=self.log_variance, variance=self.variance
+        )
 
     def refit_to_other_rows(self, request: Request) -> LeastSquaresFit:
         return fit_weighted(fit_single(without_weights(request)), self.variance)
@@ -77,7 +74,9 @@ def fit_weighted(unweighted: LeastSquaresFit, variance: str | None) -> LeastSqua
     selection = replace(request.selection, weights=node)
     request = replace(request, scope=scope, selection=selection, shown={**request.shown, "weights": Name("estimated")})
     frames = _with_variable(unweighted.cases("fwls").frame, unweighted.spec.learned, node, weights, selection)
-    return EstimatedWeightsFit.of(fit_problem(prepare(request, unweighted.terms, frames))[0], model, variance)
+    return EstimatedWeightsFit.extending(
+        fit_problem(prepare(request, unweighted.terms, frames))[0], log_variance=model, variance=variance
+    )
 
 
 def _variance_model(fit: LeastSquaresFit, variance: str | None) -> LeastSquaresFit:
