@@ -15,6 +15,7 @@ import lmpy
 import lmpy.testing
 from lmpy.models.base import Model
 from lmpy.printing.result import Result
+from lmpy.r_names.page import with_tables
 
 HERE = Path(__file__).parent
 PROPERTIES = (property, cached_property)
@@ -75,6 +76,7 @@ def reference() -> str:
 
 def main() -> None:
     (HERE / "reference.md").write_text(reference(), "utf-8")
+    (HERE / "porting.md").write_text(with_tables((HERE / "porting.md").read_text("utf-8")), "utf-8")
     mtcars = lmpy.dataset("mtcars")
     lmpy.lm("mpg ~ wt + hp", mtcars).plot().savefig(HERE / "diagnostics.png", dpi=85)
     lmpy.lm("mpg ~ wt + factor(cyl)", mtcars).plot_fit("wt", by="cyl").savefig(HERE / "fit.png", dpi=85)
