@@ -49,6 +49,9 @@ from lmpy.models.lm.model import LinearModel
 from lmpy.models.lm.summary import Summary
 from lmpy.models.loading import load
 from lmpy.models.matrix import model_matrix
+from lmpy.models.mixed.model import MixedModel, lmer, ranova
+from lmpy.models.mixed.tables.random_effects import GroupCoefficients, RandomEffects, VarCorr
+from lmpy.models.mixed.tables.summary import MixedSummary
 from lmpy.models.multivariate.each_response import AovSummaries, Summaries
 from lmpy.models.multivariate.manova import ManovaSummary
 from lmpy.models.multivariate.manova_model import ManovaModel, MultivariateAovModel, manova
@@ -92,6 +95,7 @@ __all__ = [
     "FormulaError",
     "GeneralisedModel",
     "GlmSummary",
+    "GroupCoefficients",
     "GroupModels",
     "HypothesisTest",
     "Importance",
@@ -102,6 +106,8 @@ __all__ = [
     "LmpyWarning",
     "ManovaModel",
     "ManovaSummary",
+    "MixedModel",
+    "MixedSummary",
     "ModelTables",
     "MultivariateAovModel",
     "MultivariateModel",
@@ -111,6 +117,7 @@ __all__ = [
     "OutlierTest",
     "PairwiseTests",
     "PrincipalComponents",
+    "RandomEffects",
     "RegressionTable",
     "RepeatedMeasuresModel",
     "RepeatedSummary",
@@ -129,6 +136,7 @@ __all__ = [
     "TukeyDifferences",
     "UnorderedModel",
     "UnorderedSummary",
+    "VarCorr",
     "anova",
     "aov",
     "aov_car",
@@ -157,6 +165,7 @@ __all__ = [
     "lm",
     "lm_list",
     "lm_ridge",
+    "lmer",
     "load",
     "lrtest",
     "manova",
@@ -173,6 +182,7 @@ __all__ = [
     "pcr",
     "polr",
     "prcomp",
+    "ranova",
     "read_data",
     "regression_table",
     "regsubsets",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -64,10 +64,14 @@ class Request:
     def signature(self) -> Signature:
         return SIGNATURES.get(self.function, Signature())
 
+    @property
+    def dot_columns(self) -> Iterable[str] | None:
+        """The columns that `.` can stand for. Without `data` there are none."""
+        return (name for name in self.scope.labels if not is_reserved(name)) if self.has_data else None
+
     def terms(self) -> Terms:
-        columns = (name for name in self.scope.labels if not is_reserved(name))
         with in_force(self.options):
-            return expand(self.formula, columns if self.has_data else None)
+            return expand(self.formula, self.dot_columns)
 
     def names_used(self, terms: Terms) -> list[str]:
         """The columns, values and functions that these terms and the request's own arguments name."""
