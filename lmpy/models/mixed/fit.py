@@ -23,8 +23,7 @@ from lmpy.fitting.equations import NormalEquations
 from lmpy.fitting.estimates import Estimability, Estimates
 from lmpy.fitting.fit import Fit, RCall
 from lmpy.fitting.influence import Influence, PlotStyle
-from lmpy.fitting.problem import Problem, prepare
-from lmpy.fitting.problem import _check_contrasts as check_contrasts
+from lmpy.fitting.problem import Problem, check_contrasts, prepare
 from lmpy.fitting.request import Request
 from lmpy.formula.deparse import deparse
 from lmpy.formula.terms import Terms
