@@ -24,8 +24,10 @@ from lmpy.inference.sandwich import newey_west, vcov_cl, vcov_hc
 from lmpy.inference.wald import waldtest
 from lmpy.means.classical.one_way import bartlett_test, levene_test, oneway_test
 from lmpy.means.classical.t_tests import PairwiseTests, TTest, pairwise_t_test, t_test
-from lmpy.means.emmeans.estimated import EstimatedMeans
+from lmpy.means.emmeans.estimated import EstimatedMeans, MeansAndContrasts
+from lmpy.means.emmeans.joint import JointTests, joint_tests
 from lmpy.means.emmeans.marginal import emmeans, emtrends
+from lmpy.means.slopes import AverageSlopes, avg_slopes
 from lmpy.models.anova import anova
 from lmpy.models.aov.model import AovModel, StrataModel, aov
 from lmpy.models.aov.model_tables import ModelTables, model_tables
@@ -80,6 +82,7 @@ __all__ = [
     "AovModel",
     "AovSummaries",
     "AovSummary",
+    "AverageSlopes",
     "BestSubsets",
     "BoxCox",
     "CoefficientTests",
@@ -100,12 +103,14 @@ __all__ = [
     "HypothesisTest",
     "Importance",
     "InfluenceMeasures",
+    "JointTests",
     "LikelihoodRatios",
     "LinearModel",
     "LmpyError",
     "LmpyWarning",
     "ManovaModel",
     "ManovaSummary",
+    "MeansAndContrasts",
     "MixedModel",
     "MixedSummary",
     "ModelTables",
@@ -140,6 +145,7 @@ __all__ = [
     "anova",
     "aov",
     "aov_car",
+    "avg_slopes",
     "bartlett_test",
     "bgtest",
     "boxcox",
@@ -160,6 +166,7 @@ __all__ = [
     "emtrends",
     "fwls",
     "glm",
+    "joint_tests",
     "levene_test",
     "linear_hypothesis",
     "lm",

@@ -17,6 +17,7 @@ from lmpy.inference import per_row as cases
 from lmpy.inference.coefficient_choice import Names
 from lmpy.inference.coefficients import Covariance, estimates_of
 from lmpy.inference.results import AnovaTable
+from lmpy.means.emmeans.reference_grid import Weights
 from lmpy.selection.stepwise import search as stepwise
 from lmpy.selection.stepwise import single_terms
 from lmpy.selection.stepwise.scorer import Scorer
@@ -108,6 +109,26 @@ class HasEstimates:
         from lmpy.plots.intervals import plot_coefficients
 
         return plot_coefficients(self, level, vcov, df, intercept, keep, omit, exponentiate, ax)
+
+    def plot_effects(
+        self,
+        variables: str | Sequence[str] | None = None,
+        *,
+        level: float = 0.95,
+        weights: Weights = "equal",
+        vcov: Covariance = None,
+        ax: Target = None,
+    ) -> Figure:
+        """A panel for each predictor, or for those in `variables`: the prediction on the response's scale.
+
+        A predictor has a line for each level of those that it interacts with. The others are averaged as in `emmeans`,
+        with its `weights` and `vcov`. Bands are at this `level`. `ax` is your own axes or empty figure to draw on.
+
+        >>> figure = lm("mpg ~ factor(am) * wt + hp", dataset("mtcars")).plot_effects()
+        """
+        from lmpy.means.emmeans.effects import plot_effects
+
+        return plot_effects(self, variables, level, weights, vcov, ax)
 
 
 class HasFittedValues:
