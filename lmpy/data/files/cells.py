@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Collection, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -138,8 +139,8 @@ def _ends_with_its_sum(column: Any) -> bool:
 
 def _warn_of_numbers_as_text(name: str, labels: Sequence[str]) -> None:
     """With few distinct values, such a column would silently be fitted as a factor."""
-    first = next((label for label in labels if not _MISSING_MARK.fullmatch(label)), "")
-    if not is_number(_plain(first)):
+    first = islice((label for label in labels if not _MISSING_MARK.fullmatch(label)), 3)
+    if not any(is_number(_plain(label)) for label in first):
         return
     odd = [label for label in labels if not is_number(label)]
     if odd and all(map(_MISSING_MARK.fullmatch, odd)):
@@ -148,8 +149,13 @@ def _warn_of_numbers_as_text(name: str, labels: Sequence[str]) -> None:
         warn(f"column '{name}' is text for the comma in {odd[0]!r}; for decimals, give {option('decimal', ',')}")
     elif odd and all(is_number(_plain(cell)) for cell in odd):
         warn(f"column '{name}' is text for its {odd[0]!r}; write plain numbers, such as -1200.5")
+    # Whole numbers among words, or stored as text, are often labels. Numbers with decimals seldom are.
+    elif 2 * sum("." in label and is_number(label) for label in labels) > len(labels):
+        cause = f"for its {odd[0]!r}" if odd else "in the file"
+        warn(f"column '{name}' has numbers, but is text {cause}; mend that, or write as.numeric({name})")
 
 
 def _plain(cell: str) -> str:
-    """The cell without full-width digits, a printer's minus, a decimal comma and the marks of thousands."""
-    return _THOUSANDS_MARK.sub("", unicodedata.normalize("NFKC", cell)).replace("−", "-").replace(",", ".")
+    """The cell without full-width digits, other ways to write a minus, a decimal comma and the marks of thousands."""
+    plain = _THOUSANDS_MARK.sub("", unicodedata.normalize("NFKC", cell)).replace("−", "-").replace(",", ".")
+    return plain[1:-1] if plain.startswith("(") and plain.endswith(")") else plain.removesuffix("-")

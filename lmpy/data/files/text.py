@@ -74,7 +74,8 @@ def _as_utf8(content: bytes, encoding: str) -> bytes:
         line = content.count(b"\n", 0, error.start) + 1
         raise LmpyError(f"line {line} is not {encoding} text, and this is no {formats} file. {advice}") from None
     if b"\0" in content:
-        raise LmpyError(f"it is not {encoding} text, and this is no {formats} file. {advice}")
+        line = content.count(b"\n", 0, content.index(b"\0")) + 1
+        raise LmpyError(f"line {line} has a zero byte, unlike {encoding} text, and this is no {formats} file. {advice}")
     content = content.removesuffix(b"\x1a")  # DOS's mark for the end of a file
     if b"\r" in content:
         content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
