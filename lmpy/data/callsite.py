@@ -40,7 +40,8 @@ def _enclosing(frame: FrameType) -> tuple[list[FrameType], bool]:
 
     A generator, comprehension or inner function holds only the outer variables that it names outside of strings.
     """
-    frames, above = [frame], frame.f_back
+    frames = [frame]
+    above = frame.f_back
     while (code := frames[-1].f_code).co_flags & inspect.CO_NESTED:
         while above is not None and not _defines(above.f_code, code):
             above = above.f_back
@@ -57,7 +58,7 @@ def _defines(outer: CodeType, inner: CodeType) -> bool:
 
 
 class _Code:
-    """Code as a key. Python's own hash of it reads the whole of it, each time."""
+    """A code object as a key of a cache. Python's own hash would read the whole of a long script each time."""
 
     __slots__ = ("code",)
 

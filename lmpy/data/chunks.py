@@ -124,6 +124,7 @@ class Sum:
 
 
 def sum_and_count(numbers: Chunks[Array]) -> tuple[Sum, int]:
+    """The sum of all the numbers, and how many there are."""
     return numbers.reduce(
         lambda piece: (Sum.of(piece.ravel()), piece.size),
         lambda first, second: (first[0] + second[0], first[1] + second[1]),
@@ -131,6 +132,7 @@ def sum_and_count(numbers: Chunks[Array]) -> tuple[Sum, int]:
 
 
 def mean(numbers: Chunks[Array]) -> float:
+    """The mean, correctly rounded. It is NaN if there are no numbers."""
     added, count = sum_and_count(numbers)
     if np.isinf(added.high):  # The mean of huge numbers can be finite where their sum is not.
         added, _ = sum_and_count(numbers.map(lambda piece: piece / 2.0**64))
@@ -139,12 +141,14 @@ def mean(numbers: Chunks[Array]) -> float:
 
 
 def variance(numbers: Chunks[Array]) -> float:
+    """The sample variance, with n - 1 as its divisor."""
     centre = mean(numbers)
     squares, count = sum_and_count(numbers.map(lambda piece: np.square(piece - centre)))
     return float(squares.divided_by(count - 1)) if count > 1 else np.nan
 
 
 def extremes(numbers: Chunks[Array]) -> tuple[float, float]:
+    """The least and the greatest of the numbers."""
     low, high = numbers.reduce(
         lambda x: (np.minimum.reduce(x, None, initial=np.inf), np.maximum.reduce(x, None, initial=-np.inf)),
         lambda a, b: (np.minimum(a[0], b[0]), np.maximum(a[1], b[1])),

@@ -64,6 +64,8 @@ def converting(what: str = "the data") -> Iterator[None]:
 
 
 class _Converting(DataTable):
+    """A table that converts each column once, when it is first read."""
+
     def __init__(self) -> None:
         self._converted: dict[str, Any] = {}
 
@@ -78,6 +80,8 @@ class _Converting(DataTable):
 
 
 class _PolarsTable(_Converting):
+    """A polars frame as a table."""
+
     def __init__(self, frame: Any) -> None:
         super().__init__()
         self._frame = frame
@@ -139,6 +143,8 @@ def _polars_type(field: Any) -> str | None:
 
 
 class _ArrowTable(_Converting):
+    """An Arrow table as a table."""
+
     def __init__(self, table: Any) -> None:
         super().__init__()
         self._table = table
@@ -212,9 +218,11 @@ class _LazyTable(DataTable):
             raise self._changed(new)
         columns = {name: table.column(name) for name in new}
         if loaded:
-            before, now = _row_hashes(loaded.values()), _row_hashes(map(table.column, loaded))
+            before = _row_hashes(loaded.values())
+            now = _row_hashes(map(table.column, loaded))
             if not np.array_equal(before, now):
-                order, order_now = before.argsort(kind="stable"), now.argsort(kind="stable")
+                order = before.argsort(kind="stable")
+                order_now = now.argsort(kind="stable")
                 if not np.array_equal(before[order], now[order_now]):
                     raise self._changed(new)
                 rows = order_now[order.argsort()]

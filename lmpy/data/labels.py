@@ -22,6 +22,7 @@ _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {ord("ã€
 
 
 def is_number(label: str) -> bool:
+    """Whether the text is one plain number, such as -1.5e3 or Inf."""
     return _NUMBER.fullmatch(label) is not None
 
 

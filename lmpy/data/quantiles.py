@@ -21,7 +21,7 @@ def quantiles(numbers: Chunks[Array], probabilities: Sequence[float] | Array) ->
     count = total(numbers, len) if counts is None else int(counts.sum())
     if count == 0:
         return np.full(len(probabilities), np.nan)
-    # One-based, as R rounds it.
+    # Positions count from 1, so that they round as they do in R.
     places = [1 + (count - 1) * float(probability) for probability in probabilities]
     ranks = np.array([rounded(place) - 1 for rounded in (math.floor, math.ceil) for place in places], np.int64)
     found = (np.sort(gather(numbers))[ranks] if counts is None else _select(numbers, ranks, counts)).tolist()
@@ -31,7 +31,9 @@ def quantiles(numbers: Chunks[Array], probabilities: Sequence[float] | Array) ->
 
 def _select(numbers: Chunks[Array], ranks: Array, counts: Array) -> Array:
     """Find order statistics by fixing 16 more of their leading bits in each pass: four passes at most."""
-    prefixes, ranks, free_bits = [0] * len(ranks), ranks.copy(), 64
+    prefixes = [0] * len(ranks)
+    ranks = ranks.copy()
+    free_bits = 64
     counts_of = {0: counts[0]}
     while True:
         sizes = {}
@@ -70,6 +72,7 @@ def _keys_under(prefixes: list[int], free_bits: int, numbers: Array) -> Array:
 
 
 def _digit_counts(prefixes: list[int], free_bits: int, numbers: Array) -> Array:
-    shift, size = np.uint64(free_bits - _DIGIT_BITS), 1 << _DIGIT_BITS
+    shift = np.uint64(free_bits - _DIGIT_BITS)
+    size = 1 << _DIGIT_BITS
     digits = ((_keys_under([prefix], free_bits, numbers) >> shift).astype(np.uint16) for prefix in prefixes)
     return np.array([np.bincount(each, minlength=size) for each in digits])

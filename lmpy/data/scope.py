@@ -25,6 +25,8 @@ _NOT_KEPT = pd.SparseDtype(object, "(a column that the pickled fit did not keep)
 
 
 class Partitioned(Protocol):
+    """Data that lies in partitions, as a Dask frame does."""
+
     def __call__(self, labels: list[Any]) -> Chunks[pd.DataFrame]:
         """The partitions, with only these columns."""
 
@@ -32,7 +34,7 @@ class Partitioned(Protocol):
         """Refuse a column of text that may have been made from values of another type."""
 
     def cut_to(self, labels: list[Any]) -> Partitioned:
-        """The same, unable to give any other columns."""
+        """The partitions without any other columns, so that a pickle does not hold them."""
 
     def filtered(self, labels: list[Any], keep: Callable[[pd.DataFrame], pd.DataFrame]) -> Partitioned:
         """The rows that `keep` leaves of each partition, from its columns with these labels."""
@@ -40,6 +42,8 @@ class Partitioned(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Scope:
+    """The data and the `env` in which R code is evaluated."""
+
     #: The data, or a pandas frame of it; for partitioned data, its columns with no rows.
     table: DataTable
     env: Mapping[str, Any] = field(default_factory=dict)
@@ -94,7 +98,7 @@ class Scope:
         return column
 
     def load(self, names: Iterable[str]) -> None:
-        """Notice of the names that will be looked up, so that a lazy frame runs its query once for them all."""
+        """Announce the names that will be looked up, so that a lazy frame runs its query once for them all."""
         self.table.load(self._columns_among(names))
 
     def _columns_among(self, names: Iterable[str]) -> Iterable[str]:
@@ -185,4 +189,5 @@ def reserved_name(argument: str) -> str:
 
 
 def is_reserved(name: str) -> bool:
+    """Whether the name stands for an array that was given as an argument, or that lmpy made itself."""
     return name in ("(weights)", "(offset)", "(subset)", "(estimated weights)", "(chosen rows)")

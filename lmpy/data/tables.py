@@ -49,7 +49,7 @@ class DataTable(Mapping[str, Any]):
         return pd.DataFrame(columns, self.index)
 
     def load(self, names: Iterable[str]) -> None:
-        """Notice of the columns that will be read, for a table that must run a query to get them."""
+        """Announce the columns that will be read. Only a table that runs a query has a use for this."""
 
     @cached_property
     def _labels(self) -> dict[str, Any]:
@@ -66,10 +66,13 @@ class DataTable(Mapping[str, Any]):
 
 
 def repeated_column(name: str) -> LmpyError:
+    """The refusal of a name that belongs to more than one column."""
     return LmpyError(f"the data has more than one column called '{name}'; rename or drop all but one")
 
 
 class PandasTable(DataTable):
+    """A pandas frame as a table. Nobody may change the frame afterwards."""
+
     def __init__(self, frame: pd.DataFrame) -> None:
         self.frame = frame
         self.index = frame.index
@@ -118,7 +121,7 @@ class PandasTable(DataTable):
 
 
 class ArrayTable(DataTable):
-    """Arrays of one length under text labels, without the cost of making a pandas frame."""
+    """Arrays of one length under text labels."""
 
     def __init__(self, arrays: Mapping[str, Any]) -> None:
         self._arrays = arrays

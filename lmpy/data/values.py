@@ -122,20 +122,20 @@ class Value:
         return self.with_data(np.concatenate([data, blank])[np.maximum(positions, -1)])
 
     def with_data(self, data: Array) -> Value:
-        """Other elements of the same type."""
+        """A value of the same type with other elements."""
         return self._with(data=data, names=None)
 
     def with_per_row(self, per_row: bool) -> Value:
         return self if per_row == self.per_row else self._with(per_row=per_row)
 
     def _with(self, **changes: Any) -> Value:
-        """`dataclasses.replace`, in a fifth of its time."""
+        """A quick `dataclasses.replace`. Its time adds up to milliseconds in a model of many variables."""
         changed = object.__new__(Value)
         changed.__dict__.update(self.__dict__, **changes)
         return changed
 
     def with_numbers(self, data: Array, kind: Kind = "numeric") -> Value:
-        """Other numbers in the same shape."""
+        """Plain numbers with this value's column names."""
         return Value(kind, data.astype(float, copy=False), columns=self.columns)
 
     def as_text(self) -> Value:
@@ -157,6 +157,7 @@ class Value:
         return np.array([*(position.get(level, -1) for level in text.levels), -1])[text.data]
 
     def strings(self) -> list[str | None]:
+        """Each element as text, with None for NA."""
         text = self.as_text()
         return [text.levels[code] if code >= 0 else None for code in text.data.tolist()]
 
@@ -203,40 +204,47 @@ class Value:
         return map(as_character, distinct.tolist())
 
     def single(self, argument: str) -> Value:
+        """The value, which must be one element and not NA. `argument` is its name for the error."""
         if self.data.size != 1 or self.missing.item():
             raise LmpyError(f"invalid '{argument}' argument: it must be one value, and not NA")
         return self.flat
 
     def number(self, argument: str) -> float:
+        """An argument that must be one number."""
         if self.data.size == 1 and not self.is_coded and (number := self.data.item()) == number:
             return float(number)
         return float(self.single(argument).numbers.item())
 
     def whole(self, argument: str, least: int = 0) -> int:
+        """An argument that must be one number of at least `least`, without its fraction."""
         number = self.number(argument)
         if not least <= number < np.inf:
             raise LmpyError(f"invalid '{argument}' argument: it must be finite and at least {least}")
         return int(number)
 
     def flag(self, argument: str) -> bool:
+        """An argument that must be TRUE or FALSE."""
         return self is TRUE or (self is not FALSE and self.number(argument) != 0)
 
     def string(self, argument: str) -> str:
+        """An argument that must be one string."""
         return str(self.single(argument).strings()[0])
 
 
 def numeric(data: Any, kind: Kind = "numeric") -> Value:
+    """A number, or an array of them, as a value."""
     numbers = np.asarray(data, float)
     return Value(kind, numbers if numbers.ndim else numbers.reshape(1))
 
 
 def integers(numbers: Sequence[int] | Array, kind: Kind = "integer") -> Value:
-    """Python's integers, exactly."""
+    """Python's integers as a value that keeps all their digits."""
     data = np.array(numbers, object)
     return Value(kind, data if max(map(abs, numbers), default=0) > EXACT_INTEGERS else data.astype(float))
 
 
 def logical(data: Any) -> Value:
+    """Truth values as a value, which holds them as 1, 0 and NaN."""
     return numeric(data, "logical")
 
 
@@ -251,10 +259,13 @@ def coded(kind: Kind, codes: Array, labels: Iterable[str | None], ordered: bool 
 
 
 def text(strings: Sequence[str | None]) -> Value:
+    """Strings as a value. None is NA."""
     return coded("character", np.arange(len(strings)), strings)
 
 
-TRUE, FALSE, NA = logical(1), logical(0), logical(np.nan)
+TRUE = logical(1)
+FALSE = logical(0)
+NA = logical(np.nan)
 
 
 def factor_codes(value: Value) -> Value:

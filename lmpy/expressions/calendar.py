@@ -28,7 +28,8 @@ _SHORTHANDS = {
     "%F": "%Y-%m-%d", "%T": "%H:%M:%S", "%X": "%H:%M:%S", "%R": "%H:%M", "%r": "%I:%M:%S %p", "%D": "%m/%d/%y",
     "%x": "%m/%d/%y", "%c": "%a %b %e %H:%M:%S %Y", "%h": "%b", "%n": "\n", "%t": "\t",
 }  # fmt: skip
-_TWO, _SPACED = "{:02d}".format, "{:2d}".format
+_TWO = "{:02d}".format
+_SPACED = "{:2d}".format
 
 
 def _offsets(times: Any) -> Any:
@@ -95,6 +96,7 @@ def by_distinct_time(x: Value, zone: str | None, describe: Callable[[Any], Value
 
 
 def labelled(numbers: Any, label: Callable[[int], str]) -> Value:
+    """Whole numbers as text. `label` is called once for each distinct number."""
     codes, distinct = pd.factorize(np.asarray(numbers, np.int64))
     return coded("character", codes, map(label, distinct.tolist()))
 
@@ -181,7 +183,7 @@ def _clock(fields: dict[str, str]) -> float:
 
 
 def instants(clocks: Array, zone: str | None) -> Array:
-    """The times at which a zone's clocks show these. Of an hour that they show twice, the first counts."""
+    """The instants at which a zone's clocks show these times. Of an hour that they show twice, the first counts."""
     if zone is None or zone == "UTC":
         return clocks
     naive = Value("POSIXct", clocks).to_python()

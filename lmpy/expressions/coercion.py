@@ -40,14 +40,14 @@ def recycled(*values: Value) -> Sequence[Value]:
 
 
 def bare(value: Value) -> Value:
-    """Without its class: a factor is its codes, and a time its number."""
+    """The value without its class, as by R's `unclass`: a factor becomes its codes, and a time its number."""
     if value.kind == "factor":
         return factor_codes(value)
     return Value("numeric", value.data) if value.is_time or value.unit else value
 
 
 def number_kind(*values: Value) -> Kind:
-    """The kind of a sum or product of these."""
+    """The type that a sum or product of these values has in R."""
     return "integer" if all(value.kind in ("integer", "logical") for value in values) else "numeric"
 
 
@@ -69,6 +69,7 @@ def unified(values: Sequence[Value]) -> list[Value]:
 
 
 def with_shared_levels(values: Sequence[Value]) -> list[Value]:
+    """Factors or texts, recoded so that all have the same levels."""
     levels = tuple(dict.fromkeys(level for each in values for level in each.levels))
     ordered = all(each.ordered and each.levels == levels for each in values)
     unseen = values[0].unseen if values[0].levels == levels else ()
@@ -97,7 +98,6 @@ def combinations(codes: Sequence[Array]) -> tuple[Array, Array]:
     for each in codes:
         cells = pd.factorize(cells * (int(each.max(initial=0)) + 2) + each + 1)[0]
     # Cells are numbered as they first appear.
-
     return cells, np.flatnonzero(np.diff(np.maximum.accumulate(cells), prepend=-1))
 
 
@@ -109,4 +109,5 @@ def by_combination(values: Sequence[Value], join: Callable[..., str | None]) -> 
 
 
 def pasted(values: Sequence[Value], separator: str) -> Value:
+    """The values' labels joined element by element, as by R's `paste`."""
     return by_combination(values, lambda *cells: separator.join("NA" if cell is None else cell for cell in cells))

@@ -15,7 +15,7 @@ from lmpy.expressions.coercion import number_kind
 
 @dataclass(frozen=True, eq=False)
 class FrameValue:
-    """A data frame as expressions see it."""
+    """A data frame as a value in R code, such as the `mtcars` of `mtcars$wt`. Its columns are read on demand."""
 
     names: tuple[str, ...]
     column: Callable[[str], Value]

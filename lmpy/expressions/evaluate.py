@@ -1,8 +1,12 @@
 """Evaluate R expressions on data. Only the table of functions and the user's `env` can be reached.
 
-A row of new data must come out the same whichever rows come with it. So at the fit, every call on rows is found to be
-one of four things: row by row, given what it remembers; a single value, which is kept; a shift along the rows, which
-is the one exception to the rule; or entangled, which new data is refused.
+The prediction for a row of new data must not depend on which other rows come with it. So at the fit, every call that
+involves the data's rows is sorted into one of four kinds:
+
+- It works row by row, given what it remembers from the fit, as `log(x)` and `scale(x)` do.
+- It gives a single value, as `mean(x)` does. That value is kept for predictions.
+- It shifts values along the rows, as `diff(x)` does. This is the one exception to the rule.
+- It is "entangled": a row's value depends on the other rows, as in `rank(x)`. It fits, but new data is refused.
 """
 
 from __future__ import annotations
@@ -54,13 +58,18 @@ _CONSTANTS: dict[str, Value | None] = {
     "NA_character_": text([None]),
 }  # fmt: skip
 _PACKAGES = ("base::", "stats::", "splines::", "utils::")
+#: The functions, besides `as.*`, that show that the user means a column to be text.
 _TAKING_TEXT = ("factor", "ordered", "C", "interaction", "relevel", "substr", "substring", "grepl", "paste", "paste0")
 #: The functions that pick some elements of a vector.
 _PICKS = ("[", "[[", "head", "tail", "rep")
 
 
 class Evaluator:
-    """Evaluates in a scope. Given what an earlier one `learned`, it repeats that evaluation on other rows."""
+    """Evaluates R code in a scope.
+
+    At a fit it notes in `learned` what it finds, such as levels and knots. If it is given what an earlier evaluator
+    learned, it `repeats` that evaluation on other rows.
+    """
 
     def __init__(self, scope: Scope, learned: Learned | None = None) -> None:
         self.scope = scope
@@ -82,7 +91,7 @@ class Evaluator:
         return result
 
     def draft(self, node: Node) -> Value | Basis:
-        """The same, but if it is a basis, that is left to be computed."""
+        """The expression's value, except that a basis such as `poly(x, 3)` is not yet computed."""
         if (known := self._drafts.get(node)) is not None:
             return known
         try:
@@ -102,6 +111,7 @@ class Evaluator:
         return drafted
 
     def remember(self, node: Node, kind: type[S], learn: Callable[[], S]) -> S:
+        """What this call found at the fit. `learn` is run only the first time."""
         state = self.learned.states.get(node)
         if state is None:
             state = self.learned.states[node] = learn()
@@ -110,11 +120,12 @@ class Evaluator:
         return state
 
     def on_partitions(self, nodes: Sequence[Node]) -> Chunks[list[Value]]:
+        """The values of the expressions in each partition of the data."""
         pieces = self.scope.pieces([name for node in nodes for name in column_names(node)])
         return pieces.map(functools.partial(_on_partition, self.learned.joined(Learned()), nodes))
 
     def applied(self, function: Node, arguments: Sequence[tuple[str | None, Value]]) -> Value:
-        """The function that an argument such as `FUN` names, on some values. Nothing is remembered of it."""
+        """Call the function that an argument such as `FUN` names. Nothing is remembered of this call."""
         if not isinstance(function, Name | String):
             raise LmpyError("'FUN' must be the name of a function")
         found = self._function(function.name if isinstance(function, Name) else function.value)
@@ -128,7 +139,11 @@ class Evaluator:
         return result
 
     def _evaluate(self, node: Node, strict: bool = True, shifting: bool = False) -> Any:
-        """If `shifting`, the node says where a shift begins or ends, so it counts and picks from the new rows."""
+        """Evaluate a node. Unless `strict`, a column of new data may have another type than at the fit.
+
+        `shifting` is true within the limits of a shift, such as the `length(x)` of `x[-length(x)]`. There, counts and
+        picked elements come from the new rows instead of the fit's.
+        """
         try:
             return _computed(self._deferred(node, strict, shifting))
         except LmpyError as error:
@@ -204,12 +219,12 @@ class Evaluator:
         if self.repeats or type(result) is not Value:
             return result
         is_single = result.per_row and result.data.size == 1 and self.scope.size > 1
-        # `c(x[1], x[2])` pads no shift, so it must not be picked from new rows.
+        # `c(x[1], x[2])` is no part of a shift, so it keeps the fit's values.
         is_picked = not result.per_row and any(_pads(node, each.value) for each in node.arguments)
         return self._kept(node, result) if is_single or is_picked else result
 
     def _setting(self, node: Node, shifting: bool) -> Any:
-        """An argument such as `levels = unique(g)`, which keeps the value that it had at the fit."""
+        """Evaluate an argument such as `levels = unique(g)`, which keeps the value that it had at the fit."""
         if self.repeats and type(kept := self.learned.states.get(call("setting", node))) is SummaryValue:
             return kept.value
         value = self._evaluate(node, shifting=shifting)
@@ -218,6 +233,7 @@ class Evaluator:
         return value
 
     def _kept(self, node: Node, value: Value | None) -> Value | None:
+        """Remember a value that sums up the rows, so that predictions reuse it."""
         self._require_whole_series(node)
         if value is not None:
             exact = np.array(value.data.tolist()) if value.data.dtype.kind == "O" else value.data
@@ -236,7 +252,7 @@ class Evaluator:
         self.learned.entangled.add(node)
 
     def _require_whole_series(self, node: Node) -> None:
-        """`mean(z)` and `x %in% z` look at all of `z`, and so would miss what was left out to match the data."""
+        """Refuse `mean(z)` or `x %in% z` if the Series `z` lost or repeated values when it was matched to the data."""
         for name in names_in(node) if self._names.resized else ():
             if name in self._names.resized:
                 raise LmpyError(
@@ -270,6 +286,7 @@ def _is_edge(shift: Call, argument: Node, is_shifted: bool, earlier: list[Any]) 
 
 
 def _pads(node: Call, argument: Node) -> bool:
+    """Whether the argument picks elements to pad a shift with, as `x[1]` does in `c(x[1], diff(x))`."""
     is_pick = type(argument) is Call and argument.function in _PICKS and bool(names_in(argument))
     return is_pick and node.function in ("c", "base::c") and len(node.arguments) > 1
 
@@ -280,6 +297,7 @@ def _constant(number: float, is_integer: bool) -> Value:
 
 
 def _computed(result: Any) -> Any:
+    """The result, with its columns computed if it is a basis."""
     if type(result) is not Basis:
         return result
     try:

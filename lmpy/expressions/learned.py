@@ -15,6 +15,8 @@ from lmpy.formula.tree import Node
 
 @dataclass(frozen=True, eq=False)
 class Knots:
+    """The knots of a regression spline."""
+
     inner: Array
     boundary: Array
 
@@ -45,12 +47,14 @@ class Levels:
 
 @dataclass(frozen=True, eq=False)
 class Breaks:
+    """The edges of the intervals that `cut` made."""
+
     edges: Array
 
 
 @dataclass(frozen=True, eq=False)
 class SummaryValue:
-    """What whole columns came to, such as a mean. None is R's NULL."""
+    """A summary of whole columns, such as a mean. None is R's NULL."""
 
     value: Value | None
 
@@ -91,7 +95,7 @@ State: TypeAlias = (
 
 @dataclass(frozen=True, eq=False)
 class Learned:
-    """Filled in by one evaluator, and only read after that. It holds no rows."""
+    """All that the evaluator of a fit has found. It holds no rows, and is only read after the fit."""
 
     #: The type of each column that was read, as a value without rows.
     columns: dict[str, Value] = field(default_factory=dict)
@@ -100,7 +104,7 @@ class Learned:
     members: set[str] = field(default_factory=set)
     #: What each call found: knots, centres, levels and the like.
     states: dict[Node, State] = field(default_factory=dict)
-    #: The expressions whose value in one row hangs on the other rows, so that new rows have none.
+    #: The expressions whose value in one row depends on the other rows, so that new rows have none.
     entangled: set[Node] = field(default_factory=set)
 
     def has_rows(self, name: str) -> bool:

@@ -46,16 +46,22 @@ _ELSEWHERE = {
 
 
 class Names:
-    """Looks names up in a scope. It notes in `learned` which of them have rows, or keeps to that if it `repeats`."""
+    """Looks names up in a scope.
+
+    At a fit, it notes in `learned` which names have a value for each row. If it `repeats` a fit's evaluation, the new
+    data must supply exactly those.
+    """
 
     def __init__(self, scope: Scope, learned: Learned, repeats: bool) -> None:
-        self._scope, self._learned, self._repeats = scope, learned, repeats
+        self._scope = scope
+        self._learned = learned
+        self._repeats = repeats
         self._read: dict[tuple[str, bool], Value] = {}
         #: The Series and frames in `env` that lost or repeated rows when they were matched to the data's.
         self.resized: set[str] = set()
 
     def find(self, name: str, strict: bool = True) -> Value | FrameValue:
-        """Unless `strict`, a column of new data may have another type than at the fit."""
+        """What a name stands for. Unless `strict`, a column of new data may have another type than at the fit."""
         if (known := self._read.get((name, strict))) is not None:
             return known
         scope = self._scope
@@ -83,7 +89,7 @@ class Names:
         raise unknown_object(name, scope)
 
     def as_variable(self, name: str) -> Value | FrameValue:
-        """The same, but a frame in `env` is a matrix: Python has no other with column names."""
+        """What a name stands for as a whole term. A frame in `env` is then a matrix with named columns."""
         scope = self._scope
         if self._repeats or not isinstance(scope.env.get(name), pd.DataFrame) or scope.column_name(name) is not None:
             return self.find(name)
@@ -112,7 +118,8 @@ class Names:
 
     def _column(self, name: str, given: Any, strict: bool) -> Value:
         """A column's values. Its type is fixed when it is first read, from all its rows."""
-        value, known = to_value(given, name), self._learned.columns
+        value = to_value(given, name)
+        known = self._learned.columns
         if self._scope.partitions is not None and name not in known and given.dtype.kind in "OM":
             known[name] = self._partitioned_type(name, value, given.dtype)
         if name in known:
@@ -169,6 +176,7 @@ def _common_type(first: _PartType, second: _PartType) -> _PartType:
 
 
 def unknown_object(name: str, scope: Scope) -> LmpyError:
+    """R's error for a name that is not found, with a hint at what the user may have meant."""
     if scope.cut_down:
         hint = ". A pickled or saved fit keeps no other columns: give the data again, as in update(..., data=...)"
     elif name in scope.index.names:
@@ -185,6 +193,7 @@ def unknown_object(name: str, scope: Scope) -> LmpyError:
 
 
 def unknown_function(name: str, scope: Scope) -> LmpyError:
+    """R's error for a function that is not found, with a hint at what the user may have meant."""
     if _caller_has(name, callable):
         hint = f'. To use your function of that name, pass env={{"{name}": {name}}}'
     elif reason := _ELSEWHERE.get(name.rpartition("::")[2]):
@@ -203,11 +212,12 @@ def _caller_has(name: str, wanted: Callable[[Any], bool]) -> bool:
 
 
 def _is_slip(typed: str, known: str) -> bool:
-    """Whether only case, a lost or doubled letter, or two swapped ones part them. `logit` is no slip for `log`."""
+    """Whether `typed` is `known` but for case, a lost or doubled letter, or two swapped letters."""
     typed, known = (name.casefold().replace("_", ".") for name in (typed, known))
     slips = {known}
     if len(known) > 3:
         for i, letter in enumerate(known):
-            before, after = known[:i], known[i + 1 :]
+            before = known[:i]
+            after = known[i + 1 :]
             slips |= {before + after, before + letter * 2 + after, before + after[:1] + letter + after[1:]}
     return typed in slips

@@ -35,7 +35,8 @@ _PERL |= {code: f"(?a:{code})" for code in (r"\W", r"\b", r"\B")}
 _PART = re.compile(r"\\.|\[\^?\]?(?:\[:\w+:\]|[^\]])*+\]|\(\??|\{[\d,]+\}|.", re.DOTALL)
 _PERL_PART = re.compile(r"\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]])*+\]|\(\??|\{[\d,]+\}|.", re.DOTALL)
 _BRACKET_PART = re.compile(r"\[:(\w+):\]|\\.|.", re.DOTALL)
-_LONGEST_PATTERN, _MOST_TRIES = 100_000, 10**8
+_LONGEST_PATTERN = 100_000
+_MOST_TRIES = 10**8
 
 
 def regular_expression(pattern: str, labels: Sequence[str], perl: bool, ignore_case: bool = False) -> re.Pattern[str]:
@@ -94,7 +95,8 @@ def _log_tries(parts: Sequence[str], letters: str, length: int, flags: re.RegexF
             repeats.append(0)
             starts.append([parts[i + 1 : i + 3] if part == "(" else ()])
         elif part == ")" and len(repeats) > 1:
-            inner, has_branches = repeats.pop(), _may_overlap(starts.pop())
+            inner = repeats.pop()
+            has_branches = _may_overlap(starts.pop())
             choices_closed = inner + has_branches
             repeats[-1] += choices_closed
             rivals.update(letters * has_branches)

@@ -1,4 +1,4 @@
-"""Python functions from `env`. Whether one treats each row by itself shows only when it is tried on a few."""
+"""Calls Python functions from `env`, and tries each on a few rows to see whether it treats every row by itself."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ _ROUNDING = 1e-12
 
 
 def python_function(name: str, function: Callable[..., Any]) -> Function:
+    """A Python function as a formula calls it. numpy's ufuncs are known to treat each row by itself."""
     if isinstance(function, np.ufunc) and not function.signature:
         return Function(name, functools.partial(_run, function), rows=(DOTS,))
     return Function(name, functools.partial(_run_and_try, function), raw=True)
@@ -69,7 +70,7 @@ def _treats_rows_apart(run: Callable[..., Value], values: Sequence[Value], resul
         return True
     columns = [result, *(value for value in values if value.per_row)]
     telling = sorted({0, size // 2, size - 1}.union(*map(_telling_rows, columns)))
-    # A row stands twice where it stands alone, as many functions squeeze one row into a scalar.
+    # Each row is tried as a pair of copies, because many functions squeeze a single row into a scalar.
     trials = [np.array([row, row]) for row in telling]
     if size > 3:
         trials.append(np.arange(size - 1, -1, -max(2, size // _MOST_ROWS_TRIED)))
@@ -84,7 +85,7 @@ def _treats_rows_apart(run: Callable[..., Value], values: Sequence[Value], resul
 
 
 def _telling_rows(column: Value) -> set[int]:
-    """The extremes and an NA: the rows that centring, clipping and filling in change."""
+    """The rows with the extremes and an NA, which centring, clipping or filling in would change."""
     data = column.plain().data.reshape(len(column), -1)
     missing = column.missing_rows
     rows = {int(missing.argmax())}

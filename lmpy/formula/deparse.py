@@ -54,8 +54,12 @@ def quoted_name(name: str) -> str:
 
 
 class _Writer:
+    """Writes a tree as lines of code, and breaks them where R does."""
+
     def __init__(self, cutoff: int, marks_integers: bool, number: Callable[[float], str] = as_character) -> None:
-        self.cutoff, self.marks_integers, self.number = cutoff, marks_integers, number
+        self.cutoff = cutoff
+        self.marks_integers = marks_integers
+        self.number = number
         self.lines: list[list[str]] = [[]]
         self.length = self.indent = 0
 

@@ -54,7 +54,8 @@ def _patsy_tokens(code: str) -> Iterator[Any]:
     """Check that operands and operators alternate and brackets pair, so that the errors are in R's words."""
     tokens = tokenize(code)
     open_brackets: list[tuple[Token, bool]] = []
-    wants_operand, previous = True, ""
+    wants_operand = True
+    previous = ""
     for token in tokens:
         symbol = token.symbol
         takes_arguments = bool(open_brackets) and open_brackets[-1][1]
@@ -127,7 +128,9 @@ def _convert(parsed: Any, depth: int) -> Node:
 
 def _flattened(parsed: Any) -> tuple[tuple[str, ...], list[Any]]:
     """Walk down the left side of a run of operators of one precedence."""
-    precedence, operators, operands = _BINARY[parsed.type], [], []
+    precedence = _BINARY[parsed.type]
+    operators = []
+    operands = []
     while len(parsed.args) == 2 and _BINARY[parsed.type] == precedence:
         operators.append(parsed.token.extra.symbol)
         parsed, right = parsed.args

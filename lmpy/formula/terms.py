@@ -36,7 +36,7 @@ _PRODUCTS_PER_TERM = 200
 _BRACKET_DEPTHS = {"(": 1, "[": 1, "[[": 2, ")": -1, "]": -1}
 _BAR_BETWEEN_TERMS = (
     "'|' between terms is a grouped, mixed-model, instrument or fixed-effects formula. For one fit a group use "
-    "lm_list(). lmpy fits none of the others: see statsmodels (mixedlm) for mixed models, linearmodels (IV2SLS) for "
+    "lm_list(), and for a mixed model lmer(). lmpy fits neither of the others: see linearmodels (IV2SLS) for "
     "instruments, and pyfixest for absorbed fixed effects. For a logical 'or' write I(a | b)"
 )
 
@@ -46,6 +46,8 @@ Term = tuple[Node, ...]
 
 @dataclass(frozen=True)
 class Formula:
+    """A formula as it was written: its response, if it has one, and its right-hand side."""
+
     response: Node | None
     right: Node
 
@@ -63,6 +65,8 @@ class Formula:
 
 @dataclass(frozen=True)
 class Terms:
+    """A formula expanded into terms, as by R's `terms`."""
+
     #: The formula with `.` written out.
     formula: Formula
     #: Every variable that the formula names, the response first; subtracted ones and offsets too.
@@ -85,14 +89,17 @@ class Terms:
 
 
 def term_label(term: Term) -> str:
+    """The name of a term, such as "a:b"."""
     return ":".join(map(label, term))
 
 
 def is_call_to(function: str, node: Node) -> bool:
+    """Whether the node is a call of the function with this name."""
     return isinstance(node, Call) and node.function == function
 
 
 def parse_formula(text: object, *, needs_response: bool = True) -> Formula:
+    """Parse the text of a formula. Unless it `needs_response`, it may be one-sided."""
     if not isinstance(text, str):
         raise FormulaError(f'a formula is a string such as "y ~ x", not a {type(text).__name__}')
     _check_written_terms(text)
@@ -116,7 +123,10 @@ def _check_written_terms(text: str) -> None:
     most = current().max_columns
     if len(text) <= most:
         return
-    summands, names, call_depth, previous = 1, set(), 0, ""
+    summands = 1
+    names = set()
+    call_depth = 0
+    previous = ""
     for symbol, _, atom in tokenize(text):
         if call_depth or symbol in ("[", "[[") or (previous, symbol) == ("atom", "("):
             call_depth += _BRACKET_DEPTHS.get(symbol, 0)
@@ -147,7 +157,7 @@ def expand(formula: Formula, columns: Iterable[str] | None = None) -> Terms:
 
 @functools.lru_cache(maxsize=128)
 def _expanded(formula: Formula, place: Place | None, columns: tuple[str, ...] | None, most: int, scipen: int) -> Terms:
-    """The text is in the key for the sake of carets in errors, and `scipen` for that of numbers in labels."""
+    """Expand a formula. `place` and `scipen` only key the cache: they affect the text of errors and of labels."""
     if formula.has_dot:
         taken = set(names_in(formula.response)) if formula.response else set()
         others = None if columns is None else [Name(name) for name in dict.fromkeys(columns) if name not in taken]
@@ -190,7 +200,7 @@ def _without_dot(node: Node, others: Sequence[Node] | None, bare: bool) -> Node:
 
 
 class _Algebra:
-    """Terms as bit masks over the variables, in dicts that serve as ordered sets."""
+    """Expands the operators. A term is a bit mask over the variables, and a dict is an ordered set of terms."""
 
     def __init__(self, response: Node | None, most_terms: int) -> None:
         self.bits: dict[Node, int] = {} if response is None else {response: 1}

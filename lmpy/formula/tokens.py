@@ -1,4 +1,4 @@
-"""R code as tokens."""
+"""Splits R code into tokens: names, numbers, strings and symbols."""
 
 from __future__ import annotations
 
@@ -50,13 +50,16 @@ class Token(NamedTuple):
 
 
 def tokenize(code: str) -> Iterator[Token]:
+    """The tokens of R code, without its spaces and comments."""
     position = 0
     while position < len(code):
         found = _TOKEN.match(code, position)
         if found is None:
             hint = _HINTS.get(code[position], "put a name with such characters in backticks")
             raise fault_at(Place(code, position, position + 1), f"unexpected input {code[position]!r}: {hint}")
-        text, place, position = found[0], Place(code, *found.span()), found.end()
+        text = found[0]
+        place = Place(code, *found.span())
+        position = found.end()
         if text == "<-":
             raise fault_at(place, "assignment is not supported; to compare with a negative number write '< -'")
         if found.lastgroup == "symbol":

@@ -22,6 +22,8 @@ UNARY_PRECEDENCE = {"~": 3, "!": 6, "+": 12, "-": 12}
 
 
 class Place(NamedTuple):
+    """Where a node stands in its code, so that an error can point to it."""
+
     code: str
     start: int
     end: int
@@ -29,6 +31,8 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Node:
+    """A piece of R code."""
+
     place: Place | None = field(default=None, compare=False, repr=False, kw_only=True)
     _structure: ClassVar[tuple[Any, ...]]
     _hash: ClassVar[int]
@@ -54,11 +58,15 @@ class Node:
 
 @dataclass(frozen=True, eq=False)
 class Name(Node):
+    """The name of a column or of another variable."""
+
     name: str
 
 
 @dataclass(frozen=True, eq=False)
 class Number(Node):
+    """A number as it is written in code. `integer` says whether it ends in L."""
+
     #: An int where it is written out in more digits than a float holds.
     value: float
     integer: bool = False
@@ -66,6 +74,8 @@ class Number(Node):
 
 @dataclass(frozen=True, eq=False)
 class String(Node):
+    """Text in quotes."""
+
     value: str
 
 
@@ -83,11 +93,15 @@ class Empty(Node):
 
 @dataclass(frozen=True, eq=False)
 class Parens(Node):
+    """An expression in parentheses, which R keeps when it prints the code."""
+
     inner: Node
 
 
 @dataclass(frozen=True, eq=False)
 class Unary(Node):
+    """An operator before its operand, as in `-x`."""
+
     operator: str
     operand: Node
 
@@ -118,6 +132,8 @@ class Chain(Node):
 
 
 class Argument(NamedTuple):
+    """An argument of a call, with its name if it has one."""
+
     name: str | None
     value: Node
 
@@ -135,19 +151,23 @@ class Call(Node):
 
 
 def call(function: str, /, *positional: Node, **named: Node) -> Call:
+    """Build a call from its arguments."""
     unnamed = (Argument(None, value) for value in positional)
     return Call(function, (*unnamed, *(Argument(name, value) for name, value in named.items())))
 
 
 def joined(operator: str, operands: list[Node]) -> Node:
+    """The operands with one operator between each two. A single operand stays as it is."""
     return operands[0] if len(operands) == 1 else Chain((operator,) * (len(operands) - 1), tuple(operands))
 
 
 def binary_precedence(operator: str) -> int:
+    """How tightly an operator binds. A higher number binds tighter."""
     return BINARY_PRECEDENCE["%%" if operator.startswith("%") else operator]
 
 
 def children(node: Node) -> tuple[Node, ...]:
+    """The nodes directly below this one."""
     match node:
         case Chain():
             return node.operands
@@ -170,6 +190,7 @@ def walk(node: Node) -> Iterator[Node]:
 
 
 def names_in(node: Node) -> list[str]:
+    """The names of the variables in an expression, from left to right."""
     return [each.name for each in walk(node) if isinstance(each, Name)]
 
 
@@ -185,7 +206,8 @@ def fault_at(place: Place | None, message: str) -> FormulaError:
     """An error with a caret under the place, and enough of a long formula to find it by."""
     if place is None:
         return FormulaError(message)
-    first, end = max(0, place.start - _CONTEXT), min(place.end, place.start + 2 * _CONTEXT)
+    first = max(0, place.start - _CONTEXT)
+    end = min(place.end, place.start + 2 * _CONTEXT)
     code = "".join(character if character.isprintable() else " " for character in place.code[first : end + _CONTEXT])
     origin = Origin(code, place.start - first, max(end, place.start + 1) - first)
     return FormulaError(f"{message}\n{origin.caretize(indent=4)}")

@@ -39,6 +39,7 @@ def with_terms(model: Terms, terms: Iterable[Term]) -> Formula:
 
 
 def term_node(term: Term) -> Node:
+    """A term as code, such as `a:b`."""
     return joined(":", [_grouped(variable, BINARY_PRECEDENCE[":"]) for variable in term])
 
 
@@ -53,6 +54,7 @@ def _grouped(node: Node, precedence: int) -> Node:
 
 
 def _filled(node: Node, old: Node, precedence: int) -> Node:
+    """The node with `old` in place of each `.`. `precedence` is that of the operator around it."""
     match node:
         case Parens():
             return replace(node, inner=_filled(node.inner, old, 0))

@@ -13,13 +13,14 @@ import pandas as pd
 from lmpy.arrays import Array
 from lmpy.errors import LmpyError
 
-#: Under no label, the number of rows; under one, a column's values; under two, how their values pair up.
+#: The key () has the number of rows, (a,) a checksum of column a, and (a, b) one of how a and b pair up.
 Fingerprint = dict[tuple[Any, ...], int]
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 def fingerprint(piece: pd.DataFrame, labels: list[Any]) -> Fingerprint:
+    """The checksums of the columns with these labels, in one partition."""
     found: Fingerprint = {(): len(piece)}
     for position, label in enumerate(labels):
         bits = _bits(piece[label])
@@ -46,6 +47,7 @@ def _bits(column: Any) -> Array:
 
 
 def added_prints(first: Fingerprint, second: Fingerprint) -> Fingerprint:
+    """The checksums of two partitions together."""
     return {key: value + second[key] for key, value in first.items()}
 
 

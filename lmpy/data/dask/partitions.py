@@ -29,10 +29,12 @@ _QUIET_SECONDS = 2
 
 
 def is_dask(value: object) -> bool:
+    """Whether it is a Dask frame or Series. This does not import Dask."""
     return hasattr(type(value), "map_partitions") and hasattr(value, "__dask_graph__")
 
 
 def partitioned(scope: Scope, frame: Any) -> Scope:
+    """The scope with a Dask frame as its data."""
     if frame.ndim != 2:
         raise LmpyError("the data must be a Dask DataFrame, not a Series")
     # Assigning a column changes a Dask frame in place, so keep another handle on it.
@@ -111,6 +113,8 @@ def _beside(piece: Any, series: Any, name: str) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class Partitions(Chunks[Piece_co]):
+    """The partitions of a Dask frame, with the functions that are to be applied to each in turn."""
+
     frame: Any
     steps: tuple[Callable[[Any], Any], ...]
     seen: Fingerprint
@@ -141,6 +145,8 @@ class Partitions(Chunks[Piece_co]):
 
 @dataclass(frozen=True, eq=False)
 class _Steps:
+    """The functions that a worker applies to a partition."""
+
     functions: tuple[Callable[[Any], Any], ...]
     #: The caller's options, which other threads and processes do not see.
     options: Options

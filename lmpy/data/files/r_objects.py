@@ -174,7 +174,8 @@ class _Reader:
         if "data.frame" in vector.classes:
             parts = zip(self.strings(vector, "names"), map(self.vector, vector.values), strict=True)
             return [each for own, part in parts for each in self._columns(f"{name}.{own}" if name else f"{own}", part)]
-        column, shape = self._column(name, vector), self.strings(vector, "dim")
+        column = self._column(name, vector)
+        shape = self.strings(vector, "dim")
         if len(shape) < 2 or (shape[1:] == [1] and name):
             return [(name, column)]
         if len(shape) > 2 or shape[0] * shape[1] != len(column) or not shape[0]:

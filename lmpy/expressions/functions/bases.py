@@ -60,7 +60,8 @@ def scale(call: Invocation, x: Value, center: Value = TRUE, scale: Value = TRUE)
 
     def learn() -> Scaling:
         columns = [call.whole(x).map(partial(_known_in_column, j)) for j in range(x.width)]
-        centres, spreads = np.zeros(x.width), np.ones(x.width)
+        centres = np.zeros(x.width)
+        spreads = np.ones(x.width)
         if center.kind != "logical":
             centres = given(center, "center")
         elif center.flag("center"):
@@ -85,11 +86,12 @@ def poly(
     raw: Value = FALSE,
     simple: Value = FALSE,
 ) -> Basis:
-    """`simple` is about the result's attributes, which no model uses."""
+    """`simple` is ignored: it concerns the result's attributes, which no model uses."""
     if coefs is not None:
         raise LmpyError("'coefs' is a list, which formulas do not have; predictions keep the fit's own polynomials")
     if len(more) == 1 and not more[0].per_row and len(more[0]) == 1:
-        degree, more = more[0], ()
+        degree = more[0]
+        more = ()
     elif named := next(
         (name for name, each in zip(call.dot_names, more, strict=True) if name and not each.per_row), None
     ):
@@ -169,7 +171,8 @@ def _recurrence(call: Invocation, x: Value, column: int, highest: int) -> tuple[
     if not math.isfinite(centre):
         raise LmpyError("NA/NaN/Inf in 'x'")
     unit = _unit(numbers, centre)
-    shifts, norms = [0.0], [math.sqrt(chunks.total(numbers, len))]
+    shifts = [0.0]
+    norms = [math.sqrt(chunks.total(numbers, len))]
     for _ in range(highest):
         squares, moment = chunks.total(numbers, partial(_moments, centre, [*shifts], [*norms, unit]))
         norms.append(unit * math.sqrt(squares))
@@ -178,7 +181,7 @@ def _recurrence(call: Invocation, x: Value, column: int, highest: int) -> tuple[
 
 
 def _some_distinct(numbers: Array, enough: int) -> set[float]:
-    """All the distinct numbers, or enough of them. The first few mostly do, which saves a sort."""
+    """All the distinct numbers, or enough of them. The first few usually suffice, which saves a sort."""
     first = set(numbers[: 4 * enough].tolist())
     return first if len(first) >= enough else set(np.unique(numbers)[:enough].tolist())
 
@@ -202,7 +205,8 @@ def bs(
     Boundary_knots: Value | None = None,
     warn_outside: Value = TRUE,
 ) -> Basis:
-    power, first = degree.whole("degree", 1), 0 if intercept.flag("intercept") else 1
+    power = degree.whole("degree", 1)
+    first = 0 if intercept.flag("intercept") else 1
     if power > HIGHEST_DEGREE:
         raise LmpyError(f"'degree' must be at most {HIGHEST_DEGREE}")
     least = power + 1 - first
@@ -210,7 +214,8 @@ def bs(
 
     def compute() -> Value:
         learned = call.remember(Knots, lambda: _knots(call, x, knots, Boundary_knots, width - least))
-        numbers, (low, high) = x.flat.numbers, learned.boundary
+        numbers = x.flat.numbers
+        (low, high) = learned.boundary
         if ((numbers < low) | (numbers > high)).any() and warn_outside.flag("warn.outside"):
             warn(f"some 'x' values beyond boundary knots may cause ill-conditioned bases, in {deparse(call.node)}")
         values = _splines(learned, power)(numbers)
@@ -237,7 +242,9 @@ def ns(
 
     def compute() -> Value:
         learned = call.remember(Knots, lambda: _knots(call, x, knots, Boundary_knots, width - least))
-        splines, numbers, ends = _splines(learned, 3), x.flat.numbers, learned.boundary
+        splines = _splines(learned, 3)
+        numbers = x.flat.numbers
+        ends = learned.boundary
         values = splines(numbers)
         # A natural spline has no curvature at its ends, and goes on straight beyond them.
         if call.context.repeats or Boundary_knots is not None:
@@ -261,7 +268,8 @@ def _splines(knots: Knots, degree: int) -> Any:
     """The B-splines. A knot on a boundary leaves the others as they are, and adds one that is zero."""
     import scipy.interpolate
 
-    (low, high), inner = knots.boundary.tolist(), knots.inner.tolist()
+    (low, high) = knots.boundary.tolist()
+    inner = knots.inner.tolist()
     within = [knot for knot in inner if low < knot < high]
     sequence = np.array([low] * (degree + 1) + within + [high] * (degree + 1))
     before = sum(knot <= low for knot in inner)

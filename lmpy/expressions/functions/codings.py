@@ -48,7 +48,9 @@ def with_contrast(
     if contr is None or (spelled in _R_SPELLINGS and not isinstance(contr, Call)):
         name = _R_SPELLINGS[spelled or ("poly" if x.ordered else "treatment")]
         if name == "contr.poly" and scores is None:
-            base, scores = None, base  # What follows `how.many` goes on to the function, whose second parameter it is.
+            # R passes the argument after `how.many` on to `contr.poly`, whose second parameter is `scores`.
+            scores = base
+            base = None
         if (base is not None and name != "contr.treatment") or (scores is not None and name != "contr.poly"):
             raise LmpyError(f"unused argument for {name}")
         if scores is None and contrasts.flag("contrasts"):

@@ -1,4 +1,4 @@
-"""From one type to another."""
+"""Functions that convert a vector from one type to another."""
 
 from __future__ import annotations
 
@@ -24,6 +24,7 @@ _HEXADECIMAL = re.compile(r"\s*[-+]?0[xX][0-9a-fA-F]{1,200}\s*")
 
 
 def by_level(x: Value, convert: Callable[[str], float]) -> Value:
+    """Numbers from text or a factor. `convert` is called once for each level."""
     return numeric([convert(level) for level in x.levels]).take(x.data)
 
 

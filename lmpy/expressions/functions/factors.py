@@ -50,6 +50,7 @@ def _found_levels(call: Invocation, x: Value, with_na: bool = False) -> tuple[st
 
 
 def levels_of(call: Invocation, x: Value) -> tuple[str, ...]:
+    """A factor's own levels, or those that R's `factor` would give any other vector."""
     return x.levels if x.kind == "factor" else _found_levels(call, x)
 
 
@@ -65,7 +66,7 @@ def _codes(x: Value, levels: tuple[str, ...]) -> Array:
 
 
 def in_levels(call: Invocation, x: Value, levels: tuple[str, ...]) -> Value:
-    """`x` in the levels found at the fit, which new data must keep to."""
+    """`x` as a factor with the levels found at the fit. A new level is refused."""
     codes = _codes(x, levels)
     if codes.min(initial=0) < 0 and (unseen := (codes < 0) & ~x.flat.missing).any():
         labels = _distinct(x.flat.take(np.flatnonzero(unseen))).plain().strings()
@@ -74,10 +75,12 @@ def in_levels(call: Invocation, x: Value, levels: tuple[str, ...]) -> Value:
 
 
 def remembered(call: Invocation, learn: Callable[[], tuple[str, ...]]) -> tuple[str, ...]:
+    """The levels that `learn` finds at the fit. New data gets the same ones."""
     return call.remember(Levels, lambda: Levels((learn(),))).levels[0]
 
 
 def as_factors(call: Invocation, values: Sequence[Value]) -> list[Value]:
+    """The values as factors, with the levels that they had at the fit."""
     levels = call.remember(Levels, lambda: Levels(tuple(levels_of(call, x) for x in values))).levels
     return [in_levels(call, x, own) for x, own in zip(values, levels, strict=True)]
 
@@ -104,7 +107,7 @@ def factor(
     ordered: Value | None = None,
     nmax: Value | None = None,
 ) -> Value:
-    """`nmax` only sizes R's hash table."""
+    """`nmax` is ignored, as it only sizes R's hash table."""
     if x.kind == "logical" and levels is not None and levels.kind in ("integer", "numeric"):
         x = replace(x, kind=levels.kind)
     excluded = [] if "exclude" in call.nulls else _comparable_labels(exclude, x)
@@ -115,7 +118,8 @@ def factor(
         keys = (*found, *(label for label in excluded if label not in (*found, NA_LEVEL)))
         codes = in_levels(call, x, keys).data
     else:
-        keys, names = tuple(_comparable_labels(levels, x)), _level_labels(levels)
+        keys = tuple(_comparable_labels(levels, x))
+        names = _level_labels(levels)
         if labels is None and len(set(keys)) < len(keys):
             raise LmpyError(f"factor level is duplicated among {listing(levels.strings())}")
         codes = _codes(x, keys)
@@ -211,7 +215,7 @@ def _with_joined_labels(codes: Array, labels: Sequence[Sequence[str]], separator
 
 
 def _occurring(factors: Sequence[Value], separator: str, last_fastest: bool) -> Value:
-    """The same, with a level for each combination that occurs."""
+    """A factor with a level for each combination that occurs."""
     factors = recycled(*factors)
     cells, firsts = combinations([each.data for each in factors])
     table = np.array([each.data[firsts] for each in factors])
@@ -229,7 +233,9 @@ def interaction(
 ) -> Value:
     if not values:
         raise LmpyError("No factors specified")
-    factors, separator, last_fastest = as_factors(call, values), sep.string("sep"), lex_order.flag("lex.order")
+    factors = as_factors(call, values)
+    separator = sep.string("sep")
+    last_fastest = lex_order.flag("lex.order")
     if not drop.flag("drop"):
         return crossed(call, factors, separator, last_fastest)
     found = _occurring(factors, separator, last_fastest)
@@ -250,7 +256,8 @@ def gl(
     labels: Value | None = None,
     ordered: Value = FALSE,
 ) -> Value:
-    count, run = n.whole("n", 1), k.whole("k", 1)
+    count = n.whole("n", 1)
+    run = k.whole("k", 1)
     size = count * run if length is None else length.whole("length")
     call.check_length(float(max(count, run)))
     call.check_length(size)

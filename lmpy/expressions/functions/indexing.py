@@ -49,7 +49,7 @@ def positions(index: Value, length: int, names: Labels = tuple) -> Array:
 
 
 def passed_on(node: Node) -> Iterator[str]:
-    """The names whose numbers reach the result as they are, or with a minus."""
+    """The variables whose numbers an expression passes on unchanged, or with a minus sign, as `-c(rows)` does."""
     if isinstance(node, Name):
         yield node.name
     elif isinstance(node, Parens | Unary):
@@ -86,7 +86,7 @@ def _vector(x: Any) -> Value:
 
 
 def _picked(call: Invocation, x: Value | FrameValue, index: Value, found: Array) -> Array:
-    """The positions, once it is settled how they treat the rows: as a shift, as a table to look up in, or neither."""
+    """Return the positions `found`, and entangle the call unless it is a shift or a look-up in a constant table."""
     if x.per_row:
         _refuse_positions_from_python(call, index)
     if index.per_row:
@@ -148,7 +148,7 @@ def subscript(call: Invocation, x: Any, *indices: Any, drop: Value = TRUE) -> Va
         raise LmpyError("[ takes one index, or two for a matrix or data frame")
     drops = _vector(drop).flag("drop")
     if isinstance(x, FrameValue):
-        return _of_sheet(call, x, indices[0] if len(indices) == 2 else None, indices[-1], drops and len(indices) == 2)
+        return _of_frame(call, x, indices[0] if len(indices) == 2 else None, indices[-1], drops and len(indices) == 2)
     vector = _vector(x)
     if len(indices) == 2:
         return _of_matrix(call, vector, indices[0], indices[1], drops)
@@ -172,21 +172,21 @@ def _firsts(index: Value, names: Sequence[str]) -> Array:
     return np.array([*(first.get(level, -1) for level in index.levels), -1])[index.data]
 
 
-def _of_sheet(call: Invocation, x: FrameValue, rows: Any, columns: Any, drops: bool) -> Value | FrameValue:
+def _of_frame(call: Invocation, x: FrameValue, rows: Any, columns: Any, drops: bool) -> Value | FrameValue:
     # Which columns a position means is known only here, and a partition is cut to the columns that the code names.
     call.require_one_piece(x)
-    sheet = x if columns is None else replace(x, names=_chosen_names(call, x, columns), is_whole=False)
+    frame = x if columns is None else replace(x, names=_chosen_names(call, x, columns), is_whole=False)
     if rows is not None:
         index = _vector(rows)
         found = _picked(call, x, index, positions(index, len(x), partial(row_names, x.index)))
         per_row = x.per_row or index.per_row
-        sheet = replace(
-            sheet,
+        frame = replace(
+            frame,
             column=lambda name: x.column(name).take(found).with_per_row(per_row),
             index=x.index[found] if len(x) else x.index,
             per_row=per_row,
         )
-    return sheet.column(sheet.names[0]) if drops and columns is not None and len(sheet.names) == 1 else sheet
+    return frame.column(frame.names[0]) if drops and columns is not None and len(frame.names) == 1 else frame
 
 
 def _of_matrix(call: Invocation, x: Value, rows: Any, columns: Any, drops: bool) -> Value:
@@ -219,7 +219,7 @@ def rownames(call: Invocation, x: Any) -> Value:
 
 @function("as.matrix", rows="x")
 def as_matrix(call: Invocation, x: Value, rownames_force: Value | None = None) -> Value:
-    """`rownames.force` is about the matrix's row names, which no model uses."""
+    """`rownames.force` is ignored: it concerns the matrix's row names, which no model uses."""
     kind = x.kind if x.kind in ("logical", "integer") else "numeric"
     return Value(kind, x.numbers if x.data.ndim == 2 else x.numbers[:, None], columns=x.columns)
 

@@ -1,4 +1,4 @@
-"""`cut` and `findInterval`."""
+"""`cut` and `findInterval`, which sort numbers or times into intervals."""
 
 from __future__ import annotations
 
@@ -39,7 +39,8 @@ def cut(
         raise LmpyError("'x' must be numeric")
     if x.is_time and call.node.argument_names[3:4] == (None,):
         # R's method for dates has this as its fourth parameter.
-        start_on_monday, include_lowest = include_lowest, FALSE
+        start_on_monday = include_lowest
+        include_lowest = FALSE
     closed_right = not x.is_time if right is None else right.flag("right")
     includes_end = include_lowest.flag("include.lowest")
 
@@ -53,7 +54,8 @@ def cut(
         from_monday = start_on_monday is None or start_on_monday.flag("start.on.monday")
         return Breaks(_period_edges(call, x, breaks, from_monday, closed_right))
 
-    edges, numbers = call.remember(Breaks, learn).edges, x.flat.numbers
+    edges = call.remember(Breaks, learn).edges
+    numbers = x.flat.numbers
     codes = np.searchsorted(edges, numbers, side="left" if closed_right else "right") - 1
     if includes_end:
         codes[numbers == edges[0 if closed_right else -1]] = 0 if closed_right else len(edges) - 2
@@ -97,7 +99,8 @@ def _period_edges(call: Invocation, x: Value, breaks: Value, from_monday: bool, 
     found = _PERIOD.fullmatch(breaks.string("breaks")) if breaks.is_coded else None
     if not found or (x.kind == "Date" and found[2] in ("sec", "min", "hour")) or closed_right:
         raise LmpyError("invalid specification of 'breaks': give dates, or a period such as 'month' or '2 weeks'")
-    count, period = int(found[1] or 1), found[2]
+    count = int(found[1] or 1)
+    period = found[2]
     low, high = chunks.extremes(call.known_numbers(x))
     if not math.isfinite(high - low):
         raise LmpyError("'x' must have finite values to be cut into periods")
@@ -105,7 +108,8 @@ def _period_edges(call: Invocation, x: Value, breaks: Value, from_monday: bool, 
     first, last = calendar.clock_times(ends, x.zone)
     if period in _MONTHS_IN:
         months = np.array([first // 1, last // 1]).astype("M8[s]").astype("M8[M]").astype(np.int64)
-        start, step = months[0] - months[0] % _MONTHS_IN[period], count * _MONTHS_IN[period]
+        start = months[0] - months[0] % _MONTHS_IN[period]
+        step = count * _MONTHS_IN[period]
         call.check_length((months[1] - start) / step)
         clocks = np.arange(start, months[1] + step + 1, step).astype("M8[M]").astype("M8[s]").astype(float)
         edges = calendar.instants(clocks, x.zone)
@@ -152,7 +156,7 @@ def find_interval(
     checkSorted: Value = TRUE,
     checkNA: Value = TRUE,
 ) -> Value:
-    """The two checks are always made."""
+    """`checkSorted` and `checkNA` are ignored: both checks are always made."""
     numbers, edges = (each.flat.numbers for each in on_one_scale([x, vec]))
     if np.isnan(edges).any() or (edges[1:] < edges[:-1]).any():
         raise LmpyError("'vec' must be sorted non-decreasingly and not contain NAs")

@@ -37,7 +37,9 @@ class Invocation:
     """One call of a function."""
 
     def __init__(self, context: Context, node: Call, name: str) -> None:
-        self.context, self.node, self.name = context, node, name
+        self.context = context
+        self.node = node
+        self.name = name
         #: The names and expressions of the arguments that went to `*dots`.
         self.dot_names: list[str | None] = []
         self.dot_nodes: list[Node] = []
@@ -52,7 +54,7 @@ class Invocation:
         return self.context.remember(self.node, kind, learn)
 
     def remember_apart(self, kind: type[S], learn: Callable[[], S]) -> S:
-        """The same, for a call that remembers something else too."""
+        """Like `remember`, for a call that must remember a second thing."""
         return self.context.remember(call(kind.__name__, self.node), kind, learn)
 
     def together(self, *arguments: Value) -> Chunks[list[Value]]:
@@ -62,19 +64,20 @@ class Invocation:
         return self.context.on_partitions([self.sources[id(each)] for each in arguments])
 
     def whole(self, argument: Value) -> Chunks[Value]:
+        """All rows of one argument, in whichever partitions they lie."""
         return self.together(argument).map(_first)
 
     def known_numbers(self, argument: Value) -> Chunks[Array]:
         """All rows of a numeric argument, without its NAs."""
         return self.together(argument).map(_known_numbers)
 
-    def columns_as_fitted(self, sheet: FrameValue) -> FrameValue:
+    def columns_as_fitted(self, frame: FrameValue) -> FrameValue:
         """A frame with the columns that it had at the fit; new data may have others too, or another order."""
-        if not sheet.is_whole:
-            return sheet
-        key = call(ColumnNames.__name__, self.sources[id(sheet)])
-        names = self.context.remember(key, ColumnNames, lambda: ColumnNames(sheet.names)).names
-        return replace(sheet, names=names, is_whole=False)
+        if not frame.is_whole:
+            return frame
+        key = call(ColumnNames.__name__, self.sources[id(frame)])
+        names = self.context.remember(key, ColumnNames, lambda: ColumnNames(frame.names)).names
+        return replace(frame, names=names, is_whole=False)
 
     def require_one_piece(self, *arguments: Value | FrameValue) -> None:
         """Refuse to go on if the arguments' rows lie in partitions."""
@@ -85,16 +88,18 @@ class Invocation:
             )
 
     def entangle(self, *arguments: Value | FrameValue) -> None:
-        """Say that a row's result hangs on the arguments' other rows, so that new data can have none."""
+        """Note that a row's result depends on the arguments' other rows, so that new data is refused."""
         self.require_one_piece(*arguments)
         self.entangled = self.entangled or any(each.per_row for each in arguments)
 
     def check_length(self, length: float) -> None:
+        """Refuse to make a vector that is far longer than the data."""
         longest = max(_LONGEST_VECTOR, 10 * self.context.scope.size)
         if not length <= longest:
             raise LmpyError(f"this makes a vector of {length:.3g} values, far longer than the data (limit {longest:,})")
 
     def check_shape(self, rows: int, columns: float) -> None:
+        """Refuse to make a matrix that has too many columns, or is far larger than the data."""
         most = current().max_columns
         if not columns <= most:
             raise LmpyError(

@@ -24,7 +24,8 @@ from lmpy.formula.deparse import deparse
 from lmpy.printing.numbers import round_half_even
 
 OnArrays = Callable[..., Array]
-_ZERO, _ONE = numeric(0), numeric(1)
+_ZERO = numeric(0)
+_ONE = numeric(1)
 
 
 def _gamma(x: Array) -> Array:
@@ -49,6 +50,7 @@ _ELEMENTWISE: dict[str, OnArrays] = {
 
 
 def computed(call: Invocation, formula: OnArrays, *arguments: Value) -> Value:
+    """Apply a formula to recycled arguments, with R's warning if it makes NaN of numbers."""
     values = recycled(*arguments)
     result = formula(*(value.numbers for value in values))
     made = np.isnan(result)
@@ -169,7 +171,7 @@ def ifelse(call: Invocation, test: Value, yes: Value, no: Value) -> Value:
 
 
 def _in_use(call: Invocation, test: Value, yes: Value, no: Value) -> list[Value]:
-    """The two branches. One that no row of the fit takes has no say in the result's type."""
+    """The two branches. One that no row of the fit takes does not affect the result's type."""
     if yes.kind == no.kind or {yes.kind, no.kind} == {"integer", "numeric"}:
         return [yes, no]
 
@@ -205,9 +207,10 @@ def is_finite(call: Invocation, x: Value) -> Value:
 def _probability(
     call: Invocation, tails: tuple[OnArrays, OnArrays], q: Value, centre: Value, spread: Value, lower: Value, log: Value
 ) -> Value:
-    """The distribution function of a symmetric law, from that of its standard form and the logarithm of that."""
+    """The distribution function of a symmetric distribution. `tails` is its standard form, and the log of that."""
     plain, logarithmic = tails
-    tail, side = logarithmic if log.flag("log.p") else plain, 1 if lower.flag("lower.tail") else -1
+    tail = logarithmic if log.flag("log.p") else plain
+    side = 1 if lower.flag("lower.tail") else -1
 
     def formula(q: Array, centre: Array, spread: Array) -> Array:
         return np.where(spread < 0, np.nan, tail(side * (q - centre) / spread))
@@ -225,7 +228,8 @@ def _quantile(
     log: Value,
 ) -> Value:
     plain, logarithmic = inverses
-    inverse, side = logarithmic if log.flag("log.p") else plain, 1 if lower.flag("lower.tail") else -1
+    inverse = logarithmic if log.flag("log.p") else plain
+    side = 1 if lower.flag("lower.tail") else -1
 
     def formula(p: Array, centre: Array, spread: Array) -> Array:
         return np.where(spread < 0, np.nan, centre + side * spread * inverse(p))

@@ -26,7 +26,7 @@ def _combined(operation: Operation, e1: Value, e2: Value, keeps_integers: bool =
 
 
 def _exactly(operation: Operation, e1: Value, e2: Value) -> Value:
-    """The same, but long integers keep their last digits, as in `id %% 10`."""
+    """Apply an operation so that long integers keep their last digits, as `id %% 10` needs."""
     rounded = _combined(operation, e1, e2)
     if not any(each.kind == "integer" and each.has_long_integers for each in (e1, e2)):
         return rounded

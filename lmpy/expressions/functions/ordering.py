@@ -1,4 +1,4 @@
-"""Functions of the order of a whole column. They fit, but give new data no values."""
+"""Functions that depend on the order of a whole column. A model with one can be fitted, but cannot predict."""
 
 from __future__ import annotations
 
@@ -86,7 +86,7 @@ def rev(call: Invocation, x: Value) -> Value:
 def unique(
     call: Invocation, x: Value, incomparables: Value = FALSE, fromLast: Value = FALSE, nmax: Value | None = None
 ) -> Value:
-    """`nmax` only sizes R's hash table."""
+    """`nmax` is ignored, as it only sizes R's hash table."""
     if x.width > 1:
         raise LmpyError("unique of a matrix is not supported")
     repeated = pd.Index(x.flat.data).duplicated("last" if fromLast.flag("fromLast") else "first")
@@ -103,7 +103,7 @@ def cumsum(call: Invocation, x: Value) -> Value:
 
 @function("which")
 def which(call: Invocation, x: Value, arr_ind: Value = FALSE, useNames: Value = TRUE) -> Value:
-    """`useNames` is about the result's names, which no model uses."""
+    """`useNames` is ignored: it concerns the result's names, which no model uses."""
     if x.kind != "logical":
         raise LmpyError("argument to 'which' is not logical")
     if x.data.ndim == 2 and arr_ind.flag("arr.ind"):

@@ -1,4 +1,4 @@
-"""Work on text. Each distinct label is worked on once."""
+"""Functions of text. Each works on every distinct label once, however many rows have it."""
 
 from __future__ import annotations
 
@@ -18,7 +18,8 @@ from lmpy.expressions.patterns import regular_expression
 from lmpy.printing.text import display_width
 from lmpy.validation import one_of
 
-_LONGEST_STRING, _MOST_CHARACTERS = 100_000, 10**8
+_LONGEST_STRING = 100_000
+_MOST_CHARACTERS = 10**8
 
 
 @variants({"tolower": str.lower, "toupper": str.upper}, rows="x")
@@ -35,11 +36,13 @@ def change_case(change: Callable[[str], str], call: Invocation, x: Value) -> Val
 
 @function("trimws", rows="x")
 def trimws(call: Invocation, x: Value, which: Value = text(["both"]), whitespace: Value = text(["[ \t\r\n]"])) -> Value:
-    side, x = one_of("which", which.string("which"), ("both", "left", "right")), x.as_text()
+    side = one_of("which", which.string("which"), ("both", "left", "right"))
+    x = x.as_text()
     blank = regular_expression(whitespace.string("whitespace"), list(set().union(*x.levels)), perl=True)
 
     def trimmed(label: str) -> str:
-        start, end = 0, len(label)
+        start = 0
+        end = len(label)
         while side != "right" and start < end and blank.fullmatch(label[start]):
             start += 1
         while side != "left" and start < end and blank.fullmatch(label[end - 1]):
@@ -79,7 +82,7 @@ _SIZES: dict[str, Callable[[str], int]] = {
 def nchar(
     call: Invocation, x: Value, type_: Value = text(["chars"]), allowNA: Value = FALSE, keepNA: Value = NA
 ) -> Value:
-    """`allowNA` is about invalid text, which Python's strings never are."""
+    """`allowNA` is ignored: it concerns invalid text, which Python's strings never are."""
     measure = one_of("type", type_.string("type"), list(_SIZES))
     sizes = by_level((x if x.is_coded else bare(x)).as_text(), _SIZES[measure]).numbers
     keeps_na = measure != "width" if keepNA.missing.all() else keepNA.flag("keepNA")
@@ -104,7 +107,8 @@ def paste(
         return joined
     if any(each.per_row for each in values):
         raise LmpyError("'collapse' would make one string of a whole column")
-    between, parts = collapse.string("collapse"), list(map(str, joined.strings()))
+    between = collapse.string("collapse")
+    parts = list(map(str, joined.strings()))
     _check_characters(sum(map(len, parts)) + len(between) * len(parts), _LONGEST_STRING)
     return text([between.join(parts)])
 
@@ -129,7 +133,8 @@ def grepl(
     fixed: Value = FALSE,
     useBytes: Value = FALSE,
 ) -> Value:
-    x, wanted = x.as_text(), pattern.string("pattern")
+    x = x.as_text()
+    wanted = pattern.string("pattern")
     if useBytes.flag("useBytes"):
         wanted, *labels = (each.encode(errors="replace").decode("latin-1") for each in (wanted, *x.levels))
         x = replace(x, levels=tuple(labels))

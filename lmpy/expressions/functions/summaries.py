@@ -38,10 +38,12 @@ Arguments = Sequence[tuple[str | None, Value]]
 
 
 def has_missing(call: Invocation, x: Value) -> bool:
+    """Whether any row of the argument, in any partition, is NA."""
     return bool(chunks.total(call.whole(x), lambda piece: int(piece.missing.any())))
 
 
-def _spoiled(call: Invocation, x: Value, na_rm: Value) -> bool:
+def _is_na(call: Invocation, x: Value, na_rm: Value) -> bool:
+    """Whether the summary must be NA, because a row is NA and `na.rm` is not set."""
     return not na_rm.flag("na.rm") and has_missing(call, x)
 
 
@@ -59,7 +61,7 @@ def mean(call: Invocation, x: Value, trim: Value = numeric(0), na_rm: Value = FA
     share = trim.number("trim")
     if share >= 0.5:
         return median(call, x, na_rm)
-    if _spoiled(call, x, na_rm):
+    if _is_na(call, x, na_rm):
         return _like(x, np.nan)
     if share <= 0:
         return _like(x, chunks.mean(call.known_numbers(x)))
@@ -70,12 +72,12 @@ def mean(call: Invocation, x: Value, trim: Value = numeric(0), na_rm: Value = FA
 
 @function("median", "np.median", rows="x", summary=True)
 def median(call: Invocation, x: Value, na_rm: Value = FALSE) -> Value:
-    return _like(x, np.nan if _spoiled(call, x, na_rm) else quantiles(call.known_numbers(x), [0.5]))
+    return _like(x, np.nan if _is_na(call, x, na_rm) else quantiles(call.known_numbers(x), [0.5]))
 
 
 @function("sd", rows="x", summary=True)
 def sd(call: Invocation, x: Value, na_rm: Value = FALSE) -> Value:
-    return numeric(np.nan if _spoiled(call, x, na_rm) else np.sqrt(chunks.variance(call.known_numbers(x))))
+    return numeric(np.nan if _is_na(call, x, na_rm) else np.sqrt(chunks.variance(call.known_numbers(x))))
 
 
 @function("var", rows="x y", summary=True)
@@ -111,7 +113,7 @@ def range_(call: Invocation, *values: Value, na_rm: Value = FALSE, finite: Value
     if not values:
         raise LmpyError("no arguments")
     only_finite = finite.flag("finite")
-    spoiled = not only_finite and any(_spoiled(call, x, na_rm) for x in values)
+    spoiled = not only_finite and any(_is_na(call, x, na_rm) for x in values)
     if any(x.is_coded or x.has_long_integers for x in values):
         return _range_by_order(call, values, spoiled)
 
@@ -121,7 +123,8 @@ def range_(call: Invocation, *values: Value, na_rm: Value = FALSE, finite: Value
         return _like(x, np.array(found)).with_per_row(x.per_row)
 
     scaled = on_one_scale([ends(x) for x in values])
-    low, high = min(each.data[0] for each in scaled), max(each.data[1] for each in scaled)
+    low = min(each.data[0] for each in scaled)
+    high = max(each.data[1] for each in scaled)
     result = _like(scaled[0], np.full(2, np.nan) if spoiled else np.array([low, high]))
     return replace(result, kind="integer") if number_kind(*values) == "integer" and np.isfinite(low) else result
 
@@ -141,7 +144,7 @@ def _range_by_order(call: Invocation, values: Sequence[Value], spoiled: bool) ->
 def sum_(call: Invocation, *values: Value, na_rm: Value = FALSE) -> Value:
     def total(x: Value) -> Value:
         added, _ = chunks.sum_and_count(call.known_numbers(x))
-        return _like(x, np.nan if _spoiled(call, x, na_rm) else added.value)
+        return _like(x, np.nan if _is_na(call, x, na_rm) else added.value)
 
     totals = on_one_scale([total(x) for x in values])
     added = numeric(sum(each.data[0] for each in totals), number_kind(*values))
@@ -152,7 +155,7 @@ def sum_(call: Invocation, *values: Value, na_rm: Value = FALSE) -> Value:
 def any_or_all(deciding: bool, call: Invocation, *values: Value, na_rm: Value = FALSE) -> Value:
     if any(chunks.total(call.known_numbers(x), lambda each: int(((each != 0) == deciding).any())) for x in values):
         return logical(deciding)
-    return logical(np.nan if any(_spoiled(call, x, na_rm) for x in values) else not deciding)
+    return logical(np.nan if any(_is_na(call, x, na_rm) for x in values) else not deciding)
 
 
 @function("quantile", rows="x", summary=True)
@@ -166,9 +169,10 @@ def quantile(
     digits: Value = numeric(7),
     fuzz: Value = numeric(_ROUNDING),
 ) -> Value:
-    if _spoiled(call, x, na_rm):
+    if _is_na(call, x, na_rm):
         raise LmpyError("missing values and NaN's not allowed if 'na.rm' is FALSE")
-    shares, definition = probs.flat.numbers, type_.number("type")
+    shares = probs.flat.numbers
+    definition = type_.number("type")
     if (np.abs(shares - 0.5) > 0.5 + 1e-14).any():
         raise LmpyError("'probs' outside [0,1]")
     if definition not in range(1, 10):
@@ -235,8 +239,10 @@ def _by_group(call: Invocation, summarise: Node, x: Value, cells: Array, more: A
 
     If it did not, the result has a value for each row.
     """
-    order, sizes = np.argsort(cells, kind="stable"), np.bincount(cells)
-    starts, x = np.cumsum(sizes) - sizes, x.take(order)
+    order = np.argsort(cells, kind="stable")
+    sizes = np.bincount(cells)
+    starts = np.cumsum(sizes) - sizes
+    x = x.take(order)
     if not len(sizes):
         return x, True
     if summarise == _MEAN and not more and "mean" not in call.context.scope.env:
@@ -264,7 +270,8 @@ def ave(call: Invocation, x: Value, *groups: Value, FUN: Node = _MEAN) -> Value:
         raise LmpyError(f"ave takes '{named}' for a grouping variable, and R would ignore it: its options go nowhere")
     if x.kind == "factor" or any(group.data.size != x.data.size for group in groups):
         raise LmpyError("ave takes a column that is no factor, and grouping variables of the same length")
-    x, labels = x.flat, [group.flat.plain().as_text() for group in groups]
+    x = x.flat
+    labels = [group.flat.plain().as_text() for group in groups]
     grouped = np.flatnonzero(np.logical_and.reduce([np.ones(len(x), bool), *(~each.missing for each in labels)]))
     cells, firsts = combinations([np.zeros(len(grouped), np.intp), *(each.data[grouped] for each in labels)])
     keys = tuple(tuple(map(str, each.take(grouped[firsts]).strings())) for each in labels)

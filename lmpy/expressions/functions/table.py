@@ -22,18 +22,19 @@ DOTS = "..."
 class Function:
     """A function, and how it treats the rows of the data.
 
-    Rows in a parameter that is not among `rows`, `shifts` or the settings entangle the result: it cannot predict.
+    If a column goes to a parameter that is not among `rows`, `shifts` or the settings, a row's result may depend on the
+    other rows. The call is then "entangled", and cannot be computed for new data.
     """
 
     name: str
     body: Callable[..., Any]
-    #: The parameters whose rows it takes one by one, given what it learns through `whole`.
+    #: The parameters whose rows it takes one by one, once it has learned what it needs from the whole columns.
     rows: tuple[str, ...] = ()
     #: Whether its other parameters are settings, such as `levels`, which stay as they were at the fit.
     has_settings: bool = True
     #: Whether it sums up whole columns. Predictions reuse such a result.
     summary: bool = False
-    #: Whether that summary is a count of rows, which inside a shift is of the new rows.
+    #: Whether that summary is a count of rows. Within the limits of a shift, it counts the new rows.
     counts: bool = False
     #: The parameters whose rows it moves along, in new data as at the fit.
     shifts: tuple[str, ...] = ()
@@ -69,7 +70,10 @@ class Function:
         return self.has_settings and bool(self.rows) and target not in self.rows
 
     def apply(self, call: Invocation, targets: Sequence[str], values: Sequence[Any]) -> Any:
-        named, dots, given = {}, [], []
+        """Call the function on evaluated arguments. `targets` names the parameter that each goes to."""
+        named = {}
+        dots = []
+        given = []
         for target, (name, node), value in zip(targets, call.node.arguments, values, strict=True):
             if value is None and not self.raw:
                 if not (self.keeps_nulls and target == DOTS):
@@ -123,8 +127,9 @@ def _dotted(name: str) -> str:
 
 
 def _matched(function: Function, written: tuple[str | None, ...]) -> tuple[str, ...]:
-    """By exact name, then by a name's beginning, then by position."""
-    parameters, ahead = function.parameters, [name for name, _ in function._leading]
+    """Match arguments to parameters as R does: by exact name, then by a name's beginning, then by position."""
+    parameters = function.parameters
+    ahead = [name for name, _ in function._leading]
     names = [name and _dotted(name) for name in written]
     targets: list[str | None] = [name if name in parameters else None for name in names]
     for i, name in enumerate(names):
@@ -159,7 +164,7 @@ def function(*names: str, rows: str = "", shifts: str = "", **traits: Any) -> Ca
 
 
 def variants(differences: Mapping[str, Any], **traits: Any) -> Callable[[Body], Body]:
-    """Enter one body under several names. It gets what sets each apart as a parameter before the `Invocation`."""
+    """Enter one body under several names. Its first parameter is the entry of `differences` for the name called."""
 
     def enter(body: Body) -> Body:
         for name, difference in differences.items():

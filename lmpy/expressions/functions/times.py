@@ -31,6 +31,7 @@ _NOT_STANDARD = "character string is not in a standard unambiguous format, such 
 
 
 def seconds(x: Value) -> Array:
+    """A date or time in seconds since 1970, or a difference of times in seconds."""
     if x.unit:
         return x.numbers * SECONDS_IN[x.unit]
     return x.numbers * SECONDS_A_DAY if x.kind == "Date" else x.numbers
@@ -43,6 +44,7 @@ def in_unit(x: Value, unit: Unit) -> Value:
 
 
 def unit_named(units: Value) -> Unit:
+    """The unit of time that a `units` argument names."""
     unit: Unit = one_of("units", units.string("units"), get_args(Unit))
     return unit
 
@@ -55,7 +57,7 @@ def _zone(tz: Value | None) -> str | None:
 
 
 def _from_iso(x: Value, zone: str | None) -> Value:
-    """Text that stands beside times, read in their zone unless it has its own."""
+    """Read text that is compared with times. It is taken to be in their zone, unless it names its own."""
     try:
         stamps = pd.to_datetime(list(x.levels), format="ISO8601")
     except ValueError:
@@ -67,7 +69,7 @@ def _from_iso(x: Value, zone: str | None) -> Value:
 
 
 def on_one_scale(values: Sequence[Value]) -> Sequence[Value]:
-    """Dates, times and text for them in one unit; or differences of times in one unit. Numbers stay as they are."""
+    """Bring dates and times, or differences of times, to one unit. Text beside times is read as a time."""
     if len({each.unit for each in values} - {None}) > 1:
         values = [in_unit(each, "secs") if each.unit else each for each in values]
     if not any(each.is_time for each in values):
@@ -98,7 +100,7 @@ def _gaps(later: Value, earlier: Value) -> Array:
 
 
 def in_best_unit(call: Invocation, gaps: Callable[..., Array], *times: Value) -> Value:
-    """Seconds in R's choice of unit at the fit: the largest, up to days, that no difference is less than."""
+    """Differences in the unit that R chose at the fit: the largest, up to days, of which each is at least one."""
 
     def least(piece: list[Value]) -> float:
         return float(np.fmin.reduce(np.abs(gaps(*piece)), axis=None, initial=np.inf))
@@ -113,6 +115,7 @@ def in_best_unit(call: Invocation, gaps: Callable[..., Array], *times: Value) ->
 
 
 def time_difference(call: Invocation, later: Value, earlier: Value) -> Value:
+    """What `-` gives for two dates or times."""
     if later.kind == earlier.kind == "Date":
         later, earlier = recycled(later, earlier)
         return Value("difftime", later.numbers - earlier.numbers, unit="days")
@@ -217,7 +220,8 @@ def rounded_time(x: Value, units: Value | None, to_nearest: bool) -> Value:
     start, end = ((each - np.datetime64(0, "s")) / np.timedelta64(1, "s") for each in (periods, following))
     if x.kind == "Date":
         return Value("Date", start // SECONDS_A_DAY)
-    times, is_late = x.flat.numbers, clocks >= (start + end) / 2
+    times = x.flat.numbers
+    is_late = clocks >= (start + end) / 2
     if unit in ("secs", "mins", "hours"):
         # The clock is not read again, so an hour that comes twice stays two hours.
         start, end = (times + (edge - clocks) for edge in (start, end))

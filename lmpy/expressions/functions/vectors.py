@@ -25,7 +25,7 @@ _FUZZ = 1e-10
 
 @function("c", shifts="...")
 def concatenate(call: Invocation, *values: Value, recursive: Value = FALSE, use_names: Value = TRUE) -> Value | None:
-    """`recursive` is about lists, which formulas do not have."""
+    """`recursive` is ignored: it concerns lists, which formulas do not have."""
     if not values:
         return None
     call.check_length(sum(value.data.size for value in values))
@@ -105,7 +105,7 @@ def across_rows(averages: bool, call: Invocation, x: Value, na_rm: Value = FALSE
 def head_or_tail(
     from_start: bool, call: Invocation, x: Value, n: Value = numeric(6), *, keepnums: Value = FALSE
 ) -> Value:
-    """`keepnums` is about a matrix's row names, which no model uses."""
+    """`keepnums` is ignored: it concerns a matrix's row names, which no model uses."""
     count = int(np.clip(n.number("n"), -len(x), len(x)))
     count = count if n.number("n") >= 0 else len(x) + count
     return x.take(slice(count) if from_start else slice(len(x) - count, None))
@@ -113,7 +113,8 @@ def head_or_tail(
 
 @function("diff", shifts="x")
 def diff(call: Invocation, x: Value, lag: Value = numeric(1), differences: Value = numeric(1)) -> Value:
-    steps, times = lag.whole("lag", 1), differences.whole("differences", 1)
+    steps = lag.whole("lag", 1)
+    times = differences.whole("differences", 1)
     call.check_shape(1, times)
 
     def differenced(numbers: Array) -> Array:
@@ -161,7 +162,8 @@ def lag_or_lead(
 def rep(
     call: Invocation, x: Value, times: Value = numeric(1), length_out: Value | None = None, each: Value = numeric(1)
 ) -> Value:
-    x, repeats = x.flat, each.whole("each")
+    x = x.flat
+    repeats = each.whole("each")
     call.check_length(float(max(len(x), 1)) * repeats)
     positions = np.repeat(np.arange(len(x)), repeats)
     if length_out is not None and not length_out.missing.all():
