@@ -35,9 +35,9 @@ _FORMULA_OPERATORS = frozenset({"+", "-", "*", "/", ":", "^", "%in%"})
 _PRODUCTS_PER_TERM = 200
 _BRACKET_DEPTHS = {"(": 1, "[": 1, "[[": 2, ")": -1, "]": -1}
 _BAR_BETWEEN_TERMS = (
-    "'|' between terms is a grouped, mixed-model, instrument or fixed-effects formula. For one fit a group use "
-    "lm_list(), and for a mixed model lmer(). lmpy fits neither of the others: see linearmodels (IV2SLS) for "
-    "instruments, and pyfixest for absorbed fixed effects. For a logical 'or' write I(a | b)"
+    "'|' between terms is a mixed-model, grouped, instrument or fixed-effects formula. For random effects such as "
+    "(1 | g) use lmer(), and for one fit a group lm_list(). For instruments see linearmodels (IV2SLS), and for "
+    "absorbed fixed effects pyfixest. For a logical 'or' write I(a | b)"
 )
 
 #: The variables that a term multiplies, in their order of first appearance in the formula.

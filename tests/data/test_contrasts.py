@@ -64,3 +64,9 @@ def test_a_reference_that_cannot_be_a_position_is_a_level(levels, ref):
     assert lm(f"len ~ relevel(factor({levels}), ref = {ref})", TEETH).coef().tolist() == pytest.approx(
         [19.735, -9.13, 6.365]
     )
+
+
+def test_an_argument_that_is_left_out_takes_its_default():
+    found = lm("breaks ~ C(tension, , 1)", dataset("warpbreaks")).coef()
+    assert found.to_dict() == pytest.approx({"(Intercept)": 29.0277777777778, "C(tension, , 1)M": -2.63888888888889})
+    assert lm("Wind ~ factor(Ozone > 40, , c('a', 'b'), )", dataset("airquality")).nobs() == 116

@@ -41,7 +41,7 @@ def cells(frame):
 def test_a_file_gives_the_model_that_r_fits(model):
     name, options, formula, rows = model
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "contrasts dropped|column 'day' has the number", LmpyWarning)
+        warnings.filterwarnings("ignore", "contrasts dropped|column '(day|slip)' has", LmpyWarning)
         data = read_data(FILES / name, **json.loads(options))
         found = lm(formula, data.dropna(subset="site").query(rows) if rows else data).coef()
     assert list(found.index) == list(EXPECTED[model])
@@ -78,6 +78,7 @@ def test_whole_numbers_with_missing_values_in_a_stata_file():
     assert read_data(FILES / "formats.dta")["count"].dtype == "Int64"
 
 
+@pytest.mark.filterwarnings("ignore:column 'slip' has numbers")
 def test_a_sheet_with_dates_among_numbers():
     with pytest.warns(LmpyWarning, match="'day' has the number 44265 among times; it is read as 2021-03-10"):
         sheet = read_data(FILES / "times.xlsx")
@@ -88,7 +89,7 @@ def test_a_sheet_with_dates_among_numbers():
             lm(f"y ~ {name}", sheet)
 
 
-@pytest.mark.filterwarnings("ignore:column 'day'")
+@pytest.mark.filterwarnings("ignore:column '(day|slip)' has")
 def test_na_among_the_labels_of_a_sheet_is_missing_if_the_user_says_so():
     assert cells(read_data(FILES / "times.xlsx", na="NA"))["region"][:3] == ["EU", None, "AS"]
 

@@ -33,7 +33,7 @@ from tests.fuzzing import random_formula_text
         ("mpg ~ poly(wt, 2, raw=True)", "R writes TRUE", "True"),
         ("mpg ~ wt − hp", "plain minus", "−"),
         ("mpg ~ wt + (1 | cyl)", "mixed-model", "(1 | cyl)"),
-        ("mpg ~ wt | cyl", "pyfixest for absorbed fixed effects", "wt | cyl"),
+        ("mpg ~ wt | cyl", "absorbed fixed effects pyfixest", "wt | cyl"),
         ("mpg ~ ns(wt, 2.5)", "whole number", "ns(wt, 2.5)"),
         ("mpg ~ months(as.Date(hp * 1e9))", "out of range", "months(as.Date(hp * 1e9))"),
         ("mpg ~ s(wt)", "write ns(x, 4)", "s(wt)"),

@@ -29,8 +29,11 @@ T = TypeVar("T")
 
 _LINE_FEED = ord("\n")
 _QUOTE = ord('"')
-#: How many rows are looked at to guess which columns are numbers. A wrong guess costs only time.
+#: Stands for a line feed within a quoted cell. The text itself has no carriage return.
+_INNER_LINE_END = ord("\r")
+#: The first rows say which columns are probably numbers. A wide file gets fewer of them.
 _FIRST_ROWS = 20
+_FIRST_CELLS = 4000
 #: A long file is worked through in pieces of about these sizes, on several threads.
 _SCANNED_BYTES = 1 << 20
 _PARSED_BYTES = 1 << 22
@@ -86,17 +89,29 @@ class DelimitedRecords(Records):
         ends, outlines = zip(*_each(scan, starts, threads=len(starts)), strict=True)
         # The outline is the text's separators and line feeds. A quote is left in it only if a cell holds one of these.
         outline = b"".join(outlines).replace(b'""', b"")
-        if b'"' in outline:
-            others = bytes(set(range(256)) - set(f"{self._sep}\n\r".encode()))
-            outline = self._quoted_cell.sub(_inner_line_ends, self._content).translate(None, others)
         codes = np.frombuffer(outline, np.uint8)
+        if b'"' in outline:
+            codes = self._outside_quotes(codes)
         row_ends = np.flatnonzero(codes == _LINE_FEED)
-        inner_ends = np.searchsorted(row_ends, np.flatnonzero(codes == ord("\r")))
+        inner_ends = np.searchsorted(row_ends, np.flatnonzero(codes == _INNER_LINE_END))
         more_lines = np.bincount(inner_ends, minlength=len(row_ends))
         lengths = np.diff(row_ends, prepend=-1) - more_lines[: len(row_ends)]
         if len(more_lines) > len(row_ends):  # The last quote is never closed.
             raise stray_quote(self._lines_above + len(row_ends) + int(more_lines[:-1].sum()) + 1)
         return np.concatenate(ends), lengths, more_lines + 1
+
+    def _outside_quotes(self, outline: Array) -> Array:
+        """The outline without its quotes and the separators between them."""
+        content = np.frombuffer(self._content, np.uint8)
+        before_opening = content[np.flatnonzero(content == _QUOTE)[::2] - 1]
+        if not np.isin(before_opening, [ord(self._sep), _LINE_FEED, _QUOTE]).all():
+            # Some quote is part of a cell, as in 5" disk, so quotes do not simply open and close in turn.
+            others = bytes(set(range(256)) - {ord(self._sep), _LINE_FEED, _INNER_LINE_END})
+            unquoted = self._quoted_cell.sub(_inner_line_ends, self._content)
+            return np.frombuffer(unquoted.translate(None, others), np.uint8)
+        is_quote = outline == _QUOTE
+        is_inside = np.logical_xor.accumulate(is_quote) | is_quote
+        return np.where(is_inside, np.uint8(_INNER_LINE_END), outline)[~is_inside | (outline == _LINE_FEED)]
 
     def _blank_rows(self) -> Array:
         """Which rows have only empty cells. Their first and last bytes rule out nearly all others."""
@@ -139,7 +154,8 @@ class DelimitedRecords(Records):
         return [cell.replace(self._sep, self._written_sep).strip() for cell in cells]
 
     def columns(self, first_row: int, width: int, unnamed: int) -> list[Cells]:
-        rows = [(self.row(row) + [""] * width)[:width] for row in range(first_row, len(self.lines))[:_FIRST_ROWS]]
+        first_rows = range(first_row, len(self.lines))[: min(_FIRST_ROWS, 2 + _FIRST_CELLS // width)]
+        rows = [(self.row(row) + [""] * width)[:width] for row in first_rows]
         heads = [known_cells(cells, self._na) for cells in zip(*rows, strict=True)]
         numeric = {j for j, head in enumerate(heads) if not head or numbers_in(head, self._marks) is not None}
         mark = next(filter(None, (mark_in(heads[j])[0] for j in sorted(numeric))), self._marks[-1])
@@ -224,8 +240,8 @@ class DelimitedRecords(Records):
         if self._na_numbers and np.isin(values, self._na_numbers).any():
             return None
         if are_row_names:
-            counts = head[0] == "1" and values.dtype.kind == "i" and (values == np.arange(len(values)) + 1).all()
-            return NumberCells(values, "") if counts else None
+            is_plain = values.dtype.kind == "i" and all(cell == str(int(cell)) for cell in head)
+            return NumberCells(values, "") if is_plain else None
         if values.dtype.kind == "i":
             return NumberCells(values, "")
         written, may_be_thousands = mark_in(head)
@@ -260,8 +276,7 @@ class DelimitedRecords(Records):
 
 
 def _inner_line_ends(cell: re.Match[bytes]) -> bytes:
-    """A carriage return, which the text has none of, for each line feed within a quoted cell."""
-    return b"\r" * cell[2].count(b"\n")
+    return bytes([_INNER_LINE_END]) * cell[2].count(b"\n")
 
 
 def _with_guards(cell: re.Match[bytes]) -> bytes:

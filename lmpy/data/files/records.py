@@ -66,7 +66,7 @@ class Records(ABC):
     def columns(self, first_row: int, width: int, unnamed: int) -> Sequence[Cells]:
         """The rows from `first_row` on, filled or cut to `width` cells.
 
-        The first `unnamed` columns may hold row names, so they stay text unless they count the rows from 1.
+        The first `unnamed` columns may hold row names, so they stay text unless they are plain whole numbers.
         """
 
 
@@ -159,7 +159,8 @@ def _has_content(cells: Cells) -> bool:
 
 def _row_names(cells: Cells) -> pd.Index:
     if isinstance(cells, NumberCells):
-        return pd.RangeIndex(len(cells.values))
+        counts_rows = (cells.values == np.arange(len(cells.values)) + 1).all()
+        return pd.RangeIndex(len(cells.values)) if counts_rows else pd.Index(list(map(str, cells.values.tolist())))
     return row_index(np.array(cells.labels, object)[cells.codes].tolist(), len(cells.codes))
 
 

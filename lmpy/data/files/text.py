@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import csv
 import io
 import re
@@ -66,8 +67,10 @@ def _as_utf8(content: bytes, encoding: str) -> bytes:
     advice = f'Give its encoding, such as {option("encoding", "cp1252")} or "utf-16", if it is text'
     formats = "R, Excel, Stata, SPSS or Parquet"
     try:
-        if encoding != Dialect.encoding or not content.isascii():
-            content = content.decode(encoding).removeprefix("\ufeff").encode(errors="replace")
+        if encoding != Dialect.encoding:
+            content = content.decode(encoding).encode(errors="replace")
+        elif not content.isascii():
+            content.decode()  # This only checks it.
     except LookupError:
         raise LmpyError(f"there is no text encoding called {encoding!r}") from None
     except UnicodeDecodeError as error:
@@ -76,7 +79,7 @@ def _as_utf8(content: bytes, encoding: str) -> bytes:
     if b"\0" in content:
         line = content.count(b"\n", 0, content.index(b"\0")) + 1
         raise LmpyError(f"line {line} has a zero byte, unlike {encoding} text, and this is no {formats} file. {advice}")
-    content = content.removesuffix(b"\x1a")  # DOS's mark for the end of a file
+    content = content.removeprefix(codecs.BOM_UTF8).removesuffix(b"\x1a")  # The latter ends a DOS file.
     if b"\r" in content:
         content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     return content if content.endswith(b"\n") else content + b"\n"

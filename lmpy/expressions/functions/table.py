@@ -12,6 +12,7 @@ from lmpy.data.values import Value, text
 from lmpy.errors import LmpyError, suggestion
 from lmpy.expressions.deferred import Basis, FrameValue
 from lmpy.expressions.functions.invocation import Invocation
+from lmpy.formula.tree import Empty
 
 Body = TypeVar("Body", bound=Callable[..., Any])
 
@@ -75,6 +76,8 @@ class Function:
         dots = []
         given = []
         for target, (name, node), value in zip(targets, call.node.arguments, values, strict=True):
+            if isinstance(node, Empty) and type(value) is not Value and not self.raw:
+                continue  # An argument that is left out, as in `C(x, , 1)`, takes its default.
             if value is None and not self.raw:
                 if not (self.keeps_nulls and target == DOTS):
                     call.nulls.append(target)
