@@ -84,8 +84,9 @@ def test_diagnose_finds_each_fault_and_none_in_a_sound_model():
         assert flagged(glm("I(flag * (z < 1)) ~ x + I(z < 1)", data, family="binomial")) == ["Separation"]
     fit = glm("spread ~ x", data, family="poisson")
     finding = diagnose(fit).to_frame().loc["Overdispersion"]
-    mended = eval(finding["remedy"], {"fit": fit})
+    mended = fit.update(family="quasipoisson")
     assert finding["flagged"]
+    assert 'fit.update(family="quasipoisson(log)")' in finding["detail"]
     assert finding["statistic"] == pytest.approx(mended.summary().dispersion, rel=1e-4)
 
 
