@@ -58,6 +58,8 @@ from lmpy.models.multivariate.each_response import AovSummaries, Summaries
 from lmpy.models.multivariate.manova import ManovaSummary
 from lmpy.models.multivariate.manova_model import ManovaModel, MultivariateAovModel, manova
 from lmpy.models.multivariate.model import MultivariateModel
+from lmpy.models.negative_binomial.model import NegativeBinomialModel, glm_nb
+from lmpy.models.negative_binomial.tables import NegativeBinomialSummary
 from lmpy.models.repeated.model import RepeatedMeasuresModel, aov_car
 from lmpy.models.repeated.tables import NiceTable, RepeatedSummary
 from lmpy.models.rlm.model import RobustModel, rlm
@@ -116,6 +118,8 @@ __all__ = [
     "ModelTables",
     "MultivariateAovModel",
     "MultivariateModel",
+    "NegativeBinomialModel",
+    "NegativeBinomialSummary",
     "NiceTable",
     "OrderedModel",
     "OrderedSummary",
@@ -166,6 +170,7 @@ __all__ = [
     "emtrends",
     "fwls",
     "glm",
+    "glm_nb",
     "joint_tests",
     "levene_test",
     "linear_hypothesis",

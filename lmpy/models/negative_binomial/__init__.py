@@ -1,0 +1,1 @@
+"""Overdispersed counts: `glm_nb`, a negative binomial glm whose theta is estimated."""
