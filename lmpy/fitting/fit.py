@@ -141,10 +141,17 @@ class Fit(ABC):
         known = self.digest.fingerprints
         return digest.fingerprints(self.pieces) if known is None else known
 
+    @property
+    def row_request(self) -> Request:
+        """The request whose data the design's rows come from. It is the user's, unless the kind reshapes the data."""
+        return self.request
+
     @cached_property
     def predictors(self) -> Predictors:
         with in_force(self.request.options):
-            return self.digest.predictors or describe_predictors(self.request, self.spec, self.rows("a reference grid"))
+            return self.digest.predictors or describe_predictors(
+                self.row_request, self.spec, self.rows("a reference grid")
+            )
 
     @property
     def has_rows(self) -> bool:

@@ -46,6 +46,8 @@ class FittedModel(Protocol):
     @property
     def _fits(self) -> Sequence[Fit]: ...
 
+    def _fit_for(self, needs: Trait) -> Fit: ...
+
 
 def kind_of(model: object) -> Kind | None:
     kind = getattr(type(model), "_kind", None)
@@ -59,4 +61,4 @@ def unwrap(model: FittedModel, purpose: str, needs: Trait) -> Fit:
         raise LmpyError(f"{purpose} takes a fit, such as one from lm() or aov(), not a {type(model).__name__}")
     if needs not in kind.traits:
         raise LmpyError(kind.refusal(purpose))
-    return model._fits[0]
+    return model._fit_for(needs)

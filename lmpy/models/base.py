@@ -12,7 +12,7 @@ import pandas as pd
 from lmpy.diagnostics.influence import measure
 from lmpy.fitting.arguments import UpdateArguments, updated_request
 from lmpy.fitting.fit import Fit
-from lmpy.fitting.kinds import Kind
+from lmpy.fitting.kinds import Kind, Trait
 from lmpy.fitting.request import Request
 from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import Formula, parse_formula
@@ -44,6 +44,10 @@ class Model:
         'mpg ~ wt + qsec'
         """
         return cast(Self, self._updated(formula, arguments))
+
+    def _fit_for(self, needs: Trait) -> Fit:
+        """The record that shared code works from, for a purpose with these needs."""
+        return self._fits[0]
 
     def _updated(self, formula: str | None, arguments: Mapping[str, Any]) -> Model:
         return self._build(self._changed(formula, arguments))

@@ -26,7 +26,7 @@ from lmpy.linalg.solve import Solution, solve_triangle
 from lmpy.linalg.triangle import MOST_JOINT_RESPONSES, column_norms, triangulated
 from lmpy.models.lm.fit import LeastSquaresFit, fit_response
 
-RESPONSES = Kind("a fit of several responses", Trait(0), "fit one response at a time")
+RESPONSES = Kind("a fit of several responses", Trait.MEANS, "fit one response at a time")
 
 
 @dataclass(frozen=True, eq=False)
