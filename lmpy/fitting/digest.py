@@ -76,5 +76,7 @@ def _fingerprints(cases: Cases) -> Array:
     counted, weights = cases.counted, cases.frame.weights
     given = np.ones(counted.sum()) if weights is None else weights[counted]
     columns = (np.zeros(counted.sum()), cases.response[counted] + 0.0, given)
-    index = cases.frame.index[counted]
-    return np.array([pd.util.hash_pandas_object(pd.Series(column, index)).to_numpy().sum() for column in columns])
+    # One call for all three, because pandas takes longer to set out than to hash a small fit's rows.
+    labels = cases.frame.index.take(np.tile(np.flatnonzero(counted), 3))
+    hashes = pd.util.hash_pandas_object(pd.Series(np.concatenate(columns), labels, copy=False))
+    return np.asarray(hashes.to_numpy().reshape(3, -1).sum(axis=1))
