@@ -107,11 +107,6 @@ def distinct_values(rows: Chunks[RawRows], names: Sequence[str], most: int) -> d
     return {name: _predictor(own, True).values for name, own in summaries.items() if own.distinct is not None}
 
 
-def ranges(rows: Chunks[RawRows]) -> dict[str, tuple[float, float]]:
-    """The least and the greatest number in each column."""
-    return {name: (summary.low, summary.high) for name, summary in _summaries(rows, {}).items()}
-
-
 def _only(names: Sequence[str], rows: RawRows) -> RawRows:
     return rows._replace(columns={name: rows.columns[name] for name in names})
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -104,14 +104,23 @@ class _Terms(NamedTuple):
         return _Terms(replace(design, factors=factors, names=names, parts=parts, _arrangements={}), places)
 
 
-class _Matrix:
-    """The design matrix of a batch, with its factors not multiplied out."""
+def _repeated(value: Value, size: int) -> Value:
+    return value if len(value) == size else value.take(np.zeros(size, np.intp))
 
-    def __init__(self, design: Design, values: dict[Node, Value], size: int) -> None:
-        frame = Frame(values, Selection(), pd.RangeIndex(size), None, None, None, 0)
-        self._blocks = list(Rows.without_response(design, frame).blocks_to_multiply()) if design.names else []
-        self._size = size
+
+class _Matrix:
+    """The design matrix of a batch, with its factors not multiplied out.
+
+    A variable with one row is the same in all rows. If all of them are, the matrix has only that row.
+    """
+
+    def __init__(self, design: Design, variables: Mapping[Node, Value]) -> None:
+        used = {part.variable: variables[part.variable] for term in design.parts for part in term}
+        self._size = max(map(len, used.values()), default=1)
         self._width = len(design.names)
+        values = {variable: _repeated(value, self._size) for variable, value in used.items()}
+        frame = Frame(values, Selection(), pd.RangeIndex(self._size), None, None, None, 0)
+        self._blocks = list(Rows.without_response(design, frame).blocks_to_multiply()) if design.names else []
 
     def times(self, coefficients: Array) -> Array:
         """The matrix times each row of coefficients."""
@@ -123,7 +132,9 @@ class _Matrix:
 
     def column_sums(self, weights: Array) -> Array:
         """The sums of the columns under each set of weights. The last axis of `weights` runs over the rows."""
-        sets = weights.reshape(-1, self._size)
+        sets = weights.reshape(-1, weights.shape[-1])
+        if self._size == 1:
+            sets = sets.sum(axis=1, keepdims=True)
         sums = np.zeros((len(sets), self._width))
         for block in self._blocks:
             own = sets[:, block.positions]
@@ -150,7 +161,7 @@ class _Batch:
 
     @cached_property
     def matrix(self) -> _Matrix:
-        return _Matrix(self.prediction.spec.design, self.variables, self.size)
+        return _Matrix(self.prediction.spec.design, self.variables)
 
     def offset_part(self, variables: Mapping[Node, Value]) -> Array:
         """What the offsets add to each linear predictor, when the variables have these values."""
@@ -160,7 +171,8 @@ class _Batch:
 
     @cached_property
     def predictors(self) -> Array:
-        return self.matrix.times(self.prediction.coefficients) + self.offset_part(self.variables)
+        predictors = self.matrix.times(self.prediction.coefficients) + self.offset_part(self.variables)
+        return np.broadcast_to(predictors, (len(predictors), self.size))
 
     @cached_property
     def first_derivatives(self) -> Array:
@@ -194,26 +206,34 @@ class Counterfactuals:
     """The means that the rows would have, if some columns were set to the values in each row of a grid."""
 
     def __init__(self, prediction: Prediction, settings: Grid) -> None:
+        spec = prediction.spec
+        variables = prediction.variables_using(settings.levels)
+        constant = [each for each in variables if set(columns_behind(spec, [each])) <= settings.levels.keys()]
         self.count = settings.size
-        self._settings = [
-            {name: settings.take(np.array([row])).column(name) for name in settings.levels} for row in range(self.count)
-        ]
-        self._variables = prediction.variables_using(settings.levels)
-        self._terms = _Terms.using(prediction.spec.design, self._variables)
+        self._terms = _Terms.using(spec.design, variables)
+        #: The variables that also depend on columns that are not set.
+        self._varying = [each for each in variables if each not in constant]
+        self._settings = []
+        for row in range(self.count):
+            columns = {name: settings.take(np.array([row])).column(name) for name in settings.levels}
+            self._settings.append((columns, {each: _value_at(spec, each, {}, columns, 1) for each in constant}))
 
     def sums(self, batch: _Batch) -> Sums:
         prediction = batch.prediction
         places = self._terms.places
         other_coefficients = prediction.coefficients.copy()
         other_coefficients[:, places] = 0
-        other_terms = batch.matrix.times(other_coefficients)
+        other_terms = np.broadcast_to(batch.matrix.times(other_coefficients), (len(other_coefficients), batch.size))
         values = []
         gradients = []
-        for setting in self._settings:
-            variables = batch.variables | {each: self._value(batch, each, setting) for each in self._variables}
-            changed = _Matrix(self._terms.design, variables, batch.size)
-            predictors = other_terms + changed.times(prediction.coefficients[:, places]) + batch.offset_part(variables)
-            means, derivatives = prediction.means(predictors)
+        for columns, constants in self._settings:
+            varying = {
+                each: _value_at(prediction.spec, each, batch.columns, columns, batch.size) for each in self._varying
+            }
+            variables = batch.variables | constants | varying
+            changed = _Matrix(self._terms.design, variables)
+            own_terms = changed.times(prediction.coefficients[:, places]) + batch.offset_part(variables)
+            means, derivatives = prediction.means(other_terms + own_terms)
             weighted = derivatives * batch.weights
             gradient = batch.matrix.column_sums(weighted)
             gradient[..., places] = changed.column_sums(weighted)
@@ -221,20 +241,14 @@ class Counterfactuals:
             gradients.append(gradient)
         return Sums(np.array(values), np.array(gradients))
 
-    @staticmethod
-    def _value(batch: _Batch, variable: Node, setting: dict[str, Value]) -> Value:
-        spec = batch.prediction.spec
-        first_row = np.zeros(batch.size, np.intp)
-        if set(columns_behind(spec, [variable])) <= setting.keys():
-            value = _evaluated(spec, variable, setting)
-        else:
-            value = _evaluated(
-                spec, variable, batch.columns | {name: setting[name].take(first_row) for name in setting}
-            )
-        if len(value) not in (1, batch.size) or value.missing.any() or np.isinf(value.data).any():
-            where = listing(f"{name} = {own.strings()[0]}" for name, own in setting.items())
-            raise LmpyError(f"'{column_label(variable)}' is NA or infinite for some rows at {where}")
-        return value.take(first_row) if len(value) < batch.size else value
+
+def _value_at(spec: Spec, variable: Node, columns: dict[str, Value], setting: Mapping[str, Value], size: int) -> Value:
+    """One of the model's variables on `size` rows of these columns, when some are set to one value."""
+    value = _evaluated(spec, variable, columns | {name: _repeated(own, size) for name, own in setting.items()})
+    if len(value) != size or value.missing.any() or np.isinf(value.data).any():
+        where = listing(f"{name} = {own.strings()[0]}" for name, own in setting.items())
+        raise LmpyError(f"'{column_label(variable)}' is NA or infinite for some rows at {where}")
+    return value
 
 
 class Slope:
@@ -257,7 +271,7 @@ class Slope:
         for variable, (design, places) in self._terms.items():
             derivative = self._derivative(batch, variable)
             # A term is a product of its variables, so this is the product rule.
-            derived = _Matrix(design, batch.variables | {variable: numeric(derivative)}, batch.size)
+            derived = _Matrix(design, batch.variables | {variable: numeric(derivative)})
             changes += derived.times(prediction.coefficients[:, places])
             if variable in prediction.offsets:
                 changes += np.outer(prediction.offset_loadings, derivative)
@@ -272,7 +286,7 @@ class Slope:
         The step shrinks for rows where the differences on the two sides disagree, as they do for log(x) near zero.
         """
         if variable == Name(self._name):
-            return np.ones(batch.size)
+            return np.ones(1)
         centres = batch.variables[variable].numbers.reshape(batch.size, -1)
         slopes = np.full(centres.shape, np.nan)
         gaps = np.full(batch.size, np.nan)
@@ -311,7 +325,8 @@ class Slope:
 
 
 def _largest(rows: Array) -> Array:
-    return np.asarray(np.abs(rows).max(axis=1))
+    """The largest size in each row. Going by columns is much the quicker way when they are few."""
+    return np.asarray(reduce(np.maximum, np.abs(rows).T))
 
 
 def _evaluated(spec: Spec, variable: Node, columns: Mapping[str, Value]) -> Value:

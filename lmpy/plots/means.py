@@ -96,8 +96,10 @@ def plot_effects(effects: Sequence[Intervals], label: str, title: str, ax: Targe
     """A panel for each grid. Its first column runs along the x axis, and the others give lines."""
     if len(effects) > _MOST_PANELS:
         raise LmpyError(f"the fit has {len(effects)} predictors, and a figure takes {_MOST_PANELS}; name some")
-    has_legends = any(len(intervals.grid.levels) > 1 for intervals in effects)
-    width = (5.2 if has_legends else 3.8) + (1.4 if len(effects) == 1 else 0)
+    # Each panel makes room for the longest entry in a legend, at about 14 letters to the inch.
+    entries = [name for each in effects for name in _cell_names(each.grid, list(each.grid.levels)[1:], True)]
+    longest = min(60, max(map(len, entries)))
+    width = (5.2 if len(effects) == 1 else 3.8) + (0.6 + longest / 14 if longest else 0)
     figure, all_axes = panels(len(effects), width, 3.6, ax=ax)
     for axes, intervals in zip(all_axes, effects, strict=True):
         x, *traces = intervals.grid.levels

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import get_args
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from lmpy.arrays import Array
+from lmpy.data.chunks import Chunks, extremes
+from lmpy.data.quantiles import quantiles
 from lmpy.errors import LmpyError, warn
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.kinds import FittedModel
-from lmpy.fitting.predictors import Predictor, ranges, raw_rows
+from lmpy.fitting.predictors import Predictor, RawRows, raw_rows
 from lmpy.inference.coefficients import Covariance, positions_of
 from lmpy.means.emmeans.averaging import Averaging
 from lmpy.means.emmeans.marginal import Specs, marginal_report
@@ -27,8 +30,8 @@ from lmpy.printing.numbers import signif
 from lmpy.validation import one_of, probability
 
 _CURVE_POINTS = 60
-#: Where a covariate is held when it splits another's panel, as shares of its range.
-_SPLITS = np.array([0.1, 0.5, 0.9])
+#: The quantiles that a covariate is held at when it splits another's panel.
+_SPLITS = (0.1, 0.5, 0.9)
 
 
 def plot_effects(
@@ -44,7 +47,7 @@ def plot_effects(
     model = MeanModel.of(fitted, "plot_effects", vcov, on_response_scale=True)
     fit = model.fit
     reference = ReferenceGrid.of(model, None)
-    extents = ranges(raw_rows(fit.request, fit.spec, fit.rows("plot_effects")))
+    rows = raw_rows(fit.request, fit.spec, fit.rows("plot_effects"))
     names = [name for name in reference.single_columns if any(name in term for term in reference.terms)]
     if variables is not None:
         names = [names[position] for position in positions_of(variables, names, "predictor column")]
@@ -52,20 +55,23 @@ def plot_effects(
         raise LmpyError("plot_effects needs a predictor that is one column of the data")
     reports = []
     for name in names:
-        own, traces = _panel_grid(fit, reference, name, extents)
+        own, traces = _panel_grid(fit, reference, name, rows)
         report = marginal_report(Averaging(model, own, weights), Specs([name, *traces], []), warns=False)
+        if model.structure.transform is not None:
+            # Intervals for probabilities stay between 0 and 1 if they are made on the logit scale.
+            report = report.regridded("logit")
         reports.append(replace(report.shown_as("response"), level=level))
     title = f"Predictions with {100 * level:g}% confidence intervals"
     return drawing.plot_effects(list(map(intervals_of, reports)), axis_label(reports[0]), title, ax)
 
 
 def _panel_grid(
-    fit: Fit, reference: ReferenceGrid, name: str, extents: Mapping[str, tuple[float, float]]
+    fit: Fit, reference: ReferenceGrid, name: str, rows: Chunks[RawRows]
 ) -> tuple[ReferenceGrid, list[str]]:
     """The grid for one predictor's panel, and the columns that split it into lines."""
     columns = dict(reference.columns)
     if columns[name].role == "covariate":
-        columns[name] = _across_range(fit, name, columns[name], extents[name], np.linspace(0, 1, _CURVE_POINTS))
+        columns[name] = _across_range(fit, name, columns[name], rows)
     elif len(columns[name].values) > drawing.MOST_LEVELS:
         raise LmpyError(f"'{name}' has more than {drawing.MOST_LEVELS} levels to draw; name other `variables`")
     traces = list(reference.outcomes)
@@ -73,7 +79,7 @@ def _panel_grid(
     for other in _interacting(reference, name):
         column = columns[other]
         if column.role == "covariate":
-            column = _rounded(_across_range(fit, other, column, extents[other], _SPLITS))
+            column = _at_quantiles(other, column, rows)
         if lines * len(column.values) > drawing.MOST_LINES:
             warn(f"the panel of '{name}' is averaged over '{other}', which it interacts with: it has too many lines")
             continue
@@ -91,18 +97,23 @@ def _interacting(reference: ReferenceGrid, name: str) -> list[str]:
     ]
 
 
-def _across_range(fit: Fit, name: str, column: Predictor, extent: tuple[float, float], shares: Array) -> Predictor:
-    low, high = extent
-    on_log_axis = low > 0 and is_logged(fit.spec, name)
-    values = low * (high / low) ** shares if on_log_axis else low + (high - low) * shares
-    return replace(column, values=replace(column.values, data=np.unique(values.clip(low, high))))
+def _known_numbers(name: str, rows: RawRows) -> Array:
+    column = rows.columns[name]
+    return np.asarray(column.numbers[~column.missing])
 
 
-def _rounded(column: Predictor) -> Predictor:
-    """With as few digits as tell the values well apart, for a legend."""
-    values = column.values.data
-    if len(values) < 2:
-        return column
-    digits = 2 + max(0, int(np.log10(np.abs(values).max() / np.ptp(values)) + 0.5))
-    rounded = values.round() if column.values.is_time else [signif(value, digits) for value in values]
-    return replace(column, values=replace(column.values, data=np.unique(rounded)))
+def _across_range(fit: Fit, name: str, column: Predictor, rows: Chunks[RawRows]) -> Predictor:
+    low, high = extremes(rows.map(partial(_known_numbers, name)))
+    spaced = np.geomspace if low > 0 and is_logged(fit.spec, name) else np.linspace
+    return replace(column, values=replace(column.values, data=np.unique(spaced(low, high, _CURVE_POINTS))))
+
+
+def _at_quantiles(name: str, column: Predictor, rows: Chunks[RawRows]) -> Predictor:
+    """Rounded for the legend, to as few digits as keep them well apart."""
+    values = quantiles(rows.map(partial(_known_numbers, name)), _SPLITS)
+    if column.values.is_time:
+        values = values.round()
+    elif np.ptp(values):
+        digits = 2 + max(0, round(np.log10(np.abs(values).max() / np.ptp(values))))
+        values = np.array([signif(value, digits) for value in values])
+    return replace(column, values=replace(column.values, data=np.unique(values)))

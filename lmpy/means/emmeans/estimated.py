@@ -15,6 +15,7 @@ from lmpy.means.emmeans.comparing import (
     contrasted,
     effect_sizes,
     interaction_contrasted,
+    names_in_argument,
     regrouped,
 )
 from lmpy.means.emmeans.contrasts import Method, Reference
@@ -72,19 +73,27 @@ class EstimatedMeans(Result):
         adjust: Adjustment | None = None,
         reverse: bool = False,
         by: By = ...,
+        simple: str | Sequence[str] | None = None,
         type: ScaleType | None = None,
     ) -> EstimatedMeans:
         """Test the contrasts that `method` names ("eff" if none), or a dict of your own weights, within each family.
 
         `ref` is the control of "trt.vs.ctrl": a level, its position from 1, or a list to average. A number that
         cannot be a position is a level. `adjust` replaces the method's usual adjustment, `reverse` turns differences
-        around, and `by` sets other families (None for one). `interaction`, in place of `method`, crosses the contrasts
-        of the columns: give one method, or one for each. `type` is as for `summary`.
+        around, and `by` sets other families (None for one). `simple` does that by naming the columns to
+        compare. `interaction`, in place of `method`, crosses the contrasts of the columns: give one method, or one for
+        each. `type` is as for `summary`.
 
         >>> means = emmeans(lm("weight ~ group", dataset("PlantGrowth")), "~ group")
         >>> means.contrast("trt.vs.ctrl", ref="ctrl")["p.value"].round(4).tolist()
         [0.3227, 0.1535]
         """
+        if simple is not None:
+            if by is not ...:
+                raise LmpyError("give 'by' or 'simple', not both: 'simple' names the columns that are not in 'by'")
+            columns = self._report.grid.levels
+            compared = [known_column(name, columns, "these results") for name in names_in_argument(simple)]
+            by = [name for name in columns if name not in compared]
         report = regrouped(replace(self._report.shown_as(type), adjust="none"), by)
         reverse = true_or_false("reverse", reverse)
         if interaction is None:
@@ -101,17 +110,18 @@ class EstimatedMeans(Result):
         reverse: bool = False,
         *,
         by: By = ...,
+        simple: str | Sequence[str] | None = None,
         type: ScaleType | None = None,
     ) -> EstimatedMeans:
         """All differences within each family, by Tukey's method unless `adjust` names another.
 
-        `reverse` takes earlier means from later ones, and `by` sets other families (None for one). `type` is as for
-        `summary`.
+        `reverse` takes earlier means from later ones, and `by` sets other families (None for one). `simple` and `type`
+        are as for `contrast`.
 
         >>> emmeans(lm("mpg ~ factor(cyl) + wt", dataset("mtcars")), "~ cyl").pairs()["p.value"].round(4).tolist()
         [0.0127, 0.0028, 0.3871]
         """
-        return self.contrast("pairwise", adjust=adjust, reverse=reverse, by=by, type=type)
+        return self.contrast("pairwise", adjust=adjust, reverse=reverse, by=by, simple=simple, type=type)
 
     def eff_size(
         self,

@@ -268,14 +268,16 @@ class _Hypothesis(NamedTuple):
 
     def wald(self, signs: Array) -> tuple[int, float]:
         """The rank of the contrasts, and Wald's chi-squared statistic."""
-        if not self.root.size:
+        if not (self.root.size and np.isfinite(self.root).all()):
             return 0, 0.0
-        left, sizes, right = linalg.svd(self.root, full_matrices=False, lapack_driver="gesvd")
-        rank = int((sizes > _RANK_TOLERANCE).sum())
-        independent = (self.values @ left[:, :rank]) / sizes[:rank]
-        if rank == 0 or (signs == 1).all():
+        basis, triangle, order = linalg.qr(self.root.T, mode="economic", pivoting=True)
+        rank = int((np.abs(triangle.diagonal()) > _RANK_TOLERANCE).sum())
+        if rank == 0:
+            return 0, 0.0
+        independent = linalg.solve_triangular(triangle[:rank, :rank], self.values[order[:rank]], trans="T")
+        if (signs == 1).all():
             return rank, float(independent @ independent)
-        return rank, wald_statistic((right[:rank] * signs) @ right[:rank].T, independent)
+        return rank, wald_statistic((basis[:, :rank].T * signs) @ basis[:, :rank], independent)
 
 
 def _family_tests(contrasts: Mapping[str, Combinations]) -> Iterator[_Test]:

@@ -15,6 +15,7 @@ from lmpy.fitting.kinds import FittedModel, Trait
 from lmpy.fitting.links import IDENTITY
 from lmpy.fitting.predictors import columns_behind
 from lmpy.formula.parser import parse
+from lmpy.formula.terms import is_call_to
 from lmpy.formula.tree import Chain, Name, Node, Number, Unary, fault_at, names_in
 from lmpy.inference.coefficients import Covariance
 from lmpy.inference.grid import Grid
@@ -33,6 +34,12 @@ from lmpy.validation import finite_number, one_of, probability
 
 # emmeans' step, as a share of the covariate's range.
 _TREND_STEP = 0.001
+_MEANS_IN_WORDS = {
+    "prob": "probability",
+    "cumprob": "cumulative probability",
+    "exc.prob": "exceedance probability",
+    "mean.class": "mean class",
+}
 
 
 class Specs(NamedTuple):
@@ -267,16 +274,16 @@ def _report(
 def _source(model: MeanModel, reference: ReferenceGrid) -> Source:
     fit = model.fit
     structure = model.structure
+    left_side = fit.terms.variables[0]
     has_link = structure.link.name != IDENTITY.name
-    is_categorical = fit.response_structure().transform is not None
     fitted = fit.response_name
-    if structure.transform is not None or (is_categorical and has_link):
-        fitted = f"{structure.name} of {fitted}"
-    elif is_categorical:
+    if structure.name in _MEANS_IN_WORDS and not is_call_to("cbind", left_side):
+        fitted = f"{_MEANS_IN_WORDS[structure.name]} of {fitted}"
+    elif structure.transform is None and fit.response_structure().transform is not None:
         fitted = f"latent {fitted}"
     response = fitted
     if (scale := response_scale(fit)) and scale.steps:
-        response = scale.remainder or ", ".join(columns_behind(fit.spec, [fit.terms.variables[0]])) or fitted
+        response = scale.remainder or ", ".join(columns_behind(fit.spec, [left_side])) or fitted
     return Source(
         fit=fit,
         quantity=f"{structure.link.name} of {fitted}" if has_link else fitted,
