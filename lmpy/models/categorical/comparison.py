@@ -22,9 +22,9 @@ from lmpy.inference.comparison import require_comparable
 from lmpy.inference.results import AnovaTable
 from lmpy.inference.term_tests import Numeral, check_type_3
 from lmpy.models.categorical.fit import CategoricalFit
+from lmpy.models.categorical.leeway import DEVIANCE_SHARE, p_value_margins
 from lmpy.models.categorical.likelihood import Likelihood
 from lmpy.models.categorical.newton import maximise
-from lmpy.models.categorical.rough import deviance_margin
 from lmpy.printing.numbers import format_numbers, with_leeway
 from lmpy.printing.parts import BLANK, Column, Heading, Line, Part, Table
 from lmpy.printing.tables import Differences, Numbers, PValues
@@ -64,7 +64,7 @@ class LikelihoodRatios(AnovaTable):
             cells = with_leeway(format_numbers(shown, exact=numbers), margin=margin)
             return Column(label, ["" if number is None else cell for number, cell in zip(numbers, cells, strict=True)])
 
-        margin = deviance_margin(cast(float, self._columns["Resid. Dev"][0]))
+        margin = DEVIANCE_SHARE * cast(float, self._columns["Resid. Dev"][0])
         columns = [
             Column("Model", self._right_sides),
             column("Resid. df"),
@@ -74,9 +74,8 @@ class LikelihoodRatios(AnovaTable):
             column("LR stat.", margin),
         ]
         if "Pr(Chi)" in self._columns:
-            df, statistics, p_values = (np.array(self._columns[name], float) for name in ("Df", "LR stat.", "Pr(Chi)"))
-            highest = special.chdtrc(df, np.maximum(statistics - margin, 0))
-            columns.append(column("Pr(Chi)", np.nan_to_num(highest - p_values) + 2e-16))
+            allowed = p_value_margins(self._columns["Df"], self._columns["LR stat."], margin) + 2e-16
+            columns.append(column("Pr(Chi)", allowed))
         return [*self._heading, Table(self._rows, columns)]
 
 

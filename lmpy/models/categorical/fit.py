@@ -44,8 +44,8 @@ class CategoricalFit(Fit):
     has_counts: bool
     #: Whether an offset has a column for each category.
     has_offset_matrix: bool
-    #: The number of cases.
-    total_weight: float
+    #: The number of cases in each category.
+    totals: Array
     #: The aliasing among the design's columns. That of `estimates` is among the parameters.
     column_estimability: Estimability
     deviance: float
@@ -87,7 +87,7 @@ class CategoricalFit(Fit):
             categories=tuple(sample.totals),
             has_counts=sample.has_counts,
             has_offset_matrix=sample.offset_columns > 1,
-            total_weight=likelihood.total_weight,
+            totals=np.array(list(sample.totals.values())),
             column_estimability=columns,
             deviance=best.deviance,
             iterations=best.iterations,
@@ -112,8 +112,8 @@ class CategoricalFit(Fit):
     @property
     def n(self) -> int:
         """The number of cases. Weights that are not whole can make it a fraction."""
-        whole = round(self.total_weight)
-        return whole if abs(whole - self.total_weight) < 1e-9 * whole else cast(int, self.total_weight)
+        cases = float(self.totals.sum())
+        return round(cases) if abs(round(cases) - cases) < 1e-9 * cases else cast(int, cases)
 
     @property
     def assign(self) -> Array:
@@ -158,7 +158,7 @@ class CategoricalFit(Fit):
 
     def table_statistics(self) -> dict[str, float]:
         """The number of observations here is that of the cases."""
-        return {
+        statistics = {
             "nobs": self.n,
             "logLik": self.log_likelihood(),
             "AIC": self.aic(),
@@ -166,6 +166,14 @@ class CategoricalFit(Fit):
             "deviance": self.deviance,
             "df.residual": self.df_residual,
         }
+        if self.terms.intercept and not self.terms.offsets and self.spec.offset is None:
+            statistics["null.deviance"] = float(-2 * self.totals @ np.log(self.totals / self.totals.sum()))
+        return statistics
+
+    @property
+    @abstractmethod
+    def departure_from_r(self) -> str | None:
+        """Why R's numbers for this very model are known to be wrong, for a comparison that fails."""
 
     def _r_call(self, package: str, arguments: dict[str, str]) -> RCall:
         if self.request.selection.offset is not None:

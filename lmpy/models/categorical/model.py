@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Literal, cast
 import numpy as np
 import pandas as pd
 
-from lmpy.arrays import Array, ieee
+from lmpy.arrays import ieee
 from lmpy.data.containers import as_frame
 from lmpy.diagnostics.collinearity import collinearity
 from lmpy.diagnostics.findings import Check, Finding, Subject
@@ -28,11 +28,11 @@ from lmpy.linalg.triangle import column_norms
 from lmpy.models.base import HasDesign, Model
 from lmpy.models.categorical.comparison import RefitScorer, between_fits, by_term
 from lmpy.models.categorical.fit import CategoricalFit
+from lmpy.models.categorical.leeway import ERROR_SHARE, DevianceTable, deviance_margin, marked, probability_margin
 from lmpy.models.categorical.predictions import Predictor, predict
-from lmpy.models.categorical.rough import ERROR_SHARE, deviance_margin
 from lmpy.models.guesses import unused_argument
-from lmpy.models.methods import HasEstimates, HasSelection
-from lmpy.printing.numbers import Printed, format_number, format_numbers, format_rounded, with_leeway, with_na
+from lmpy.models.methods import HasEstimates, HasSelection, Test
+from lmpy.printing.numbers import Printed, format_number, format_rounded, with_leeway
 from lmpy.printing.parts import BLANK, Code, Column, Heading, Line, Part, Table, Vector
 from lmpy.printing.result import Result
 from lmpy.validation import one_of
@@ -78,6 +78,10 @@ class CategoricalModel(Model, HasDesign, HasEstimates, HasSelection, Result):
         return Predictor.of(self._fit, second_only=False)
 
     @property
+    def _departure(self) -> str | None:
+        return self._fit.departure_from_r
+
+    @property
     def _anova_df(self) -> float:
         """The residual degrees of freedom that R's `anova` shows."""
         return self._fit.df_residual
@@ -108,7 +112,7 @@ class CategoricalModel(Model, HasDesign, HasEstimates, HasSelection, Result):
         >>> polr("Sat ~ Infl", dataset("housing"), weights="Freq").fitted().iloc[0].round(2).tolist()
         [0.45, 0.27, 0.28]
         """
-        return predict(self._fit, self._predictor, "probs")
+        return self.predict(type="probs")
 
     def predict(self, newdata: Any = None, *, type: Literal["class", "probs"] = "class") -> Any:
         """For each row of `newdata`, or of the fit's own data: the likeliest category, or all their probabilities.
@@ -119,7 +123,37 @@ class CategoricalModel(Model, HasDesign, HasEstimates, HasSelection, Result):
         >>> fit.predict({"Infl": ["Low", "High"]}).tolist()
         ['Low', 'High']
         """
-        return predict(self._fit, self._predictor, one_of("type", type, ("class", "probs")), newdata)
+        kind = one_of("type", type, ("class", "probs"))
+        predicted = predict(self._fit, self._predictor, kind, newdata)
+        return marked(predicted, probability_margin(self._fit)) if kind == "probs" else predicted
+
+    def vcov(self, complete: bool = True) -> pd.DataFrame:
+        """The covariance matrix of all the parameters; without the aliased ones if `complete` is false.
+
+        >>> list(multinom("Sat ~ 1", dataset("housing"), weights="Freq").vcov())
+        ['Medium:(Intercept)', 'High:(Intercept)']
+        """
+        matrix = super().vcov(complete)
+        errors = np.sqrt(matrix.to_numpy().diagonal())
+        return cast(pd.DataFrame, marked(matrix, 2 * ERROR_SHARE * np.outer(errors, errors)))
+
+    def drop1(self, scope: Any = None, *, scale: float = 0, test: Test | None = "none", k: float = 2) -> AnovaTable:
+        """The AIC without each term that no other contains, or each in `scope`, at a penalty of `k` a parameter.
+
+        `test="Chisq"` adds likelihood ratio tests. These models have no `scale`.
+
+        >>> polr("Sat ~ Infl + Cont", dataset("housing"), weights="Freq").drop1().to_frame()["AIC"].round(1).tolist()
+        [3545.1, 3651.6, 3551.4]
+        """
+        return DevianceTable.of(super().drop1(scope, scale=scale, test=test, k=k), self._fit)
+
+    def add1(self, scope: Any, *, scale: float = 0, test: Test | None = "none", k: float = 2) -> AnovaTable:
+        """The AIC with each further term of `scope`. `scale`, `test` and `k` are as for `drop1`.
+
+        >>> polr("Sat ~ Infl", dataset("housing"), weights="Freq").add1("~ . + Cont").to_frame()["Df"].tolist()
+        [nan, 1.0]
+        """
+        return DevianceTable.of(super().add1(scope, scale=scale, test=test, k=k), self._fit)
 
     def deviance(self) -> float:
         """Minus twice the log-likelihood.
@@ -171,7 +205,7 @@ class CategoricalModel(Model, HasDesign, HasEstimates, HasSelection, Result):
             return wald_by_term(self._fit, estimates_of(self, "anova", vcov), numeral, "Chisq")
         if vcov is not None:
             raise LmpyError('a likelihood ratio test takes no `vcov`; use test="Wald"')
-        return by_term(self._fit, numeral)
+        return DevianceTable.of(by_term(self._fit, numeral), self._fit)
 
     def _between(self, others: Sequence[FittedModel], test: str, vcov: Covariance) -> AnovaTable:
         function = self._fit.request.function
@@ -214,6 +248,10 @@ class CategoricalModel(Model, HasDesign, HasEstimates, HasSelection, Result):
 class CategoricalSummary(Result):
     _fit: CategoricalFit
     _shown: Shown
+
+    @property
+    def _departure(self) -> str | None:
+        return self._fit.departure_from_r
 
     @property
     def deviance(self) -> float:
@@ -265,17 +303,6 @@ def deviance_parts(fit: CategoricalFit, fewest_decimals: int = 0) -> list[Part]:
         text: str = format_number(value)
         if "e" not in text and len(text.partition(".")[2]) < fewest_decimals:
             text = f"{value:.{fewest_decimals}f}"
-        return Printed(text, value, margin=deviance_margin(fit.deviance))
+        return Printed(text, value, margin=deviance_margin(fit))
 
     return [BLANK, Line("Residual Deviance: ", cell(fit.deviance), " "), Line("AIC: ", cell(fit.aic()), " ")]
-
-
-def rough_cells(values: Array, margins: Array, digits: int | None = None) -> list[Printed]:
-    """Numbers in one format, which R may miss by these margins."""
-    return with_leeway(format_numbers(with_na(values.tolist()), digits), 0, np.nan_to_num(margins))
-
-
-def rough_table(frame: pd.DataFrame, margins: Array, digits: int | None = None) -> Table:
-    """A matrix as R prints it, a format to each column, with a margin for each number."""
-    columns = zip(frame.columns, frame.to_numpy().T, margins.T, strict=True)
-    return Table(list(frame.index), [Column(label, rough_cells(values, own, digits)) for label, values, own in columns])

@@ -19,6 +19,15 @@ from lmpy.inference.adjust import AdjustMethod
 from lmpy.inference.coefficients import Covariance
 from lmpy.inference.summary import Shown
 from lmpy.labelled import labelled_frame, labelled_series
+from lmpy.models.categorical.leeway import (
+    Margins,
+    margins,
+    marked,
+    marked_tidy,
+    rough_cells,
+    rough_table,
+    with_limit_margins,
+)
 from lmpy.models.categorical.model import (
     TRAITS,
     CategoricalModel,
@@ -26,11 +35,8 @@ from lmpy.models.categorical.model import (
     call_parts,
     deviance_parts,
     refuse_unused,
-    rough_cells,
-    rough_table,
 )
 from lmpy.models.categorical.predictions import Predictor, predict
-from lmpy.models.categorical.rough import margins
 from lmpy.models.categorical.unordered import UnorderedFit, fit_unordered
 from lmpy.printing.parts import BLANK, Heading, Part, Vector
 from lmpy.reports import broom
@@ -87,8 +93,12 @@ def build_multinom(request: Request) -> UnorderedModel:
     return UnorderedModel([fit_unordered(request)], build_multinom)
 
 
-def _by_category(fit: UnorderedFit, values: Array) -> Any:
+def _by_category(fit: UnorderedFit, values: Array, allowed: Array) -> Any:
     """Values for the kept coefficients, with a row for each category but the first. For two labels, a Series."""
+    return marked(_shaped(fit, values), _shaped(fit, allowed).to_numpy())
+
+
+def _shaped(fit: UnorderedFit, values: Array) -> Any:
     values = fit.estimates.padded(values)
     if fit.is_binary:
         return labelled_series(values, fit.design.names)
@@ -96,7 +106,7 @@ def _by_category(fit: UnorderedFit, values: Array) -> Any:
 
 
 def _table(fit: UnorderedFit, values: Array, allowed: Array, digits: int | None = None) -> Part:
-    numbers, own_margins = _by_category(fit, values), _by_category(fit, allowed).to_numpy()
+    numbers, own_margins = _shaped(fit, values), _shaped(fit, allowed).to_numpy()
     if fit.is_binary:
         return Vector(fit.design.names, rough_cells(numbers.to_numpy(), own_margins, digits))
     return rough_table(numbers, own_margins, digits)
@@ -106,7 +116,7 @@ def _tidy(fit: UnorderedFit, limits: pd.DataFrame | None, p_adjust: AdjustMethod
     table = broom.coefficient_rows(fit, limits, p_adjust, ratios)
     table["term"] = fit.design.names * (len(fit.categories) - 1)
     table.insert(0, "y.level", np.repeat(fit.categories[1:], len(fit.design.names)).tolist())
-    return table
+    return marked_tidy(table, Margins._make(map(fit.estimates.padded, margins(fit))), ratios)
 
 
 class UnorderedModel(CategoricalModel):
@@ -156,7 +166,7 @@ class UnorderedModel(CategoricalModel):
         >>> multinom("Sat ~ Infl", dataset("housing"), weights="Freq").coef().shape
         (2, 3)
         """
-        table = _by_category(self._fit, self._fit.estimates.values)
+        table = _by_category(self._fit, self._fit.estimates.values, margins(self._fit).estimates)
         return table if true_or_false("complete", complete) else table.T[~self._fit.column_estimability.aliased].T
 
     def to_frame(self) -> pd.DataFrame:
@@ -214,7 +224,7 @@ class UnorderedModel(CategoricalModel):
         wanted: list[Any] = list(parm) if pd.api.types.is_list_like(parm) else [parm]  # type: ignore[arg-type]
         if all(isinstance(name, str) and name in fit.design.names for name in wanted):
             parm = fit.parameter_names(wanted, fit.categories, fit.has_counts)
-        return super().confint(parm, level, vcov, df=df)
+        return with_limit_margins(fit, super().confint(parm, level, vcov, df=df))
 
     def tidy(
         self,
@@ -251,17 +261,18 @@ class UnorderedSummary(CategoricalSummary):
     @property
     def coefficients(self) -> Any:
         """The estimates."""
-        return _by_category(self._fit, self._fit.estimates.values)
+        return _by_category(self._fit, self._fit.estimates.values, margins(self._fit).estimates)
 
     @property
     def standard_errors(self) -> Any:
         """Their standard errors."""
-        return _by_category(self._fit, self._fit.estimates.errors)
+        return _by_category(self._fit, self._fit.estimates.errors, margins(self._fit).errors)
 
     @property
     def wald_ratios(self) -> Any:
         """Each estimate over its standard error."""
-        return self.coefficients / self.standard_errors
+        estimates = self._fit.estimates
+        return _by_category(self._fit, estimates.values / estimates.errors, margins(self._fit).ratios)
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each coefficient that is not aliased, with its Wald test.

@@ -18,8 +18,10 @@ _MOST_HALVINGS = 60
 _CONVERGED = 1e-18
 _ROUNDING = 1e-13
 _STALLED = 1e-12
-# A direction is flat when the variance along it has grown by this factor since the start.
+# A direction is flat when the variance along it has grown by this factor since the start. At the second
+# factor, the information along it is about to be lost in rounding.
 _FLAT = 1e8
+_TOO_FLAT = 1e13
 # Beside the largest movement of a row, one of less than this share is taken for none.
 _STILL = 1e-8
 
@@ -100,10 +102,14 @@ def maximise(objective: Objective, start: Array, free: Array | None = None, enou
         is_last = converged or iteration == _MOST_ITERATIONS
         # Near a finite maximum the gain is squared at each step. Under separation it falls by a constant factor.
         is_slow = previous_gain / 100 < gain < 1e-4 * weight
-        flat = _flat_part(parameters, root, first_information) if is_last or is_slow else None
-        if flat is not None or (is_slow and gain < _STALLED * weight):
-            # The flat part comes first, since it holds every coefficient that has run off.
-            for direction in (flat, step, parameters):
+        flat = None
+        if is_last or is_slow:
+            growth = times(root.T, times(first_information, root))
+            most_growth = np.abs(growth).max(initial=0)
+            flat = _flat_part(parameters, root, growth) if _FLAT < most_growth < np.inf else None
+            has_stalled = is_slow and (gain < _STALLED * weight or most_growth > _TOO_FLAT)
+            # The flat part is tried first, since it holds every coefficient that has run off.
+            for direction in (flat, step, parameters) if has_stalled or (is_last and flat is not None) else ():
                 if direction is not None and _separates(objective, direction):
                     return Maximum(parameters, here, root, iteration, True, direction, separated=True)
         if converged:
@@ -147,11 +153,11 @@ def _uphill(objective: Objective, start: Array, here: Derivatives, step: Array) 
     return None
 
 
-def _flat_part(parameters: Array, root: Array, first_information: Array) -> Array | None:
-    """The part of the parameters in directions where the information has all but vanished, if there are any."""
-    growth = times(root.T, times(first_information, root))
-    if not _FLAT < np.abs(growth).max(initial=0) < np.inf:
-        return None
+def _flat_part(parameters: Array, root: Array, growth: Array) -> Array:
+    """The part of the parameters in directions where the information has all but vanished.
+
+    The eigenvalues of `growth` are the factors by which the variances have grown since the start.
+    """
     factors, directions = linalg.eigh(growth)
     flat = linalg.qr(root @ directions[:, np.abs(factors) > np.sqrt(_FLAT)], mode="economic")[0]
     part: Array = flat @ (parameters @ flat)

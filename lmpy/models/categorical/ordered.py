@@ -79,6 +79,15 @@ class OrderedFit(CategoricalFit):
         return self._r_call("MASS", {"method": method, "Hess": "TRUE", "control": "list(reltol = 1e-15, maxit = 1e4)"})
 
     @property
+    def departure_from_r(self) -> str | None:
+        if self.model.latent.method == "cauchit":
+            return "R cuts the Cauchy distribution off at 100, which changes its estimates and its deviance"
+        # The standard error of a slope is about one over the column's size times the root of the cases.
+        if (self.estimates.errors[: self.slope_count] * math.sqrt(self.n) < 0.1).any():
+            return "R's standard errors, from finite differences, are wrong for a column in large units; rescale it"
+        return None
+
+    @property
     def assumptions(self) -> Hashable:
         return type(self), self.model.latent.method
 

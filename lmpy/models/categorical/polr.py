@@ -23,6 +23,14 @@ from lmpy.inference.noise import with_profile_note
 from lmpy.inference.summary import Shown, deleted_rows
 from lmpy.labelled import labelled_frame
 from lmpy.models.categorical.latent import METHODS, Latent
+from lmpy.models.categorical.leeway import (
+    margins,
+    marked,
+    marked_tidy,
+    rough_cells,
+    rough_table,
+    with_limit_margins,
+)
 from lmpy.models.categorical.model import (
     TRAITS,
     CategoricalModel,
@@ -30,11 +38,8 @@ from lmpy.models.categorical.model import (
     call_parts,
     deviance_parts,
     refuse_unused,
-    rough_cells,
-    rough_table,
 )
 from lmpy.models.categorical.ordered import OrderedFit, fit_ordered
-from lmpy.models.categorical.rough import margins
 from lmpy.printing.numbers import format_rounded, with_leeway
 from lmpy.printing.parts import BLANK, Column, Heading, Line, Part, Table, Vector
 from lmpy.printing.tables import split_columns, table_digits
@@ -136,7 +141,12 @@ class OrderedModel(CategoricalModel):
     @property
     def zeta(self) -> pd.Series:
         """The cutpoints between the categories, which R's summary calls the intercepts."""
-        return coefficients.coef(self._fit).iloc[1 - len(self._fit.categories) :]
+        return self._parameters(slice(1 - len(self._fit.categories), None), complete=False)
+
+    def _parameters(self, chosen: slice, complete: bool) -> pd.Series:
+        fit, allowed = self._fit, margins(self._fit).estimates
+        values = coefficients.coef(fit, complete).iloc[chosen]
+        return cast(pd.Series, marked(values, (fit.estimates.padded(allowed) if complete else allowed)[chosen]))
 
     def coef(self, complete: bool = False) -> pd.Series:
         """The slopes, without the cutpoints. With `complete`, the aliased ones are there as NaN.
@@ -144,7 +154,7 @@ class OrderedModel(CategoricalModel):
         >>> polr("Sat ~ Cont", dataset("housing"), weights="Freq").coef().round(3).to_dict()
         {'ContHigh': 0.164}
         """
-        return coefficients.coef(self._fit, complete).iloc[: 1 - len(self._fit.categories)]
+        return self._parameters(slice(1 - len(self._fit.categories)), complete)
 
     def vcov(self, complete: bool = False) -> pd.DataFrame:
         """The covariance matrix of the slopes and the cutpoints. With `complete`, aliased slopes are there as NaN.
@@ -186,7 +196,7 @@ class OrderedModel(CategoricalModel):
         slopes = fit.estimates.kept_names[: fit.slope_count]
         if one_of("method", method or ("profile" if plain else "wald"), ("profile", "wald")) == "wald":
             estimates = adjusted_estimates(self, fit.estimates, vcov, df)
-            return coefficients.confint(estimates, slopes if parm is None else parm, level)
+            return with_limit_margins(fit, coefficients.confint(estimates, slopes if parm is None else parm, level))
         if not plain:
             raise LmpyError('profile intervals take no `vcov` or `df`; use method="wald"')
         wanted = list(range(len(slopes))) if parm is None else positions_of(parm, slopes, "slope")
@@ -202,7 +212,7 @@ class OrderedModel(CategoricalModel):
         names = [slopes[j] for j in wanted]
         if lost := [name for name, row in zip(names, limits, strict=True) if np.isnan(row).any()]:
             warn(f'a profile limit of {listing(lost)} was not found. See also method="wald"')
-        return with_profile_note(labelled_frame(limits, names, percent_labels(level)))
+        return with_limit_margins(fit, with_profile_note(labelled_frame(limits, names, percent_labels(level))))
 
     def update(self, formula: str | None = None, **arguments: Unpack[PolrUpdateArguments]) -> Self:
         """Refit with a changed `formula`, where `.` is what stood there, or with other `arguments` of `polr`.
@@ -232,7 +242,7 @@ class OrderedModel(CategoricalModel):
         if true_or_false("exponentiate", exponentiate):
             ratios = table.columns.intersection(["estimate", "conf.low", "conf.high"])
             table[ratios] = np.exp(table[ratios])
-        return table
+        return marked_tidy(table, margins(self._fit), exponentiate)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -251,7 +261,8 @@ class OrderedSummary(CategoricalSummary):
         """The value, standard error and t value of each slope that is not aliased, and of each cutpoint."""
         estimates = self._fit.estimates
         numbers = np.column_stack([estimates.values, estimates.errors, estimates.values / estimates.errors])
-        return labelled_frame(numbers, estimates.kept_names, ["Value", "Std. Error", "t value"])
+        table = labelled_frame(numbers, estimates.kept_names, ["Value", "Std. Error", "t value"])
+        return cast(pd.DataFrame, marked(table, np.column_stack(margins(self._fit))))
 
     def to_frame(self) -> pd.DataFrame:
         """The table of slopes and cutpoints.
@@ -269,7 +280,7 @@ class OrderedSummary(CategoricalSummary):
         """
         table = self.coefficients.set_axis(["estimate", "std.error", "statistic"], axis=1).reset_index(names="term")
         table["coef.type"] = np.where(np.arange(len(table)) < self._fit.slope_count, "coefficient", "scale")
-        return table
+        return marked_tidy(table, margins(self._fit), exponentiated=False)
 
     def _layout(self) -> list[Part]:
         fit, table, count = self._fit, self.coefficients, self._fit.slope_count

@@ -73,6 +73,10 @@ class UnorderedFit(CategoricalFit):
         }
         return self._r_call("nnet", settings)
 
+    @property
+    def departure_from_r(self) -> str | None:
+        return "R shares an effect out among aliased columns; drop them" if self.estimates.aliased.any() else None
+
     def glance(self) -> pd.DataFrame:
         """broom counts the rows here, and not the cases."""
         return pd.DataFrame(
