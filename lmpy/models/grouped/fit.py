@@ -80,7 +80,7 @@ class GroupTable:
 
 def fit_groups(request: Request, group: Node) -> tuple[Grouping, GroupTable]:
     terms, factor = request.terms(), as_factor(group)
-    problem = _plain_problem(request, terms, factor)
+    problem = _shared_problem(request, terms, factor)
     selection = replace(request.selection, weights=None, offset=None)
     grouping = Grouping.of(
         request, group, problem.frames if problem else model_frames(request.scope, [factor], selection)
@@ -134,11 +134,11 @@ def _fitted_singly(requests: Iterable[tuple[int, Request]]) -> tuple[list[GroupE
     return parts, failures
 
 
-def _plain_problem(request: Request, terms: Terms, factor: Node) -> Problem | None:
+def _shared_problem(request: Request, terms: Terms, factor: Node) -> Problem | None:
     """All the rows as one problem, if a group with every level has the same design in it as it has by itself."""
     selection = request.selection
     nodes = [*terms.variables, *filter(None, [selection.weights, selection.offset])]
-    if not all(_goes_row_by_row(each, request) for node in nodes for each in walk(node)):
+    if not all(_is_computed_row_by_row(each, request) for node in nodes for each in walk(node)):
         return None
     try:
         frames = model_frames(request.scope, [*terms.variables, factor], selection)
@@ -153,7 +153,7 @@ def _plain_problem(request: Request, terms: Terms, factor: Node) -> Problem | No
     return problem if is_full and frames.template.values[terms.variables[0]].width == 1 else None
 
 
-def _goes_row_by_row(node: Node, request: Request) -> bool:
+def _is_computed_row_by_row(node: Node, request: Request) -> bool:
     scope = request.scope
     match node:
         case Call(name):

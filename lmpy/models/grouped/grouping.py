@@ -70,9 +70,9 @@ def as_factor(group: Node) -> Node:
 
 @dataclass(frozen=True, eq=False)
 class Grouping:
-    """Groups are numbered by their place among the levels."""
+    """Which rows each group has. Groups are numbered by their place among the levels."""
 
-    #: What each group's fit is asked, but on all the rows.
+    #: The request for one group's model, before it is cut to that group's rows.
     request: Request
     group: Node
     levels: tuple[str, ...]
@@ -88,7 +88,7 @@ class Grouping:
 
     @staticmethod
     def of(request: Request, group: Node, frames: Frames) -> Grouping:
-        """`frames` hold `as_factor(group)`."""
+        """The groups in `frames`, which must have `as_factor(group)` among their variables."""
         value = frames.template.values[as_factor(group)]
         if not value.per_row or len(value) != request.scope.size:
             raise fault_at(group.place, f"the groups '{column_label(group)}' must have one value for each row")

@@ -45,7 +45,9 @@ class ComponentRule:
     scale: bool
 
     def count(self, rotation: Rotation, rows: int) -> int:
-        sdev, wanted = rotation.sdev, self.ncomp
+        """The number of components to keep."""
+        sdev = rotation.sdev
+        wanted = self.ncomp
         available = min(rows - 1, int((sdev > max(rows, len(rotation.loadings)) * np.finfo(float).eps * sdev[0]).sum()))
         if wanted is None and self.variance is None and self.eigenvalue is None:
             wanted = max(available, 1)
@@ -59,7 +61,7 @@ class ComponentRule:
 
 
 def rotation_of(fit: LeastSquaresFit, scale: bool) -> Rotation:
-    """Of the predictors. Rows in memory give the signs that `prcomp` does; partitions give only their triangle."""
+    """The predictors' components. Rows in memory give the signs that `prcomp` gives; a Dask frame may not."""
     names = fit.design.names[1:]
     if fit.request.scope.partitions is None:
         return rotate(fit.cases("pcr").rows.matrix()[:, 1:], names, True, scale)
@@ -69,11 +71,12 @@ def rotation_of(fit: LeastSquaresFit, scale: bool) -> Rotation:
 
 @ieee
 def component_coefficients(fit: LeastSquaresFit, rotation: Rotation, ncomp: int) -> Array:
-    """Of the regression on the leading components, in the variables' own units."""
-    triangle, turn = fit.triangle, rotation.loadings[:, :ncomp]
-    turn = turn if rotation.spreads is None else turn / rotation.spreads[:, None]
-    on_scores = lapack.dgels(triangle[1:, 1:-1] @ turn, triangle[1:, -1])[1][:ncomp]
-    slopes = turn @ on_scores
+    """The coefficients of the regression on the first `ncomp` components, in the variables' own units."""
+    triangle = fit.triangle
+    loadings = rotation.loadings[:, :ncomp]
+    loadings = loadings if rotation.spreads is None else loadings / rotation.spreads[:, None]
+    on_scores = lapack.dgels(triangle[1:, 1:-1] @ loadings, triangle[1:, -1])[1][:ncomp]
+    slopes = loadings @ on_scores
     return np.append(triangle[0, -1] / triangle[0, 0] - slopes @ rotation.centres, slopes)
 
 

@@ -22,14 +22,17 @@ _CONSTANT = 1e-13
 
 
 def centred_predictors(triangle: Array, first: int) -> Array:
-    """Their part of the triangle of [design | response], in which they start at `first`. A constant one is zero."""
+    """The QR triangle of the centred predictors, cut from that of [design | response]. A constant one is zero.
+
+    `first` is 1 if the design starts with an intercept, and else 0.
+    """
     centred = triangle[first:, first:-1]
     return np.where(column_norms(centred) > _CONSTANT * column_norms(triangle[:, first:-1]), centred, 0)
 
 
 @dataclass(frozen=True, eq=False)
 class Directions:
-    #: Of the predictors and then the response; None without an intercept.
+    #: The means of the predictors and then of the response. None without an intercept.
     means: Array | None
     #: What each predictor was divided by.
     scales: Array
@@ -62,21 +65,21 @@ class Directions:
 
     @ieee
     def slopes(self, kept: Array) -> Array:
-        """On the scaled predictors: a row for each row of `kept`, the share of each direction's effect to keep."""
+        """The slopes of the scaled predictors. Each row of `kept` gives the share of each direction to keep."""
         slopes: Array = (kept * (self.effects / self.lengths)) @ self.loadings.T
         return slopes
 
     @ieee
     def coefficients(self, kept: Array) -> Array:
-        """The same in the variables' own units, after the intercept."""
+        """The intercept, if there is one, and then those slopes in the variables' own units."""
         slopes: Array = self.slopes(kept) / self.scales
         return slopes if self.means is None else np.column_stack([self.means[-1] - slopes @ self.means[:-1], slopes])
 
     @ieee
     def under_penalties(self, lambdas: Sequence[float] | Array) -> Array:
-        """What ridge regression keeps of each direction."""
+        """The share of each direction that ridge regression keeps, with a row for each penalty."""
         return 1 / (1 + np.array(lambdas)[:, None] / self.lengths**2)
 
     def leading(self) -> Array:
-        """What regression on 1, 2 and so on components keeps."""
+        """The same for regression on the first component, the first two, and so on: all of a direction, or none."""
         return np.tri(len(self.lengths))

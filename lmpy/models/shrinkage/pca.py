@@ -1,24 +1,31 @@
-"""`prcomp`."""
+"""Principal components: `prcomp`, the columns that it takes, and what it returns."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from lmpy.arrays import Array
+from lmpy.data.columns import to_value
+from lmpy.data.containers import as_table
+from lmpy.data.dask.partitions import is_dask
 from lmpy.data.row_labels import row_names
 from lmpy.data.scope import Scope
+from lmpy.design.rows import Rows
 from lmpy.design.spec import Spec, names_used
-from lmpy.errors import LmpyError
+from lmpy.errors import LmpyError, listing
+from lmpy.fitting.arguments import new_request
+from lmpy.fitting.problem import frames_for, prepare
+from lmpy.formula.deparse import column_label
+from lmpy.formula.terms import parse_formula
 from lmpy.labelled import labelled_frame, labelled_series, text_index
 from lmpy.linalg.products import times
-from lmpy.models.shrinkage.columns import formula_columns, numeric_columns, require_in_memory
 from lmpy.models.shrinkage.rotation import Rotation, component_names, rotate
 from lmpy.printing.numbers import count, format_numbers, format_rounded, round_half_even
 from lmpy.printing.parts import BLANK, Column, Heading, Part, Table, Vector
@@ -52,13 +59,13 @@ def prcomp(
     >>> prcomp(dataset("USArrests"), scale=True).sdev.round(4).tolist()
     [1.5749, 0.9949, 0.5971, 0.4164]
     """
-    require_in_memory(x if data is None else data)
+    _require_in_memory(x if data is None else data)
     if isinstance(x, str):
-        columns, spec = formula_columns(x, data, subset, env)
+        columns, spec = _formula_columns(x, data, subset, env)
     elif data is not None or subset is not None:
         raise LmpyError("'data' and 'subset' go with a formula; without one, pass the rows wanted as `x`")
     else:
-        columns, spec = numeric_columns(x, "x"), None
+        columns, spec = _numeric_columns(x, "x"), None
     rotation = rotate(columns.matrix, columns.labels, center, scale)
     sdev = rotation.sdev
     kept = len(sdev) if rank is None else min(len(sdev), whole_number("rank", rank, 1))
@@ -68,6 +75,68 @@ def prcomp(
         rotation = replace(rotation, loadings=rotation.loadings[:, :kept])
     scores = times(columns.matrix, rotation.loadings)
     return PrincipalComponents(rotation, columns.labels, (scores, columns.index), spec)
+
+
+class _Columns(NamedTuple):
+    """The numbers that components are made of, with the labels of their rows and columns."""
+
+    matrix: Array
+    index: pd.Index
+    labels: Sequence[Any]
+
+
+def _require_in_memory(data: Any) -> None:
+    if is_dask(data):
+        raise LmpyError("principal components need the data in memory; pass data.compute()")
+
+
+def _formula_columns(text: str, data: Any, subset: Any, env: Mapping[str, Any] | None) -> tuple[_Columns, Spec]:
+    formula = parse_formula(text, needs_response=False)
+    if formula.response is not None:
+        raise LmpyError("response not allowed in formula: write it as ~ a + b")
+    request = new_request("prcomp", formula, data=data, subset=subset, env=env)
+    terms = replace(request.terms(), intercept=False)
+    frames = frames_for(request, terms)
+    values = frames.template.values
+    if others := {column_label(each): None for each in terms.predictors if values[each].is_categorical}:
+        raise LmpyError(f"PCA applies only to numerical variables, not to {listing(others)}")
+    problem = prepare(request, terms, frames)
+    design = problem.design
+    columns = _Columns(Rows.of(design, frames.template).matrix(), frames.template.index, design.names)
+    return columns, problem.spec
+
+
+def _numeric_columns(x: Any, argument: str, wanted: Sequence[Any] | None = None) -> _Columns:
+    """A copy of the columns, or of the wanted ones, as floats. Text is refused by name."""
+    if isinstance(x, pd.Series | list | tuple) or (isinstance(x, np.ndarray) and not x.dtype.names):
+        cells = x if isinstance(x, np.ndarray) else np.asarray(x, object)
+        if cells.ndim not in (1, 2) or (isinstance(x, list | tuple) and cells.ndim == 1 and any(map(np.ndim, x))):
+            raise LmpyError(f"'{argument}' must have rows and columns, with as many columns in each row")
+        by_position, x = wanted is not None and not isinstance(x, pd.Series), pd.DataFrame(x, copy=False)
+        if by_position and wanted is not None:
+            if x.shape[1] != len(wanted):
+                raise LmpyError(f"'{argument}' does not have the correct number of columns, which is {len(wanted)}")
+            x = x.set_axis(wanted, axis=1)
+    if wanted is None and _is_all_numbers(x):
+        return _Columns(np.array(x.to_numpy(), float, order="F"), x.index.view(), x.columns.tolist())
+    scope = Scope(as_table(x, argument))
+    labels = list(scope.table.all_labels()) if wanted is None else wanted
+    names = [str(label) for label in labels]
+    if absent := [f"'{name}'" for name in names if name not in scope.labels]:
+        raise LmpyError(f"'{argument}' does not have named columns matching the original columns: {listing(absent)}")
+    scope.load(names)
+    values = [to_value(scope.column(name), name) for name in names]
+    if texts := [f"'{name}'" for name, value in zip(names, values, strict=True) if value.is_coded or value.is_time]:
+        raise LmpyError(f"'{argument}' must be numeric, and {listing(texts)} is not; leave it out")
+    lines = np.array([value.numbers for value in values], float).reshape(len(values), scope.size)
+    return _Columns(lines.T, scope.index, labels)
+
+
+def _is_all_numbers(x: Any) -> bool:
+    """Such a frame comes out in one piece, far quicker than a column at a time."""
+    if not (isinstance(x, pd.DataFrame) and x.columns.nlevels == 1 and x.columns.is_unique):
+        return False
+    return all(isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in x.dtypes.tolist())
 
 
 def _scores_in(spec: Spec, rotation: Rotation, scope: Scope) -> pd.DataFrame:
@@ -181,8 +250,8 @@ class PrincipalComponents(Result):
         if self._spec is not None:
             pieces = self._spec.scope(newdata).pieces(names_used(self._spec.inputs))
             return pieces.map(partial(_scores_in, self._spec, self._rotation)).collection()
-        require_in_memory(newdata)
-        matrix, index, _ = numeric_columns(newdata, "newdata", self._labels)
+        _require_in_memory(newdata)
+        matrix, index, _ = _numeric_columns(newdata, "newdata", self._labels)
         return pd.DataFrame(self._rotation.scores(matrix), index, self._names, copy=False)
 
     def n_components(self, *, variance: float | None = None, eigenvalue: float | None = None) -> int:

@@ -20,7 +20,7 @@ from lmpy.validation import non_negative
 
 @dataclass(frozen=True, eq=False)
 class Rotation:
-    """What turns rows into their scores."""
+    """The centres, scales and loadings that turn rows into their scores."""
 
     #: The standard deviations of all components, and the loadings of those that are kept.
     sdev: Array
@@ -36,7 +36,7 @@ class Rotation:
     @property
     @ieee
     def shares(self) -> Array:
-        """Of the variance."""
+        """Each component's share of the total variance."""
         variances: Array = np.square(self.sdev / self.sdev[0])
         return variances / float(variances.sum())
 
@@ -57,7 +57,10 @@ def component_names(count: int) -> list[str]:
 
 @ieee
 def rotate(matrix: Array, labels: Sequence[Any], center: Any, scale: Any, rows: int | None = None) -> Rotation:
-    """All the components of the columns, which are centred and scaled in place. A triangle stands for its `rows`."""
+    """All the components of the columns, which are centred and scaled in place.
+
+    `matrix` may be the QR triangle of the data, and then `rows` is the data's number of rows.
+    """
     if matrix.size == 0:
         raise LmpyError("a dimension is zero: principal components need rows and columns")
     sums = matrix.sum(axis=0)

@@ -32,8 +32,7 @@ from lmpy.models.lm.fit import LeastSquaresFit, fit_single
 from lmpy.models.lm.model import LinearModel
 from lmpy.models.lm.responses import fit_problem
 from lmpy.models.subsets.column_formula import column_formula
-from lmpy.models.subsets.fit import SubsetRule, fit_subsets
-from lmpy.models.subsets.search import require_hope
+from lmpy.models.subsets.search import SubsetRule, fit_subsets, require_feasible
 from lmpy.models.subsets.summary import Scale, SubsetsSummary
 from lmpy.printing.numbers import count
 from lmpy.printing.parts import Code, Column, Heading, Line, Part, Table
@@ -80,7 +79,7 @@ def regsubsets(
     most = len(design.names) + 1 if nvmax is None else whole_number("nvmax", nvmax, len(inside) + 1)
     rule = SubsetRule(search, most, kept, inside, outside, problem.request.tol)
     if search == "exhaustive":
-        require_hope(len(rule.free(design)), min(most - len(inside), problem.survey.observations))
+        require_feasible(len(rule.free(design)), min(most - len(inside), problem.survey.observations))
     fit, *others = fit_problem(problem)
     if others:
         raise LmpyError("regsubsets takes one response")

@@ -1,8 +1,9 @@
-"""Families of column subsets, many at a time, and the best subsets found so far.
+"""The branches of a search for subsets, many at a time, and the best subsets found so far.
 
-A family has some columns chosen and some still free. Adding a free column projects it out of the others; dropping one
-does the same to their duals, the rows of the triangle's inverse. Both steps are orthogonal, so no accuracy is lost to
-cross products. The idea of carrying both is Furnival and Wilson's (1974).
+A branch is all the subsets that have its chosen columns and any of its free ones. Adding a free column projects it out
+of the others. Dropping one does the same to their duals, which are the rows of the inverse of the QR triangle. Both
+steps are orthogonal, so no accuracy is lost to cross products. The idea of carrying both is Furnival and Wilson's
+(1974).
 """
 
 from __future__ import annotations
@@ -21,60 +22,63 @@ from lmpy.linalg.solve import Solution, norm
 _NUDGE = 1e-8
 #: A subset must be better by this share to displace another, so that ties go to the first found.
 _TIE = 1e-10
+#: A residual sum of squares below this share of the total is rounding noise.
 _ZERO = 1e-28
 
 
-class Families(NamedTuple):
-    """Each array has one entry for each family, and all families have as many free columns."""
+class Branches(NamedTuple):
+    """Each array has one entry for each branch, and all the branches have the same number of free columns."""
 
+    #: Whether each column is chosen, and the numbers of the free ones.
     chosen: Array
     free: Array
     #: The response and then the free columns, with the chosen ones projected out.
     columns: Array
     #: The response's effects and then the free columns' duals, with those of the dropped ones projected out.
     duals: Array
-    #: The residual sum of squares with all the free columns, which no subset in the family can beat.
-    floor: Array
-    #: How many families each stands for, in a sample of them.
+    #: The residual sum of squares with all the free columns, which no subset in the branch can beat.
+    least_rss: Array
+    #: How many branches each stands for, in a sample of them.
     weight: Array
 
     @staticmethod
-    def of(solution: Solution, lengths: Array) -> Families:
-        """All subsets of a solution's columns, each divided by its length, and the response by its own."""
-        rank, width, aliased = solution.rank, len(lengths), np.flatnonzero(solution.aliased)
-        order = np.append(solution.kept, aliased)
-        lines = np.zeros((width + 1, width + 1))
-        lines[1:, :rank] = np.hstack([solution.triangle, solution.aliased_effects]).T / lengths[order, None]
-        lines[0, :rank], lines[0, -1] = solution.effects[:, 0], norm(solution.remainder[:, 0])
-        lines[0] /= norm(lines[0]) or 1
-        nudged = lines[1:, :-1].T + np.diag(np.where(np.arange(width) < rank, 0, _NUDGE))
-        duals = np.vstack([lines[0, :-1], lapack.dtrtri(nudged)[0]])
+    def of(solution: Solution, lengths: Array) -> Branches:
+        """The root, in which every column is free. The columns and the response are scaled to length one."""
+        rank, width = solution.rank, len(lengths)
+        order = np.append(solution.kept, np.flatnonzero(solution.aliased))
+        vectors = np.zeros((width + 1, width + 1))
+        vectors[1:, :rank] = np.hstack([solution.triangle, solution.aliased_effects]).T / lengths[order, None]
+        vectors[0, :rank] = solution.effects[:, 0]
+        vectors[0, -1] = norm(solution.remainder[:, 0])
+        vectors[0] /= norm(vectors[0]) or 1
+        nudged = vectors[1:, :-1].T + np.diag(np.where(np.arange(width) < rank, 0, _NUDGE))
+        duals = np.vstack([vectors[0, :-1], lapack.dtrtri(nudged)[0]])
         chosen = np.zeros((1, width), bool)
-        return Families(chosen, order[None], lines[None], duals[None], lines[:1, -1] ** 2, np.ones(1))
+        return Branches(chosen, order[None], vectors[None], duals[None], vectors[:1, -1] ** 2, np.ones(1))
 
     @staticmethod
-    def joined(parts: Sequence[Families]) -> Families:
-        return parts[0] if len(parts) == 1 else Families(*map(np.concatenate, zip(*parts, strict=True)))
+    def joined(parts: Sequence[Branches]) -> Branches:
+        return parts[0] if len(parts) == 1 else Branches(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def some(self, which: Array | slice) -> Families:
-        return Families(*(each[which] for each in self))
+    def some(self, which: Array | slice) -> Branches:
+        return Branches(*(each[which] for each in self))
 
-    def settled(self, places: Array) -> tuple[Families, Settled]:
-        """Take one free column out of each family, for `including` or `excluding`. This overwrites the families."""
+    def pivoted(self, places: Array) -> tuple[Branches, Pivot]:
+        """Take one free column out of each branch, for `including` or `excluding`. This overwrites the branches."""
         each = np.arange(len(places))
-        taken = Settled(self.free[each, places], self.columns[each, places + 1], self.duals[each, places + 1])
+        pivot = Pivot(self.free[each, places], self.columns[each, places + 1], self.duals[each, places + 1])
         self.free[each, places] = self.free[:, -1]
         self.columns[each, places + 1], self.duals[each, places + 1] = self.columns[:, -1], self.duals[:, -1]
-        return self._replace(free=self.free[:, :-1], columns=self.columns[:, :-1], duals=self.duals[:, :-1]), taken
+        return self._replace(free=self.free[:, :-1], columns=self.columns[:, :-1], duals=self.duals[:, :-1]), pivot
 
-    def including(self, taken: Settled) -> Families:
+    def including(self, pivot: Pivot) -> Branches:
         chosen = self.chosen.copy()
-        chosen[np.arange(len(chosen)), taken.number] = True
-        return self._replace(chosen=chosen, columns=_without(self.columns, taken.column))
+        chosen[np.arange(len(chosen)), pivot.number] = True
+        return self._replace(chosen=chosen, columns=_projected_off(self.columns, pivot.column))
 
-    def excluding(self, taken: Settled) -> Families:
-        cost = dots(self.duals[:, 0], taken.dual) ** 2 / dots(taken.dual, taken.dual)
-        return self._replace(duals=_without(self.duals, taken.dual), floor=self.floor + cost)
+    def excluding(self, pivot: Pivot) -> Branches:
+        cost = dots(self.duals[:, 0], pivot.dual) ** 2 / dots(pivot.dual, pivot.dual)
+        return self._replace(duals=_projected_off(self.duals, pivot.dual), least_rss=self.least_rss + cost)
 
     def gains(self, tol: float) -> Array:
         """What adding each free column takes off the residual sum of squares; -Inf if the chosen ones determine it."""
@@ -82,16 +86,18 @@ class Families(NamedTuple):
         return np.where(squares > tol**2, along, -np.inf)
 
     def costs(self) -> Array:
-        """What dropping each free column adds to the `floor`."""
+        """What dropping each free column adds to the `least_rss`."""
         return _projections(self.duals)[1]
 
     @property
     def rss(self) -> Array:
-        """Of the chosen columns alone."""
+        """The residual sum of squares with the chosen columns alone."""
         return dots(self.columns[:, 0], self.columns[:, 0])
 
 
-class Settled(NamedTuple):
+class Pivot(NamedTuple):
+    """The free column that each branch is split on."""
+
     number: Array
     column: Array
     dual: Array
@@ -102,20 +108,20 @@ def dots(first: Array, second: Array) -> Array:
     return products
 
 
-def _projections(lines: Array) -> tuple[Array, Array]:
-    """The squared length of each line after the first, and that of the first's projection on it."""
-    squares = dots(lines[:, 1:], lines[:, 1:])
-    return squares, dots(lines[:, 1:], lines[:, :1]) ** 2 / squares
+def _projections(vectors: Array) -> tuple[Array, Array]:
+    """For each vector after the first: its squared length, and that of the first vector's projection on it."""
+    squares = dots(vectors[:, 1:], vectors[:, 1:])
+    return squares, dots(vectors[:, 1:], vectors[:, :1]) ** 2 / squares
 
 
-def _without(lines: Array, directions: Array) -> Array:
-    multiples = dots(lines, directions[:, None]) / dots(directions, directions)[:, None]
+def _projected_off(vectors: Array, directions: Array) -> Array:
+    multiples = dots(vectors, directions[:, None]) / dots(directions, directions)[:, None]
     parts: Array = np.einsum("fj,fi->fji", multiples, directions)
-    np.subtract(lines, parts, out=parts)
+    np.subtract(vectors, parts, out=parts)
     return parts
 
 
-class Leaders:
+class BestSoFar:
     """The `count` best subsets of each size up to `most`."""
 
     def __init__(self, width: int, most: int, count: int) -> None:
@@ -136,18 +142,18 @@ class Leaders:
             if len(found) == self._count:
                 self.to_beat[size] = -found[0][0] * (1 - _TIE) - _ZERO
 
-    def offer_additions(self, families: Families, gains: Array) -> None:
-        """Each family's chosen columns with one more."""
-        sizes = families.chosen.sum(axis=1) + 1
+    def offer_additions(self, branches: Branches, gains: Array) -> None:
+        """Offer each branch's chosen columns together with any one of its free columns."""
+        sizes = branches.chosen.sum(axis=1) + 1
         # The difference may have lost its digits, so it only says which residuals are worth working out.
-        rough = families.rss[:, None] * (1 - 1e-14) - gains
-        hopeful = np.argwhere(rough < self.to_beat[sizes, None])
-        for family, place in hopeful[np.argsort(rough[tuple(hopeful.T)], kind="stable")].tolist():
-            if rough[family, place] < self.to_beat[sizes[family]]:
-                lines, chosen = families.columns[family : family + 1], families.chosen[family].copy()
-                chosen[families.free[family, place]] = True
-                self.offer(chosen, float(np.square(_without(lines[:, :1], lines[:, place + 1])).sum()))
+        rough = branches.rss[:, None] * (1 - 1e-14) - gains
+        promising = np.argwhere(rough < self.to_beat[sizes, None])
+        for branch, place in promising[np.argsort(rough[tuple(promising.T)], kind="stable")].tolist():
+            if rough[branch, place] < self.to_beat[sizes[branch]]:
+                vectors, chosen = branches.columns[branch : branch + 1], branches.chosen[branch].copy()
+                chosen[branches.free[branch, place]] = True
+                self.offer(chosen, float(np.square(_projected_off(vectors[:, :1], vectors[:, place + 1])).sum()))
 
     def subsets(self) -> list[tuple[int, ...]]:
-        """By size, and the best first."""
+        """The subsets in order of size, with the best of each size first."""
         return [subset for found in self._found[1:] for *_, subset in sorted(found, reverse=True)]

@@ -36,14 +36,14 @@ from lmpy.selection.validation.fold_products import by_cross_products
 from lmpy.selection.validation.folds import Folds
 
 #: Gives a row of coefficients for each step of a path, from a design, its triangle and the number of its rows.
-Path: TypeAlias = Callable[[Design, Array, int], Array]
+CoefficientPath: TypeAlias = Callable[[Design, Array, int], Array]
 
 #: The most rows that all the refits may have between them, and the most numbers in all the folds' triangles.
 _MOST_ROWS_REFITTED, _MOST_TRIANGLE_ENTRIES = 10**9, 10**8
 
 
 @ieee
-def held_out(fit: QRFit, folds: Folds, path: Path | None, least_squares: bool) -> tuple[Array, Array]:
+def held_out(fit: QRFit, folds: Folds, path: CoefficientPath | None, least_squares: bool) -> tuple[Array, Array]:
     """The response, and its predictions: a column for each step of the path, or just one."""
     cases, learned = fit.cases("cross_validate"), fit.spec.learned
     # The calls that estimate something from the rows, such as knots. A factor's levels do not count, because they only
@@ -83,7 +83,7 @@ def _by_leverages(fit: QRFit, cases: Cases, folds: Folds) -> Array:
     return predictions[:, None]
 
 
-def _by_triangles(fit: QRFit, cases: Cases, folds: Folds, path: Path | None) -> Array:
+def _by_triangles(fit: QRFit, cases: Cases, folds: Folds, path: CoefficientPath | None) -> Array:
     columns, counted = len(fit.design.names), cases.counted
     parts = folds.split(cases.rows)
     triangles = [reduce_blocks(rows.blocks(), columns + 1) for rows in parts]
@@ -109,7 +109,9 @@ def _by_triangles(fit: QRFit, cases: Cases, folds: Folds, path: Path | None) -> 
     return _in_row_order(folds, predictions)
 
 
-def _by_refits(fit: QRFit, cases: Cases, folds: Folds, path: Path | None, rescales: bool) -> tuple[Array, Array]:
+def _by_refits(
+    fit: QRFit, cases: Cases, folds: Folds, path: CoefficientPath | None, rescales: bool
+) -> tuple[Array, Array]:
     """Where the response `rescales`, as `scale(y)` does, each fold has it on its own training rows' scale."""
     if len(folds) * len(cases.frame) > _MOST_ROWS_REFITTED:
         raise LmpyError(

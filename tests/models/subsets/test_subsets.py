@@ -60,11 +60,11 @@ def test_no_bound_cuts_off_a_leader_among_columns_that_matter_equally(seed):
 
 
 def test_columns_that_matter_equally_are_pruned(monkeypatch):
-    rng, visited, branches = np.random.default_rng(0), [], subset_search._branches
+    rng, visited, branches = np.random.default_rng(0), [], subset_search._split
     x = rng.normal(size=(2000, 22)) + rng.normal(size=(2000, 1))
     frame = pd.DataFrame(x).add_prefix("x").assign(y=x.sum(axis=1) + rng.normal(size=2000))
     monkeypatch.setattr(
-        subset_search, "_branches", lambda each, *rest: visited.append(len(each.floor)) or branches(each, *rest)
+        subset_search, "_split", lambda each, *rest: visited.append(len(each.least_rss)) or branches(each, *rest)
     )
     regsubsets("y ~ .", frame, nvmax=None)
     assert sum(visited) < 2**22 / 200
