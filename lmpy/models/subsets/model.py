@@ -199,6 +199,9 @@ class BestSubsets(Result):
             raise needs_rows("refitting a pickled search's models")
         return [self._full]
 
+    def _fit_for(self, needs: Trait) -> Fit:
+        return self._fits[0]
+
     def summary(self) -> SubsetsSummary:
         """Which columns each model has, with its R², adjusted R², Cp and BIC.
 
