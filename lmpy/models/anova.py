@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Sequence
 from typing import Any, Literal, TypedDict, Unpack
 
 from lmpy.errors import LmpyError, suggestion
@@ -22,6 +23,12 @@ class AnovaOptions(TypedDict, total=False):
     dispersion: float | None
     ddf: str | None
     refit: bool
+    correction: str
+    es: str | Sequence[str]
+    observed: str | Sequence[str] | None
+    mse: bool
+    intercept: bool
+    p_adjust_method: str | None
 
 
 def anova(*fits: FittedModel, **options: Unpack[AnovaOptions]) -> AnovaTable:
@@ -29,7 +36,8 @@ def anova(*fits: FittedModel, **options: Unpack[AnovaOptions]) -> AnovaTable:
 
     For one fit, `type=1` gives R's sequential tests, and 2 and 3 those of car's `Anova`, which can take a robust
     `vcov`. `test` has R's default and choices for the kind of model: for nested linear models "F", "Chisq", "Cp"
-    or None. Among the other `options`, a glm takes a known `dispersion`, and a mixed model `ddf` and `refit`.
+    or None. Among the other `options`, a glm takes a known `dispersion`, a mixed model `ddf` and `refit`, and
+    an `aov_car` fit those of its own `anova`.
 
     >>> mtcars = dataset("mtcars")
     >>> table = anova(lm("mpg ~ wt", mtcars), lm("mpg ~ wt + hp", mtcars))
