@@ -78,6 +78,8 @@ class Fit(ABC):
     description: ClassVar[str]
     #: The default `test` of `linear_hypothesis`.
     wald_test: ClassVar[str] = "F"
+    #: The default `type` of `vcov_hc`.
+    hc_type: ClassVar[str] = "HC0"
     #: The default `type` of `vcov_cl`, and whether it may be HC2 or HC3.
     cluster_type: ClassVar[str] = "HC0"
     has_cluster_leverages: ClassVar[bool] = False
@@ -316,6 +318,8 @@ class Fit(ABC):
 @dataclass(frozen=True, eq=False, kw_only=True)
 class QRFit(Fit):
     """A fit that ends in a weighted least-squares step, as lm, glm and rlm do. Its QR decomposition gives leverages."""
+
+    hc_type = "HC3"
 
     solution: Solution
     #: The triangle of the weighted [design | response], aliased columns included.

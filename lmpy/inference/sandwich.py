@@ -34,17 +34,19 @@ _DISCOUNTS: dict[str, Callable[[Array], Any]] = {
 
 @ieee
 def vcov_hc(
-    fit: FittedModel, type: Literal["HC0", "HC1", "HC2", "HC3", "HC4", "HC4m", "HC", "const"] = "HC3"
+    fit: FittedModel, type: Literal["HC0", "HC1", "HC2", "HC3", "HC4", "HC4m", "HC", "const"] | None = None
 ) -> pd.DataFrame:
     """sandwich's `vcovHC` of a `fit`, for errors of unequal variance.
 
-    `type` is HC0, HC1, HC2, HC3, HC4 or HC4m; or const, for least squares' own matrix.
+    `type` is HC0, HC1, HC2, HC3, HC4 or HC4m; or const, for least squares' own matrix. The default is HC3, or HC0 for
+    a model without leverages, such as `polr`.
 
     >>> fit = lm("mpg ~ wt + hp", dataset("mtcars"))
     >>> (vcov_hc(fit, "HC1").to_numpy().diagonal() ** 0.5).round(4).tolist()
     [2.0367, 0.6512, 0.007]
     """
-    kind = one_of("type", type, ["HC0", "HC1", *_DISCOUNTS, "HC", "const"])
+    default = unwrap(fit, "vcov_hc", Trait.SCORES).hc_type
+    kind = one_of("type", default if type is None else type, ["HC0", "HC1", *_DISCOUNTS, "HC", "const"])
     kind = "HC0" if kind == "HC" else kind
     if kind == "const":
         estimates = unwrap(fit, 'vcov_hc(type="const")', Trait.LEAST_SQUARES).estimates
