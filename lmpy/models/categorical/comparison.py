@@ -24,7 +24,7 @@ from lmpy.inference.term_tests import Numeral, check_type_3
 from lmpy.models.categorical.fit import CategoricalFit
 from lmpy.models.categorical.leeway import DEVIANCE_SHARE, p_value_margins
 from lmpy.models.categorical.likelihood import Likelihood
-from lmpy.models.categorical.newton import maximise
+from lmpy.models.categorical.newton import SETTLED_DEVIANCE, maximise
 from lmpy.printing.numbers import format_numbers, with_leeway
 from lmpy.printing.parts import BLANK, Column, Heading, Line, Part, Table
 from lmpy.printing.tables import Differences, Numbers, PValues
@@ -189,7 +189,7 @@ class RefitScorer(Scorer):
             fit.rows("adding or dropping a term")
             self.require_same_rows(terms)
             likelihood = Likelihood.of(fit.sample(replace(fit.request, formula=terms.formula), terms), fit.model)
-            best = maximise(likelihood, likelihood.start, enough=1e-8)
+            best = maximise(likelihood, likelihood.start, enough=SETTLED_DEVIANCE)
             if not best.converged:
                 warn(f"{fit.request.function}: algorithm did not converge for {terms.formula}")
             self._scores[_key(terms)] = self._score(len(best.parameters), best.deviance)

@@ -24,7 +24,6 @@ from lmpy.formula.deparse import deparse
 from lmpy.formula.terms import Terms
 from lmpy.linalg.products import times
 from lmpy.models.categorical.likelihood import Likelihood, batches_of
-from lmpy.models.categorical.newton import maximise
 from lmpy.models.categorical.probabilities import Batch, CategoryModel
 from lmpy.models.categorical.response import CategoryCases, Sample, prepare_sample, shares_of
 
@@ -60,7 +59,7 @@ class CategoricalFit(Fit):
     def of_sample(cls, sample: Sample, model: CategoryModel) -> Self:
         problem = sample.problem
         likelihood = Likelihood.of(sample, model)
-        best = maximise(likelihood, likelihood.start)
+        best = likelihood.maximum
         if not best.derivatives.is_finite:
             raise LmpyError("attempt to find suitable starting values failed: the offsets or weights are too large")
         columns = Estimability.of(likelihood.solution, math.ceil(likelihood.total_weight), problem.request.tol)

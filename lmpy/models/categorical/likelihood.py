@@ -20,7 +20,7 @@ from lmpy.errors import LmpyError
 from lmpy.linalg.products import times
 from lmpy.linalg.solve import Solution, solve
 from lmpy.linalg.triangle import triangulated
-from lmpy.models.categorical.newton import Derivatives, Maximum, Movements, maximise
+from lmpy.models.categorical.newton import SETTLED_DEVIANCE, Derivatives, Maximum, Movements, covariance_root, maximise
 from lmpy.models.categorical.probabilities import Batch, CategoryModel
 from lmpy.models.categorical.response import CategoryCases, Sample, offsets_of
 from lmpy.settings import current
@@ -78,6 +78,10 @@ class Likelihood:
         totals = np.array(list(self.sample.totals.values()))
         return self.model.start(totals, coefficients, self.sample.problem.design.terms.intercept)
 
+    @cached_property
+    def maximum(self) -> Maximum:
+        return maximise(self, self.start)
+
     @ieee
     def within(self, columns: Array) -> tuple[int, Maximum]:
         """Fit only the design's columns in this mask. Gives the number of parameters too."""
@@ -90,7 +94,17 @@ class Likelihood:
         coordinates[:, self.solution.aliased] = self.solution.aliased_effects
         coordinates *= np.sign(self.solution.triangle.diagonal())[:, None]
         free = self.model.parameter_map(linalg.qr(coordinates[:, kept], mode="economic")[0])
-        return free.shape[1], maximise(self, free @ (self.start @ free), free, enough=1e-8)
+        return free.shape[1], self._maximum_within(free)
+
+    def _maximum_within(self, free: Array) -> Maximum:
+        """The search starts where the full model's quadratic approximation has it, which saves most of the steps."""
+        full = self.maximum
+        if full.runaway is None:
+            root = covariance_root(full.derivatives.information, free)
+            guess = root @ (full.parameters @ full.derivatives.information @ root)
+            if (found := maximise(self, guess, free, SETTLED_DEVIANCE)).converged:
+                return found
+        return maximise(self, free @ (self.start @ free), free, SETTLED_DEVIANCE)
 
     @cached_property
     def _batches(self) -> Chunks[Iterable[Batch]]:

@@ -127,7 +127,7 @@ class UnorderedModel(CategoricalModel):
     (['Low', 'Medium', 'High'], 6)
     """
 
-    _kind = Kind("a multinom fit", TRAITS, "see anova(type=2), predict(), emmeans() and avg_slopes() for it")
+    _kind = Kind("a multinom fit", TRAITS, "see anova(type=2), predict(), plot_effects() and avg_slopes() for it")
     _anova_title = "Likelihood ratio tests of Multinomial Models"
 
     @property

@@ -11,6 +11,9 @@ from scipy import linalg
 from lmpy.arrays import Array, ieee
 from lmpy.linalg.products import times
 
+#: Close enough to its least for a deviance that only goes into a test or an AIC.
+SETTLED_DEVIANCE = 1e-8
+
 _MOST_ITERATIONS = 200
 _MOST_HALVINGS = 60
 # The next three are changes in the deviance for each unit of weight. A step that promises less than the first is the

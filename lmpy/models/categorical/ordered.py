@@ -30,7 +30,7 @@ from lmpy.models.categorical.fit import (
 )
 from lmpy.models.categorical.latent import Latent
 from lmpy.models.categorical.likelihood import Likelihood
-from lmpy.models.categorical.newton import Maximum, maximise
+from lmpy.models.categorical.newton import SETTLED_DEVIANCE, maximise
 from lmpy.models.categorical.probabilities import Cumulative
 from lmpy.models.categorical.response import prepare_sample
 from lmpy.validation import one_of
@@ -132,11 +132,10 @@ class OrderedFit(CategoricalFit):
         """A row for each of these kept slopes. A limit is infinite where the deviance never reaches its bound."""
         target = float(critical_value(level, np.inf))
         likelihood = self.likelihood("confint")
-        best = maximise(likelihood, likelihood.start)
         limits = np.empty((len(slopes), 2))
         for row, slope in enumerate(slopes):
             runs_off = self.separated and self.estimates.kept_names[slope] in self.runaway
-            limits[row] = [_profile_limit(likelihood, best, slope, side, target, runs_off) for side in (-1, 1)]
+            limits[row] = [_profile_limit(likelihood, slope, side, target, runs_off) for side in (-1, 1)]
         return limits
 
 
@@ -145,9 +144,8 @@ def _summed_probabilities(model: Cumulative, sums: Array | None, predictors: Arr
     return (probabilities, slopes) if sums is None else (probabilities @ sums.T, sums @ slopes)
 
 
-def _profile_limit(
-    likelihood: Likelihood, best: Maximum, slope: int, side: int, target: float, runs_off: bool
-) -> float:
+def _profile_limit(likelihood: Likelihood, slope: int, side: int, target: float, runs_off: bool) -> float:
+    best = likelihood.maximum
     # The slope is `size * along @ parameters`, so holding it leaves the parameters free at right angles to `along`.
     row = likelihood.to_coefficients[slope]
     size = float(norm(row))
@@ -161,7 +159,7 @@ def _profile_limit(
 
     def point_at(distance: float, guess: Array) -> ProfilePoint | None:
         start = guess + along * (estimate + distance - along @ guess)
-        held = maximise(likelihood, start, free, enough=1e-7)
+        held = maximise(likelihood, start, free, SETTLED_DEVIANCE)
         if not held.converged:
             return None
         root = np.sqrt(max(held.deviance - best.deviance, 0))

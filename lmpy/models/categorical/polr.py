@@ -115,7 +115,7 @@ class OrderedModel(CategoricalModel):
     {'Low|Medium': -0.201, 'Medium|High': 0.948}
     """
 
-    _kind = Kind("a polr fit", TRAITS, "see anova(type=2), predict(), emmeans() and avg_slopes() for it")
+    _kind = Kind("a polr fit", TRAITS, "see anova(type=2), predict(), plot_effects() and avg_slopes() for it")
     _anova_title = "Likelihood ratio tests of ordinal regression models"
 
     @property
