@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from lmpy import LmpyError, dataset, lm
-from lmpy.data.contrasts import contr_helmert, contr_poly, contr_sum, contr_treatment
+from lmpy import LmpyError, contr_helmert, contr_poly, contr_sum, contr_treatment, dataset, lm
 
 TEETH = dataset("ToothGrowth")
 
