@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -35,7 +36,7 @@ from lmpy.models.mixed.design import CodedTerm, MixedProblem, factor_rows, fixed
 from lmpy.models.mixed.engine.degrees import KenwardRoger, Satterthwaite
 from lmpy.models.mixed.engine.elimination import congruent
 from lmpy.models.mixed.engine.likelihood import Likelihood
-from lmpy.models.mixed.engine.optimum import Information, minimised, symmetric_matrices
+from lmpy.models.mixed.engine.optimum import Information, Optimum, minimised, symmetric_matrices
 from lmpy.models.mixed.terms import RandomTerm, split_terms
 from lmpy.printing.names import make_names
 from lmpy.settings import in_force
@@ -92,10 +93,11 @@ class Extras(Protocol):
 
     @property
     def deviance(self) -> float:
-        """-2 times the greatest log-likelihood, whichever criterion the fit used."""
+        """-2 times the greatest log-likelihood, whichever criterion the fit used; NaN if it has no maximum."""
 
     @property
-    def kenward_roger(self) -> Estimates: ...
+    def kenward_roger(self) -> Estimates | None:
+        """The estimates under that method, if the restricted likelihood has an optimum."""
 
     @property
     def unweighted_triangle(self) -> Array:
@@ -109,25 +111,31 @@ class Solved:
     problem: MixedProblem
     reml: bool
     roots: Sequence[Array]
+    converged: bool
     estimates: Estimates
     #: The rows, if they have weights, and the triangle under those weights.
     weighted_rows: Chunks[Rows] | None
     triangle: Array
 
-    def optimum(self, reml: bool) -> Likelihood:
+    def optimum(self, reml: bool) -> Optimum[Likelihood]:
         criterion = self.problem.criterion(reml)
-        return criterion.at(self.roots) if reml == self.reml else minimised(criterion, self.roots).point
+        return (
+            Optimum(criterion.at(self.roots), self.converged) if reml == self.reml else minimised(criterion, self.roots)
+        )
 
     @cached_property
     @ieee
     def deviance(self) -> float:
-        return self.problem.in_own_units(self.optimum(reml=False))
+        optimum, converged = self.optimum(reml=False)
+        return self.problem.in_own_units(optimum) if converged else np.nan
 
     @cached_property
     @ieee
-    def kenward_roger(self) -> Estimates:
+    def kenward_roger(self) -> Estimates | None:
         """The method is one for REML. Like emmeans, a fit by maximum likelihood borrows the REML fit's covariance."""
-        optimum = self.optimum(reml=True)
+        optimum, converged = self.optimum(reml=True)
+        if not converged:
+            return None
         rule = KenwardRoger.at(optimum)
         root, sigma = _covariance_root(self.problem, optimum)
         return replace(self.estimates, root=root @ rule.widening, scale=sigma, approximate_df=rule)
@@ -284,21 +292,26 @@ class MixedFit(Fit):
         if ddf == KENWARD_ROGER:
             if not self.reml:
                 raise LmpyError("Kenward-Roger's method is only available for REML model fits; refit with reml=True")
-            return self.more().kenward_roger
+            return self._kenward_roger()
         return self.estimates if ddf == SATTERTHWAITE else replace(self.estimates, df=np.inf, approximate_df=None)
+
+    def _kenward_roger(self) -> Estimates:
+        if (estimates := self.more().kenward_roger) is None:
+            raise LmpyError("Kenward-Roger's method needs a REML fit that converges; use ddf='Satterthwaite'")
+        return estimates
 
     def estimates_for_means(self, ddf: str | None = None) -> Estimates:
         if ddf is None:
             ddf = KENWARD_ROGER if self.n <= _MOST_ROWS_FOR_KENWARD_ROGER else SATTERTHWAITE
         method = df_method(ddf, "asymptotic")
-        return self.more().kenward_roger if method == KENWARD_ROGER else self.estimates_under(method)
+        return self._kenward_roger() if method == KENWARD_ROGER else self.estimates_under(method)
 
     @ieee
     def influence(self, purpose: str) -> MixedInfluence:
         cases, solved = self.cases(purpose), self.solved(purpose)
         problem = solved.problem
         factors = factor_rows(problem.factors, cases.rows)
-        hat = solved.optimum(self.reml).leverages(factors, fixed_runs(problem.standardised, cases.rows))
+        hat = solved.optimum(self.reml).point.leverages(factors, fixed_runs(problem.standardised, cases.rows))
         least_squares = problem.standardised.least_squares
         equations = NormalEquations(least_squares.inverse.T, least_squares)
         return MixedInfluence(cases, equations, np.float64(self.sigma), np.float64(np.nan), self.df_residual, hat)
@@ -307,6 +320,17 @@ class MixedFit(Fit):
         row = {"nobs": self.n, "sigma": self.sigma, "logLik": self.log_likelihood(), "AIC": self.aic()}
         row |= {"BIC": self.bic(), "REMLcrit" if self.reml else "deviance": self.criterion}
         return pd.DataFrame([row | {"df.residual": self.df_residual}])
+
+    def table_rows(self) -> dict[str, float]:
+        rows: dict[str, float] = {}
+        for term in self.random:
+            group, names = term.coded.grouping.name, term.names
+            rows |= {f"SD {name} | {group}": float(each) for name, each in zip(names, term.deviations, strict=True)}
+            for i, j in itertools.combinations(range(len(names)), 2):
+                rows[f"Cor {names[i]}, {names[j]} | {group}"] = float(term.correlations[i, j])
+        return (
+            rows | {"SD Residual": self.sigma} | {f"Groups: {name}": each for name, each in self.level_counts.items()}
+        )
 
 
 def df_method(ddf: object, without_df: str = NO_DF) -> str:
@@ -370,7 +394,7 @@ def _fitted(fixed: Problem, random: Sequence[RandomTerm], reml: bool) -> MixedFi
         criterion=problem.in_own_units(optimum),
         converged=converged,
         confounded=confounded,
-        extras=Solved(problem, reml, optimum.roots, estimates, weighted_rows, triangle[:, :-1]),
+        extras=Solved(problem, reml, optimum.roots, converged, estimates, weighted_rows, triangle[:, :-1]),
     )
 
 

@@ -71,11 +71,14 @@ def intervals(
 def _profile_limits(fit: MixedFit, chosen: Sequence[int], level: float) -> Array:
     """As in lme4, the profile is that of the ordinary likelihood, even for a REML fit."""
     solved = fit.solved("a profile interval (method='wald' needs none)")
-    if not fit.converged:
-        raise LmpyError("the fit has not converged, so its likelihood cannot be profiled")
+    optimum, converged = solved.optimum(reml=False)
+    if not converged:
+        raise LmpyError(
+            "the likelihood has no maximum to profile from: the fit by maximum likelihood does not converge"
+        )
     problem, parameters = solved.problem, _variance_parameters(fit)
     least_squares, length = problem.standardised
-    profile = Profile(solved.optimum(reml=False), float(special.chdtri(1, 1 - level)))
+    profile = Profile(optimum, float(special.chdtri(1, 1 - level)))
     deviations: dict[tuple[TermEstimates, int], Array] = {}
 
     def deviation(term: TermEstimates, effect: int) -> Array:

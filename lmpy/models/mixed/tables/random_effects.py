@@ -5,13 +5,14 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from lmpy.arrays import Array
 from lmpy.errors import LmpyError, listing
+from lmpy.fitting.digest import Digest
 from lmpy.formula.deparse import quoted_name
 from lmpy.labelled import text_index
 from lmpy.models.mixed.fit import MixedFit, TermEstimates
@@ -96,15 +97,21 @@ def fixed_decimals(correlations: Array, decimals: int) -> list[list[str]]:
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class VarCorr(Result):
+class _OfFit(Result):
+    _fit: MixedFit
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle keeps only what is shown."""
+        return {"_fit": self._fit.for_display(Digest())}
+
+
+class VarCorr(_OfFit):
     """The variances and correlations of the random effects. Index it by grouping factor for a covariance matrix.
 
     >>> fit = lmer("Reaction ~ Days + (Days | Subject)", dataset("sleepstudy"))
     >>> fit.var_corr()["Subject"].round(1).to_numpy().tolist()
     [[612.1, 9.6], [9.6, 35.1]]
     """
-
-    _fit: MixedFit
 
     def __getitem__(self, group: str) -> pd.DataFrame:
         terms = dict(zip(self._fit.group_names, self._fit.random, strict=True))
@@ -153,11 +160,11 @@ def _known(group: str, groups: Mapping[str, object]) -> str:
     return group
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class _ByGroup(Result, Mapping[str, pd.DataFrame]):
+class _ByGroup(_OfFit, Mapping[str, pd.DataFrame]):
     """A frame for each grouping factor, with a row for each of its levels."""
 
-    _fit: MixedFit
+    # A mapping would compare its frames, which have no one truth value.
+    __eq__, __hash__ = object.__eq__, object.__hash__  # type: ignore[assignment]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._fit.level_counts)
