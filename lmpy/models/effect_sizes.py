@@ -25,6 +25,7 @@ from lmpy.models.lm.fit import LeastSquaresFit, least_squares_fit
 from lmpy.models.multivariate.each_response import AovSummaries
 from lmpy.models.multivariate.model import MultivariateModel
 from lmpy.models.repeated.model import RepeatedMeasuresModel
+from lmpy.printing.parts import Heading
 from lmpy.validation import one_of, probability
 
 Alternative = Literal["greater", "two.sided", "less"]
@@ -133,6 +134,8 @@ def _of_table(table: AnovaTable | AovSummary | AovSummaries) -> _Groups:
             for name, own in table._tables.items()
         }
         return [("", _of_one_error(strata[""]))] if "" in strata else _of_strata(strata)
+    if any(isinstance(part, Heading) and "Deviance" in part.text for part in table._heading):
+        raise LmpyError("effect_sizes is not defined for an analysis of deviance, which has no sums of squares")
     frame = table.to_frame()
     has_residuals = list(frame.index[-1:]) == ["Residuals"] and "Df" in frame
     if has_residuals and "Sum Sq" in frame:

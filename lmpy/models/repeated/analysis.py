@@ -10,6 +10,7 @@ import numpy as np
 
 from lmpy.arrays import Array, ieee
 from lmpy.design.coding import INTERCEPT
+from lmpy.fitting.fit import NOISE
 from lmpy.formula.terms import Formula, Term, expand, term_label
 from lmpy.formula.tree import Name, Node, joined, names_in
 from lmpy.inference.term_tests import Numeral
@@ -63,14 +64,15 @@ def analyse(fit: JointFit, numeral: Numeral) -> Analysis:
     terms = dict(zip([INTERCEPT, *fit.terms.labels], [(), *fit.terms.terms], strict=True))
     sizes: dict[Node, int] = {Name(name): len(fit.levels[name]) for name in reversed(list(fit.levels))}
     within_terms = expand(Formula(None, joined("*", list(sizes)))).terms if sizes else ()
+    noise = NOISE * norm(fit.solution.effects.ravel())
     rows = []
     for within in [(), *within_terms]:
         contrasts = math.prod(size - 1 for factor, size in sizes.items() if factor in within)
         errors = _on_contrasts(fit.error_root, sizes, within)
-        error = Source("Residuals", contrasts * fit.df_residual, float(norm(errors.ravel()) ** 2))
-        sphericity = _sphericity(fit, errors, contrasts)
+        error = Source("Residuals", contrasts * fit.df_residual, _sum_of_squares(errors, noise))
+        sphericity = _sphericity(fit, errors, contrasts, noise)
         for label, effects in between:
-            squares = float(norm(_on_contrasts(effects, sizes, within).ravel()) ** 2)
+            squares = _sum_of_squares(_on_contrasts(effects, sizes, within), noise)
             variables = (*terms[label], *within)
             term = Source(term_label(variables) or INTERCEPT, contrasts * len(effects), squares)
             columns = frozenset(name for variable in variables for name in names_in(variable))
@@ -91,11 +93,17 @@ def _on_contrasts(matrix: Array, sizes: Mapping[Node, int], term: Term) -> Array
     return table.reshape(len(matrix), -1)
 
 
-def _sphericity(fit: JointFit, errors: Array, contrasts: int) -> SphericityTest:
+def _sum_of_squares(values: Array, noise: float) -> float:
+    """Rounding errors count as zero, so that cells that are all the same do not seem to differ."""
+    length = norm(values.ravel())
+    return float(length**2) if length > noise else 0.0
+
+
+def _sphericity(fit: JointFit, errors: Array, contrasts: int, noise: float) -> SphericityTest:
     """As in car, errors that do not have full rank get neither a test nor a correction."""
     if contrasts == 1:
         return SphericityTest()
-    noise = _SINGULAR * norm(fit.error_root.ravel())
+    noise = max(noise, _SINGULAR * norm(fit.error_root.ravel()))
     if fit.df_residual < contrasts or np.linalg.matrix_rank(errors, noise) < contrasts:
         return SphericityTest(contrasts, w=np.nan)
     return sphericity_test(errors, contrasts, fit.df_residual, fit.error_root.shape[1])

@@ -211,7 +211,9 @@ def aov_car(
 def build_aov_car(settings: RepeatedArguments, style: TableStyle, request: Request) -> RepeatedMeasuresModel:
     model = model_of(fit_repeated(request, settings), style)
     model.nice()  # It refuses an `observed` variable that the model does not have.
-    if singular := model._analysis.singular:
+    if any(effect.test.error.squares == 0 for effect in model._analysis.effects):
+        warn("ANOVA F-tests on an essentially perfect fit are unreliable")
+    elif singular := model._analysis.singular:
         warn(
             f"the errors of {listing(singular)} are singular, as they are with fewer subjects than cells: "
             "corresponding non-sphericity tests and corrections not available. As in afex, their p-values assume "

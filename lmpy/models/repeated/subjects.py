@@ -22,7 +22,7 @@ from lmpy.fitting.predictors import cell_keys, columns_in_use
 from lmpy.fitting.request import Request
 from lmpy.formula.deparse import column_label, label
 from lmpy.formula.terms import Formula, Term, Terms, expand, term_label
-from lmpy.formula.tree import Name, Node, fault_at, names_in
+from lmpy.formula.tree import Call, Name, Node, fault_at, names_in, walk
 from lmpy.formula.update import with_terms
 from lmpy.models.aov.strata import error_term
 
@@ -67,8 +67,9 @@ def roles_of(terms: Terms) -> Roles:
     if terms.offsets:
         raise fault_at(terms.offsets[0].place, "aov_car takes no offset; subtract it from the response")
     for unit in units:
-        if unit == terms.formula.response or not names_in(unit):
-            raise fault_at(unit.place, "Error() must name the subjects and the factors within them")
+        is_indexed = any(isinstance(node, Call) and node.function in ("$", "[", "[[") for node in walk(unit))
+        if unit == terms.formula.response or is_indexed or not names_in(unit):
+            raise fault_at(unit.place, "Error() takes the names of the columns for subjects and factors within them")
     subject, *within = units
     within_names = {_column_of(each) for each in within}
     between: list[Term] = []

@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lmpy import LmpyError, LmpyWarning, aov, effect_sizes, options
+from lmpy import LmpyError, LmpyWarning, anova, aov, effect_sizes, glm, lm, options
 from lmpy.testing import assert_matches_r
 from tests.models.aov.designs import repeated_measures
 
@@ -148,3 +148,11 @@ def test_a_term_in_two_strata_has_an_effect_size_in_each(measures):
     squares, sizes = fit.to_frame()["Sum Sq"], effect_sizes(fit)
     assert list(sizes.index) == [("id", "x"), ("Within", "x")]
     np.testing.assert_allclose(sizes["eta2"], squares[sizes.index] / squares.sum())
+
+
+def test_effect_sizes_refuse_tables_that_share_out_no_variance(mtcars):
+    small, large = lm("mpg ~ wt", mtcars), lm("mpg ~ wt + hp", mtcars)
+    deviance = anova(glm("am ~ wt", mtcars, family="binomial"), type=2, test="F")
+    for table in (anova(small, large), large.drop1(test="F"), deviance, lm("cbind(mpg, hp) ~ wt", mtcars).anova()):
+        with pytest.raises(LmpyError, match="effect_sizes"):
+            effect_sizes(table)

@@ -88,6 +88,12 @@ def test_too_few_subjects_for_a_correction(scores):
     assert fit.to_frame()["num Df"].round(2).tolist() == [1.58, 4, 8]
 
 
+def test_cells_that_are_all_the_same_do_not_differ(scores):
+    with pytest.warns(LmpyWarning, match="essentially perfect fit"):
+        table = aov_car(FORMULA, scores.assign(score=scores["id"].astype(float) / 3)).to_frame()
+    assert table["Pr(>F)"].isna().tolist() == [False] * 3 + [True] * 12
+
+
 def test_update_keeps_the_fit_s_own_arguments(scores):
     fit = aov_car("score ~ gender + Error(id/phase)", scores, fun_aggregate="median", anova_table={"es": "pes"})
     changed = pickle.loads(pickle.dumps(fit)).update(type=2, subset="id != 3")
@@ -124,6 +130,7 @@ def test_other_frames_and_arrays(scores):
     ("formula", "arguments", "words"),
     [
         ("score ~ gender", {}, "needs an Error"),
+        ("score ~ Error(id/scores$phase)", {}, "takes the names of the columns"),
         ("score ~ Error(id)", {}, "nothing to test"),
         ("score ~ phase + Error(id/hour)", {}, "more than one between subjects condition: 1, 2, .*'phase' varies"),
         ("score ~ Error(id/gender)", {}, "no 'id' was measured at every level of gender"),
