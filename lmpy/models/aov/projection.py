@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -33,6 +34,37 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 
+@dataclass(frozen=True)
+class _Basis:
+    """Orthonormal columns, in parts. A part is sparse if each of its columns lies within one of several units."""
+
+    parts: tuple[csr_array | Array, ...] = ()
+
+    @property
+    def rank(self) -> int:
+        return sum(part.shape[1] for part in self.parts)
+
+    def coordinates(self, values: Array) -> Array:
+        return np.concatenate([values[:0], *(part.T @ values for part in self.parts)])
+
+    def project(self, values: Array) -> Array:
+        projection = np.zeros(values.shape)
+        for part in self.parts:
+            projection += part @ (part.T @ values)
+        return projection
+
+    def converted(self, other: _Basis, coordinates: Array) -> Array:
+        """From coordinates in another basis to those in this one, without making the rows between."""
+        totals = [np.zeros((part.shape[1], coordinates.shape[1])) for part in self.parts]
+        start = 0
+        for their_part in other.parts:
+            end = start + their_part.shape[1]
+            for total, part in zip(totals, self.parts, strict=True):
+                total += (their_part.T @ part).T @ coordinates[start:end]
+            start = end
+        return np.vstack(totals)
+
+
 class ErrorSpace(NamedTuple):
     """The directions that one error term adds to those of the terms before it."""
 
@@ -43,14 +75,14 @@ class ErrorSpace(NamedTuple):
     #: Whether the term's occupied cells all hold as many rows.
     balanced: bool
     #: An orthonormal basis of the earlier terms' columns.
-    earlier: csr_array
+    earlier: _Basis
     #: The same with this term's columns. None in the last stratum, where they span everything.
-    basis: csr_array | None
+    basis: _Basis | None
 
     def project(self, values: Array) -> Array:
         """The part of each column of `values` that lies in this stratum."""
-        left = _without(self.earlier, values)
-        return left if self.basis is None else self.basis @ (self.basis.T @ left)
+        left = values - self.earlier.project(values)
+        return left if self.basis is None else self.basis.project(left)
 
 
 class _Span(NamedTuple):
@@ -96,24 +128,22 @@ def column_count(terms: Terms, frame: Frame) -> int:
 
 def error_spaces(terms: Terms, frame: Frame, tol: float) -> list[ErrorSpace]:
     """The strata of the error terms in their order, and last what is left within them all."""
-    from scipy import sparse
-
-    spaces = []
+    spaces: list[ErrorSpace] = []
     spans: list[_Span] = []
-    earlier = sparse.csr_array((len(frame), 0))
+    earlier = _Basis()
     for term in [(), *terms.terms] if terms.intercept else terms.terms:
         span = _span_of(term, frame)
         spans = [*(each for each in spans if not span.contains(each)), span]
         basis = _orthonormal_basis(spans, tol)
-        df = basis.shape[1] - earlier.shape[1]
+        df = basis.rank - earlier.rank
         if df > 0:
             name = term_label(term) or INTERCEPT
             balanced = not np.ptp(np.bincount(span.cells))
-            if basis.shape[1] == len(frame):
+            if basis.rank == len(frame):
                 return [*spaces, ErrorSpace(name, term, df, balanced, earlier, None)]
             spaces.append(ErrorSpace(name, term, df, balanced, earlier, basis))
             earlier = basis
-    return [*spaces, ErrorSpace("Within", None, len(frame) - earlier.shape[1], True, earlier, None)]
+    return [*spaces, ErrorSpace("Within", None, len(frame) - earlier.rank, True, earlier, None)]
 
 
 def stratum_triangles(fit: LeastSquaresFit, spaces: Sequence[ErrorSpace]) -> Iterator[Array]:
@@ -123,28 +153,34 @@ def stratum_triangles(fit: LeastSquaresFit, spaces: Sequence[ErrorSpace]) -> Ite
     earlier = np.zeros((0, len(fit.design.names) + 1))
     for space, coordinates in zip(spaces, _coordinates(cases, bases), strict=False):
         assert space.basis is not None
-        yield triangulated(coordinates - space.basis.T @ space.earlier @ earlier)
+        yield triangulated(coordinates - space.basis.converted(space.earlier, earlier))
         earlier = coordinates
     yield _last_triangle(fit, spaces[-1], earlier[:, fit.solution.kept])
 
 
-def _coordinates(cases: Cases, bases: Sequence[csr_array]) -> list[Array]:
+def _coordinates(cases: Cases, bases: Sequence[_Basis]) -> list[Array]:
     """The coordinates of [design | response] in each basis, from one pass over the design's rows."""
-    width = len(cases.rows.design.names)
-    totals = [np.zeros((basis.shape[1], width + 1)) for basis in bases]
+    width = len(cases.rows.design.names) + 1
+    parts = [part for basis in bases for part in basis.parts]
+    totals = np.zeros((sum(basis.rank for basis in bases), width))
     for positions, matrix in cases.rows.dense():
-        rows = np.empty((len(matrix), width + 1))
+        rows = np.empty((len(matrix), width))
         rows[:, :-1] = matrix
         rows[:, -1] = cases.rows.responses[0, positions]
-        for total, basis in zip(totals, bases, strict=True):
-            if len(rows) == basis.shape[0] and isinstance(positions, slice):
-                total += basis.T @ rows
+        start = 0
+        for part in parts:
+            total = totals[start : start + part.shape[1]]
+            start += part.shape[1]
+            if isinstance(part, np.ndarray):
+                total += times(part[positions].T, rows)
+            elif len(rows) == part.shape[0] and isinstance(positions, slice):
+                total += part.T @ rows
             else:
                 # Only the units that these rows belong to, or the time would grow with rows times units.
-                part = basis[positions]
-                units = np.unique(part.indices)
-                total[units] += part[:, units].T @ rows
-    return totals
+                own = part[positions]
+                units = np.unique(own.indices)
+                total[units] += own[:, units].T @ rows
+    return np.split(totals, np.cumsum([basis.rank for basis in bases]))[:-1]
 
 
 def _last_triangle(fit: LeastSquaresFit, space: ErrorSpace, earlier: Array) -> Array:
@@ -159,7 +195,9 @@ def _last_triangle(fit: LeastSquaresFit, space: ErrorSpace, earlier: Array) -> A
     residual_norm = norm(cases.residuals)
     residual_axis = cases.residuals / (residual_norm or 1)
     design_axes = solve_triangle(solution.triangle, earlier.T, transposed=True).T
-    shares, directions = np.linalg.eigh(cross_products(np.column_stack([design_axes, space.earlier.T @ residual_axis])))
+    shares, directions = np.linalg.eigh(
+        cross_products(np.column_stack([design_axes, space.earlier.coordinates(residual_axis)]))
+    )
 
     in_axes = np.zeros((solution.rank + 1, len(fit.design.names) + 1))
     in_axes[:-1] = np.hstack([solution.design_effects, solution.effects])
@@ -171,8 +209,9 @@ def _last_triangle(fit: LeastSquaresFit, space: ErrorSpace, earlier: Array) -> A
     if not is_safe.all():
         delicate = directions[:, ~is_safe]
         coefficients = solution.padded(solve_triangle(solution.triangle, delicate[:-1]), 0)
-        columns = np.column_stack([cases.rows.times(each) for each in coefficients.T])
-        columns += np.outer(residual_axis, delicate[-1])
+        columns = np.outer(residual_axis, delicate[-1])
+        for block in cases.rows.blocks_to_multiply():
+            columns[block.positions] += np.array([block.times(each) for each in coefficients.T]).T
         rows.append(times(triangulated(space.project(columns)), in_directions[~is_safe]))
     return triangulated(np.vstack(rows))
 
@@ -187,24 +226,22 @@ def _span_of(term: Term, frame: Frame) -> _Span:
     return _Span(term, frozenset(factors), cells, int(cells.max()) + 1, slopes)
 
 
-def _orthonormal_basis(spans: Sequence[_Span], tol: float) -> csr_array:
+def _orthonormal_basis(spans: Sequence[_Span], tol: float) -> _Basis:
     """A basis of all the spans' columns.
 
     The span with most cells comes first. Each later one is taken within the smallest groups of rows that no cell so
     far crosses. Those groups are orthogonal, so they can all share the same few columns.
     """
-    from scipy import sparse
-
     first, *others = sorted(spans, key=lambda span: -span.cell_count)
     groups = pd.factorize(first.cells)[0]  # In the order of the rows, so that the units' labels change no digit.
-    basis = _basis_within(groups, first.slopes, first.slopes, tol)
+    basis = _Basis((_directions_within(groups, first.slopes, first.slopes, tol),))
     for span in others:
         groups, columns = _shared_columns(groups, span)
-        basis = sparse.hstack([basis, _basis_within(groups, columns, _without(basis, columns), tol)], format="csr")
+        basis = _Basis((*basis.parts, _directions_within(groups, columns, columns - basis.project(columns), tol)))
     return basis
 
 
-def _basis_within(groups: Array, columns: Array, left: Array, tol: float) -> csr_array:
+def _directions_within(groups: Array, columns: Array, left: Array, tol: float) -> csr_array | Array:
     """Orthonormal directions within each group for what is `left` of the `columns`, if that is over `tol` of them."""
     from scipy import sparse
 
@@ -215,6 +252,9 @@ def _basis_within(groups: Array, columns: Array, left: Array, tol: float) -> csr
         lengths = column_norms(columns[rows].transpose(1, 0, 2).reshape(rows.shape[1], -1))
         scaled = left[rows] / np.where(lengths > 0, lengths, 1).reshape(len(rows), 1, -1)
         directions, sizes = _singular_directions(scaled)
+        if rows.shape[1] == len(groups):
+            whole: Array = directions[0][:, sizes[0] > tol]
+            return whole
         group, direction = np.nonzero(sizes > tol)
         entries.append(directions[group, :, direction].ravel())
         entry_rows.append(rows[group].ravel())
@@ -262,9 +302,3 @@ def _by_size(groups: Array) -> Iterator[Array]:
     starts = np.cumsum(sizes) - sizes
     for size in set(sizes.tolist()):
         yield order[starts[sizes == size, None] + np.arange(size)]
-
-
-def _without(basis: csr_array, values: Array) -> Array:
-    """What is left of `values` after their projection on an orthonormal basis."""
-    left: Array = values - basis @ (basis.T @ values)
-    return left

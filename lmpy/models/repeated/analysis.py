@@ -40,6 +40,10 @@ class Analysis(NamedTuple):
     effects: Sequence[Effect]
 
     @property
+    def has_between(self) -> bool:
+        return any(not effect.stratum and effect.test.term.label != INTERCEPT for effect in self.effects)
+
+    @property
     def has_within(self) -> bool:
         return any(effect.stratum for effect in self.effects)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,10 +18,8 @@ from lmpy.design.frame import Frames, Selection, model_frames
 from lmpy.design.spec import names_used
 from lmpy.errors import LmpyError, listing, warn
 from lmpy.expressions.functions.factors import sorted_factor
-from lmpy.fitting.cases import Cases
 from lmpy.fitting.fit import RCall
 from lmpy.fitting.frozen_functions import with_frozen_functions
-from lmpy.fitting.predictors import Predictors, describe_predictors
 from lmpy.fitting.problem import Problem, prepare
 from lmpy.fitting.request import Request
 from lmpy.formula.deparse import column_label
@@ -57,15 +54,9 @@ class RepeatedFit(JointFit):
     #: The model between subjects, on the data with a row for each of them.
     subjects: Request
 
-    @cached_property
-    def predictors(self) -> Predictors:
-        with in_force(self.request.options):
-            return self.digest.predictors or describe_predictors(
-                self.subjects, self.spec, self.rows("a reference grid")
-            )
-
-    def cases(self, purpose: str) -> Cases:
-        self.refuse(purpose)
+    @property
+    def row_request(self) -> Request:
+        return self.subjects
 
     def r_call(self) -> RCall:
         numeral, factorize, aggregate = self.settings

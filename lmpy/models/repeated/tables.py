@@ -201,6 +201,8 @@ def univariate_summary(analysis: Analysis) -> RepeatedSummary:
         "F value": Statistics(test.f for test in tests),
         "Pr(>F)": PValues(test.p_value() for test in tests),
     }
-    title = Heading(f"Univariate Type {analysis.numeral} Repeated-Measures ANOVA Assuming Sphericity")
+    # Without terms between subjects the types are the same, and car calls them III.
+    numeral = analysis.numeral if analysis.has_between else "III"
+    title = Heading(f"Univariate Type {numeral} Repeated-Measures ANOVA Assuming Sphericity")
     rows = [test.term.label for test in tests]
     return RepeatedSummary([BLANK, title, BLANK], rows, columns, Sphericity(analysis.correctable))

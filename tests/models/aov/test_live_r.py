@@ -166,3 +166,17 @@ def test_effect_size_intervals(tmp_path):
             ours = f"effect_sizes({ours}, ci={level}, alternative='{alternative}')"
             cases.append(case(frame, code, ours, values=True) | {"within": 1e-6})
     assert_agree(cases, frames, tmp_path)
+
+
+def test_means_of_several_responses(tmp_path):
+    rng, cases, frames = np.random.default_rng(SEED), [], {}
+    for i in range(DESIGNS // 3):
+        name, model = f"d{i}", ["f * g", "x + twice + f", "f + offset(z)", "f * z"][i % 4]
+        frames[name], formula = several_responses(rng), f"cbind({RESPONSES[i % 2]}) ~ {model}"
+        r, py = f"lm({formula}, {name})", f"lm('{formula}', {name})"
+        for specs, weights in [("f | rep.meas", "equal"), ("f", "equal"), ("rep.meas", "proportional")]:
+            theirs = f"suppressMessages(emmeans::emmeans({r}, ~ {specs}, weights = '{weights}'))"
+            ours = f"emmeans({py}, '~ {specs}', weights='{weights}')"
+            cases.append(case(name, theirs, ours))
+            cases.append(case(name, f"pairs({theirs}, adjust = 'holm')", f"{ours}.pairs(adjust='holm')"))
+    assert_agree(cases, frames, tmp_path)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lmpy import LmpyError, LmpyWarning, anova, aov, aov_car, dataset, load, options
+from lmpy import LmpyError, LmpyWarning, anova, aov, aov_car, dataset, emmeans, load, options
 
 FORMULA = "score ~ treatment * gender + Error(id/(phase * hour))"
 
@@ -163,3 +163,11 @@ def test_memory_is_linear_in_the_subjects():
     tracemalloc.stop()
     assert peak < 30 * y.nbytes
     assert table.loc["b", "den Df"] == len(y) - 2
+
+
+def test_means_of_a_loaded_fit_and_the_limit_on_their_covariance(scores, tmp_path):
+    fit = aov_car("score ~ treatment + Error(id/(phase * hour))", scores)
+    fit.save(tmp_path / "fit.json")
+    assert_same(emmeans(load(tmp_path / "fit.json"), "~ phase | treatment"), emmeans(fit, "~ phase | treatment"))
+    with options(max_columns=40), pytest.raises(LmpyError, match="joint covariance of 45 coefficients"):
+        emmeans(fit, "~ phase")

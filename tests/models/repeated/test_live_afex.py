@@ -82,3 +82,19 @@ def test_tables(tmp_path):
         cases += [case(name, f"{r}; {theirs}", f"{py}; {ours}") for theirs, ours in prints]
         cases += [case(name, f"{r}; {theirs}", f"{py}; {ours}", values=True) for theirs, ours in numbers]
     assert_agree(cases, frames, tmp_path)
+
+
+def test_means(tmp_path):
+    cases, frames = [], {}
+    for name, frames[name], r, py, factors in random_fits():
+        for specs in (" * ".join(factors), factors[-1]):
+            theirs = f"{r}; m <- suppressMessages(emmeans::emmeans(f, ~ {specs}, type = 'response'))"
+            ours = f"{py}; m = emmeans(f, '~ {specs}', type='response')"
+            cases.append(case(name, f"{theirs}; m", f"{ours}; m"))
+            theirs += "; as.data.frame(pairs(m, adjust = 'none'))[-1]"
+            cases.append(case(name, theirs, f"{ours}; m.pairs(adjust='none').to_frame().iloc[:, 1:]", values=True))
+        theirs = f"{r}; suppressMessages(emmeans::emmeans(f, ~ {factors[-1]}, weights = 'proportional'))"
+        cases.append(case(name, theirs, f"{py}; emmeans(f, '~ {factors[-1]}', weights='proportional')"))
+        if "age" not in py:  # R's tests of a covariate's interactions can fail on a singular matrix.
+            cases.append(case(name, f"{r}; emmeans::joint_tests(f)", f"{py}; joint_tests(f)"))
+    assert_agree(cases, frames, tmp_path)
