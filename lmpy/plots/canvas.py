@@ -125,10 +125,14 @@ def points(axes: Axes, x: Any, y: Array, colour: str = "0.2", size: float = 5) -
     axes.plot(x, y, linestyle="none", marker="o", color=colour, gid="points", **style)
 
 
-def legend(axes: Axes, handles: Sequence[Any], labels: Sequence[str]) -> None:
+def legend(axes: Axes, handles: Sequence[Any], labels: Sequence[str], title: str = "") -> None:
+    """Put a legend to the right of the panel."""
     # Labels are set afterwards, because matplotlib hides those that start with an underscore.
     box = axes.legend(
         handles, ["-"] * len(handles), fontsize="small", frameon=False, loc="upper left", bbox_to_anchor=(1, 1)
     )
     for text, label in zip(box.get_texts(), labels, strict=True):
         text.set(text=label, **PLAIN)
+    box.set_title(title, prop={"size": "small"})
+    box.get_title().set(**PLAIN)
+    box.set_alignment("left")

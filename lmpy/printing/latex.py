@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -40,7 +41,12 @@ def render_latex(parts: Iterable[Part]) -> str:
     shown = list(document_parts(parts))
     if shown and isinstance(shown[0], Caption):
         return _float(shown[0], shown[1:])
-    return "\n\n".join(map(_block, shown)) + "\n"
+    blocks = list(map(_block, shown))
+    # A page must not end between a table and the line that leads into it.
+    for i, (part, following) in enumerate(itertools.pairwise(shown)):
+        if isinstance(following, Table) and not isinstance(part, Table | Heading):
+            blocks[i] += r"\nopagebreak"
+    return "\n\n".join(blocks) + "\n"
 
 
 def _float(caption: Caption, parts: Iterable[Line | Code | Table]) -> str:

@@ -306,8 +306,10 @@ def _chosen_statistics(wanted: Sequence[Statistic] | None, tested: Sequence[_Tes
             usual.add("clusters")
         if "r.squared" in each.overall:
             usual |= {"r.squared", "adj.r.squared", "F"}
-        else:
-            usual |= {"logLik", "AIC"} if "AIC" in each.overall else {"sigma"}
+        elif "AIC" in each.overall:
+            usual |= {"logLik", "AIC"}
+        elif "sigma" in each.overall:
+            usual.add("sigma")
     return [name for name in get_args(Statistic) if name in usual]
 
 
