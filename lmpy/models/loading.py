@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lmpy.data.binding import snapshot
-from lmpy.errors import LmpyError, warn
+from lmpy.errors import warn
 
 
 def save(model: Any, path: str | os.PathLike[str]) -> None:
@@ -33,21 +33,14 @@ def load(path: str | os.PathLike[str], env: Mapping[str, Any] | None = None) -> 
     from lmpy.models.saved import SavedModel
     from lmpy.saving import format_1
     from lmpy.saving.document import read_document
-    from lmpy.saving.records import from_plain
-    from lmpy.saving.specs import NeedsEnv
+    from lmpy.saving.records import from_plain, refusing
 
     format_number, body = read_document(path)
     given = snapshot({} if env is None else env)
-    try:
+    with refusing(f"the saved fit {path}"):
         model = from_plain(format_1.upgraded(body) if format_number == 1 else body, SavedModel).restored(given)
         str(model)
         troubles = [message for fit in model._fits[:1] for message in fit.trouble]
-    except NeedsEnv:
-        raise
-    except Exception as error:
-        # The checksum matched, so another program wrote this, and it can be wrong in any way.
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise LmpyError(f"the saved fit {path} cannot be loaded: {cause}") from None
     for message in troubles:
         warn(message)
     return model

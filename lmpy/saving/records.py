@@ -6,14 +6,17 @@ written to a file themselves, and are free to change.
 
 from __future__ import annotations
 
+import contextlib
 import math
 import typing
+from collections.abc import Iterator
 from typing import Any, Literal, TypeVar
 
 import msgspec
 import numpy as np
 
 from lmpy.arrays import Array
+from lmpy.errors import LmpyError
 from lmpy.formula.deparse import source_code
 from lmpy.formula.parser import parse
 from lmpy.formula.tree import Node
@@ -26,6 +29,10 @@ _MOST_AXES = 3
 _PLAIN_TYPES = frozenset({str, int, bool, type(None)})
 
 
+class NeedsEnv(LmpyError):
+    """The file is sound, but the user has to supply something."""
+
+
 class Record(msgspec.Struct, forbid_unknown_fields=True):
     """Reading a record refuses a key that is unknown, missing or of another type. So give no field a default.
 
@@ -34,10 +41,14 @@ class Record(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class Code:
-    """R code, which a file holds as text."""
+    """R code, which a file holds as text. It is parsed only when its `node` is asked for."""
 
-    def __init__(self, node: Node) -> None:
-        self.node = node
+    def __init__(self, code: Node | str) -> None:
+        self.text = code if isinstance(code, str) else source_code(code)
+
+    @property
+    def node(self) -> Node:
+        return parse(self.text)
 
 
 def optional_code(node: Node | None) -> Code | None:
@@ -46,6 +57,21 @@ def optional_code(node: Node | None) -> Code | None:
 
 def optional_node(code: Code | None) -> Node | None:
     return None if code is None else code.node
+
+
+@contextlib.contextmanager
+def refusing(what: str) -> Iterator[None]:
+    """Turn any failure to restore a record into a refusal.
+
+    The file's checksum matched, so another program wrote it, and it can be wrong in any way.
+    """
+    try:
+        yield
+    except NeedsEnv:
+        raise
+    except Exception as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise LmpyError(f"{what} cannot be loaded: {cause}") from None
 
 
 def require_shapes(what: str, *expected: tuple[Array | None, tuple[int, ...]]) -> None:
@@ -72,7 +98,7 @@ def to_plain(value: Any) -> Any:
         case float():
             return float(value) if math.isfinite(value) else str(value)
         case Code():
-            return source_code(value.node)
+            return value.text
         case dict():
             return {key: to_plain(each) for key, each in value.items()}
         case np.generic():
@@ -97,7 +123,7 @@ class _SavedArray(Record):
 
 def _decoded(wanted: Any, plain: Any) -> Any:
     if wanted is Code:
-        return Code(parse(msgspec.convert(plain, str)))
+        return Code(msgspec.convert(plain, str))
     if (typing.get_origin(wanted) or wanted) is not np.ndarray:
         raise TypeError(f"a file cannot hold a {wanted}")
     saved = msgspec.convert(plain, _SavedArray)

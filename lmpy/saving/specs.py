@@ -15,18 +15,14 @@ from lmpy.design.coding import Design, check_width, code_terms, laid_out
 from lmpy.design.frame import NA_ACTIONS, Selection
 from lmpy.design.spec import Spec
 from lmpy.design.variables import coded_factor
-from lmpy.errors import LmpyError, listing
+from lmpy.errors import listing
 from lmpy.expressions.learned import Learned
 from lmpy.fitting.request import Request
 from lmpy.formula.terms import Formula, Terms
 from lmpy.formula.tree import Node
 from lmpy.saving.learned import SavedContrast, SavedState, SavedValue
-from lmpy.saving.records import Code, Record, optional_code, optional_node, to_plain
+from lmpy.saving.records import Code, NeedsEnv, Record, optional_code, optional_node
 from lmpy.settings import Options, current, options
-
-
-class NeedsEnv(LmpyError):
-    """The file is sound, but the user has to supply something."""
 
 
 class SavedFormula(Record):
@@ -100,7 +96,7 @@ class SavedSpec(Record):
             frames=sorted(learned.frames),
             members=sorted(learned.members),
             states=[SavedState.of(node, each) for node, each in learned.states.items()],
-            entangled=sorted(map(Code, learned.entangled), key=to_plain),
+            entangled=sorted(map(Code, learned.entangled), key=lambda code: code.text),
             constants=constants,
             needs=[name for name in spec.constants if name not in constants],
         )

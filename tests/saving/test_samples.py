@@ -10,6 +10,7 @@ import pytest
 
 from fixtures.saved.record import HERE, SAMPLES, fitted, questions
 from lmpy import LmpyError, LmpyWarning, load, options
+from lmpy.models import saved
 from lmpy.saving.document import FORMAT, checksum
 from tests.cases import check, check_warnings, evaluate
 
@@ -131,3 +132,8 @@ def test_a_forged_file_loads_or_is_refused(tmp_path):
         except LmpyError:
             refused += 1
     assert refused > tries / 2
+
+
+def test_every_kind_that_saves_has_a_sample():
+    kinds = {body_of(path)["kind"] for path in HERE.glob(f"format-{FORMAT}/*.json")}
+    assert kinds == {entry.kind for entry in saved.ENTRIES}

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import pickle
 import subprocess
 import sys
 import typing
@@ -89,7 +90,7 @@ def test_a_list_of_fits_saves(tmp_path):
     frame = rows(60)
     fits = lm_list("y ~ poly(x, 2) | g", frame)
     loaded = reloaded(fits, tmp_path)
-    assert str(loaded) == str(fits)
+    assert str(loaded) == str(fits) and str(pickle.loads(pickle.dumps(loaded))["a"]) == str(fits["a"])
     pd.testing.assert_frame_equal(loaded.tidy(), fits.tidy(), check_exact=True)
     pd.testing.assert_series_equal(loaded["b"].predict(frame), fits["b"].predict(frame), check_exact=True)
 

@@ -13,11 +13,15 @@ from lmpy import (
     dataset,
     fwls,
     glm,
+    glm_nb,
     lm,
     lm_list,
     lm_ridge,
+    lmer,
+    multinom,
     options,
     pcr,
+    polr,
     regsubsets,
     rlm,
 )
@@ -227,3 +231,20 @@ def test_later_options_and_closures_change_nothing(answer):
         expected = answer(*models)
     power[0] = 3
     assert answer(*models).equals(expected)
+
+
+def test_each_fold_estimates_its_own_theta():
+    warpbreaks, folds = dataset("warpbreaks"), np.arange(54) % 4
+    found = cross_validate(glm_nb("breaks ~ wool + tension", warpbreaks), folds).predictions
+    for fold in range(4):
+        trained = glm_nb("breaks ~ wool + tension", warpbreaks[folds != fold])
+        np.testing.assert_allclose(found[folds == fold], trained.predict(warpbreaks[folds == fold], type="response"))
+
+
+@pytest.mark.parametrize(
+    ("function", "formula"),
+    [(polr, "factor(gear) ~ wt"), (multinom, "factor(gear) ~ wt"), (lmer, "mpg ~ wt + (1 | cyl)")],
+)
+def test_kinds_whose_error_would_be_wrong_are_refused(mtcars, function, formula):
+    with pytest.raises(LmpyError, match="cross_validate is not defined for"):
+        cross_validate(function(formula, mtcars))

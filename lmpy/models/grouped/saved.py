@@ -15,7 +15,7 @@ from lmpy.models.grouped.fit import GroupTable
 from lmpy.models.grouped.model import GroupModels, build_groups
 from lmpy.models.lm.fit import LeastSquaresFit
 from lmpy.models.lm.saved import SavedLeastSquares
-from lmpy.saving.records import Record, require_shapes
+from lmpy.saving.records import Record, refusing, require_shapes
 from lmpy.saving.registry import saves
 from lmpy.saving.specs import SavedFormula, SavedRequest
 
@@ -64,21 +64,23 @@ class SavedGroups(Record):
         if self.present.shape != shape or self.present.dtype != bool:
             raise ValueError("it does not say which coefficients each group has")
         fitted = np.flatnonzero(np.isfinite(self.statistics[:, 0])).tolist()
-        fits = {position: fit.restored(env) for position, fit in zip(fitted, self.fits, strict=True)}
+        fits = dict(zip(fitted, self.fits, strict=True))
         return GroupModels(
             (),
             build_groups,
-            _request=self.request.restored(fits[fitted[0]].request.scope.env),
+            _request=self.request.restored(self.fits[0].restored(env).request.scope.env),
             _model=self.model.restored(),
             _intercept=self.intercept,
             _keys=pd.Index(self.keys, name=self.key_name),
             _labels=self.labels,
             _table=GroupTable(self.names, self.coefficients, self.errors, self.present, self.statistics),
-            _fit_at=partial(_loaded_fit, fits),
+            _fit_at=partial(_loaded_fit, fits, env),
         )
 
 
-def _loaded_fit(fits: Mapping[int, LeastSquaresFit], position: int) -> LeastSquaresFit:
+def _loaded_fit(fits: Mapping[int, SavedLeastSquares], env: Mapping[str, Any], position: int) -> LeastSquaresFit:
+    """A group's whole fit is restored only when it is asked for, as there may be thousands."""
     if position not in fits:
         raise LmpyError("this group could not be fitted")
-    return fits[position]
+    with refusing("this group's saved fit"):
+        return fits[position].restored(env)
