@@ -40,7 +40,7 @@ class SavedLeastSquares(Record):
         # `update` estimates the weights again, so it needs the constants that only the variance formula names.
         scope = fit.request.scope.with_values({**log_variance.spec.constants, **fit.request.scope.env})
         fit = replace(fit, request=replace(fit.request, scope=scope))
-        return EstimatedWeightsFit.of(fit, log_variance, weights.variance)
+        return EstimatedWeightsFit.extending(fit, log_variance=log_variance, variance=weights.variance)
 
 
 class _EstimatedWeights(Record):

@@ -27,6 +27,7 @@ from lmpy.models.shrinkage.rotation import Rotation, component_names, rotate
 from lmpy.printing.numbers import count, format_numbers
 from lmpy.printing.parts import Column, Heading, Line, Part, Table
 from lmpy.printing.result import Result
+from lmpy.settings import in_force
 from lmpy.validation import whole_number
 
 if TYPE_CHECKING:
@@ -98,7 +99,8 @@ class ComponentFits(Sequence[LeastSquaresFit]):
         response = "response" if (label := column_label(fit.terms.variables[0])) in names else label
         scores = fit.pieces.map(partial(_with_scores, self._leading, [response, *names])).collection()
         formula = Formula(Name(response), joined("+", [Name(name) for name in names]))
-        request = new_request("lm", formula, data=scores, na_action=fit.request.selection.na_action)
+        with in_force(fit.request.options):
+            request = new_request("lm", formula, data=scores, na_action=fit.request.selection.na_action)
         return fit_single(replace(request, shown={"data": Name("components")}))
 
 
