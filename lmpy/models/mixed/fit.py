@@ -13,7 +13,6 @@ import pandas as pd
 
 from lmpy.arrays import Array, ieee
 from lmpy.data.chunks import Chunks
-from lmpy.data.scope import is_reserved
 from lmpy.design.frame import Frame
 from lmpy.design.rows import Rows
 from lmpy.errors import FormulaError, LmpyError, listing
@@ -33,7 +32,7 @@ from lmpy.linalg.products import times
 from lmpy.linalg.solve import norm
 from lmpy.linalg.triangle import merge, reduce_blocks, triangulated
 from lmpy.models.mixed.design import CodedTerm, MixedProblem, factor_rows, fixed_runs, mixed_problem
-from lmpy.models.mixed.engine.degrees import KenwardRoger, Satterthwaite
+from lmpy.models.mixed.engine.degrees import Asymptotic, KenwardRoger, Satterthwaite
 from lmpy.models.mixed.engine.elimination import congruent
 from lmpy.models.mixed.engine.likelihood import Likelihood
 from lmpy.models.mixed.engine.optimum import Information, Optimum, minimised, symmetric_matrices
@@ -228,6 +227,8 @@ class MixedFit(Fit):
         return replace(super().for_display(kept), extras=None)
 
     def refit(self, request: Request, terms: Terms | None = None) -> MixedFit:
+        if not split_terms(request.formula, request.dot_columns).random:
+            raise LmpyError("a mixed model is compared with a smaller one that you fit: anova(fit, fit.update(...))")
         return fit_mixed(self.reml, request, () if terms is None else terms.variables)
 
     def r_call(self) -> RCall:
@@ -293,7 +294,7 @@ class MixedFit(Fit):
             if not self.reml:
                 raise LmpyError("Kenward-Roger's method is only available for REML model fits; refit with reml=True")
             return self._kenward_roger()
-        return self.estimates if ddf == SATTERTHWAITE else replace(self.estimates, df=np.inf, approximate_df=None)
+        return self.estimates if ddf == SATTERTHWAITE else replace(self.estimates, approximate_df=None)
 
     def _kenward_roger(self) -> Estimates:
         if (estimates := self.more().kenward_roger) is None:
@@ -304,7 +305,9 @@ class MixedFit(Fit):
         if ddf is None:
             ddf = KENWARD_ROGER if self.n <= _MOST_ROWS_FOR_KENWARD_ROGER else SATTERTHWAITE
         method = df_method(ddf, "asymptotic")
-        return self._kenward_roger() if method == KENWARD_ROGER else self.estimates_under(method)
+        if method == "asymptotic":
+            return replace(self.estimates, approximate_df=Asymptotic())
+        return self._kenward_roger() if method == KENWARD_ROGER else self.estimates
 
     @ieee
     def influence(self, purpose: str) -> MixedInfluence:
@@ -344,7 +347,7 @@ def df_method(ddf: object, without_df: str = NO_DF) -> str:
 def fit_mixed(reml: bool, request: Request, also: Sequence[Node] = ()) -> MixedFit:
     """Rows with NA in the variables `also` are left out too."""
     with in_force(request.options):
-        terms, random = split_terms(request.formula, _dot_columns(request))
+        terms, random = split_terms(request.formula, request.dot_columns)
         if not random:
             raise FormulaError(
                 "No random effects terms specified in formula: add one such as (1 | subject), or use lm()"
@@ -352,10 +355,6 @@ def fit_mixed(reml: bool, request: Request, also: Sequence[Node] = ()) -> MixedF
         fixed = prepare(request, replace(terms, variables=tuple(dict.fromkeys([*terms.variables, *also]))))
         check_contrasts(request.contrasts, fixed.frames.template)
         return _fitted(fixed, random, reml)
-
-
-def _dot_columns(request: Request) -> list[str] | None:
-    return [name for name in request.scope.labels if not is_reserved(name)] if request.has_data else None
 
 
 def lowest_criterion(fixed: Problem, random: Sequence[RandomTerm], reml: bool) -> tuple[int, float]:

@@ -18,6 +18,7 @@ from lmpy.fitting.request import TOLERANCE, Request
 from lmpy.formula.terms import parse_formula
 from lmpy.formula.tree import Constant
 from lmpy.inference import coefficients, per_row
+from lmpy.inference.margins import with_margin, with_margins
 from lmpy.inference.results import AnovaTable
 from lmpy.inference.summary import Shown
 from lmpy.inference.term_tests import SumsType, numeral_of
@@ -191,7 +192,7 @@ class MixedModel(Model, HasDesign, HasEstimates, Result):
         """
         estimates = self._fit.estimates
         values = coefficients.coef(self._fit, true_or_false("add_dropped", add_dropped))
-        return leeway.with_margin(
+        return with_margin(
             values, leeway.SHARE * (estimates.padded(estimates.errors) if add_dropped else estimates.errors)
         )
 
@@ -241,7 +242,7 @@ class MixedModel(Model, HasDesign, HasEstimates, Result):
         """
         matrix = super().vcov(complete)
         errors = np.sqrt(matrix.to_numpy().diagonal())
-        return leeway.with_margin(matrix, 2 * leeway.SHARE * np.outer(errors, errors))
+        return with_margin(matrix, 2 * leeway.SHARE * np.outer(errors, errors))
 
     def sigma(self) -> float:
         """The residual standard deviation.
@@ -359,7 +360,13 @@ class MixedModel(Model, HasDesign, HasEstimates, Result):
         return anova.drop1(self._fit, scope, method)
 
     def predict(
-        self, newdata: Any = None, *, re_form: str | None = None, allow_new_levels: bool = False, se_fit: bool = False
+        self,
+        newdata: Any = None,
+        *,
+        re_form: str | None = None,
+        allow_new_levels: bool = False,
+        se_fit: bool = False,
+        **unused: Never,
     ) -> Any:
         """One prediction for each row of `newdata`, or of the fit's own data.
 
@@ -371,6 +378,10 @@ class MixedModel(Model, HasDesign, HasEstimates, Result):
         >>> fit.predict({"Days": [9, 9], "Subject": ["308", "new"]}, allow_new_levels=True).round(1).tolist()
         [430.7, 345.6]
         """
+        if "interval" in unused:
+            raise LmpyError("predict has no `interval` for a mixed model; emmeans() gives means with intervals")
+        if unused:
+            raise unused_argument(next(iter(unused)), {"newdata", "re_form", "allow_new_levels", "se_fit"})
         return self._rough(predict(self._fit, newdata, re_form, allow_new_levels, se_fit))
 
     def fitted(self) -> Any:
@@ -396,7 +407,7 @@ class MixedModel(Model, HasDesign, HasEstimates, Result):
         """With the leeway of values in the response's units, unless they are lazy."""
         if not isinstance(per_rows, pd.Series | pd.DataFrame):
             return per_rows
-        return leeway.with_margin(per_rows, 2 * leeway.SHARE * (unit or self.sigma()))
+        return with_margin(per_rows, 2 * leeway.SHARE * (unit or self.sigma()))
 
     def hatvalues(self) -> pd.Series:
         """Each row's leverage, through both the fixed and the random effects.
@@ -486,7 +497,7 @@ class MixedModel(Model, HasDesign, HasEstimates, Result):
         ['nobs', 'sigma', 'logLik', 'AIC', 'BIC', 'REMLcrit', 'df.residual']
         """
         margins = dict.fromkeys(("logLik", "AIC", "BIC", "REMLcrit", "deviance"), leeway.DEVIANCE)
-        return leeway.with_margins(self._fit.glance(), margins | {"sigma": leeway.relative})
+        return with_margins(self._fit.glance(), margins | {"sigma": leeway.relative})
 
     def augment(
         self, data: Any = None, newdata: Any = None, *, re_form: str | None = None, allow_new_levels: bool = False

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from lmpy.formula.deparse import column_label, deparse
 from lmpy.formula.terms import Formula, Term, Terms, expand, is_call_to
 from lmpy.formula.tree import Call, Chain, Node, Number, Parens, Unary, call, fault_at, joined, walk
-from lmpy.formula.update import term_node, updated, with_terms
+from lmpy.formula.update import term_node, updated
 
 # The term algebra refuses a bar, so a random term passes through it as a call to this name, which no function has.
 _HIDDEN = "(|)"
@@ -72,15 +72,29 @@ def updated_formula(old: Formula, new: Formula) -> Formula:
     return _shown(updated(_hidden(old), _hidden(new)))
 
 
-def fixed_part(terms: Terms) -> Terms:
-    """The terms with a formula that has only the fixed ones."""
-    return replace(terms, formula=with_terms(terms, terms.terms))
+def without_random(formula: Formula) -> Formula:
+    """The fixed part, as it was typed."""
+    return Formula(formula.response, _fixed_summands(_hidden(formula).right) or Number(1))
 
 
-def with_random(fixed: Terms, random: Iterable[RandomTerm]) -> Formula:
-    """The formula with the fixed terms, and then these."""
-    formula = fixed_part(fixed).formula
-    return Formula(formula.response, joined("+", [formula.right, *(term.node for term in random)]))
+def with_random(fixed: Formula, random: Iterable[RandomTerm]) -> Formula:
+    """The fixed formula, and then these terms."""
+    return Formula(fixed.response, joined("+", [fixed.right, *(term.node for term in random)]))
+
+
+def _fixed_summands(node: Node) -> Node | None:
+    match node:
+        case Parens():
+            return (inner := _fixed_summands(node.inner)) and Parens(inner)
+        case Chain(("+" | "-", *_)):
+            signed = zip(("+", *node.operators), map(_fixed_summands, node.operands), strict=True)
+            kept = [(sign, each) for sign, each in signed if each is not None]
+            if kept and kept[0][0] == "-":
+                kept.insert(0, ("+", Number(1)))
+            if len(kept) < 2:
+                return kept[0][1] if kept else None
+            return Chain(tuple(sign for sign, _ in kept[1:]), tuple(each for _, each in kept))
+    return None if is_call_to(_HIDDEN, node) else node
 
 
 def _mapped(node: Node, change: Callable[[Node], Node]) -> Node:

@@ -19,6 +19,18 @@ from lmpy.models.mixed.engine.likelihood import Likelihood
 from lmpy.models.mixed.engine.optimum import Chart, Information
 
 
+class Asymptotic:
+    """Takes the variances as known, so that t tests are z tests."""
+
+    method = "asymptotic"
+
+    def of_contrasts(self, rows: Array) -> Array:
+        return np.full(len(rows), np.inf)
+
+    def of_hypothesis(self, rows: Array) -> FReference:
+        return FReference(np.inf)
+
+
 @dataclass(frozen=True, eq=False)
 class Satterthwaite:
     #: Independent ways in which the estimated covariance errs, each by one standard deviation, in the coordinates

@@ -33,6 +33,8 @@ _UNKNOWN = 1e-9
 # A variance that is within this many standard errors of zero may be on one of several local optima.
 _WELL_DETERMINED = 1.5
 _OTHER_STARTS = (0.0, 1.0, 10.0)
+# Rows are scarce if there are fewer than this for each parameter.
+_SCARCE_ROWS = 12
 # Local optima arise where there are few levels. A model with more effects than this has one start, if that converges.
 _MOST_EFFECTS_TO_RESTART = 1000
 # The search from another start is given up at this accuracy, unless it has found a lower point.
@@ -238,6 +240,15 @@ def _is_well_determined(point: Likelihood) -> bool:
     return True
 
 
+def _other_starts(criterion: Criterion, parameters: int) -> list[Array]:
+    """Relative standard deviations for the terms: all alike and, where rows are scarce, each large by itself."""
+    terms = len(criterion.floors)
+    starts = [np.full(terms, size) for size in _OTHER_STARTS]
+    if terms > 1 and criterion.observations < _SCARCE_ROWS * parameters:
+        starts += list(max(_OTHER_STARTS) * np.eye(terms))
+    return starts
+
+
 @ieee
 def minimised(criterion: Criterion, start: Sequence[Array] | None = None) -> Optimum[Likelihood]:
     """The lowest minimum that is found from the start, and from others too where the data leave room for several."""
@@ -246,8 +257,9 @@ def minimised(criterion: Criterion, start: Sequence[Array] | None = None) -> Opt
     effects = sum(factor.size * factor.levels for factor in criterion.factors)
     if best.converged and (effects > _MOST_EFFECTS_TO_RESTART or _is_well_determined(best.point)):
         return best
-    for share in _OTHER_STARTS:
-        rough = newton(criterion.at, criterion.at([share * unit for unit in units]), criterion.floors, _ROUGHLY).point
+    for sizes in _other_starts(criterion, len(best.point.derivatives.gradient)):
+        roots = [size * unit for size, unit in zip(sizes, units, strict=True)]
+        rough = newton(criterion.at, criterion.at(roots), criterion.floors, _ROUGHLY).point
         if rough.value < best.point.value - _HIDDEN_GAIN or not best.converged:
             other = newton(criterion.at, rough, criterion.floors)
             best = other if other.point.value < best.point.value + _HIDDEN_GAIN else best

@@ -19,11 +19,12 @@ from lmpy.formula.tree import Number
 from lmpy.formula.update import with_terms
 from lmpy.inference.coefficients import wald_chisq, wald_test
 from lmpy.inference.comparison import require_comparable
+from lmpy.inference.margins import widened
 from lmpy.inference.results import AnovaTable
 from lmpy.inference.term_tests import Numeral
 from lmpy.models.mixed.fit import NO_DF, MixedFit, fit_mixed, lowest_criterion
 from lmpy.models.mixed.tables import hypotheses, leeway
-from lmpy.models.mixed.terms import RandomTerm, fixed_part, split_terms, with_random
+from lmpy.models.mixed.terms import RandomTerm, split_terms, with_random, without_random
 from lmpy.printing.names import make_unique
 from lmpy.printing.parts import BLANK, CallerName, Code, Heading, Line, Part
 from lmpy.printing.tables import Numbers, PValues, Statistics
@@ -40,7 +41,7 @@ class MixedAnova(AnovaTable):
     _margins: Mapping[str, Any] = field(default_factory=dict)
 
     def _layout(self) -> list[Part]:
-        return leeway.widened(super()._layout(), self._margins)
+        return widened(super()._layout(), self._margins)
 
     def _tidy_columns(self) -> dict[str, Array]:
         return {"minus2logL" if name == "X.2.log.L." else name: each for name, each in super()._tidy_columns().items()}
@@ -100,7 +101,8 @@ def term_tests(fit: MixedFit, numeral: Numeral, ddf: str) -> MixedAnova:
 
 def _terms_to_drop(fit: MixedFit, scope: Any) -> list[int]:
     terms = fit.terms.terms
-    wanted = droppable(terms) if scope is None else scope_terms(fixed_part(fit.terms), scope)
+    fixed = replace(fit.terms, formula=without_random(fit.terms.formula))
+    wanted = droppable(terms) if scope is None else scope_terms(fixed, scope)
     numbers = {frozenset(term): number for number, term in enumerate(terms)}
     if foreign := [term_label(term) for term in wanted if frozenset(term) not in numbers]:
         raise LmpyError(f"scope is not a subset of term labels: the model has no {listing(foreign)}")
@@ -126,7 +128,7 @@ def drop1_by_likelihood(fit: MixedFit, scope: Any, with_test: bool) -> MixedAnov
     numbers = _terms_to_drop(fit, scope)
     sizes, deviances = [fit.parameter_count()], [fit.more().deviance]
     for number in numbers:
-        formula = with_random(replace(terms, terms=terms.terms[:number] + terms.terms[number + 1 :]), random)
+        formula = with_random(with_terms(terms, terms.terms[:number] + terms.terms[number + 1 :]), random)
         smaller = fit_mixed(False, replace(fit.request, formula=formula), terms.variables)
         smaller.warn_of_trouble()
         sizes.append(smaller.parameter_count())
@@ -214,7 +216,8 @@ def random_term_tests(fit: MixedFit, reduce_terms: bool) -> MixedAnova:
     }
     title = "ANOVA-like table for random-effects: Single term deletions"
     margins = _LIKELIHOOD_MARGINS | {"Pr(>Chisq)": leeway.of_p_value}
-    return MixedAnova(_model_lines(title, with_random(fit.terms, random)), make_unique(rows), columns, margins)
+    heading = _model_lines(title, with_random(without_random(fit.terms.formula), random))
+    return MixedAnova(heading, make_unique(rows), columns, margins)
 
 
 def _reductions(term: RandomTerm, others: Sequence[RandomTerm]) -> list[tuple[str, list[RandomTerm]]]:

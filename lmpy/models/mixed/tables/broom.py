@@ -10,6 +10,7 @@ import pandas as pd
 
 from lmpy.errors import LmpyError
 from lmpy.fitting.estimates import critical_value
+from lmpy.inference.margins import with_margins
 from lmpy.models.mixed.fit import MixedFit
 from lmpy.models.mixed.prediction import predict
 from lmpy.models.mixed.tables import leeway
@@ -36,7 +37,7 @@ def tidy(fit: MixedFit, effects: str | Sequence[str], level: float | None, profi
     table = table[[name for name in _COLUMNS if name in table]]
     rules = {"estimate": margins, "std.error": margins, "conf.low": 5 * margins, "conf.high": 5 * margins}
     rules |= {"statistic": leeway.of_statistic, "df": leeway.of_statistic, "p.value": leeway.of_p_value}
-    return leeway.with_margins(table, rules)
+    return with_margins(table, rules)
 
 
 def _rows(fit: MixedFit, effect: str, level: float | None, profile: bool, ddf: str) -> pd.DataFrame:

@@ -13,6 +13,7 @@ from scipy import special
 from lmpy.arrays import Array, ieee
 from lmpy.errors import LmpyError
 from lmpy.inference.coefficients import percent_labels, positions_of
+from lmpy.inference.margins import with_margin
 from lmpy.labelled import labelled_frame
 from lmpy.models.mixed.engine.profile import Profile
 from lmpy.models.mixed.fit import NO_DF, MixedFit, TermEstimates
@@ -64,7 +65,7 @@ def intervals(
         limits = np.vstack([np.full((len(names) - fit.rank, 2), np.nan), fixed])[chosen]
     table = labelled_frame(limits, [names[j] for j in chosen], percent_labels(level))
     # lme4 also interpolates its profiles.
-    return leeway.with_margin(table, leeway.SHARE * np.diff(limits).repeat(2, axis=1))
+    return with_margin(table, leeway.SHARE * np.diff(limits).repeat(2, axis=1))
 
 
 @ieee
@@ -108,7 +109,7 @@ def _profile_limits(fit: MixedFit, chosen: Sequence[int], level: float) -> Array
         return least_squares.estimates[coefficient] + length * size * shifts
 
     limits = np.empty((len(chosen), 2))
-    with progress("Profiling") as report:
+    with progress("confint") as report:
         for done, position in enumerate(chosen):
             profile.on_step = partial(report, done / len(chosen))
             limits[done] = limits_of(position)

@@ -14,6 +14,7 @@ from lmpy.arrays import Array
 from lmpy.errors import LmpyError, listing
 from lmpy.fitting.digest import Digest
 from lmpy.formula.deparse import quoted_name
+from lmpy.inference.margins import widened, with_margin
 from lmpy.labelled import text_index
 from lmpy.models.mixed.fit import MixedFit, TermEstimates
 from lmpy.models.mixed.tables import leeway
@@ -188,12 +189,12 @@ class _ByGroup(_OfFit, Mapping[str, pd.DataFrame]):
     def _tables(self) -> list[Part]:
         parts: list[Part] = []
         for group, frame in self.items():
-            table = leeway.widened([data_frame_table(frame, list(frame.index))], self._margins(group))
+            table = widened([data_frame_table(frame, list(frame.index))], self._margins(group))
             parts += [Heading(f"${quoted_name(group)}"), *table, BLANK]
         return parts
 
     def _marked(self, group: str, frame: pd.DataFrame) -> pd.DataFrame:
-        return leeway.with_margin(frame, max(self._margins(group).values()))
+        return with_margin(frame, max(self._margins(group).values()))
 
     def _long(self) -> pd.DataFrame:
         """A row for each level of each column, under broom.mixed's names."""

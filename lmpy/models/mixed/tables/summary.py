@@ -13,6 +13,7 @@ from lmpy.fitting.digest import Digest
 from lmpy.fitting.estimates import Estimates
 from lmpy.formula.deparse import deparse_lines
 from lmpy.inference.coefficients import coefficient_tests, labelled_square
+from lmpy.inference.margins import widened, with_margins
 from lmpy.labelled import labelled_frame
 from lmpy.linalg.triangle import column_norms
 from lmpy.models.mixed.fit import NO_DF, SINGULAR, MixedFit
@@ -46,7 +47,7 @@ def fit_parts(fit: MixedFit) -> list[Part]:
         *_sizes(fit),
         *(fixed if fit.rank else [Line("No fixed effect coefficients")]),
         *_dropped(fit),
-        *([_convergence(fit, f" ; {SINGULAR}" * fit.is_singular)] if fit.is_singular or not fit.converged else []),
+        *_convergence(fit, " ; "),
     ]
 
 
@@ -107,10 +108,13 @@ def _dropped(fit: MixedFit) -> list[Part]:
     ]
 
 
-def _convergence(fit: MixedFit, remark: str = "") -> Line:
-    """R names its own optimiser here, and counts its warnings."""
-    code = "0 (OK)" if fit.converged else "1 (Model failed to converge)"
-    return Line("optimizer (", CallerName(f"Newton) convergence code: {code}{remark}"))
+def _convergence(fit: MixedFit, separator: str) -> list[Part]:
+    """What R says of its optimiser is no part of the model, so a comparison with R passes over these words."""
+    if fit.converged and not fit.is_singular:
+        return []
+    remarks = [f"optimizer (Newton) convergence code: {'0 (OK)' if fit.converged else '1 (Model failed to converge)'}"]
+    remarks += [f"{SINGULAR}: see help('isSingular')"] * fit.is_singular
+    return [Line(CallerName(line)) for line in separator.join(remarks).splitlines()]
 
 
 def coefficient_columns(estimates: Estimates) -> dict[str, Any]:
@@ -155,7 +159,7 @@ class MixedSummary(Result):
         """The estimate, standard error, degrees of freedom, statistic and p-value of each fixed effect."""
         columns = coefficient_columns(self._estimates)
         table = labelled_frame(np.column_stack(list(columns.values())), self._estimates.kept_names, list(columns))
-        return leeway.with_margins(table, coefficient_margins(self._estimates))
+        return with_margins(table, coefficient_margins(self._estimates))
 
     @property
     def sigma(self) -> float:
@@ -203,7 +207,7 @@ class MixedSummary(Result):
         fit, digits = self._fit, self._digits or table_digits(3)
         quantiles = format_zapped((fit.spread.values / fit.sigma).tolist(), digits + 1, digits)
         tested = f"{_method(fit)}. t-tests use {self._ddf}'s method"
-        notes: list[Part] = [_convergence(fit), *[Line(f"{SINGULAR}: see help('isSingular')")] * fit.is_singular, BLANK]
+        remarks = _convergence(fit, "\n")
         return [
             *(_title(_method(fit), "lmerMod") if self._ddf == NO_DF else _title(tested, _CLASS)),
             *(*_call(fit), BLANK, *_criterion(fit, decimals=1), BLANK),
@@ -214,7 +218,7 @@ class MixedSummary(Result):
             *self._coefficient_parts(digits),
             *self._correlation_parts(),
             *_dropped(fit),
-            *(notes if fit.is_singular or not fit.converged else []),
+            *([*remarks, BLANK] if remarks else []),
         ]
 
     def _coefficient_parts(self, digits: int) -> list[Part]:
@@ -226,7 +230,7 @@ class MixedSummary(Result):
         statistics = format_rounded(columns["t value"], statistic_digits(digits), digits)
         cells: list[Sequence[str]] = [*estimate_cells(digits, *together), statistics]
         table = with_p_values(self._estimates.kept_names, columns, cells, digits, self._signif_stars, missing="NA")
-        return [BLANK, Heading("Fixed effects:"), *leeway.widened(table, coefficient_margins(self._estimates))]
+        return [BLANK, Heading("Fixed effects:"), *widened(table, coefficient_margins(self._estimates))]
 
     def _correlation_parts(self) -> list[Part]:
         names = self._estimates.kept_names
