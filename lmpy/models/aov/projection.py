@@ -1,6 +1,6 @@
 """Split a fit's columns among the strata of an `Error()` term.
 
-No column is made for a subject, and the design matrix is never held whole.
+No column is made for a subject, and only an ill-conditioned design matrix is held whole.
 """
 
 from __future__ import annotations
@@ -32,6 +32,9 @@ from lmpy.settings import current
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
+
+# Differences of cross products lose the square of the design's condition, so at most six digits of sixteen.
+_WELL_CONDITIONED = 1000
 
 
 @dataclass(frozen=True)
@@ -188,10 +191,13 @@ def _last_triangle(fit: LeastSquaresFit, space: ErrorSpace, earlier: Array) -> A
 
     Take orthonormal axes for the kept columns and the residuals. A direction among them that has a share s of its
     sum of squares in the earlier strata has 1 - s in the last. That difference loses digits where s is near 1, as it
-    is for terms between subjects, so those few directions are projected row by row.
+    is for terms between subjects, so those few directions are projected row by row. In an
+    ill-conditioned design, all the columns are.
     """
     cases = fit.cases("aov")
     solution = fit.solution
+    if solution.condition > _WELL_CONDITIONED:
+        return triangulated(space.project(np.column_stack([cases.rows.matrix(), cases.rows.responses[0]])))
     residual_norm = norm(cases.residuals)
     residual_axis = cases.residuals / (residual_norm or 1)
     design_axes = solve_triangle(solution.triangle, earlier.T, transposed=True).T
@@ -202,6 +208,8 @@ def _last_triangle(fit: LeastSquaresFit, space: ErrorSpace, earlier: Array) -> A
     in_axes = np.zeros((solution.rank + 1, len(fit.design.names) + 1))
     in_axes[:-1] = np.hstack([solution.design_effects, solution.effects])
     in_axes[-1, -1] = residual_norm
+    if fit.terms.intercept:
+        in_axes[0] = 0  # The means lie wholly in the first stratum, and could only add rounding errors here.
     in_directions = times(directions.T, in_axes)
 
     is_safe = shares < 0.5

@@ -53,6 +53,14 @@ def test_subjects_that_differ_hugely_leave_the_tests_within_them_alone(measures)
     np.testing.assert_allclose(found.loc["Within"], aov(formula, measures).to_frame().loc["Within"], rtol=1e-7)
 
 
+@pytest.mark.parametrize("origin", [100, 1e5])
+def test_a_covariate_s_origin_changes_no_sum_of_squares(measures, origin):
+    formula = "y ~ age * g + x * a + Error(id)"
+    measures["x"] = (1024 * measures["x"]).round() / 1024  # So that moving it rounds nothing.
+    found = aov(formula, measures.assign(x=measures["x"] + origin)).to_frame().loc["Within", "Sum Sq"]
+    np.testing.assert_allclose(found, aov(formula, measures).to_frame().loc["Within", "Sum Sq"], rtol=1e-8)
+
+
 @pytest.mark.parametrize(
     ("formula", "unit"),
     [
