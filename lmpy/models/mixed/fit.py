@@ -324,6 +324,11 @@ class MixedFit(Fit):
         row |= {"BIC": self.bic(), "REMLcrit" if self.reml else "deviance": self.criterion}
         return pd.DataFrame([row | {"df.residual": self.df_residual}])
 
+    def table_statistics(self) -> dict[str, float]:
+        """A restricted likelihood is kept out of the rows in which other models' likelihoods stand."""
+        shown = ["nobs"] if self.reml else ["nobs", "logLik", "AIC", "BIC", "deviance"]
+        return {name: value for name, value in super().table_statistics().items() if name in shown}
+
     def table_rows(self) -> dict[str, float]:
         rows: dict[str, float] = {}
         for term in self.random:
@@ -331,9 +336,9 @@ class MixedFit(Fit):
             rows |= {f"SD {name} | {group}": float(each) for name, each in zip(names, term.deviations, strict=True)}
             for i, j in itertools.combinations(range(len(names)), 2):
                 rows[f"Cor {names[i]}, {names[j]} | {group}"] = float(term.correlations[i, j])
-        return (
-            rows | {"SD Residual": self.sigma} | {f"Groups: {name}": each for name, each in self.level_counts.items()}
-        )
+        rows["SD Residual"] = self.sigma
+        rows |= {f"Groups: {name}": count for name, count in self.level_counts.items()}
+        return rows | ({"REML criterion": self.criterion} if self.reml else {})
 
 
 def df_method(ddf: object, without_df: str = NO_DF) -> str:
