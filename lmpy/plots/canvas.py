@@ -133,6 +133,6 @@ def legend(axes: Axes, handles: Sequence[Any], labels: Sequence[str], title: str
     )
     for text, label in zip(box.get_texts(), labels, strict=True):
         text.set(text=label, **PLAIN)
-    box.set_title(title, prop={"size": "small"})
-    box.get_title().set(**PLAIN)
+    box.set_title(title)
+    box.get_title().set(fontsize="small", **PLAIN)
     box.set_alignment("left")

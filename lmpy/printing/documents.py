@@ -61,27 +61,31 @@ def text_width(text: str) -> float:
 
 
 def column_width(column: Column) -> float:
-    """Estimate the width of a column on a page, with the gap after it, in ems."""
-    return max(map(text_width, {column.label, *column.cells})) + COLUMN_GAP
+    """Estimate the width of a column on a page, with the gap before it, in ems."""
+    return max(map(text_width, {column.label, *column.cells})) + (0 if column.marks else COLUMN_GAP)
 
 
 def split_to_fit(table: Table, page_width: float) -> list[Table]:
-    """Split a table that is wider than `page_width` ems even in small type. Each piece repeats the first column.
+    """Split a table that is wider than `page_width` ems even in small type.
 
-    A table for a paper stays whole, because its author will rather turn the page or drop a column.
+    Each piece repeats the columns of text that name the rows. A table for a paper stays whole, because its author
+    will rather turn the page or drop a column.
     """
     widths = [column_width(column) for column in table.columns]
     if table.for_paper or sum(widths) * LEAST_SCALE <= page_width:
         return [table]
+    repeated = 1
+    while repeated < len(widths) and table.columns[repeated].left and sum(widths[: repeated + 1]) < page_width / 2:
+        repeated += 1
     pieces: list[list[Column]] = [[]]
-    used = widths[0]
-    for column, width in zip(table.columns[1:], widths[1:], strict=True):
+    used = sum(widths[:repeated])
+    for column, width in zip(table.columns[repeated:], widths[repeated:], strict=True):
         if pieces[-1] and not column.marks and (used + width) * LEAST_SCALE > page_width:
             pieces.append([])
-            used = widths[0]
+            used = sum(widths[:repeated])
         pieces[-1].append(column)
         used += width
-    return [replace(table, columns=[table.columns[0], *columns]) for columns in pieces]
+    return [replace(table, columns=[*table.columns[:repeated], *columns]) for columns in pieces]
 
 
 def tabulated(table: Table, style: str) -> str:
@@ -153,5 +157,6 @@ def _holds_words(column: Column) -> bool:
 def _aligned_by_content(column: Column) -> Column:
     """Set words flush left and decimal numbers flush right, which R's console does not always do."""
     if column.left:
-        return replace(column, left=not all("." in cell and NUMBER.fullmatch(cell) for cell in column.cells))
+        are_decimals = [bool("." in cell and NUMBER.fullmatch(cell)) for cell in column.cells if cell]
+        return replace(column, left=not (are_decimals and all(are_decimals)))
     return replace(column, left=_holds_words(column))

@@ -93,7 +93,7 @@ def _tabulars(table: Table) -> list[str]:
     size = r"\footnotesize\setlength{\tabcolsep}{0.45em}" if is_wide else ""
     if table.for_paper:
         columns = [_paper_column(column) for column in stars_in_cells(table).columns]
-        alignment = "l" + rf"c@{{\hspace{{{1.4 if is_wide else 2.2}em}}}}" * (len(columns) - 1)
+        alignment = "l" + rf"c@{{\hspace{{{1.9 if is_wide else 2.4}em}}}}" * (len(columns) - 1)
     else:
         columns = [_column(column) for column in table.columns]
         alignment = "".join(r"@{\,}l" if each.marks else "l" if each.left else "r" for each in columns)

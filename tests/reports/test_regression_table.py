@@ -5,7 +5,21 @@ import re
 
 import pytest
 
-from lmpy import LmpyError, LmpyWarning, glm, lm, regression_table, rlm, vcov_cl, vcov_hc
+from lmpy import (
+    LmpyError,
+    LmpyWarning,
+    dataset,
+    glm,
+    glm_nb,
+    lm,
+    lmer,
+    multinom,
+    polr,
+    regression_table,
+    rlm,
+    vcov_cl,
+    vcov_hc,
+)
 
 
 @pytest.fixture
@@ -186,3 +200,30 @@ def test_a_separated_fit_warns_again(mtcars):
         fit = glm("am ~ factor(gear)", mtcars, family="binomial")
     with pytest.warns(LmpyWarning, match="factor\\(gear\\)"):
         regression_table(fit)
+
+
+def test_a_mixed_model_shows_its_variance_components():
+    table = regression_table(lmer("Reaction ~ Days + (Days | Subject)", dataset("sleepstudy")), digits=2)
+    rows = {" ".join(row[:-1]): row[-1] for row in words(table) if row}
+    # lme4's VarCorr.
+    assert [rows[f"SD {name}"] for name in ("(Intercept) | Subject", "Days | Subject", "Residual")] == [
+        "24.74",
+        "5.92",
+        "25.59",
+    ]
+    assert rows["Groups: Subject"] == "18" and "Satterthwaite's df" in str(table)
+
+
+def test_a_negative_binomial_shows_theta():
+    table = regression_table(glm_nb("breaks ~ tension", dataset("warpbreaks")))
+    assert ["θ", "9.155"] in words(table)
+
+
+def test_ordered_and_unordered_outcomes():
+    ordered = polr("Sat ~ Infl", dataset("housing"), weights="Freq")
+    table = regression_table([ordered, ordered.update("~ . + Cont")], statistics="pseudo.r.squared")
+    assert list(table.to_frame().index) == ["InflMedium", "InflHigh", "ContHigh", "Low|Medium", "Medium|High"]
+    assert next(row for row in words(table) if "Pseudo-R²" in row)[1] == "0.029"
+    unordered = multinom("Sat ~ Cont", dataset("housing"), weights="Freq")
+    rows = words(regression_table(unordered, keep="Cont", reference_levels=True))
+    assert [rows[2], rows[5]] == [["Medium:ContLow", "ref."], ["High:ContLow", "ref."]]
