@@ -35,14 +35,20 @@ _TAKE_LABELS = frozenset({
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run the command. It returns 0, or 1 if `--check` finds a difference, or 2 on bad input."""
-    given = _parser().parse_args(arguments)
+    """Run the command. It returns 0, or 1 if there is a difference from R, or 2 on bad input."""
+    arguments = sys.argv[1:] if arguments is None else list(arguments)
+    if arguments[:1] == ["port"]:
+        from lmpy.port.command import port, port_parser
+
+        run = partial(port, port_parser().parse_args(arguments[1:]))
+    else:
+        run = partial(_run, _parser().parse_args(arguments))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: print(f"lmpy: warning: {message}", file=sys.stderr)
         try:
-            return _run(given)
+            return run()
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 0
@@ -52,7 +58,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("lmpy", description="Fit a linear model, and print what R prints.")
+    parser = argparse.ArgumentParser(
+        "lmpy",
+        description="Fit a model, and print what R prints.",
+        epilog="To turn a whole R script into Python with tests, see: lmpy port --help",
+    )
     parser.add_argument("formula", metavar="FORMULA", help='an R formula, such as "mpg ~ wt + hp"')
     parser.add_argument(
         "data", metavar="DATA", help=f"a data file, - for standard input, or one of: {', '.join(catalogue())}"

@@ -11,6 +11,7 @@ from typing import Any
 from lmpy.printing.text import render_text
 from lmpy.settings import options
 from lmpy.testing.causes import likely_cause
+from lmpy.testing.departures import _LISTED as LISTED
 from lmpy.testing.forms import Form, form_of
 from lmpy.testing.matching import Comparison
 from lmpy.testing.pasted import output_lines
@@ -21,6 +22,14 @@ from lmpy.validation import non_negative, true_or_false
 
 _MOST_SHOWN = 20
 _MOST_DIFFED = 400
+
+
+class ListedDeparture(AssertionError):
+    """A difference from R that lmpy means to have, and that the manual lists."""
+
+    def __init__(self, message: str, reason: str) -> None:
+        super().__init__(message)
+        self.reason = reason
 
 
 def assert_matches_r(
@@ -83,11 +92,15 @@ def assert_matches_r(
         if min(matching, key=lambda each: len(each.other_lengths)).ends_short:
             raise AssertionError("the result differs from R's. Likely cause: R's text is cut off, in its last number.")
         return
-    report = [f"the result differs from R's. Likely cause: {likely_cause(result, text, comparison)}."]
+    cause = likely_cause(result, text, comparison)
+    report = ["the result differs from R's." + (f" Likely cause: {cause}." if cause else "")]
     report += [f"  {each}" for each in comparison.differences[:_MOST_SHOWN]]
     if (more := len(comparison.differences) - _MOST_SHOWN) > 0:
         report.append(f"  and {more} more")
-    raise AssertionError("\n".join([*report, f"  {comparison.parting}"] if comparison.parting else report))
+    message = "\n".join([*report, f"  {comparison.parting}"] if comparison.parting else report)
+    if cause and cause.startswith(LISTED):
+        raise ListedDeparture(message, cause.removeprefix(LISTED))
+    raise AssertionError(message)
 
 
 def _at_digits(digits: int, form: Form) -> Comparison:
