@@ -228,7 +228,7 @@ class ModelCall:
             frame = next((each.frame for each in variables if each.frame), None)
             variables = [each for each in variables if not (frame and each.frame == frame)]
         # The tests of groups have no `env`, but they find `df$y` in the frame that is named so.
-        parameters = inspect.signature(self.program.namespace[function]).parameters
+        parameters = inspect.signature(self.program.evaluate(function)).parameters
         takes_env = "env" in parameters or "arguments" in parameters
         if frame is None and not takes_env and len(variables) == 1 and variables[0].value.is_a("data.frame"):
             frame = variables.pop()

@@ -11,7 +11,7 @@ from typing import Any
 from lmpy.printing.text import render_text
 from lmpy.settings import options
 from lmpy.testing.causes import likely_cause
-from lmpy.testing.departures import _LISTED as LISTED
+from lmpy.testing.departures import LISTED
 from lmpy.testing.forms import Form, form_of
 from lmpy.testing.matching import Comparison
 from lmpy.testing.pasted import output_lines
@@ -40,6 +40,7 @@ def assert_matches_r(
     occurrence: int | None = None,
     exact: bool = False,
     noise: float = 0,
+    rtol: float = 0,
 ) -> None:
     """Raise `AssertionError` unless `result` agrees with what R printed.
 
@@ -53,6 +54,7 @@ def assert_matches_r(
     - `occurrence`: which run of a repeated command, counted from 1; -1 is the last.
     - `exact`: demand R's bytes.
     - `noise`: a size up to which all numbers count as zero, for rounding noise that lmpy does not know of.
+    - `rtol`: how far each of R's numbers may be from lmpy's, as a share of its size, where R's optimiser stops early.
 
     >>> from lmpy.testing import assert_matches_r
     >>> log = '''
@@ -74,7 +76,7 @@ def assert_matches_r(
     form = form_of(result, lines)
     if command is not None and (precision := precision_after(statements(command)[0], form.precision)):
         form = replace(form, precision=precision, follows_digits=False)
-    form = replace(form, precision=form.precision._replace(noise=noise))
+    form = replace(form, precision=form.precision._replace(noise=noise, rtol=non_negative("rtol", rtol)))
     if true_or_false("exact", exact):
         ours = (result if isinstance(result, str) else render_text(form.layout())) + "\n"
         # knitr drops the empty lines at the ends.

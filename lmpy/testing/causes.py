@@ -25,11 +25,12 @@ from lmpy.testing.summary_text import ParsedSummary, coefficient_names, parse_su
 _NUMBERED = re.compile(r"[0-9]+|\.[LQC]|\^[0-9]+")
 
 
-def likely_cause(result: Any, text: str, comparison: Comparison) -> str:
+def likely_cause(result: Any, text: str, comparison: Comparison) -> str | None:
+    """The first cause that the differences bear the mark of; None if they point to none."""
     fit = getattr(result, "_fit", None) if isinstance(result, Result) else None
     fit = fit if isinstance(fit, QRFit) else None
     from_text = _from_text(fit, text) if fit else ()
-    return next(itertools.chain(departures(result, fit, comparison), from_text, _from_cells(comparison)))
+    return next(itertools.chain(departures(result, fit, comparison), from_text, _from_cells(comparison)), None)
 
 
 def _from_text(fit: QRFit, text: str) -> Iterator[str]:
@@ -128,15 +129,8 @@ def _from_cells(comparison: Comparison) -> Iterator[str]:
         yield "another formula, or other arguments in the call"
     if comparison.parting and "goes on with" in comparison.parting:
         yield "R's text holds more than this result. If it is a log or a report, say which output with `command`"
-    if not comparison.differences:
-        yield "other labels or rows, or the output of another function"
     if comparison.parting is None and all(map(_is_tiny, comparison.differences)):
         yield "other values, or rounding noise. If the numbers below are truly zero, pass a bound such as noise=1e-12"
-    yield (
-        "other values in the data"
-        if len(comparison.differences) > 2
-        else "a number in R's text was changed, or the data differ slightly"
-    )
 
 
 def _is_tiny(cell: Difference) -> bool:

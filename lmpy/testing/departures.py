@@ -15,7 +15,7 @@ from lmpy.printing.numbers import Printed
 from lmpy.testing.matching import Comparison, Difference
 from lmpy.testing.reading import number_value
 
-_LISTED = "one of lmpy's listed departures from R (see Differences from R in the manual): "
+LISTED = "one of lmpy's listed departures from R (see Differences from R in the manual): "
 _SECONDS_IN = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86_400, "weeks": 604_800}
 _ILL_CONDITIONED = 1e6
 
@@ -24,7 +24,7 @@ def departures(result: Any, fit: QRFit | None, comparison: Comparison) -> Iterat
     """Those that the result is known to have, or that the differing cells bear the mark of."""
     cells = comparison.differences
     if "dunnettx" in (comparison.parting or ""):
-        yield _LISTED + 'R approximates Dunnett\'s test; give adjust = "mvt" there, and compare to three decimals'
+        yield LISTED + 'R approximates Dunnett\'s test; give adjust = "mvt" there, and compare to three decimals'
     if (
         comparison.parting
         or not cells
@@ -36,19 +36,19 @@ def departures(result: Any, fit: QRFit | None, comparison: Comparison) -> Iterat
     with np.errstate(all="ignore"):
         ratios = theirs / ours
     if known := getattr(result, "_departure", None) if not isinstance(result, pd.Series | pd.DataFrame) else None:
-        yield _LISTED + known
+        yield LISTED + known
     if (
         isinstance(result, HypothesisTest)
         and result.statistic_name == "DW"
         and len(cells) == 1
         and "p-value" in cells[0].row
     ):
-        yield _LISTED + "from about 50 rows, dwtest's exact p-value has not converged in R; try iterations = 100 there"
+        yield LISTED + "from about 50 rows, dwtest's exact p-value has not converged in R; try iterations = 100 there"
     if cells and np.isnan(ours).all():
-        yield f"values that are missing here; or {_LISTED}NaN for what the data cannot estimate, where R has a number"
+        yield f"values that are missing here; or {LISTED}NaN for what the data cannot estimate, where R has a number"
     only_limits = {cell.column.startswith("conf.") or cell.column.endswith(" %") for cell in cells} == {True}
     if isinstance(result, pd.DataFrame) and only_limits:
-        rough = _LISTED + "R interpolates profile limits, and lmpy solves for them"
+        rough = LISTED + "R interpolates profile limits, and lmpy solves for them"
         if "profile" in result.attrs and np.allclose(ratios, 1, rtol=0.05):
             yield f"{rough}; print fewer digits in R"
         elif np.allclose(ratios, 1, rtol=1e-3):
@@ -58,7 +58,7 @@ def departures(result: Any, fit: QRFit | None, comparison: Comparison) -> Iterat
     if fit and cells and fit.solution.condition > _ILL_CONDITIONED:
         reach = 1e-15 * fit.solution.condition**2
         if (np.abs(ratios - 1) < min(reach, 0.01)).all():
-            yield _LISTED + "the model is ill-conditioned, and R's later digits are wrong; print fewer in R"
+            yield LISTED + "the model is ill-conditioned, and R's later digits are wrong; print fewer in R"
 
 
 def _time_units(cells: list[Difference], ratios: Any) -> Iterator[str]:
@@ -70,7 +70,7 @@ def _time_units(cells: list[Difference], ratios: Any) -> Iterator[str]:
         if np.allclose(ratios, _SECONDS_IN[there] / _SECONDS_IN[here], rtol=0.01, atol=0):
             name = cells[0].row if cells[0].row[:1].isalpha() else "a term"
             yield (
-                f"{_LISTED}the unit of time, as if {name} were in {here} here and in {there} in R. Timestamps that "
+                f"{LISTED}the unit of time, as if {name} were in {here} here and in {there} in R. Timestamps that "
                 "are all at midnight are dates here, and count in days; write the unit into the formula on both sides"
             )
 
@@ -86,7 +86,7 @@ def _robust_scaling(result: Any, cells: list[Difference], ratios: Any) -> Iterat
         return
     if len(scaled) == of > 0 and np.allclose(scaled, scaled[0], rtol=2e-3) and 0.5 < scaled[0] < 1:
         yield (
-            f"{_LISTED}R's robust covariance counts clusters with no rows (unused levels) and rows of weight zero, and "
+            f"{LISTED}R's robust covariance counts clusters with no rows (unused levels) and rows of weight zero, and "
             "lmpy's does not. All of R's errors are smaller in one ratio, as that makes them. Use droplevels() on the "
             "clusters in R; if there are no such clusters or rows, check `type` and `cadjust`"
         )

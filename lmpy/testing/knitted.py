@@ -13,7 +13,7 @@ from lmpy.errors import LmpyError
 
 _HTML_PAGE = re.compile(r"\s*<(?:!doctype|html|\?xml)", re.IGNORECASE)
 #: A fence, or indented output after an empty line.
-_MARKDOWN = re.compile(r"^ {0,8}(?:```|~~~ ?[{\w])|\n\n {4}#[#>]", re.MULTILINE)
+_MARKDOWN = re.compile(r"^[ >]{0,8}(?:```|~~~ ?[{\w])|\n\n {4}#[#>]", re.MULTILINE)
 _HTML_BLOCK = re.compile(r"<pre[ >]", re.IGNORECASE)
 _TABLE_RULE = re.compile(r"\|[-:| ]++|-++(?: ++-++)++")
 #: Figures, captions and Quarto's fences stand between a command and its output.
@@ -53,7 +53,7 @@ def blocks(text: str) -> list[Block]:
 def _markdown_blocks(text: str) -> Iterator[Block]:
     from markdown_it import MarkdownIt
 
-    reader = MarkdownIt("zero", {"html": True}).enable(["code", "fence", "heading", "html_block", "list"])
+    reader = MarkdownIt("zero", {"html": True}).enable(["blockquote", "code", "fence", "heading", "html_block", "list"])
     for token in reader.disable("inline").parse(text):
         lines = token.content.removesuffix("\n").split("\n")
         if token.type in ("fence", "code_block"):

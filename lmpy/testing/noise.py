@@ -40,8 +40,24 @@ _PROFILE_ERROR = 5e-4
 def with_known_noise(result: Any, parts: list[Part]) -> list[Part]:
     if isinstance(result, Summary):
         return _summary(result, parts)
+    if isinstance(result, pd.Series | pd.DataFrame) and "margin" in result.attrs:
+        parts = [_with_margins(part, result) for part in parts]
     marked = result.attrs.get("noise") if isinstance(result, pd.Series) else None
     return [_table(result, part) if isinstance(part, Table) else _vector(result, marked, part) for part in parts]
+
+
+def _with_margins(part: Part, result: pd.Series | pd.DataFrame) -> Part:
+    """Allow for R's early stop, by the margins that the model left in `attrs`. A part of such a result has none."""
+    margins = np.asarray(result.attrs["margin"], float)
+    if margins.shape not in ((), result.shape):
+        return part
+    margins = np.broadcast_to(margins, result.shape).reshape(len(result), -1)
+    if isinstance(part, Vector) and len(part.cells) == len(margins):
+        return replace(part, cells=_below(part.cells, 0, margins[:, 0]))
+    if isinstance(part, Table) and (len(part.rows), len(part.columns)) == margins.shape:
+        columns = zip(part.columns, margins.T, strict=True)
+        return replace(part, columns=[replace(each, cells=_below(each.cells, 0, own)) for each, own in columns])
+    return part
 
 
 def _vector(result: Any, marked: Mapping[str, float] | float | None, part: Part) -> Part:

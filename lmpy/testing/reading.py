@@ -28,6 +28,8 @@ class Precision(NamedTuple):
     noise: float = 0
     #: Whether the numbers were rounded to `decimals`, so that they say nothing of any further ones.
     is_rounded: bool = False
+    #: How far R's numbers may be from lmpy's before they are rounded, as a share of their size.
+    rtol: float = 0
 
 
 class Mismatch(Exception):
@@ -139,12 +141,13 @@ def agrees(theirs: str, ours: Printed, precision: Precision) -> bool:
     if _WHOLE.fullmatch(theirs) and not _WHOLE.fullmatch(ours.strip()):
         # Within the three digits that R always shows, a whole number is one; it is not any fraction, rounded.
         theirs = f"{printed:.{precision.decimals if printed == 0 else min(precision.decimals, _room(theirs))}f}"
+    margin = ours.margin + precision.rtol * abs(value)
     if precision.is_rounded:
         last_digit = min(
             _last_digit(theirs), max(_last_digit(theirs, precision.least_digits), 10.0**-precision.decimals)
         )
-        return same_text or is_noise or _is_within(printed, value, last_digit, ours.margin)
-    return same_text or is_noise or _rounds(theirs, value, ours.margin, precision.least_digits)
+        return same_text or is_noise or _is_within(printed, value, last_digit, margin)
+    return same_text or is_noise or _rounds(theirs, value, margin, precision.least_digits)
 
 
 def is_misrounded(text: str, value: float) -> bool:

@@ -58,6 +58,6 @@ fit <- eval(as.call(c(list(getExportedValue(job$package, job[["function"]])), ar
 
 # The call is only shown, never run.
 shown <- str2lang(job$call)
-if (inherits(fit, "aovlist")) attr(fit, "call") <- shown else fit$call <- shown
+if (inherits(fit, "aovlist") || isS4(fit)) attr(fit, "call") <- shown else fit$call <- shown
 result <- switch(job$show, summary = summary(fit), anova = anova(fit), print = fit)
 writeLines(enc2utf8(capture.output(print(result))), path("out.txt"), useBytes = TRUE)
