@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 import pandas as pd
 
+from lmpy.formula.deparse import quoted_name
 from lmpy.port import values
 from lmpy.port.program import Code, FittedOn, NotPorted, Program, UnknownFunction
 from lmpy.port.recording import Node
@@ -19,10 +20,15 @@ from lmpy.settings import CONTRAST_NAMES
 #: The arguments that are code, which a model evaluates among the columns of its data.
 _IN_FRAME = ("subset", "weights", "offset")
 #: The arguments that are samples or columns.
-_SAMPLES = ("x", "y", "g", "p", "group")
+_SAMPLES = ("x", "y")
+_PLAIN_CLASSES = ("double", "integer", "character", "logical", "factor", "list", "matrix", "data.frame", "tbl_df")
+ONLY_WITHIN_EMMEANS = "lmpy makes a reference grid only within emmeans"
 #: What only changes how a plot looks.
 _GRAPHICAL = re.compile(
-    r"las|main|sub|ask|lty|lwd|pch|bg|[xy]l(?:ab|im)|(?:cex|col)(?:\..*)?|(?:sub\.)?caption|layout|plotit|npcs"
+    r"las|main|sub|ask|lty|lwd|pch|bg|[xy]l(?:ab|im)|(?:cex|col|cook|label)(?:\..*)?|(?:sub\.)?caption|layout|rug|panel"
+)
+_ONE_LINE_COVARIANCE = re.compile(
+    r'(?:function|\\) ?\((\w+)\) (?:\w+::)?(?:vcovHC|hccm)\(\1, (?:type = )?"(?P<type>[Hh][Cc][0-5])"\)'
 )
 _DOT = re.compile(r"(?<![\w.`])\.(?![\w.`])")
 
@@ -51,39 +57,46 @@ class ModelCall:
         entry, node = self.entry, self.node
         if node.method_package == "R_GlobalEnv":
             raise NotPorted(f"the script has its own method of {node.name}")
-        template = entry.template(node.name)
-        first, *places = PLACEHOLDER.findall(template)
-        starts_from_formula = first == "formula"
-        subject = self._subject(starts_from_formula)
-        filled = {first: subject.text if template.find(f"<{first}>") else subject.operand}
-        rest = node.arguments[1:]
-        if entry.special == "update":
-            return self._update(subject)
-        if entry.special == "wider_scope":
-            subject = self._with_scope(subject)
-            filled[first] = subject.operand
-        if entry.special == "emmeans":
-            rest = _with_by_in_specs(rest)
-        if entry.special == "means_summary":
-            template = self._means_summary(subject, template)
-        if "..." in places:
-            filled["..."] = ", ".join(self.context.argument(each).text for each in rest if not each.label)
-        for each in rest:
-            if each.label in places and not (starts_from_formula and each.label == "data"):
-                filled[each.label] = self._value(each)
-        unplaced = [each for each in rest if (each.label or "...") not in places]
-        keywords = {name: self.program.literal(value) for name, value in entry.defaults.items()}
-        keywords |= self._keywords(unplaced, entry)
-        fitted_on = subject.fitted_on
-        if starts_from_formula:
-            function = re.findall(r"(\w+)\(<formula>", template)[0]
-            filled["data"], env, fitted_on = self._data_and_env(function)
-            keywords = self._options_in_force() | keywords
-            if env and template.startswith(function):
-                keywords["env"] = env
-            elif env:
-                filled["data"] = ", ".join(filter(None, [filled["data"], f"env={env}"]))
-        return Code(_filled(template, filled, keywords), fitted_on=fitted_on, is_plot=entry.draws)
+        self.program.sources.rtol = max(self.program.sources.rtol, entry.rtol)
+        if entry.special == "sample_and_groups":
+            return self._sample_and_groups()
+        if "<formula>" in entry.lmpy:
+            return self._from_formula()
+        subject = self._subject()
+        template, rest = entry.template(node.name), node.arguments[1:]
+        match entry.special:
+            case "update":
+                return self._update(subject)
+            case "grid":
+                return replace(subject, grid=self._keywords(rest))
+            case "wider_scope":
+                subject = self._with_scope(subject)
+            case "emmeans":
+                rest = _with_by_in_specs(rest)
+            case "means_summary":
+                template = self._means_summary(subject, template)
+        if subject.fitted_on and "data" not in entry.keywords:
+            # To name the fit's own data again changes nothing.
+            rest = [each for each in rest if (each.label, values.identity(each)) != ("data", subject.fitted_on.data)]
+        first = PLACEHOLDER.findall(template)[0]
+        filled, keywords = self._arguments(template, rest)
+        filled[first] = subject.operand if f"<{first}>." in template else subject.text
+        text = _filled(template, filled, (subject.grid or {}) | keywords)
+        return Code(text, fitted_on=subject.fitted_on, is_plot=entry.draws)
+
+    def _from_formula(self) -> Code:
+        """A call that starts from a formula and its data."""
+        template = self.entry.template(self.node.name)
+        formula = self._formula()
+        filled, keywords = self._arguments(template, [each for each in self.node.arguments[1:] if each.label != "data"])
+        data, env, fitted_on = self._data_and_env()
+        keywords = self._options_in_force() | keywords
+        if env and template.count("(") == 1:
+            keywords["env"] = env
+        elif env:
+            data = ", ".join(filter(None, [data, f"env={env}"]))
+        text = _filled(template, filled | {"formula": formula, "data": data}, keywords)
+        return Code(text, fitted_on=fitted_on, is_plot=self.entry.draws)
 
     def _entry(self) -> Entry:
         """The entry for the most particular class of the first argument, among those whose needs are met."""
@@ -106,23 +119,38 @@ class ModelCall:
             raise NotPorted(f"{node.name} is translated only with its argument {suited[0].needs}")
         raise UnknownFunction(f"{node.name} is not translated for R's class {''.join(classes[:1])}")
 
-    def _subject(self, is_formula: bool) -> Code:
-        """The first argument: a formula, some data, or a fit."""
+    def _formula(self) -> str:
         first = self.node.arguments[0]
-        if is_formula:
-            if not first.value.is_a("formula", "character"):
-                raise NotPorted(f"{self.node.name} is translated only with a formula")
-            self.r_code.append(str(values.plain_value(first.value)))
-            return values.setting(self.program, first)
+        if not first.value.is_a("formula", "character"):
+            raise NotPorted(f"{self.node.name} is translated only with a formula")
+        self.r_code.append(str(values.plain_value(first.value)))
+        return values.setting(self.program, first).text
+
+    def _subject(self) -> Code:
+        """The first argument, where that is a fit or some data."""
+        first = self.node.arguments[0]
         if self.entry.takes_data:
             return self.context.data(first)
-        if first.value.is_a("numeric", "character", "logical", "factor", "list") or first.value.file is not None:
+        if not set(first.value.classes[:1]).isdisjoint(_PLAIN_CLASSES):
             raise UnknownFunction(f"{self.node.name} is translated only for a model")
-        return self.context.code(first)
+        subject = self.context.code(first)
+        if subject.grid is not None and self.node.name not in ("emmeans", "joint_tests"):
+            raise NotPorted(ONLY_WITHIN_EMMEANS)
+        return subject
 
     # ---- Arguments ----
 
-    def _keywords(self, arguments: list[Node], entry: Entry) -> dict[str, str]:
+    def _arguments(self, template: str, arguments: list[Node]) -> tuple[dict[str, str], dict[str, str]]:
+        """The Python for the template's places, and for the keywords."""
+        places = PLACEHOLDER.findall(template)
+        filled = {each.label: self._value(each) for each in arguments if each.label in places}
+        if "..." in places:
+            filled["..."] = ", ".join(self.context.argument(each).text for each in arguments if not each.label)
+        defaults = {name: self.program.literal(value) for name, value in self.entry.defaults.items()}
+        return filled, defaults | self._keywords([each for each in arguments if (each.label or "...") not in places])
+
+    def _keywords(self, arguments: list[Node]) -> dict[str, str]:
+        entry = self.entry
         keywords = {}
         for each in arguments:
             if _is_dropped(each, entry):
@@ -145,6 +173,8 @@ class ModelCall:
             return "[]" if label == "by" else "None"
         if label in _IN_FRAME and self.entry.takes_data:
             return self._in_frame(node)
+        if label == "weights" and self.node.name.startswith("predict"):
+            return self.program.literal(value.text[1:]) if value.text else self.context.data(node).text
         if label in ("newdata", "data"):
             if self.node.name == "augment" or self.context.comes_from_model(node):
                 return self.context.data(node, is_whole=self.node.name == "augment").text
@@ -209,15 +239,19 @@ class ModelCall:
 
     # ---- Data ----
 
+    @property
+    def _r_options(self) -> dict[str, Any]:
+        return self.program.recording.statements[self.program.position].options
+
     def _options_in_force(self) -> dict[str, str]:
-        options = self.program.recording.statements[self.program.position].options
+        options = self._r_options
         if not set(options["contrasts"]) <= set(CONTRAST_NAMES):
             raise NotPorted(f"lmpy does not have the contrasts in R's options: {', '.join(options['contrasts'])}")
         if options["na_action"] == "na.omit" or "na.action" not in self.entry.keywords:
             return {}
         return {"na_action": self.program.literal(options["na_action"].removeprefix("na."))}
 
-    def _data_and_env(self, function: str) -> tuple[str, str, FittedOn]:
+    def _data_and_env(self) -> tuple[str, str, FittedOn]:
         """The model's frame, and a dict of the variables that R found outside it. Either may be empty."""
         node = self.node
         if node.own_functions:
@@ -228,6 +262,7 @@ class ModelCall:
             frame = next((each.frame for each in variables if each.frame), None)
             variables = [each for each in variables if not (frame and each.frame == frame)]
         # The tests of groups have no `env`, but they find `df$y` in the frame that is named so.
+        function = re.findall(r"(\w+)\(<formula>", self.entry.template(node.name))[0]
         parameters = inspect.signature(self.program.evaluate(function)).parameters
         takes_env = "env" in parameters or "arguments" in parameters
         if frame is None and not takes_env and len(variables) == 1 and variables[0].value.is_a("data.frame"):
@@ -241,6 +276,7 @@ class ModelCall:
             columns=frozenset(frame.value.columns if frame else ()),
             variables={each.name: values.identity(each) for each in variables},
             rows=rows,
+            options=(self._r_options["contrasts"], self._r_options["na_action"]),
         )
         if env and not takes_env:
             return f"{{**{data}, **{env}}}" if data else env, "", fitted_on
@@ -270,22 +306,40 @@ class ModelCall:
         if node.refit is None or before is None or not entries_for(node.refit.package, node.refit.name):
             raise NotPorted("update is translated only for a model's fit")
         refit = ModelCall(self.context, node.refit)
-        refit._subject(is_formula=True)
+        refit._formula()
         given = {each.label: each for each in node.arguments[1:]}
         formula = given.pop("formula.", None)
         changed = []
         for label, argument in given.items():
             named = [each for each in node.refit.arguments[1:] if label and each.label.startswith(label)]
             changed.append(argument if not named else named[0])
-        keywords = refit._keywords([each for each in changed if each.label != "data"], refit.entry)
+        keywords = refit._keywords([each for each in changed if each.label != "data"])
         refit.r_code += [each.code for each in node.refit.arguments if each.label in _IN_FRAME and each not in changed]
-        data, env, now = refit._data_and_env(refit.entry.template(node.refit.name).partition("(")[0])
+        data, env, now = refit._data_and_env()
+        if now.options != before.options:
+            # lmpy's `update` keeps the options of the first fit.
+            return refit.code()
         if now.data != before.data:
             keywords["data"] = data or "None"
         if not now.variables.items() <= before.variables.items():
             keywords["env"] = env
         filled = {"fit": fit.operand, "formula.": self._value(formula) if formula else ""}
         return Code(_filled(self.entry.lmpy, filled, keywords), fitted_on=now)
+
+    def _sample_and_groups(self) -> Code:
+        """R takes two vectors here, and lmpy a formula. The columns have R's names, as the result shows those."""
+        sample, groups, *rest = self.node.arguments
+        if sample.value.file is None or groups.value.file is None:
+            raise NotPorted(f"{self.node.name} is translated only for a vector and its groups")
+        names = [
+            each.field_name or each.name if each.kind == "name" or each.field_name else each.code
+            for each in (sample, groups)
+        ]
+        columns = [self.context.data(each).text for each in (sample, groups)]
+        data = ", ".join(f"{self.program.literal(name)}: {code}" for name, code in zip(names, columns, strict=True))
+        formula = self.program.literal(" ~ ".join(map(quoted_name, names)))
+        filled = {"formula": formula, "data": f"{{{data}}}"}
+        return Code(_filled(self.entry.template(self.node.name), filled, self._keywords(rest)))
 
     def _with_scope(self, fit: Code) -> Code:
         """The fit, with those variables of the `scope` that are not in its data."""
@@ -337,6 +391,8 @@ def _named(names: list[str | None] | None, items: list[Any] | None) -> dict[str 
 
 def _function_of_fit(node: Node) -> str:
     """A function such as `vcovHC`, where it is passed and not called."""
+    if short := _ONE_LINE_COVARIANCE.fullmatch(node.code):
+        return f'lambda fit: vcov_hc(fit, type="{short["type"].upper()}")'
     name = node.code.rpartition("::")[2]
     for entry in entries_for(node.package, name):
         if found := re.fullmatch(r"(\w+)\(<fit>(.*)\)", entry.template(name)):

@@ -30,7 +30,9 @@ class Translator:
         program = self.program
         if node.frame is not None or node.value.is_a("formula", "function"):
             return False
-        starts_model = any(entry.takes_data for each in node.walk() for entry in entries_for(each.package, each.name))
+        # A matrix of contrasts is a constant.
+        calls = [each for each in node.walk() if each.kind == "call" and not each.name.startswith("contr.")]
+        starts_model = any(entry.takes_data for each in calls for entry in entries_for(each.package, each.name))
         return starts_model or any(name in program.variables or name in program.unported for name in node.uses)
 
     def argument(self, node: Node) -> Code:
@@ -121,7 +123,7 @@ class Translator:
             if len(others) == 1 and others[0].value.is_a("character"):
                 return self._field(first, str(values.plain_value(others[0].value)))
             raise UnknownFunction("a position in one of R's lists is not translated")
-        if not self.comes_from_model(node) or not node.value.is_a("numeric", "data.frame") or node.value.is_a("anova"):
+        if not self.comes_from_model(node) or not node.value.is_a("numeric", "data.frame"):
             raise UnknownFunction(f"{node.name} is translated only for a model's plain numbers")
         if node.name in OPERATORS:
             code = self._arithmetic(node)
@@ -143,8 +145,12 @@ class Translator:
         if len(operands) == 1:
             return Code(f"{operator}{operands[0].operand}", is_atom=False)
         left, right = (self.program.evaluate(each.text) for each in operands)
-        if np.ndim(left) and np.ndim(right) and not _line_up(left, right):
-            raise UnknownFunction("R pairs these numbers by position, and pandas would pair them by label")
+        if np.ndim(left) and np.ndim(right) and np.shape(left) != np.shape(right):
+            raise UnknownFunction("R's recycling is not translated")
+        if _labels_differ(left, right):
+            # R pairs the numbers by position, and takes the labels of the first operand that has any.
+            bare = 0 if isinstance(left.index, pd.RangeIndex) else 1
+            operands[bare] = Code(f"{operands[bare].operand}.to_numpy()")
         return Code(f"{operands[0].operand} {operator} {operands[1].operand}", is_atom=False)
 
     def _plain(self, node: Node) -> Code:
@@ -159,6 +165,9 @@ class Translator:
             raise UnknownFunction(f"{name} is not translated with these arguments")
         if name in ELEMENTARY:
             return Code(f"np.{ELEMENTARY[name]}({', '.join([code.text, *given])})")
+        if name in ("sum", "mean"):
+            # pandas would pass over missing values, and sum a frame by column.
+            return Code(f"np.asarray({code.text}).{name}()")
         if name == "diag":
             return Code(f"pd.Series(np.diag({code.text}), {code.operand}.index)")
         return Code(f"{code.operand}.{name}({given[0] if given else 6})")
@@ -198,18 +207,20 @@ def unknown_function(node: Node) -> str:
     """Why a call is not translated, with what the table says of its function."""
     if node.name in ("for", "while", "repeat", "if", "{"):
         return "loops, conditions and blocks are not translated"
+    if node.name in ("<-", "=", "<<-"):
+        return "this kind of assignment is not translated"
+    if node.name in ("$", "[", "[[", *OPERATORS) and node.arguments and node.arguments[0].kind == "call":
+        return unknown_function(node.arguments[0])
     if node.package == "R_GlobalEnv":
         return f"{node.name} is the script's own function"
     for entry in entries_for(node.package, node.name):
-        if entry.advice or entry.elsewhere:
+        if not entry.lmpy:
             pointer = f"write {entry.advice}" if entry.advice else f"see {entry.elsewhere}"
             return f"lmpy has no {node.name}; {pointer.replace('`', '')}"
         return f"what {node.name} is given is not ported"
     return f"{node.name or 'this call'} is not translated"
 
 
-def _line_up(left: Any, right: Any) -> bool:
-    if np.shape(left) != np.shape(right):
-        return False
+def _labels_differ(left: Any, right: Any) -> bool:
     labelled = all(isinstance(each, pd.Series | pd.DataFrame) for each in (left, right))
-    return not labelled or all(a.equals(b) for a, b in zip(left.axes, right.axes, strict=True))
+    return labelled and not all(a.equals(b) for a, b in zip(left.axes, right.axes, strict=True))

@@ -60,11 +60,14 @@ class Sources:
     whole: set[Definition] = field(default_factory=set)
     #: The text in its strings, such as formulas, which says what columns it uses.
     strings: set[str] = field(default_factory=set)
+    #: The largest allowance for an early stop of R's, among the fits that went into it.
+    rtol: float = 0
 
     def add(self, other: Sources) -> None:
         self.definitions |= other.definitions
         self.whole |= other.whole
         self.strings |= other.strings
+        self.rtol = max(self.rtol, other.rtol)
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,8 @@ class FittedOn:
     variables: dict[str, object]
     #: The row labels, to which other variables are matched.
     rows: pd.Index | None
+    #: R's options for contrasts and missing values.
+    options: object
 
 
 @dataclass(frozen=True)
@@ -88,6 +93,9 @@ class Code:
     #: For a fit, its data.
     fitted_on: FittedOn | None = None
     is_plot: bool = False
+    #: For emmeans' reference grid, which lmpy makes only within `emmeans`: the code is the fit's, and these are the
+    #: keywords that wait for that call.
+    grid: dict[str, str] | None = None
 
     @property
     def operand(self) -> str:

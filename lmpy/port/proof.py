@@ -16,6 +16,7 @@ from lmpy.port.statements import Omission, Output
 from lmpy.port.writing import PortFiles
 
 _MOST_LINES_SHOWN = 4
+_ALLOWANCES = {"rtol": "an early stop of R's optimiser", "noise": "rounding noise"}
 
 
 class Verdict(enum.Enum):
@@ -78,9 +79,12 @@ def report(files: PortFiles, findings: list[Finding]) -> str:
     for verdict in Verdict:
         numbers = [each.subject.line for each in findings if each.verdict is verdict]
         lines.append(f"{len(numbers):4} {verdict.value:20}{_line_numbers(numbers)}".rstrip())
-    within = [each.subject.line for each in findings if isinstance(each.subject, Output) and each.subject.is_within]
-    if within:
+    outputs = [each.subject for each in findings if isinstance(each.subject, Output)]
+    if within := [each.line for each in outputs if each.is_within]:
         lines.append(f"On {_line_numbers(within)}, the model calls are ported without the code around them.")
+    for allowance, words in _ALLOWANCES.items():
+        if allowed := [each.line for each in outputs if allowance in each.allowance]:
+            lines.append(f"On {_line_numbers(allowed)}, the tests allow for {words}, with {allowance}=.")
     return "\n".join(lines)
 
 

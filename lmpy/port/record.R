@@ -73,7 +73,8 @@ local(envir = new.env(parent = baseenv()), {
     } else {
       return(NULL)
     }
-    count <- NROW(x)
+    count <- if (is.data.frame(x)) .row_names_info(x, 2) else NROW(x)
+    if (!length(columns)) columns <- list(`(row)` = seq_len(count))
     if (is.null(rows) || anyDuplicated(rows) || anyNA(rows) || identical(rows, as.character(seq_len(count)))) {
       rows <- .set_row_names(count)
     }
@@ -97,7 +98,8 @@ local(envir = new.env(parent = baseenv()), {
   small_value <- function(x, depth = 0) {
     about <- list(classes = listed(if (isS4(x)) methods::is(x) else .class2(x)))
     if (inherits(x, "formula")) {
-      about$text <- code_of(as.call(as.list(x)))
+      # Terms that keep their order are more than their text says.
+      if (!is.unsorted(attr(x, "order"))) about$text <- code_of(as.call(as.list(x)))
     } else if (inherits(x, "family")) {
       about$text <- sprintf("%s(link = %s)", x$family, code_of(x$link))
     } else if (is.function(x)) {
@@ -204,6 +206,9 @@ local(envir = new.env(parent = baseenv()), {
 
   # The method that R will run, as its parameters decide what the arguments mean.
   method_of <- function(fun, expr, scope) {
+    # These two pass all their arguments on.
+    if (identical(fun, stats::manova)) return(stats::aov)
+    if (function_name(expr) == "pcr" && package_of(fun) == "pls") return(pls::mvr)
     matched <- quietly(arguments_of(match.call(fun, expr, envir = scope)))[[1]]
     if (!length(matched) || !"UseMethod" %in% all.names(body(fun)) && !isS4(fun)) return(fun)
     for (class in c(.class2(argument_value(matched[[1]], scope)[[1]]), "default")) {
@@ -389,6 +394,9 @@ local(envir = new.env(parent = baseenv()), {
     has_trace <- middle > start && !record$visible
     if (record$involves_model && (has_trace && record$is_model || record$visible && sink.number() > 1)) {
       record$value_printed <- print_of(result$value)
+    }
+    if (record$involves_model && record$visible && is.data.frame(result$value) && inherits(result$value, c("anova", "Anova"))) {
+      record$table_printed <- print_of(structure(result$value, class = "data.frame"))
     }
     if (function_name(expr) == "attach") {
       attached[[search()[2]]] <<- describe(expr[[2]], new.env(parent = global), TRUE)

@@ -25,7 +25,7 @@ ELEMENTARY = {"exp": "exp", "log": "log", "sqrt": "sqrt", "abs": "abs", "round":
 OPERATORS = ("+", "-", "*", "/", "^")
 #: Calls that give the value of their argument.
 TRANSPARENT = ("(", "with", "invisible", "suppressWarnings", "suppressMessages", "print")
-_OTHERS = ("head", "tail", "diag", "$", "[", "[[")
+_OTHERS = ("head", "tail", "diag", "sum", "mean", "$", "[", "[[")
 
 
 @dataclass
@@ -122,6 +122,8 @@ class Statement:
     trace: str = ""
     #: The print of its value.
     value_printed: str = ""
+    #: For an ANOVA table, its print as a plain data frame, without the heading.
+    table_printed: str = ""
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field
+import math
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+import pandas as pd
+
 from lmpy.errors import LmpyError, ignoring
+from lmpy.port.calls import ONLY_WITHIN_EMMEANS
 from lmpy.port.expressions import Translator, unknown_function
 from lmpy.port.program import Code, NotPorted, Program, Sources, UnknownFunction
 from lmpy.port.recording import TRANSPARENT, Node, Recording, Statement
@@ -15,6 +19,7 @@ from lmpy.progress import progress
 from lmpy.r_names import entries_for, python_name
 from lmpy.settings import CONTRAST_NAMES, Options, options
 from lmpy.testing.assertions import ListedDeparture, assert_matches_r
+from lmpy.testing.reading import NUMBER, number_value
 
 #: Statements whose whole effect the port has in another way.
 _NEEDLESS = ("library", "require", "options", "attach", "detach", "suppressPackageStartupMessages")
@@ -36,6 +41,8 @@ class Output:
     is_within: bool = False
     #: Why it differs from R's, if lmpy means it to.
     departure: str | None = None
+    #: The `noise` or `rtol` of `assert_matches_r`, where it cannot match without.
+    allowance: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -103,6 +110,7 @@ class _StatementTranslator:
         statement, block = self.statement, self.program.block
         has_printed = bool((statement.trace + statement.value_printed).strip())
         uses_model = statement.is_model or self.translator.comes_from_model(statement.tree)
+        uses_model |= statement.visible and statement.tree.name.startswith("contr.")
         if statement.error is not None:
             self._omit(f"R stopped here: {' '.join(statement.error.split())}")
         elif statement.tree.name in _NEEDLESS and not uses_model:
@@ -199,16 +207,20 @@ class _StatementTranslator:
     ) -> None:
         """Give a result a name by which its test finds it, and print it if R did."""
         program = self.program
+        if code.grid is not None:
+            raise NotPorted(ONLY_WITHIN_EMMEANS)
         name = self._named(code, _outermost_call(node))
         value = program.namespace[name]
+        if isinstance(value, pd.DataFrame) and not is_within:
+            printed = self.statement.table_printed or printed
         if is_shown:
             keyword = "" if digits is None else f", digits={digits}"
             program.add_line(f"{'print' if isinstance(value, Result) and not keyword else 'rprint'}({name}{keyword})")
         in_force = {option: program.options[option] for option in PRINT_OPTIONS if option in program.options}
         in_force |= {} if digits is None else {"digits": digits}
         r_code = node.code if is_within else self.statement.source
-        departure = _departure(value, printed, in_force)
-        self.port.outputs.append(Output(self.line, r_code, name, printed, in_force, is_within, departure))
+        output = Output(self.line, r_code, name, printed, in_force, is_within)
+        self.port.outputs.append(_with_allowance(output, value, program.sources.rtol))
 
     def _named(self, code: Code, call: Node) -> str:
         """The variable that holds the code's value to the end of the program."""
@@ -262,13 +274,26 @@ def _outermost_call(node: Node) -> Node:
     return node
 
 
-def _departure(value: Any, printed: str, in_force: dict[str, Any]) -> str | None:
-    """The listed departure that accounts for a difference from R, if there is both."""
+def _with_allowance(output: Output, value: Any, rtol: float) -> Output:
+    """The output, with what its test must allow for: R's early stop, rounding noise, or a listed departure."""
+    failure = _failure(output, value)
+    if failure is None:
+        return output
+    allowances = [{"rtol": rtol}] if rtol else []
+    sizes = [abs(number_value(each)) for each in NUMBER.findall(output.printed) if each[-1].isdigit()]
+    if "rounding noise" in str(failure) and any(sizes):
+        # Noise is what lies beyond the last digits of the largest number.
+        allowances.append({"noise": float(f"1e{math.ceil(math.log10(max(sizes))) - 14}")})
+    for allowance in allowances:
+        if _failure(allowed := replace(output, allowance=allowance), value) is None:
+            return allowed
+    return replace(output, departure=failure.reason) if isinstance(failure, ListedDeparture) else output
+
+
+def _failure(output: Output, value: Any) -> Exception | None:
     try:
-        with options(**in_force), ignoring():
-            assert_matches_r(value, printed)
-    except ListedDeparture as departure:
-        return departure.reason
-    except (AssertionError, LmpyError):
-        pass
+        with options(**output.options), ignoring():
+            assert_matches_r(value, output.printed, **output.allowance)  # type: ignore[arg-type]
+    except (AssertionError, LmpyError) as failure:
+        return failure
     return None

@@ -224,7 +224,8 @@ def _tests(port: Port, files: PortFiles) -> str:
 
 
 def _proof(name: str, output: Output) -> list[str]:
-    body = [f"assert_matches_r(results[{quoted(output.name)}], HERE / {quoted(_output_file(name))})"]
+    allowance = "".join(f", {keyword}={size!r}" for keyword, size in output.allowance.items())
+    body = [f"assert_matches_r(results[{quoted(output.name)}], HERE / {quoted(_output_file(name))}{allowance})"]
     if output.options:
         body = [f"with {set_options_line(output.options).removeprefix('set_')}:", _indented(body)]
     marks = []

@@ -130,6 +130,9 @@ class Comparison:
         cursor = self._cursor
         if line.text.startswith("data:"):
             cursor.rest = re.sub(r"(?<![\w.])[\w.]++\$", "", cursor.next_line())
+            # R joins the names of two vectors with "and", and those of a formula with "by".
+            if " by " in line.text and " and " not in line.text:
+                cursor.rest = cursor.rest.replace(" and ", " by ")
         for i, piece in enumerate(line.pieces):
             if isinstance(piece, Printed):
                 cursor.next_line()

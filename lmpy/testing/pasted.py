@@ -25,8 +25,11 @@ _WARNING = re.compile(
 _OUTPUT_START = re.compile(r"An(?:alysis of \w+|ova) Table|Call:|Single term|\[1\] |# A tibble|\$\w")
 #: What R keeps beside the numbers of `scale`, a test's interval and `model.matrix`.
 _ATTRIBUTES = re.compile(
-    r'attr\(,"(?:scaled:\w+"\) *\n|(?:conf\.level|assign|contrasts)"\)).*(?:\n *+\[[0-9]++\] .*)*+'
+    r'attr\(,"(?:scaled:\w+"\) *\n|(?:conf\.level|assign)"\)).*(?:\n *+\[[0-9]++\] .*)*+'
+    r'|attr\(,"contrasts"\).*(?:\n(?!R?> ).++)*+'
 )
+#: MASS's `dropterm` and `addterm` have these labels for base R's.
+_LABELS_OF_MASS = {"F Value": "F value", "Pr(F)": "Pr(>F)", "Pr(Chi)": "Pr(>Chi)"}
 _CHATTER = re.compile(
     r"```|Loading required package|<sup>Created on|Created on .* with reprex|Waiting for profiling to be done"
     r"|Выполняю профилирование|Re-fitting to get Hessian|Coefficient covariances computed by "
@@ -76,7 +79,7 @@ def output_lines(text: str) -> list[str]:
         elif not _continues(aside, before, raw):
             aside = None
             if line and not _CHATTER.match(line):
-                kept.append(_in_english(line))
+                kept.append(_in_base_labels(_in_english(line)))
         before = raw
     return kept
 
@@ -92,6 +95,13 @@ def _continues(aside: re.Pattern[str] | None, before: str, line: str) -> bool:
 
 def _indent(line: str) -> int:
     return len(line) - len(line.lstrip())
+
+
+def _in_base_labels(line: str) -> str:
+    if line.startswith("Df ") and " AIC " in line:
+        for theirs, usual in _LABELS_OF_MASS.items():
+            line = line.replace(theirs, usual)
+    return line
 
 
 def _in_english(line: str) -> str:
