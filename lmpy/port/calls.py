@@ -19,8 +19,7 @@ from lmpy.settings import CONTRAST_NAMES
 
 #: The arguments that are code, which a model evaluates among the columns of its data.
 _IN_FRAME = ("subset", "weights", "offset")
-#: The arguments that are samples or columns.
-_SAMPLES = ("x", "y")
+#: The classes of values that are no model.
 _PLAIN_CLASSES = ("double", "integer", "character", "logical", "factor", "list", "matrix", "data.frame", "tbl_df")
 ONLY_WITHIN_EMMEANS = "lmpy makes a reference grid only within emmeans"
 #: What only changes how a plot looks.
@@ -151,7 +150,7 @@ class ModelCall:
 
     def _keywords(self, arguments: list[Node]) -> dict[str, str]:
         entry = self.entry
-        keywords = {}
+        keywords: dict[str, str] = {}
         for each in arguments:
             if _is_dropped(each, entry):
                 continue
@@ -179,7 +178,7 @@ class ModelCall:
             if self.node.name == "augment" or self.context.comes_from_model(node):
                 return self.context.data(node, is_whole=self.node.name == "augment").text
             return values.new_rows(self.program, node).text
-        if (label in _SAMPLES and self.entry.takes_data) or (label == "cluster" and not value.is_a("formula")):
+        if (label == "y" and self.entry.takes_data) or (label == "cluster" and not value.is_a("formula")):
             return self.context.data(node).text
         if label in ("vcov", "vcov.") and value.is_a("function"):
             return _function_of_fit(node)

@@ -36,7 +36,7 @@ class Translator:
         return starts_model or any(name in program.variables or name in program.unported for name in node.uses)
 
     def argument(self, node: Node) -> Code:
-        """A setting. Numbers that came from a model must be translated, or the tests would prove less than they seem."""
+        """A setting. Numbers that came from a model must be translated, or the tests would not depend on it."""
         if not self.comes_from_model(node) or node.value.is_a("character"):
             return values.setting(self.program, node)
         try:
@@ -109,7 +109,7 @@ class Translator:
         value = self.program.evaluate(code.text)
         if isinstance(value, Result) and owner.value.is_a("data.frame"):
             code = Code(f"{code.operand}.to_frame()")
-            value = value.to_frame()
+            value = self.program.evaluate(code.text)
         # `predict` gives a list in R, in which `fit` also holds the intervals.
         is_entry = owner.value.is_a("list") and not (name == "fit" and "lwr" in getattr(value, "columns", ()))
         if isinstance(value, pd.DataFrame | dict) and name in value and (is_entry or owner.value.is_a("data.frame")):
@@ -119,7 +119,7 @@ class Translator:
     def _numbers(self, node: Node) -> Code:
         """Arithmetic, indexing and their like. The result must have the shape that R's has."""
         first, *others = node.arguments
-        if node.name == "[[" and first.value.shape is None or node.name == "[[" and first.value.is_a("data.frame"):
+        if node.name == "[[" and (first.value.shape is None or first.value.is_a("data.frame")):
             if len(others) == 1 and others[0].value.is_a("character"):
                 return self._field(first, str(values.plain_value(others[0].value)))
             raise UnknownFunction("a position in one of R's lists is not translated")
@@ -180,7 +180,7 @@ class Translator:
         if isinstance(value, Result) and owner.value.is_a("data.frame"):
             code = Code(f"{code.operand}.to_frame()")
         chosen = [self._index(each) for each in indices]
-        by_label = [isinstance(each, str) or isinstance(each, list) and isinstance(each[0], str) for each in chosen]
+        by_label = [isinstance(each[0] if isinstance(each, list) else each, str) for each in chosen]
         texts = [":" if each is None else self.program.literal(each) for each in chosen]
         if all(is_label or each is None for is_label, each in zip(by_label, chosen, strict=True)):
             return Code(f"{code.operand}.loc[{', '.join(texts)}]")

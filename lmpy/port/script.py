@@ -37,7 +37,7 @@ class Script:
         return found
 
     def working_folder(self) -> Path:
-        """The script's own folder, unless the files that it names are found from the current folder and not from there."""
+        """The script's own folder, unless more of the files that it names are found from the current one."""
         home = self.path.resolve().parent
         pieces = _STRING_OR_COMMENT.findall("\n".join(self.lines))
         names = {each[1:-1] for each in pieces if each[0] in "\"'" and re.fullmatch(r"[^\0\n]{3,200}", each)}

@@ -2,7 +2,6 @@ import pytest
 
 import lmpy
 from lmpy import LmpyError, lm
-from lmpy.models import guesses
 
 
 @pytest.mark.parametrize(
@@ -16,11 +15,27 @@ def test_a_first_guess_names_the_right_call(mtcars, guess, call):
     assert call in str(error.value).partition("; use fit.")[2] and not hasattr(fit, guess)
 
 
-def test_the_advice_runs(mtcars):
-    names = vars(lmpy) | {"fit": lm("mpg ~ wt + hp", mtcars), "newdata": mtcars}
-    for call in guesses._CALLS:
-        if call.startswith(("fit.", "anova", "coeftest")):
-            assert eval(call, names) is not None
+@pytest.mark.parametrize(
+    "guess",
+    "params bse tvalues pvalues rsquared rsquared_adj fvalue f_pvalue ssr conf_int cov_params AIC logLik extractAIC "
+    "df_resid fittedvalues get_prediction get_influence dropterm termplot avPlots Anova anova_lm cov_type stargazer "
+    "studres hccm NeweyWest ncvTest outlierTest".split(),
+)
+def test_the_advice_runs(mtcars, guess):
+    fit = lm("mpg ~ wt + hp", mtcars)
+    with pytest.raises(LmpyError) as error:
+        getattr(fit, guess)
+    assert eval(str(error.value).partition("; use ")[2], vars(lmpy) | {"fit": fit, "newdata": mtcars}) is not None
+
+
+@pytest.mark.parametrize(
+    ("name", "pointer"),
+    [("chisq_test", "chi2_contingency"), ("gls", "statsmodels' GLS"), ("boot", "scipy.stats.bootstrap")],
+)
+def test_what_lmpy_lacks_is_not_mistaken_for_a_name_like_it(name, pointer):
+    with pytest.raises(LmpyError, match=f"lmpy does not have it, so see .*{pointer}") as error:
+        getattr(lmpy, name)
+    assert "Did you mean" not in str(error.value)
 
 
 def test_advice_that_would_fail_is_not_given(mtcars):

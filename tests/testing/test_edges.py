@@ -236,7 +236,7 @@ def test_a_listed_departure_is_named(place):
 
 def test_other_data_is_not_called_a_departure():
     fit = lm("mpg ~ wt", MTCARS.assign(mpg=MTCARS["mpg"] + np.arange(32) % 3))
-    with pytest.raises(AssertionError, match="Likely cause: other values in the data"):
+    with pytest.raises(AssertionError, match=r"differs from R's\.\n"):
         assert_matches_r(vcov_cl(fit, "~ carb"), from_r("vcovCL(clustered, factor(mtcars$carb, 1:8))"))
 
 

@@ -38,7 +38,7 @@ def test_each_recorded_text_is_accepted_for_its_own_data_only(case):
     except LmpyError:
         return  # Disturbed counts and codes are no longer fit for every model.
     if not within_last_digit(str(other), str(result)):
-        with pytest.raises(AssertionError, match="Likely cause"):
+        with pytest.raises(AssertionError, match="differs from R's"):
             assert_matches_r(other, case["prints"])
 
 
