@@ -199,7 +199,7 @@ class ModelCall:
         code = node.code
         # lmpy refuses bare row numbers from Python, which may count from 0. These are R's, and arithmetic says so.
         if node.label == "subset" and node.value.is_a("numeric") and len(node.uses) == 1:
-            code = {node.uses[0]: f"0 + {code}", f"-{node.uses[0]}": f"0 {code}"}.get(code, code)
+            code = {node.uses[0]: f"0 + {code}", f"-{node.uses[0]}": f"0 - {code[1:]}"}.get(code, code)
         self.r_code.append(code)
         return self.program.literal(code)
 
@@ -335,9 +335,11 @@ class ModelCall:
             for each in (sample, groups)
         ]
         columns = [self.context.data(each).text for each in (sample, groups)]
-        data = ", ".join(f"{self.program.literal(name)}: {code}" for name, code in zip(names, columns, strict=True))
+        keys = [self.program.literal(name) for name in names]
+        frames = {code.removesuffix(f"[{key}]") for key, code in zip(keys, columns, strict=True)}
+        data = frames.pop() if len(frames) == 1 else f"{{{keys[0]}: {columns[0]}, {keys[1]}: {columns[1]}}}"
         formula = self.program.literal(" ~ ".join(map(quoted_name, names)))
-        filled = {"formula": formula, "data": f"{{{data}}}"}
+        filled = {"formula": formula, "data": data}
         return Code(_filled(self.entry.template(self.node.name), filled, self._keywords(rest)))
 
     def _with_scope(self, fit: Code) -> Code:
@@ -445,6 +447,7 @@ _AS_TEXT: dict[str, Callable[[Node], str | None]] = {
     "na.action": _function_name("na."),
     "psi": _function_name("psi."),
     "center": _function_name(""),
+    "fun_aggregate": _function_name(""),
     "link": lambda node: node.code.strip('"') if not node.value.is_a("character") else None,
     "type": _covariance_type,
     "re.form": lambda node: "NA" if node.code == "NA" else None,

@@ -218,8 +218,8 @@ def quoted(text: str) -> str:
     return " ".join(map(repr, pieces))
 
 
-def comment(text: str, margin: str = "# ") -> list[str]:
+def comment(text: str, margin: str = "# ", indent: str = "") -> list[str]:
     """Text as lines of comment. Nothing in it can end the comment."""
     lines = ["".join(each if each.isprintable() else " " for each in line.expandtabs(2)) for line in text.splitlines()]
-    wrapper = textwrap.TextWrapper(LINE_LENGTH, margin, margin + "  ", break_on_hyphens=False)
+    wrapper = textwrap.TextWrapper(LINE_LENGTH, margin, margin + indent, break_on_hyphens=False)
     return [piece for line in lines for piece in wrapper.wrap(line) or [margin.rstrip()]]

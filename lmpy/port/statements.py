@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -22,7 +23,7 @@ from lmpy.testing.assertions import ListedDeparture, assert_matches_r
 from lmpy.testing.reading import NUMBER, number_value
 
 #: Statements whose whole effect the port has in another way.
-_NEEDLESS = ("library", "require", "options", "attach", "detach", "suppressPackageStartupMessages")
+_NEEDLESS = re.compile(r"(?:suppress\w+\()*(?:library|require|options|attach|detach)\(")
 #: The options that change how a result prints. The others change how a model is fitted.
 PRINT_OPTIONS = ("digits", "width", "scipen", "show_signif_stars")
 
@@ -113,12 +114,12 @@ class _StatementTranslator:
         uses_model |= statement.visible and statement.tree.name.startswith("contr.")
         if statement.error is not None:
             self._omit(f"R stopped here: {' '.join(statement.error.split())}")
-        elif statement.tree.name in _NEEDLESS and not uses_model:
+        elif _NEEDLESS.match(statement.tree.code) and not uses_model:
             pass
         elif not uses_model:
             block.shows_source = True
             if has_printed:
-                self._omit(self._pointer() or "it is not a model's output", is_noted=False)
+                self._omit(self._why_no_model(), is_noted=False)
         else:
             try:
                 self._whole()
@@ -126,10 +127,11 @@ class _StatementTranslator:
                 self._in_part(reason, has_printed)
         self._forget_changed(uses_model)
 
-    def _pointer(self) -> str | None:
-        """What the table says of a function that lmpy lacks."""
+    def _why_no_model(self) -> str:
         tree = self.statement.tree
-        return unknown_function(tree) if any(each.elsewhere for each in entries_for(tree.package, tree.name)) else None
+        is_generic = any(each.lmpy for each in entries_for(tree.package, tree.name))
+        is_plain = tree.kind != "call" or is_generic or tree.package in ("base", "utils")
+        return "it is not a model's output" if is_plain else unknown_function(tree)
 
     def _omit(self, reason: str, is_noted: bool = True) -> None:
         self.program.block.shows_source = True
@@ -209,6 +211,8 @@ class _StatementTranslator:
         program = self.program
         if code.grid is not None:
             raise NotPorted(ONLY_WITHIN_EMMEANS)
+        if len(node.value.shape or ()) > 2:
+            raise NotPorted(f"R prints an array of three dimensions, where {code.text} gives a frame")
         name = self._named(code, _outermost_call(node))
         value = program.namespace[name]
         if isinstance(value, pd.DataFrame) and not is_within:
@@ -233,10 +237,12 @@ class _StatementTranslator:
                 ):
                     return code.text
                 call = Node(code=f"{r_name} at {self.line}")
-        words = [python_name(each.name) for each in call.walk() if each.name[:1].isalpha() and each.kind == "call"][:2]
+        words = [python_name(each.name) for each in call.walk() if each.name[:1].isalpha() and each.method_package][:2]
         words += [each.field_name for each in call.walk() if each.field_name][:1]
+        words += [each.target for each in call.walk() if each.target][:1]
         words += [each for each in call.uses if each in program.variables][:2]
-        name = program.new_name("_".join(words) or call.code)
+        wish = "_".join(words) or call.code
+        name = program.new_name(f"{wish}_{self.line}" if len(words) == 1 else wish)
         program.add_line(f"{name} = {code.text}")
         return name
 

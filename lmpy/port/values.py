@@ -26,7 +26,7 @@ from lmpy.port.program import Code, Definition, NotPorted, Program, quoted
 from lmpy.port.recording import Node, RValue
 
 #: The longest literal that is written for data. Longer data goes into a file.
-_LONGEST_LITERAL = 160
+_LONGEST_LITERAL = 76
 
 
 def plain_value(value: RValue) -> Any:
@@ -72,7 +72,7 @@ def data(program: Program, node: Node, is_whole: bool = True) -> Code:
     if node.value.file is None:
         return setting(program, node)
     literal = _short_literal(program, node.value)
-    if literal is not None and node.kind != "name":
+    if literal is not None and not node.uses:
         return Code(literal)
     code = _defined(program, node, literal)
     if is_whole or not node.value.is_a("data.frame"):
@@ -90,7 +90,7 @@ def new_rows(program: Program, node: Node) -> Code:
             columns = {
                 name: np.atleast_1d(np.array(each, object)).tolist() for name, each in plain_value(value).items()
             }
-            if len(repr(columns)) <= _LONGEST_LITERAL:
+            if len(repr(columns)) <= len(columns) * _LONGEST_LITERAL:
                 return Code(program.literal(columns))
     return data(program, node, is_whole=False)
 

@@ -61,8 +61,8 @@ def write_port(port: Port, folder: Path, rscript: str) -> PortFiles:
 
 def _format(files: PortFiles) -> None:
     """Lay the code out with ruff, under the settings of the project that it is in. It runs without that too."""
-    paths = [str(each.resolve()) for each in (files.analysis, files.tests)]
-    subprocess.run([sys.executable, "-m", "ruff", "format", "--no-cache", *paths], capture_output=True, check=False)
+    command = [sys.executable, "-P", "-m", "ruff", "format", "--no-cache", files.analysis.name, files.tests.name]
+    subprocess.run(command, cwd=files.analysis.parent, capture_output=True, check=False)
 
 
 # ---- Data ----
@@ -118,6 +118,8 @@ def _analysis(port: Port, origins: dict[Definition, Origin]) -> str:
     line_number = 0
     for i, (statement, block) in enumerate(zip(recording.statements, port.program.blocks, strict=True)):
         first, last = statement.lines
+        shows_source = block.shows_source and i not in moved
+        at_end = comments.pop(last, "") if shows_source else ""
         for number in range(line_number + 1, last + 1):
             is_in_source = first <= number < last and block.shows_source
             if number in comments and not is_in_source:
@@ -127,8 +129,8 @@ def _analysis(port: Port, origins: dict[Definition, Origin]) -> str:
         line_number = max(line_number, last)
         for definition in filter(origins.__contains__, block.before):
             lines += _definition(port, definition, origins[definition], unshown)
-        if block.shows_source and i not in moved:
-            lines += [*_r_source(statement.source), *comment(block.note)]
+        if shows_source:
+            lines += [*_r_source(f"{statement.source} {at_end}"), *comment(block.note)]
         lines += block.lines
         for definition in filter(origins.__contains__, block.after):
             lines += _definition(port, definition, origins[definition], unshown)
@@ -147,7 +149,7 @@ def _script_comment(text: str) -> list[str]:
 
 
 def _r_source(source: str) -> list[str]:
-    return comment(source, "# R> ")
+    return comment(source, "# R> ", "  ")
 
 
 def _definition(port: Port, definition: Definition, origin: Origin, unshown: set[int]) -> list[str]:
@@ -231,7 +233,7 @@ def _proof(name: str, output: Output) -> list[str]:
     marks = []
     if output.departure:
         marks = [f"@pytest.mark.xfail(raises=AssertionError, strict=True, reason={quoted(output.departure)})"]
-    return [*marks, f"def {name}(results):", *comment(output.r_code, "    # R> "), _indented(body)]
+    return [*marks, f"def {name}(results):", *comment(output.r_code, "    # R> ", "  "), _indented(body)]
 
 
 def _skip(name: str, omission: Omission) -> list[str]:

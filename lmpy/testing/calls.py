@@ -69,6 +69,8 @@ def _same_argument(name: str, theirs: Tokens, ours: Tokens) -> bool:
 def _plain(tokens: Tokens) -> Tokens:
     """Without the frame before a column, the package before a function, or the quotes around a name."""
     bare = without_owners(without_owners(tokens, "$"), "::")
+    # A port writes `0 - train` for R's `-train`, to say that the row numbers count from 1.
+    bare = bare[1:] if bare[:2] == ("0", "-") else bare
     return tuple(token[1:-1] if token[0] == '"' and _NAME.fullmatch(token[1:-1]) else token for token in bare)
 
 

@@ -128,7 +128,7 @@ class Comparison:
 
     def _line(self, line: Line) -> None:
         cursor = self._cursor
-        if line.text.startswith("data:"):
+        if line.text.startswith("data:") and "$" not in line.text:
             cursor.rest = re.sub(r"(?<![\w.])[\w.]++\$", "", cursor.next_line())
             # R joins the names of two vectors with "and", and those of a formula with "by".
             if " by " in line.text and " and " not in line.text:
