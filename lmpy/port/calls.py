@@ -79,6 +79,9 @@ class ModelCall:
             rest = [each for each in rest if (each.label, values.identity(each)) != ("data", subject.fitted_on.data)]
         first = PLACEHOLDER.findall(template)[0]
         filled, keywords = self._arguments(template, rest)
+        if "ddf" in entry.arguments.split() and node.arguments[0].value.classes[:1] == ["lmerMod"]:
+            # Without lmerTest, R gives no degrees of freedom and no p-values.
+            keywords["ddf"] = '"lme4"'
         filled[first] = subject.operand if f"<{first}>." in template else subject.text
         text = _filled(template, filled, (subject.grid or {}) | keywords)
         return Code(text, fitted_on=subject.fitted_on, is_plot=entry.draws)

@@ -27,7 +27,7 @@ from lmpy.testing.reading import (
 _INDEX = re.compile(r"\[\d+\]")
 _ENTRY = re.compile(r'"(?:[^"\\]|\\.){0,1000}+"|\S+')
 _QUOTES = re.compile("[‘’'`\"“”?\ufffd]")
-_LEGEND = "---Signif.codes:0***0.001**0.01*0.05.0.11"
+_LEGEND = "---Signif.codes:0***0.001**0.01*0.05{}0.11"
 _MOST_SHOWN = 300
 
 
@@ -92,8 +92,10 @@ class Comparison:
                 self._table(part)
             case Vector():
                 self._vector(part)
-            case Legend():
+            case Legend(marginal="."):
                 pass  # It is read with its table, because R prints it only if it printed stars.
+            case Legend():
+                self._legend(part.marginal)
 
     def _cell(self, ours: str, row: str, column: str) -> None:
         cursor = self._cursor
@@ -231,10 +233,11 @@ class Comparison:
         for column in columns:
             self._cell(column.cells[i], row.strip() or f"row {i + 1}", column.label)
 
-    def _legend(self) -> None:
+    def _legend(self, marginal: str = ".") -> None:
+        legend = _LEGEND.format(marginal)
         found = ""
-        while len(found) < len(_LEGEND) and _LEGEND.startswith(found) and self._cursor.next_line():
+        while len(found) < len(legend) and legend.startswith(found) and self._cursor.next_line():
             line = NUMBER.sub(lambda number: f"{number_value(number[0]):g}", self._cursor.take_line())
             found += "".join(_QUOTES.sub("", line).split())
-        if found != _LEGEND:
+        if found != legend:
             raise Mismatch("R's text is cut off, or changed, in the legend of the significance stars")

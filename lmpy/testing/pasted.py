@@ -28,11 +28,20 @@ _ATTRIBUTES = re.compile(
     r'attr\(,"(?:scaled:\w+"\) *\n|(?:conf\.level|assign)"\)).*(?:\n *+\[[0-9]++\] .*)*+'
     r'|attr\(,"contrasts"\).*(?:\n(?!R?> ).++)*+'
 )
+#: What lme4 says of its optimiser's settings, and of predictors on unlike scales, which do not trouble lmpy.
+_OF_LME4 = re.compile(
+    r"^ *Control: *\n?[\w:.]++(?:\(.*(?:\n {2,}(?!AIC\b)\S.*)*+)? *$"
+    r"|^fit warnings:\n(?=Some predictor .*(?:\nYou may also .*)?(?:\n*+\Z|\noptimizer|\nR?> ))"
+    r"|^(?:Some predictor variables are on very different scales|You may also use \(g\)lmerControl).*",
+    re.MULTILINE,
+)
 #: MASS's `dropterm` and `addterm` have these labels for base R's.
 _LABELS_OF_MASS = {"F Value": "F value", "Pr(F)": "Pr(>F)", "Pr(Chi)": "Pr(>Chi)"}
 _CHATTER = re.compile(
     r"```|Loading required package|<sup>Created on|Created on .* with reprex|Waiting for profiling to be done"
     r"|Выполняю профилирование|Re-fitting to get Hessian|Coefficient covariances computed by "
+    r"|refitting model\(s\) with ML|Computing profile confidence intervals|Missing cells for|Interpret type III"
+    r"|Correlation matrix not shown by default|Use print\(.*correlation=TRUE\)|vcov\(.*\) +if you need it"
 )
 #: A word of R's line about missing values, in each language that translates it.
 _DELETED = re.compile(
@@ -72,7 +81,7 @@ def output_lines(text: str) -> list[str]:
         found = ((line, _PREFIX.match(line)) for line in lines)
         lines = [line[prefix.end() :] if prefix else line for line, prefix in found if prefix or has_prompts]
     kept, aside, before = [], None, ""
-    for raw in _ATTRIBUTES.sub("", "\n".join(lines)).split("\n"):
+    for raw in _OF_LME4.sub("", _ATTRIBUTES.sub("", "\n".join(lines))).split("\n"):
         line = raw.strip()
         if start := next((each for each in (PROMPT, _WARNING_LIST, _WARNING) if each.match(line)), None):
             aside = start

@@ -131,6 +131,9 @@ def agrees(theirs: str, ours: Printed, precision: Precision) -> bool:
     if isinstance(ours, Arbitrary):
         # Noise that happens to be zero, or a negative variance, makes NaN.
         return theirs == "NaN" or ours.least <= abs(printed) <= ours.most or theirs == ours.strip()
+    if ours.margin == math.inf:
+        # The data do not determine it, as with the correlation of an effect that has no variance.
+        return True
     if not (math.isfinite(printed) and math.isfinite(value)):
         return printed == value or (math.isnan(printed) and math.isnan(value))
     if theirs.startswith("<"):

@@ -27,6 +27,7 @@ from lmpy.fitting.kinds import FittedModel, kind_of
 from lmpy.formula.deparse import column_label, source_code
 from lmpy.formula.terms import is_call_to
 from lmpy.formula.tree import Call, Name, Node, names_in, walk
+from lmpy.models.mixed.terms import has_random_terms
 from lmpy.printing.names import make_unique
 from lmpy.settings import current
 from lmpy.validation import one_of
@@ -42,8 +43,9 @@ def run_in_r(
 ) -> str:
     """Fit the same model to the same data in a local R, and return what R prints.
 
-    `fit` comes from `lm`, `aov`, `manova`, `glm` or `rlm`. `show` says what R is to print of it, and `rscript` is the
-    program to run. Save the text as a golden file for `assert_matches_r`.
+    `fit` comes from `lm`, `aov`, `manova`, `glm`, `glm_nb`, `rlm`, `lmer`, `polr`, `multinom` or `aov_car`; R needs the
+    package of that function. `show` says what R is to print of it, and `rscript` is the program to run. Save the text
+    as a golden file for `assert_matches_r`.
 
     >>> import shutil
     >>> from lmpy.testing import assert_matches_r, run_in_r
@@ -77,11 +79,16 @@ def _neutral_settings() -> dict[str, str]:
     return locale | {"LANGUAGE": "en", "TZ": "UTC"}
 
 
+def _formula_of(fit: Fit) -> Node:
+    """The whole formula, with `.` written out. A mixed model's terms have it with the random ones."""
+    return (fit.terms if has_random_terms(fit.terms.formula) else fit.request.terms()).formula.node
+
+
 def _code(fit: Fit) -> dict[str, Node]:
     """The arguments that are R code. They call only the functions in lmpy's table."""
     request = fit.request
     arguments = {name: getattr(request.selection, name) for name in ("subset", "weights", "offset")}
-    code = {"formula": request.terms().formula.node} | {
+    code = {"formula": _formula_of(fit)} | {
         name: node for name, node in arguments.items() if node is not None
     }
     for node in itertools.chain.from_iterable(map(walk, code.values())):
