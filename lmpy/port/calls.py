@@ -14,7 +14,7 @@ from lmpy.formula.deparse import quoted_name
 from lmpy.port import values
 from lmpy.port.program import Code, FittedOn, NotPorted, Program, UnknownFunction
 from lmpy.port.recording import Node
-from lmpy.r_names import PLACEHOLDER, Entry, entries_for
+from lmpy.r_names import PLACEHOLDER, Entry, entries_for, python_name
 from lmpy.settings import CONTRAST_NAMES
 
 #: The arguments that are code, which a model evaluates among the columns of its data.
@@ -189,6 +189,10 @@ class ModelCall:
             return self._coefficient_names(node)
         if label == "contrasts" or label == "contrasts.arg":
             return self._contrasts(node)
+        if label == "type" and value.items in (["1"], ["2"], ["3"]):
+            return value.items[0]
+        if label == "anova_table" and isinstance(settings := values.plain_value(value), dict):
+            return self.program.literal({python_name(name): each for name, each in settings.items()})
         if label == "constants":
             plain = values.plain_value(value)
             return self.program.literal(plain if isinstance(plain, dict) else _named(value.names, value.items))

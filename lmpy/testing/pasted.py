@@ -25,8 +25,8 @@ _WARNING = re.compile(
 _OUTPUT_START = re.compile(r"An(?:alysis of \w+|ova) Table|Call:|Single term|\[1\] |# A tibble|\$\w")
 #: What R keeps beside the numbers of `scale`, a test's interval and `model.matrix`.
 _ATTRIBUTES = re.compile(
-    r'attr\(,"(?:scaled:\w+"\) *\n|(?:conf\.level|assign)"\)).*(?:\n *+\[[0-9]++\] .*)*+'
-    r'|attr\(,"contrasts"\).*(?:\n(?!R?> ).++)*+'
+    r'attr\(,"(?:scaled:\w+"\) *\n|conf\.level"\)).*(?:\n *+\[[0-9]++\] .*)*+'
+    r'|attr\(,"(?:assign|contrasts)"\).*(?:\n(?!R?> ).*+)*+'
 )
 #: What lme4 says of its optimiser's settings, and of predictors on unlike scales, which do not trouble lmpy.
 _OF_LME4 = re.compile(
@@ -41,7 +41,7 @@ _CHATTER = re.compile(
     r"```|Loading required package|<sup>Created on|Created on .* with reprex|Waiting for profiling to be done"
     r"|Выполняю профилирование|Re-fitting to get Hessian|Coefficient covariances computed by "
     r"|refitting model\(s\) with ML|Computing profile confidence intervals|Missing cells for|Interpret type III"
-    r"|Correlation matrix not shown by default|Use print\(.*correlation=TRUE\)|vcov\(.*\) +if you need it"
+    r"|[0-9]+ x [0-9]+ Matrix of class|Correlation matrix not shown by default|Use print\(.*correlation=TRUE\)|vcov\(.*\) +if you need it"
 )
 #: A word of R's line about missing values, in each language that translates it.
 _DELETED = re.compile(

@@ -27,7 +27,7 @@ from lmpy.fitting.kinds import FittedModel, kind_of
 from lmpy.formula.deparse import column_label, source_code
 from lmpy.formula.terms import is_call_to
 from lmpy.formula.tree import Call, Name, Node, names_in, walk
-from lmpy.models.mixed.terms import has_random_terms
+from lmpy.models.mixed.terms import split_terms
 from lmpy.printing.names import make_unique
 from lmpy.settings import current
 from lmpy.validation import one_of
@@ -81,7 +81,8 @@ def _neutral_settings() -> dict[str, str]:
 
 def _formula_of(fit: Fit) -> Node:
     """The whole formula, with `.` written out. A mixed model's terms have it with the random ones."""
-    return (fit.terms if has_random_terms(fit.terms.formula) else fit.request.terms()).formula.node
+    is_mixed = bool(split_terms(fit.terms.formula).random)
+    return (fit.terms if is_mixed else fit.request.terms()).formula.node
 
 
 def _code(fit: Fit) -> dict[str, Node]:
