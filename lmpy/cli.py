@@ -5,16 +5,17 @@ from __future__ import annotations
 import argparse
 import io
 import os
+import re
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from lmpy import __version__, glm, lm
+from lmpy import __version__, glm, glm_nb, lm, lmer, multinom, polr
 from lmpy.data.files.dialect import WHITESPACE, Dialect
 from lmpy.data.files.reading import Format, read_file
 from lmpy.data.files.screening import screened
@@ -25,6 +26,7 @@ from lmpy.formula.deparse import quoted_name
 from lmpy.formula.parser import parse
 from lmpy.formula.terms import parse_formula
 from lmpy.formula.tree import Call, Name, Node, children, column_names
+from lmpy.models.mixed.terms import split_terms
 from lmpy.printing.result import NumberTable, Result
 from lmpy.testing import assert_matches_r
 
@@ -32,6 +34,10 @@ _TAKE_LABELS = frozenset({
     "factor", "as.factor", "ordered", "as.ordered", "C", "relevel", "interaction", "as.numeric", "as.Date",
     "as.POSIXct", "as.character", "substring", "substr", "grepl", "nchar", "paste", "paste0",
 })  # fmt: skip
+#: The families that have a function of their own. With a theta, the negative binomial is a family of `glm`.
+_OWN_FAMILY = re.compile(
+    r"""(?P<name>negative\.binomial|ordinal|multinomial)(?: *\( *(?:(?:link *= *)?["']?(?P<link>[a-z]+)["']? *)?\))?"""
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -67,7 +73,11 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "data", metavar="DATA", help=f"a data file, - for standard input, or one of: {', '.join(catalogue())}"
     )
-    parser.add_argument("--family", metavar="CODE", help='fit a glm: binomial, poisson, Gamma(link = "log"), ...')
+    parser.add_argument(
+        "--family",
+        metavar="CODE",
+        help='binomial, poisson, Gamma(link = "log"), negative.binomial, ordinal, multinomial, ...',
+    )
     parser.add_argument("--weights", metavar="CODE", help='R code, such as "1/disp"')
     parser.add_argument("--subset", metavar="CODE", help='R code, such as "cyl > 4"')
     parser.add_argument("--show", choices=["summary", "anova", "confint", "diagnose"], default="summary")
@@ -104,8 +114,9 @@ def _run(given: argparse.Namespace) -> int:
         raise LmpyError("--command and --occurrence pick from R's output: give its file with --check")
     stem = "data" if given.data == "-" else Path(given.data.removesuffix(".gz")).stem or "data"
     name = given.data if given.data in catalogue() else quoted_name(given.name or stem)
-    model = lm if given.family is None else partial(glm, family=given.family)
-    fit = model(given.formula, _data(given), subset=given.subset, weights=given.weights, data_name=name)
+    data = _data(given)
+    model = _constructor(given.formula, given.family, data)
+    fit = model(given.formula, data, subset=given.subset, weights=given.weights, data_name=name)
     result = _result(fit, given.show)
     if given.plot:
         _save_plot(fit, given.plot)
@@ -120,6 +131,26 @@ def _run(given: argparse.Namespace) -> int:
         return 1
     print(f"matches {given.check}")
     return 0
+
+
+def _constructor(formula: str, family: str | None, data: pd.DataFrame) -> Callable[..., Any]:
+    """The function that fits this formula and family."""
+    if split_terms(parse_formula(formula), map(str, data.columns)).random:
+        if family is not None:
+            raise LmpyError("a term with a bar asks for a linear mixed model, which takes no --family")
+        return lmer
+    if family is None:
+        return lm
+    found = _OWN_FAMILY.fullmatch(family.strip())
+    if found is None:
+        return partial(glm, family=family)
+    if found["name"] == "multinomial":
+        if found["link"]:
+            raise LmpyError("the multinomial family takes no link")
+        return multinom
+    if found["name"] == "ordinal":
+        return partial(polr, method="logistic" if found["link"] == "logit" else found["link"])
+    return partial(glm_nb, link=found["link"])
 
 
 def _result(fit: Any, show: str) -> Result:

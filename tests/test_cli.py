@@ -153,3 +153,27 @@ def test_an_object_of_an_rdata_file(run):
 def test_names_as_read_csv_makes_them_and_repeated_names(read):
     assert "\nmy.x " in read(CLEAN.replace("x", "my x"), formula="y ~ my.x")[1]
     assert "more than one column called 'x'" in read(CLEAN.replace("g", "x"), formula="y ~ x")[1]
+
+
+@pytest.mark.parametrize(
+    ("formula", "data", "options", "call"),
+    [
+        ("Reaction ~ Days + (Days | Subject)", "sleepstudy", [], "REML criterion at convergence: 1743.6"),
+        ("breaks ~ wool", "warpbreaks", ["--family", "negative.binomial"], "glm.nb(formula = breaks ~ wool"),
+        ("breaks ~ wool", "warpbreaks", ["--family", "negative.binomial(link = sqrt)"], "link = sqrt"),
+        ("breaks ~ wool", "warpbreaks", ["--family", "negative.binomial(2)"], "Negative Binomial(2) family"),
+        ("Sat ~ Infl", "housing", ["--weights", "Freq", "--family", 'ordinal(link = "probit")'], 'method = "probit"'),
+        ("Sat ~ Infl", "housing", ["--weights", "Freq", "--family", "multinomial"], "multinom(formula = Sat ~ Infl"),
+    ],
+)
+def test_the_formula_and_the_family_choose_the_model(run, formula, data, options, call):
+    code, printed = run(formula, data, *options)
+    assert code == 0 and call in " ".join(printed.split())
+    for show in ("anova", "confint", "diagnose"):
+        code, printed = run(formula, data, *options, "--show", show)
+        assert code == 0, printed
+
+
+def test_a_mixed_model_takes_no_family(run):
+    code, printed = run("am ~ wt + (1 | cyl)", "mtcars", "--family", "binomial")
+    assert code == 2 and "takes no --family" in printed

@@ -89,9 +89,7 @@ def _code(fit: Fit) -> dict[str, Node]:
     """The arguments that are R code. They call only the functions in lmpy's table."""
     request = fit.request
     arguments = {name: getattr(request.selection, name) for name in ("subset", "weights", "offset")}
-    code = {"formula": _formula_of(fit)} | {
-        name: node for name, node in arguments.items() if node is not None
-    }
+    code = {"formula": _formula_of(fit)} | {name: node for name, node in arguments.items() if node is not None}
     for node in itertools.chain.from_iterable(map(walk, code.values())):
         if not isinstance(node, Call):
             continue
