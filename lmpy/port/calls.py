@@ -70,8 +70,6 @@ class ModelCall:
                 return replace(subject, grid=self._keywords(rest))
             case "wider_scope":
                 subject = self._with_scope(subject)
-            case "emmeans":
-                rest = _with_by_in_specs(rest)
             case "means_summary":
                 template = self._means_summary(subject, template)
         if subject.fitted_on and "data" not in entry.keywords:
@@ -172,7 +170,7 @@ class ModelCall:
         """The Python for an argument other than the first."""
         label, value = node.label, node.value
         if node.code == "NULL":
-            return "[]" if label == "by" else "None"
+            return "None"
         if label in _IN_FRAME and self.entry.takes_data:
             return self._in_frame(node)
         if label == "weights" and self.node.name.startswith("predict"):
@@ -187,7 +185,7 @@ class ModelCall:
             return _function_of_fit(node)
         if label == "parm" and value.is_a("numeric"):
             return self._coefficient_names(node)
-        if label == "contrasts" or label == "contrasts.arg":
+        if label in ("contrasts", "contrasts.arg") and not value.is_a("logical"):
             return self._contrasts(node)
         if label == "type" and value.items in (["1"], ["2"], ["3"]):
             return value.items[0]
@@ -367,6 +365,8 @@ class ModelCall:
             return template
         if len(self.node.arguments) == 1:
             return "<means>"
+        if self.node.arguments[0].value.is_a("emm_list"):
+            raise NotPorted("the summary of both means and contrasts is translated only with `infer`")
         columns = self.program.evaluate(f"{means.operand}.to_frame()").columns
         infer = (any(name.endswith((".CL", ".LCL")) for name in columns), "p.value" in columns)
         return f"<means>.summary(infer={infer})"
@@ -406,18 +406,6 @@ def _function_of_fit(node: Node) -> str:
         if found := re.fullmatch(r"(\w+)\(<fit>(.*)\)", entry.template(name)):
             return found[1] if "=" not in found[2] else f"lambda fit: {found[1]}(fit{found[2]})"
     raise NotPorted(f"the function {node.code} is not translated")
-
-
-def _with_by_in_specs(arguments: list[Node]) -> list[Node]:
-    """emmeans' `by` goes behind the bar of its `specs`."""
-    specs, by = (next((each for each in arguments if each.label == label), None) for label in ("specs", "by"))
-    if specs is None or by is None or not by.value.items:
-        return arguments
-    text = specs.value.text or "~ " + " * ".join(map(str, specs.value.items or ()))
-    if "|" in text or not (specs.value.text or specs.value.items):
-        return arguments
-    whole = replace(specs.value, classes=["formula"], text=f"{text} | {' * '.join(by.value.items)}", file=None)
-    return [Node(label="specs", value=whole), *(each for each in arguments if each not in (specs, by))]
 
 
 def _family(node: Node) -> str | None:

@@ -7,6 +7,7 @@ and numbers below it.
 from __future__ import annotations
 
 import contextlib
+import math
 import re
 
 from lmpy.errors import LmpyError
@@ -61,6 +62,9 @@ def _same_argument(name: str, theirs: Tokens, ours: Tokens) -> bool:
     if name == "contrasts":
         given, own = ({token for token in each if token.startswith("contr.")} for each in (theirs, ours))
         return not (given and own) or given == own
+    if name == "init.theta" and all(re.fullmatch(r"[0-9.]+(?:e[-+][0-9]+)?", "".join(each)) for each in (theirs, ours)):
+        # glm.nb writes its estimate into the call, to more digits than it has converged to.
+        return math.isclose(float("".join(theirs)), float("".join(ours)), rel_tol=1e-4)
     if name == "family":
         return theirs[:1] == ours[:1]
     return _same_formula(theirs, ours)
