@@ -15,7 +15,7 @@ from typing import Any
 
 import pandas as pd
 
-from lmpy import __version__, glm, glm_nb, lm, lmer, multinom, polr
+from lmpy import OrderedModel, UnorderedModel, __version__, glm, glm_nb, lm, lmer, multinom, polr
 from lmpy.data.files.dialect import WHITESPACE, Dialect
 from lmpy.data.files.reading import Format, read_file
 from lmpy.data.files.screening import screened
@@ -156,6 +156,9 @@ def _constructor(formula: str, family: str | None, data: pd.DataFrame) -> Callab
 def _result(fit: Any, show: str) -> Result:
     if show == "confint":
         return NumberTable(fit.confint())
+    if show == "anova" and isinstance(fit, OrderedModel | UnorderedModel):
+        # R has no sequential table for these.
+        return fit.anova(type=2)
     return diagnose(fit) if show == "diagnose" else getattr(fit, show)()
 
 

@@ -166,6 +166,7 @@ def test_names_as_read_csv_makes_them_and_repeated_names(read):
         ("Sat ~ Infl", "housing", ["--weights", "Freq", "--family", "multinomial"], "multinom(formula = Sat ~ Infl"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:tests made without re-estimating")
 def test_the_formula_and_the_family_choose_the_model(run, formula, data, options, call):
     code, printed = run(formula, data, *options)
     assert code == 0 and call in " ".join(printed.split())

@@ -29,6 +29,7 @@ _GRAPHICAL = re.compile(
 _ONE_LINE_COVARIANCE = re.compile(
     r'(?:function|\\) ?\((\w+)\) (?:\w+::)?(?:vcovHC|hccm)\(\1, (?:type = )?"(?P<type>[Hh][Cc][0-5])"\)'
 )
+_HARMLESS_EMMEANS_OPTIONS = re.compile(r"lmer\.df|\w+\.limit|msg\.\w+|graphics\.engine|gg\.theme|save\.ref_grid")
 _DOT = re.compile(r"(?<![\w.`])\.(?![\w.`])")
 
 
@@ -77,6 +78,8 @@ class ModelCall:
             rest = [each for each in rest if (each.label, values.identity(each)) != ("data", subject.fitted_on.data)]
         first = PLACEHOLDER.findall(template)[0]
         filled, keywords = self._arguments(template, rest)
+        if "lmer.df" in entry.keywords:
+            keywords = self._emmeans_options() | keywords
         if "ddf" in entry.arguments.split() and node.arguments[0].value.classes[:1] == ["lmerMod"]:
             # Without lmerTest, R gives no degrees of freedom and no p-values.
             keywords["ddf"] = '"lme4"'
@@ -104,12 +107,14 @@ class ModelCall:
         if not node.arguments:
             raise UnknownFunction(f"{node.name} has no arguments")
         labels = {each.label or "..." for each in node.arguments[1:]}
-        entries = [each for each in entries_for(node.package, node.name) if each.lmpy]
+        entries = entries_for(node.package, node.name)
         subject = node.arguments[0].value
         is_formula_text = subject.is_a("character") and "~" in str(subject.items)
         classes = ["formula"] if is_formula_text else subject.classes
         suited = [each for r_class in classes for each in entries if r_class in each.on.split()]
-        suited = suited or [each for each in entries if not each.on]
+        suited = suited or [each for each in entries if each.lmpy and not each.on]
+        if suited and not suited[0].lmpy:
+            raise NotPorted(f"write {suited[0].advice.replace('`', '')}")
         for entry in sorted(suited, key=lambda each: not each.needs):
             if labels.issuperset(entry.needs.split()):
                 return entry
@@ -254,6 +259,15 @@ class ModelCall:
         if options["na_action"] == "na.omit" or "na.action" not in self.entry.keywords:
             return {}
         return {"na_action": self.program.literal(options["na_action"].removeprefix("na."))}
+
+    def _emmeans_options(self) -> dict[str, str]:
+        """The keywords for what the script set with `emm_options`."""
+        options = self._r_options
+        for name in options["emmeans"] or ():
+            if not _HARMLESS_EMMEANS_OPTIONS.fullmatch(name):
+                raise NotPorted(f"emm_options({name} = ...) is not translated")
+        is_mixed = self.node.arguments[0].value.is_a("merMod")
+        return {"ddf": self.program.literal(options["lmer_df"])} if options["lmer_df"] and is_mixed else {}
 
     def _data_and_env(self) -> tuple[str, str, FittedOn]:
         """The model's frame, and a dict of the variables that R found outside it. Either may be empty."""
@@ -430,10 +444,10 @@ def _function_name(prefix: str) -> Callable[[Node], str | None]:
     return word
 
 
-def _covariance_type(node: Node) -> str | None:
-    """car writes "hc3" for sandwich's "HC3"."""
-    items = node.value.items or [""]
-    return str(items[0]).upper() if re.fullmatch("hc[0-5]", str(items[0])) else None
+def _type(node: Node) -> str | None:
+    """car writes "hc3" for sandwich's "HC3", and emmeans "lp" for "link"."""
+    word = str((node.value.items or [""])[0])
+    return "link" if word == "lp" else word.upper() if re.fullmatch("hc[0-5]", word) else None
 
 
 #: The arguments that are text in lmpy and something else in R. A rule gives None to leave the argument as it is.
@@ -444,6 +458,6 @@ _AS_TEXT: dict[str, Callable[[Node], str | None]] = {
     "center": _function_name(""),
     "fun_aggregate": _function_name(""),
     "link": lambda node: node.code.strip('"') if not node.value.is_a("character") else None,
-    "type": _covariance_type,
+    "type": _type,
     "re.form": lambda node: "NA" if node.code == "NA" else None,
 }

@@ -66,7 +66,13 @@ class Translator:
             if node.name in TRANSPARENT and node.name != "print" and len(node.arguments) == 1:
                 return self.code(node.arguments[0])
             if node.field_name is not None:
-                return self._field(node.arguments[0], node.field_name)
+                code = self._field(node.arguments[0], node.field_name)
+                # `step` counts an added term's degrees of freedom as negative, and MASS's `stepAIC` does not.
+                return (
+                    Code(f'{code.text}.eval("Df = abs(Df)")')
+                    if node.field_name == "anova" and node.value.is_a("Anova")
+                    else code
+                )
             if node.method_package:
                 return self._numbers(node)
         raise UnknownFunction(unknown_function(node))
@@ -106,6 +112,8 @@ class Translator:
         for r_class in owner.value.classes:
             if name in (fields := fields_of(r_class)):
                 return Code(f"{code.operand}.{fields[name]}")
+        if owner.value.is_a("ranef.mer", "coef.mer"):
+            return Code(f"{code.operand}[{self.program.literal(name)}]")
         value = self.program.evaluate(code.text)
         if isinstance(value, Result) and owner.value.is_a("data.frame"):
             code = Code(f"{code.operand}.to_frame()")
@@ -119,10 +127,6 @@ class Translator:
     def _numbers(self, node: Node) -> Code:
         """Arithmetic, indexing and their like. The result must have the shape that R's has."""
         first, *others = node.arguments
-        if node.name == "[[" and (first.value.shape is None or first.value.is_a("data.frame")):
-            if len(others) == 1 and others[0].value.is_a("character"):
-                return self._field(first, str(values.plain_value(others[0].value)))
-            raise UnknownFunction("a position in one of R's lists is not translated")
         if not self.comes_from_model(node) or not node.value.is_a("numeric", "data.frame"):
             raise UnknownFunction(f"{node.name} is translated only for a model's plain numbers")
         if node.name in OPERATORS:

@@ -252,7 +252,7 @@ local(envir = new.env(parent = baseenv()), {
     fun <- function_of(expr[[1]], scope)
     if (is.function(fun)) node$package <- package_of(fun)
     if (name %in% c("~", "function", "for", "while", "repeat", "if", "{", "quote")) return(node)
-    if (!involves_model(expr) && !(wanted && name == "$") && !(is_root && name %in% c("<-", "="))) return(node)
+    if (!involves_model(expr) && !(wanted && name %in% c("$", "[[")) && !(is_root && name %in% c("<-", "="))) return(node)
     c(node, call_details(expr, fun, scope, is_known, wanted, is_root))
   }
 
@@ -277,6 +277,11 @@ local(envir = new.env(parent = baseenv()), {
       typed <- as.character(expr[[3]])
       field <- if (is.na(pmatch(typed, fields))) typed else fields[pmatch(typed, fields)]
       return(list(arguments = list(describe(expr[[2]], scope, TRUE)), field_name = field))
+    }
+    if (name == "[[" && length(expr) == 3 && is_candidate(expr) && is.list(owner <- argument_value(expr[[2]], scope)[[1]])) {
+      index <- argument_value(expr[[3]], scope)[[1]]
+      field <- if (is.numeric(index) && !is.null(names(owner))) names(owner)[index] else as.character(index)
+      if (length(field) == 1) return(list(arguments = list(describe(expr[[2]], scope, TRUE)), field_name = field))
     }
     if (name == "with" && length(expr) == 3 && is.data.frame(frame <- argument_value(expr[[2]], scope)[[1]])) {
       inside <- list2env(as.list(frame), parent = scope)
@@ -338,6 +343,7 @@ local(envir = new.env(parent = baseenv()), {
       show_signif_stars = isTRUE(getOption("show.signif.stars")),
       contrasts = listed(as.character(getOption("contrasts"))),
       collation = if (sort(c("a", "B"))[1] == "B") "C" else "icu",
+      emmeans = listed(names(getOption("emmeans"))), lmer_df = getOption("emmeans")[["lmer.df"]],
       na_action = if (is.character(getOption("na.action"))) getOption("na.action") else "a function"
     )
   }

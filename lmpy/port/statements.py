@@ -14,7 +14,6 @@ from lmpy.port.calls import ONLY_WITHIN_EMMEANS
 from lmpy.port.expressions import Translator, unknown_function
 from lmpy.port.program import Code, NotPorted, Program, Sources, UnknownFunction
 from lmpy.port.recording import TRANSPARENT, Node, Recording, Statement
-from lmpy.port.values import plain_value
 from lmpy.printing.result import Result
 from lmpy.progress import progress
 from lmpy.r_names import entries_for, python_name
@@ -24,6 +23,9 @@ from lmpy.testing.reading import NUMBER, number_value
 
 #: Statements whose whole effect the port has in another way.
 _NEEDLESS = re.compile(r"(?:suppress\w+\()*(?:library|require|options|attach|detach)\(")
+_OF_PRINT = ("digits", "correlation", "signif.stars")
+#: The summaries that have `digits` of their own.
+_ROUNDED = ("summary.lm", "summary.glm", "summary.rlm", "summary.merMod")
 #: The options that change how a result prints. The others change how a model is fitted.
 PRINT_OPTIONS = ("digits", "width", "scipen", "show_signif_stars")
 
@@ -145,12 +147,14 @@ class _StatementTranslator:
         if node.name == "print" and node.package == "base":
             node, digits = _printed_by(node)
             is_shown = True
-            printed = statement.trace if node.printed is None or digits else node.printed
+            printed = node.printed if node.printed and len(statement.tree.arguments) == 1 else statement.trace
         program.sources = Sources()
         code = self.translator.code(node)
         call = _outermost_call(node)
         if statement.trace.startswith("Start:") and call.name.startswith("step"):
-            printed = statement.trace + statement.value_printed
+            # For its own models, MASS lays the trace out in another way. The model that it ends with is still proven.
+            has_own_trace = call.name == "stepAIC" and call.value.is_a("negbin", "polr", "multinom")
+            printed = statement.value_printed if has_own_trace else statement.trace + statement.value_printed
         elif call.name == "select":
             is_shown, printed = True, statement.trace
         elif not is_shown:
@@ -267,11 +271,22 @@ class _StatementTranslator:
 def _printed_by(call: Node) -> tuple[Node, int | None]:
     """What `print` prints, and its `digits`."""
     first, *others = call.arguments or [call]
-    if not others:
-        return first, None
-    if len(others) > 1 or len(others[0].label) < 3 or not "digits".startswith(others[0].label):
-        raise UnknownFunction("print is translated with no other argument than digits")
-    return first, int(plain_value(others[0].value))
+    digits = None
+    for each in others:
+        label = next((name for name in _OF_PRINT if len(each.label) > 2 and name.startswith(each.label)), None)
+        if (
+            label
+            and first.kind == "call"
+            and first.name == "summary"
+            and (label != "digits" or first.value.is_a(*_ROUNDED))
+        ):
+            # lmpy's summaries take what R gives to their print.
+            first = replace(first, arguments=[*first.arguments, replace(each, label=label)])
+        elif label == "digits" and each.value.items:
+            digits = int(each.value.items[0])
+        else:
+            raise UnknownFunction(f"the argument {each.label or each.code} of print is not translated")
+    return first, digits
 
 
 def _outermost_call(node: Node) -> Node:

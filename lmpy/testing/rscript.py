@@ -17,6 +17,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from lmpy.data.chunks import InMemory
 from lmpy.data.columns import to_value
 from lmpy.data.row_labels import row_names
 from lmpy.data.values import Value, factor_codes
@@ -59,7 +60,8 @@ def run_in_r(
         raise LmpyError(f"run_in_r takes a fit, such as one from lm, aov or glm, not {given}")
     record, show = fit._fits[0], one_of("show", show, ("summary", "anova", "print"))
     record.r_call()
-    record.cases("run_in_r")
+    if not isinstance(record.rows("run_in_r"), InMemory):
+        raise LmpyError("run_in_r needs the data in memory; fit on data.compute(), or on a sample of it")
     code = _code(record)
     program = shutil.which(rscript)
     if program is None:

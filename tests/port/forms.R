@@ -63,6 +63,18 @@ coef(looms)
 pairs(emmeans(looms, "tension", by = "wool"), adjust = "bonf")
 emmeans(ref_grid(fit, at = list(wt = 2:3)), ~wt)
 
+summary(lambda)[[1]][["Pr(>F)"]]
+emmeans(looms, pairwise ~ wool)[[2]]
+
+mixed <- lmerTest::lmer(Reaction ~ Days + (1 | Subject), lme4::sleepstudy, REML = FALSE)
+print(summary(mixed), corr = FALSE)
+head(lme4::ranef(mixed)$Subject, 3)
+ordered <- MASS::polr(Sat ~ Infl, MASS::housing, Freq, Hess = TRUE)
+exp(coef(ordered))
+MASS::glm.nb(breaks ~ wool, warpbreaks)$theta
+emm_options(emmeans = list(level = 0.9))
+emmeans(looms, ~wool) #-
+
 options(contrasts = c("contr.helmert", "contr.poly"), digits = 4)
 coef(update(looms, . ~ wool))
 

@@ -39,7 +39,7 @@ def lines_with(verdict, findings):
 def test_every_output_is_proven_but_those_that_cannot_be(findings):
     assert lines_with(Verdict.NOT_PORTED, findings) == {i for i, line in enumerate(LINES, 1) if line.endswith("#-")}
     assert [each for each in findings if each.verdict in (Verdict.DIFFERENT, Verdict.DEPARTURE)] == []
-    assert len(lines_with(Verdict.PROVEN, findings)) == 33
+    assert len(lines_with(Verdict.PROVEN, findings)) == 39
     assert [each.subject.r_code for each in findings if getattr(each.subject, "is_within", False)] == ["resid(fit)"]
 
 
@@ -70,7 +70,9 @@ def test_each_test_fails_when_the_models_are_changed(files, findings, tmp_path):
         "sleep$extra ~": "I(sleep$extra^2) ~",
         "my.y ~": "I(my.y^2) ~",
         "dist ~": "sqrt(dist) ~",
-        "breaks ~": "sqrt(breaks) ~",
+        "breaks ~": "round(breaks^1.5) ~",
+        "Reaction ~": "I(1.01 * Reaction) ~",
+        "Sat ~ Infl": "Sat ~ Infl + Cont",
     }.items():
         assert old in text
         text = text.replace(old, new)
