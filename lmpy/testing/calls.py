@@ -12,6 +12,8 @@ import re
 
 from lmpy.errors import LmpyError
 from lmpy.formula.parser import parse
+from lmpy.formula.terms import parse_formula
+from lmpy.models.mixed.terms import split_terms
 from lmpy.testing.rcode import Tokens, split_at, split_call, statements, without_owners
 
 #: What the function is called within `lapply` and purrr's `map`.
@@ -48,7 +50,11 @@ def _same_function(theirs: Tokens, ours: str) -> bool:
 
 def _same_formula(theirs: Tokens, ours: Tokens) -> bool:
     with contextlib.suppress(LmpyError):
-        return theirs == ours or parse(" ".join(theirs)) == parse(" ".join(ours))
+        if theirs == ours or parse(" ".join(theirs)) == parse(" ".join(ours)):
+            return True
+        # lme4 prints a double bar written out, where lmerTest prints it as it was typed.
+        if "||" in ours:
+            return parse(" ".join(theirs)) == split_terms(parse_formula(" ".join(ours))).fixed.formula.node
     return False
 
 

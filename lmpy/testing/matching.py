@@ -116,7 +116,7 @@ class Comparison:
         else:
             self._numbers_read += 1
             is_noise = isinstance(ours, Arbitrary) or abs(ours.value) <= max(ours.noise, self._precision.noise)
-            if not is_noise:
+            if not is_noise and not ours.margin and not self._precision.rtol:
                 self._note_digits(theirs, ours)
 
     def _note_digits(self, theirs: str, ours: Printed) -> None:

@@ -28,10 +28,11 @@ _ATTRIBUTES = re.compile(
     r'attr\(,"(?:scaled:\w+"\) *\n|conf\.level"\)).*(?:\n *+\[[0-9]++\] .*)*+'
     r'|attr\(,"(?:assign|contrasts)"\).*(?:\n(?!R?> ).*+)*+'
 )
-#: What lme4 says of its optimiser's settings, and of predictors on unlike scales, which do not trouble lmpy.
+#: What lme4 says of its optimiser's settings and where it stopped, and of predictors on unlike scales, which do not trouble lmpy.
 _OF_LME4 = re.compile(
     r"^ *Control: *\n?[\w:.]++(?:\(.*(?:\n {2,}(?!AIC\b)\S.*)*+)? *$"
     r"|^fit warnings:\n(?=Some predictor .*(?:\nYou may also .*)?(?:\n*+\Z|\noptimizer|\nR?> ))"
+    r"|^optimizer \(.*(?:\n(?!R?> ).++)*+"
     r"|^(?:Some predictor variables are on very different scales|You may also use \(g\)lmerControl).*",
     re.MULTILINE,
 )
@@ -41,7 +42,8 @@ _CHATTER = re.compile(
     r"```|Loading required package|<sup>Created on|Created on .* with reprex|Waiting for profiling to be done"
     r"|Выполняю профилирование|Re-fitting to get Hessian|Coefficient covariances computed by "
     r"|refitting model\(s\) with ML|Computing profile confidence intervals|Missing cells for|Interpret type III"
-    r"|[0-9]+ x [0-9]+ Matrix of class|Correlation matrix not shown by default|Use print\(.*correlation=TRUE\)|vcov\(.*\) +if you need it"
+    r"|[0-9]+ x [0-9]+ Matrix of class|Correlation matrix not shown by default"
+    r"|Use print\(.*correlation=TRUE\)|vcov\(.*\) +if you need it"
 )
 #: A word of R's line about missing values, in each language that translates it.
 _DELETED = re.compile(

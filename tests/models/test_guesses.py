@@ -15,10 +15,15 @@ def test_a_first_guess_names_the_right_call(mtcars, guess, call):
     assert call in str(error.value).partition("; use fit.")[2] and not hasattr(fit, guess)
 
 
-@pytest.mark.parametrize(
-    "guess",
-    ["params", "bse", "tvalues", "pvalues", "rsquared", "rsquared_adj", "fvalue", "f_pvalue", "ssr", "conf_int", "cov_params", "AIC", "logLik", "extractAIC", "df_resid", "fittedvalues", "get_prediction", "get_influence", "dropterm", "termplot", "avPlots", "Anova", "anova_lm", "cov_type", "stargazer", "studres", "hccm", "NeweyWest", "ncvTest", "outlierTest"],
-)
+GUESSES = [
+    "params", "bse", "tvalues", "pvalues", "rsquared", "rsquared_adj", "fvalue", "f_pvalue", "ssr", "conf_int",
+    "cov_params", "AIC", "logLik", "extractAIC", "df_resid", "fittedvalues", "get_prediction", "get_influence",
+    "dropterm", "termplot", "avPlots", "Anova", "anova_lm", "cov_type", "stargazer", "studres", "hccm", "NeweyWest",
+    "ncvTest", "outlierTest",
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("guess", GUESSES)
 def test_the_advice_runs(mtcars, guess):
     fit = lm("mpg ~ wt + hp", mtcars)
     with pytest.raises(LmpyError) as error:

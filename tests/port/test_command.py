@@ -75,7 +75,7 @@ def test_a_document_is_ported_and_reads_the_users_own_file(rscript, capsys):
 
 
 def test_a_script_that_fails_is_ported_as_far_as_it_ran(rscript, capsys):
-    script = 'cat("x", file = "runs", append = TRUE)\ncoef(lm(dist ~ speed, cars))\nstop("no such thing")\nlm(dist ~ 1, cars)'
+    script = 'cat("x", file = "runs", append = TRUE)\ncoef(lm(dist ~ speed, cars))\nstop("no such thing")\ncars'
     assert port(script) == 2
     printed = capsys.readouterr()
     assert "analysis.R, line 3: no such thing" in printed.err and "1 proven              line 2" in printed.out

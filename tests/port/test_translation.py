@@ -111,6 +111,7 @@ def test_a_snapshot_holds_only_the_columns_in_use(files):
     assert not any("secret" in read_data(each) for each in files.snapshots)
 
 
+@pytest.mark.filterwarnings("ignore:Results may be misleading")
 def test_the_analysis_runs_from_any_folder(files, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("lmpy.set_options", lambda **_: None)
