@@ -18,10 +18,13 @@ import patsy
 from lmpy.arrays import Array
 from lmpy.design.variables import Codings, Part
 from lmpy.formula.tree import Node
+from lmpy.linalg.triangle import LARGE_CELL
 
 #: Some of a term's variables. Their columns cross, the first changing fastest, as in R and in patsy.
 Piece = tuple[Part, ...]
 
+#: Rows are sorted into cells within windows of this many numbers, which bounds memory and keeps the sort in cache.
+WINDOW_ENTRIES = 1 << 20
 # Measured nanoseconds: for a multiply-add in LAPACK, for a number that numpy moves, and for sorting a row.
 _FLOP, _MOVE, _SORT = 0.08, 2.5, 40
 # Sorting and asking patsy for codes, however few the rows.
@@ -107,7 +110,9 @@ def cheapest_cell_factors(codings: Codings, terms: list[Piece], width: int, rows
         split = [_split(term, by_size[:count]) for term in terms]
         varying = sum(map(codings.width, {piece for piece, crossing in split if crossing}))
         products = 1 + sum(map(codings.width, {piece for piece, _ in split}))
-        for_a_row = _SORT + products * (products * _FLOP + _MOVE * (1 + 3 * varying))
+        has_large_cells = min(rows, WINDOW_ENTRIES // products) >= LARGE_CELL * cells
+        moves = 1 if has_large_cells else 1 + 3 * varying
+        for_a_row = _SORT + products * (products * _FLOP + _MOVE * moves)
         for_a_cell = varying * width * (2 * width * _FLOP + 3 * _MOVE)
         cost = _CELL_SETUP + width * _CODE_SETUP + rows * for_a_row + cells * for_a_cell
         if cost < least:

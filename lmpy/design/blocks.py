@@ -4,20 +4,18 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from lmpy.arrays import Array, as_rows
-from lmpy.design.arrangement import Arrangement
+from lmpy.design.arrangement import WINDOW_ENTRIES, Arrangement
 from lmpy.design.frame import Frame
 from lmpy.design.variables import Part
 from lmpy.formula.tree import Node
 from lmpy.linalg.block import Block, dense_rows
 
-# Rows are sorted into cells within windows of this many numbers, which bounds memory and keeps the sort in cache.
-_WINDOW_ENTRIES = 1 << 20
 _NO_STARTS, _NO_CODING = np.empty(0, np.intp), np.empty((0, 0))
 
 
@@ -30,6 +28,14 @@ class _Source(NamedTuple):
 
     def at(self, positions: Array | slice, rows: Array | slice) -> Array:
         return _taken(self.columns, rows if self.levels is None else self.levels[positions])
+
+
+class Run(NamedTuple):
+    """The rows of one block, where each of its cells starts, and the cells' codes."""
+
+    positions: Array | slice
+    starts: Array = _NO_STARTS
+    coding: Array = _NO_CODING
 
 
 class BlockMaker:
@@ -52,13 +58,16 @@ class BlockMaker:
 
         self._pieces = [(place, list(map(source, piece))) for piece, place in arrangement.pieces.items()]
 
-    def for_reducing(self) -> Iterator[Block]:
-        """Each cell's rows stand together."""
+    def for_reducing(self, runs: Iterable[Run] | None = None) -> Iterator[Block]:
+        """Each cell's rows stand together. `runs` are those of an earlier pass, which spares sorting again."""
+        return (self._block(*run) for run in (self.runs() if runs is None else runs))
+
+    def runs(self) -> Iterator[Run]:
         if not self._cell_levels:
-            yield from (self._block(positions) for positions in self._runs(dense_rows(self._height)))
+            yield from map(Run, self._slices(dense_rows(self._height)))
             return
-        for window in self._runs(max(dense_rows(self._height), self._window_entries // max(1, self._height))):
-            yield from self._sorted_blocks(window)
+        for window in self._slices(max(dense_rows(self._height), self._window_entries // max(1, self._height))):
+            yield from self._sorted_runs(window)
 
     def for_multiplying(self) -> Iterator[Block]:
         """The rows keep their order, which is quicker, if the codes of all possible cells fit in one table."""
@@ -68,26 +77,26 @@ class BlockMaker:
             return
         every_cell = np.indices(counts).reshape(len(counts), -1)
         coding = self._arrangement.cell_codes(dict(zip(self._cell_levels, every_cell, strict=True)))
-        for positions in self._runs(max(dense_rows(self._height), coding.size // 4)):
+        for positions in self._slices(max(dense_rows(self._height), coding.size // 4)):
             yield self._block(positions, coding=coding, cells=self._cells(positions).astype(np.intp))
 
     def by_group(self, groups: Array) -> Iterator[tuple[Array, Block]]:
         """Blocks whose cells are groups, with those groups' numbers."""
         order = np.argsort(groups.astype(np.min_scalar_type(groups.max(initial=0))), kind="stable")
-        for run in self._runs(dense_rows(self._height)):
-            starts = np.flatnonzero(np.diff(groups[order[run]], prepend=-1))
-            yield groups[order[run][starts]], self._block(order[run], starts)
+        for some in self._slices(dense_rows(self._height)):
+            starts = np.flatnonzero(np.diff(groups[order[some]], prepend=-1))
+            yield groups[order[some][starts]], self._block(order[some], starts)
 
     @property
     def _window_entries(self) -> int:
         """A window must fill its cells, or a wide triangle takes in the same ones again and again."""
-        return max(_WINDOW_ENTRIES, len(self._arrangement.source) ** 2)
+        return max(WINDOW_ENTRIES, len(self._arrangement.source) ** 2)
 
     @property
     def _most_cells(self) -> int:
         return self._window_entries // len(self._arrangement.source)
 
-    def _runs(self, length: int) -> Iterator[slice]:
+    def _slices(self, length: int) -> Iterator[slice]:
         return (slice(start, min(self._size, start + length)) for start in range(0, self._size, length))
 
     def _cells(self, positions: slice) -> Array:
@@ -102,8 +111,8 @@ class BlockMaker:
             cells, count = cells * level_count + levels[positions], count * level_count
         return cells.astype(np.min_scalar_type(count))
 
-    def _sorted_blocks(self, window: slice) -> Iterator[Block]:
-        cells, most_rows = self._cells(window), 2 * dense_rows(self._height)
+    def _sorted_runs(self, window: slice) -> Iterator[Run]:
+        cells, most_rows = self._cells(window), dense_rows(self._height)
         order = np.argsort(cells, kind="stable")
         cells = cells[order]
         bounds = np.flatnonzero(np.concatenate([[True], cells[1:] != cells[:-1], [True]]))
@@ -115,7 +124,7 @@ class BlockMaker:
             for start in range(edges[0], edges[-1], most_rows):
                 stop = min(edges[-1], start + most_rows)
                 own = slice(np.searchsorted(edges, start, side="right") - 1, np.searchsorted(edges, stop))
-                yield self._block(order[start:stop], np.maximum(edges[own] - start, 0), coding[own])
+                yield Run(order[start:stop], np.maximum(edges[own] - start, 0), coding[own])
 
     def _block(
         self,
@@ -143,7 +152,7 @@ def _taken(array: Array, columns: Array | slice) -> Array:
     if isinstance(columns, slice):
         return array[:, columns]
     if len(array) == 1:
-        return array[0][columns][None]
+        return array[0].take(columns)[None] if array.flags.c_contiguous else array[0][columns][None]
     # `take` would first copy the whole of a strided array.
     return array.take(columns, axis=1) if array.flags.c_contiguous or array.size < 10_000 else array.T[columns].T
 

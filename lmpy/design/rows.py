@@ -13,7 +13,7 @@ import numpy as np
 from lmpy.arrays import Array
 from lmpy.data.values import Value
 from lmpy.design.arrangement import Arrangement
-from lmpy.design.blocks import BlockMaker
+from lmpy.design.blocks import BlockMaker, Run
 from lmpy.design.coding import Design
 from lmpy.design.frame import Frame
 from lmpy.design.response import response_matrix
@@ -52,7 +52,10 @@ class Rows:
 
     def blocks(self) -> Iterable[Block]:
         """For reducing the rows: each cell's rows stand together."""
-        return self._kept_blocks if self._entries <= self.kept_entries else self._maker().for_reducing()
+        if self._entries <= self.kept_entries:
+            return self._kept_blocks
+        maker, runs = self._kept_order if self.kept_entries == _REPEATED_ENTRIES else (self._maker(), None)
+        return maker.for_reducing(runs)
 
     def blocks_to_multiply(self) -> Iterable[Block]:
         """For a value in each row, which needs no sorting."""
@@ -109,6 +112,17 @@ class Rows:
         for block in blocks:
             block.data.flags.writeable = False
         return blocks
+
+    @cached_property
+    def _kept_order(self) -> tuple[BlockMaker, list[Run] | None]:
+        """Where the blocks are too large to keep for many passes, the rows' order is kept, unless the codes are too."""
+        maker = self._maker()
+        runs, codes = [], 0
+        for run in maker.runs():
+            if (codes := codes + run.coding.size) > _REPEATED_ENTRIES:
+                return maker, None
+            runs.append(run)
+        return maker, runs
 
     def _maker(self, arrangement: Arrangement | None = None) -> BlockMaker:
         levels = {variable: self.levels(variable) for variable in self.design.factors}

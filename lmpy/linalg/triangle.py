@@ -16,6 +16,8 @@ MOST_JOINT_RESPONSES = 100
 # A Gram matrix loses the square of the condition, so this bound costs at most three digits of sixteen.
 _WELL_CONDITIONED = 30
 _FEWEST_GRAM_ENTRIES = 40_000
+#: From this many rows in a cell, it is quicker to reduce each cell by itself than all of them at once.
+LARGE_CELL = 1000
 
 
 def column_norms(matrix: Array) -> Array:
@@ -98,14 +100,17 @@ def reduce_blocks(blocks: Iterable[Block], width: int, shifts: Array | None = No
     tries_gram = pivots is None
     for block in blocks:
         data = weighted_data(block, shifts)
-        if block.varying:
-            waiting += _rows_of_cells(block, data)
-        rest = data[block.varying :].T
-        if tries_gram and rest.size >= _FEWEST_GRAM_ENTRIES and len(rest) > 2 * rest.shape[1]:
-            root = _root_of_gram(rest)
-            # One block that is ill conditioned says that the next will be.
-            rest, tries_gram = (rest, False) if root is None else (root, True)
-        waiting.append(_among_columns(block, rest) if block.varying else rest)
+        if block.varying and pivots is None and block.size >= LARGE_CELL * len(block.starts):
+            waiting += _triangles_of_cells(block, data)
+        else:
+            if block.varying:
+                waiting += _rows_of_cells(block, data)
+            rest = data[block.varying :].T
+            if tries_gram and rest.size >= _FEWEST_GRAM_ENTRIES and len(rest) > 2 * rest.shape[1]:
+                root = _root_of_gram(rest)
+                # One block that is ill conditioned says that the next will be.
+                rest, tries_gram = (rest, False) if root is None else (root, True)
+            waiting.append(_among_columns(block, rest) if block.varying else rest)
         # Folding a few rows into a wide triangle costs nearly as much as folding many.
         if sum(map(len, waiting)) >= width + width // 2 or pivots is not None:
             triangle, waiting = fold(triangle, _stacked(waiting), pivots), []
@@ -140,8 +145,18 @@ def _root_of_gram(rows: Array) -> Array | None:
     return root if (squares * np.einsum("ij,ij->i", inverse, inverse)).max() < _WELL_CONDITIONED**2 else None
 
 
+def _triangles_of_cells(block: Block, data: Array) -> Iterator[Array]:
+    """Each cell's rows reduced to a triangle, which is then multiplied out into the design's columns."""
+    for start, count, codes in zip(block.starts.tolist(), block.counts.tolist(), block.coding, strict=True):
+        rows = data[:, start : start + count].T
+        root = _root_of_gram(rows)
+        reduced = (triangulated(rows) if root is None else root)[:, block.origins]
+        reduced[:, : len(codes)] *= codes
+        yield np.asfortranarray(reduced)
+
+
 def _rows_of_cells(block: Block, data: Array) -> Iterator[Array]:
-    """A row for each cell and varying product. With what they leave of the data, they are the rows turned."""
+    """A row for each cell and varying product. With what is then left in `data`, they have the rows' triangle."""
     for product in range(block.varying):
         rows = project_out(block, data, product)[block.origins].T
         rows[:, : len(block.source)] *= block.coding
