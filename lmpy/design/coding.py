@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
 from collections.abc import Mapping
@@ -22,11 +21,10 @@ from lmpy.errors import LmpyError, listing, warn
 from lmpy.formula.deparse import column_label, label
 from lmpy.formula.terms import Term, Terms
 from lmpy.formula.tree import Node
-from lmpy.settings import Options, current
+from lmpy.settings import current
 
 INTERCEPT = "(Intercept)"
 
-_MOST_COLUMNS_KEPT = 200
 
 #: A term's factors, each with whether it gets contrasts rather than an indicator for every level.
 Crossing = tuple[tuple[Node, bool], ...]
@@ -87,26 +85,14 @@ def make_design(terms: Terms, template: Frame, survey: Survey, contrasts: Mappin
             widths[variable] = values[variable].width
     sizes = dict.fromkeys(terms.variables, 1) | widths | level_counts
     at_most = 1 + sum([math.prod(map(sizes.__getitem__, term)) for term in terms.terms])
-    if at_most > (settings := current()).max_columns:
+    if at_most > current().max_columns:
         all_widths = {variable: value.width for variable, value in values.items()}
         check_width(terms, code_terms(terms, level_counts), all_widths, level_counts)
-    factors = [(each, factor_of(each, values[each], survey.labels.get(each, {}), contrasts)) for each in level_counts]
-    numbers = [(each, number_suffixes(values[each])) for each in widths]
+    factors = {each: factor_of(each, values[each], survey.labels.get(each, {}), contrasts) for each in level_counts}
+    numbers = {each: number_suffixes(values[each]) for each in widths}
     if (terms.formula.response,) in terms.terms:
         warn(f"the response appeared on the right-hand side and was dropped: '{label(terms.variables[0])}'")
-    if at_most > _MOST_COLUMNS_KEPT:
-        return laid_out(terms, dict(factors), dict(numbers))
-    return _kept_design(terms, tuple(factors), tuple(numbers), settings)
-
-
-@functools.lru_cache(maxsize=128)
-def _kept_design(
-    terms: Terms,
-    factors: tuple[tuple[Node, Factor], ...],
-    numbers: tuple[tuple[Node, tuple[str, ...]], ...],
-    _options_that_spell_numbers: Options,
-) -> Design:
-    return laid_out(terms, dict(factors), dict(numbers))
+    return laid_out(terms, factors, numbers)
 
 
 def laid_out(terms: Terms, factors: dict[Node, Factor], numbers: dict[Node, tuple[str, ...]]) -> Design:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,8 +17,6 @@ from lmpy.errors import LmpyError, warn
 from lmpy.formula.deparse import column_label
 from lmpy.formula.tree import Node
 from lmpy.settings import current
-
-_MOST_LEVELS_KEPT = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,12 +84,4 @@ def factor_of(variable: Node, value: Value, labels: Mapping[str, int], contrasts
 
 
 def coded_factor(levels: tuple[str, ...], contrast: Contrast) -> Factor:
-    if contrast.matrix is None and len(levels) <= _MOST_LEVELS_KEPT:
-        return _kept_factor(levels, contrast.name, contrast.base, contrast.how_many)
-    return Factor(levels, contrast, *contrast.coding(levels))
-
-
-@functools.lru_cache(maxsize=128)
-def _kept_factor(levels: tuple[str, ...], name: str, base: int, how_many: int | None) -> Factor:
-    contrast = Contrast(name, base, how_many=how_many)
     return Factor(levels, contrast, *contrast.coding(levels))

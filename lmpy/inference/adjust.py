@@ -26,11 +26,8 @@ def p_adjust(p: ArrayLike, method: AdjustMethod = "holm", n: int | None = None) 
     >>> p_adjust([0.01, 0.04, 0.03], "holm").round(2).tolist()
     [0.03, 0.06, 0.06]
     """
-    method = method if isinstance(method, str) and method in METHODS else one_of("method", method, METHODS)
-    if isinstance(p, list) and all(type(each) is float for each in p):
-        p = np.array(p)
-    is_plain = isinstance(p, np.ndarray) and type(p) is np.ndarray and p.dtype == float
-    values = np.ravel(p, "F") if is_plain else to_value(p, "p").flat.numbers
+    method = one_of("method", method, METHODS)
+    values = to_value(p, "p").flat.numbers
     if np.fmin.reduce(values, initial=0) < 0 or np.fmax.reduce(values, initial=1) > 1:
         raise LmpyError("'p' must hold p-values, between 0 and 1")
     return pd.Series(adjusted(values, method, n), p.index if isinstance(p, pd.Series) else None, copy=False)
