@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from typing import ClassVar, Self, cast
 import numpy as np
 
 from lmpy.arrays import Array, ieee
-from lmpy.data.values import Value
+from lmpy.data.values import EXACT_INTEGERS, Value
 from lmpy.errors import LmpyError, listing, warn
 from lmpy.fitting.cases import Cases
 from lmpy.fitting.equations import EstimatingEquations, Scores
@@ -62,7 +61,7 @@ class CategoricalFit(Fit):
         best = likelihood.maximum
         if not best.derivatives.is_finite:
             raise LmpyError("attempt to find suitable starting values failed: the offsets or weights are too large")
-        columns = Estimability.of(likelihood.solution, math.ceil(likelihood.total_weight), problem.request.tol)
+        columns = Estimability.of(likelihood.solution, cast(int, likelihood.total_weight), problem.request.tol)
         estimates = Estimates(
             names=cls.parameter_names(problem.design.names, tuple(sample.totals), sample.has_counts),
             values=likelihood.to_coefficients @ best.parameters,
@@ -112,7 +111,13 @@ class CategoricalFit(Fit):
     def n(self) -> int:
         """The number of cases. Weights that are not whole can make it a fraction."""
         cases = float(self.totals.sum())
-        return round(cases) if abs(round(cases) - cases) < 1e-9 * cases else cast(int, cases)
+        is_whole = cases < EXACT_INTEGERS and abs(round(cases) - cases) < 1e-12 * cases
+        return round(cases) if is_whole else cast(int, cases)
+
+    @property
+    def df_residual(self) -> int:
+        """Small weights can add up to fewer cases than there are parameters."""
+        return max(self.n - self.rank, 0)
 
     @property
     def assign(self) -> Array:

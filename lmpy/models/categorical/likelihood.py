@@ -39,6 +39,8 @@ class Likelihood:
     @staticmethod
     def of(sample: Sample, model: CategoryModel) -> Likelihood:
         solution = sample.problem.solve(sample.triangle)
+        if sample.triangle.any() and not solution.rank:
+            raise LmpyError("'tol' is so large that every column counts as aliased; it must be below 1")
         if (count := model.parameter_count(solution.rank)) > current().max_columns:
             raise LmpyError(
                 f"too many ({count:,}) weights: {model.categories:,} categories and {solution.rank:,} columns make "

@@ -221,9 +221,11 @@ class UnorderedModel(CategoricalModel):
         ['Medium:InflHigh', 'High:InflHigh']
         """
         fit = self._fit
-        wanted: list[Any] = list(parm) if pd.api.types.is_list_like(parm) else [parm]  # type: ignore[arg-type]
-        if all(isinstance(name, str) and name in fit.design.names for name in wanted):
-            parm = fit.parameter_names(wanted, fit.categories, fit.has_counts)
+        if parm is not None:
+            wanted: list[Any] = list(parm) if pd.api.types.is_list_like(parm) else [parm]
+            columns = [name for name in wanted if isinstance(name, str) and name in fit.design.names]
+            others = [name for name in wanted if not isinstance(name, str) or name not in columns]
+            parm = [*fit.parameter_names(columns, fit.categories, fit.has_counts), *others]
         return with_limit_margins(fit, super().confint(parm, level, vcov, df=df))
 
     def tidy(

@@ -131,6 +131,18 @@ def test_weights_stand_for_cases(data, fitter):
         close(ask(weighted), ask(expanded), 1e-7)
 
 
+@BOTH
+@pytest.mark.parametrize("size", [1e-200, 1e200])
+def test_the_size_of_the_weights_changes_no_estimate(data, fitter, size):
+    close(fitter("y ~ x", data, weights=data.w * size).coef(), fitter("y ~ x", data, weights="w").coef())
+
+
+def test_clusters_of_one_row_treat_weights_as_the_glm_does(data):
+    fit = multinom("two ~ x", data, weights="w + 1")
+    other = glm("two ~ x", data, weights="w + 1", family="binomial", epsilon=1e-13)
+    close(vcov_cl(fit, np.arange(len(data)), cadjust=False), vcov_hc(other, "HC0"), 1e-6)
+
+
 def test_a_matrix_of_counts_is_its_cases():
     housing = dataset("housing")
     wide = housing.pivot_table("Freq", ["Infl", "Type"], "Sat", "sum", observed=True).reset_index()
@@ -279,8 +291,10 @@ def test_empty_categories_are_named_and_left_out(data, fitter):
         ('anova(multinom("y ~ x", d), multinom("g ~ x + z", d))', "the response differs"),
         ('anova(polr("y ~ x", d), polr("y ~ x + g", d[1:]))', "same size of dataset"),
         ('lrtest(polr("y ~ x", d, weights="w + 1"), polr("y ~ 1", d, weights="rev(w) + 1"))', "weights differ"),
-        ('vcov_hc(polr("y ~ x", d))', 'use type="HC0" or "HC1"'),
+        ('vcov_hc(polr("y ~ x", d), "HC3")', 'use type="HC0" or "HC1"'),
         ('newey_west(polr("y ~ x", d, weights="w"))', "one case in each row"),
+        ('vcov_hc(polr("y ~ x", d, weights="w / sum(w)"), "HC1")', "needs coefficients and residual degrees"),
+        ('polr("y ~ x", d, tol=2)', "every column counts as aliased"),
         ('polr("y ~ x", d).drop1(test="F")', "'test' should be one of"),
     ],
 )
