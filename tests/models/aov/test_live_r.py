@@ -15,7 +15,7 @@ STRATA = [
     "g + a + Error(site/id/a)",
     "g + a * b + Error(site/seat/(a * b))",
     "g * t + Error(id/t)",
-    "g + b + Error(id/(t * b))",
+    "g + b + Error(id/(I(t) * b))",
     "g + x + Error(id + a)",
     "g * b + Error(id * a)",
     "a + b + Error(id + visit)",
