@@ -102,6 +102,9 @@ def maximise(objective: Objective, start: Array, free: Array | None = None, enou
         step = root @ whitened_score
         gain = float(whitened_score @ whitened_score)
         converged = gain < max(_CONVERGED * weight, enough)
+        if converged and (way_out := _off_saddle(here.information, free)) is not None:
+            step = way_out
+            converged = False
         is_last = converged or iteration == _MOST_ITERATIONS
         # Near a finite maximum the gain is squared at each step. Under separation it falls by a constant factor.
         is_slow = previous_gain / 100 < gain < 1e-4 * weight
@@ -143,6 +146,18 @@ def covariance_root(information: Array, free: Array | None = None) -> Array:
     sizes = np.abs(curvatures)
     root: Array = directions / np.sqrt(np.maximum(sizes, max(1e-15 * sizes.max(), 1e-100)))
     return root
+
+
+def _off_saddle(information: Array, free: Array | None) -> Array | None:
+    """A direction in which the likelihood curves upward, if any. The cauchit link can be level without a peak."""
+    curvature = information if free is None else free.T @ information @ free
+    if not len(curvature) or not linalg.lapack.dpotrf(curvature)[1]:
+        return None
+    values, directions = linalg.eigh(curvature)
+    if values[0] >= -1e-8 * np.abs(values).max():
+        return None
+    direction: Array = directions[:, 0] if free is None else free @ directions[:, 0]
+    return direction
 
 
 def _uphill(objective: Objective, start: Array, here: Derivatives, step: Array) -> tuple[Array, Derivatives] | None:

@@ -107,6 +107,14 @@ def test_a_large_offset_is_cancelled(data, method):
     close(moved.zeta - 500, plain.zeta, 1e-9)
 
 
+def test_the_cauchit_fit_does_not_stop_on_a_saddle():
+    # By symmetry the likelihood is level at a slope of zero, and the rare cases at both ends make that a dip.
+    frame = pd.DataFrame({"x": [-1, 1, 0, 0], "y": pd.Categorical(list("bbba")), "w": [1, 1, 1, 30]})
+    fit, flat = (polr(formula, frame, weights="w", method="cauchit") for formula in ("y ~ x", "y ~ 1"))
+    assert fit.converged
+    assert fit.deviance() < flat.deviance() - 1
+
+
 def test_a_row_far_out_in_a_tail_keeps_its_likelihood(data):
     data = data.assign(w=1e6)
     data.loc[0, ["x", "y", "w"]] = [200, "low", 1]
