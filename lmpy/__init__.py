@@ -8,20 +8,19 @@ from typing import TYPE_CHECKING, NoReturn
 from lmpy.data.contrasts import contr_helmert, contr_poly, contr_sum, contr_treatment
 from lmpy.data.files.reading import read_data
 from lmpy.datasets import dataset
-from lmpy.diagnostics.bonferroni import OutlierTest, outlier_test
 from lmpy.diagnostics.collinearity import vif
 from lmpy.diagnostics.diagnose import Diagnosis, diagnose
 from lmpy.diagnostics.influence import InfluenceMeasures
+from lmpy.diagnostics.outliers import OutlierTest, outlier_test
 from lmpy.errors import FormulaError, LmpyError, LmpyWarning
 from lmpy.fitting.kinds import FittedModel
 from lmpy.inference.adjust import p_adjust
-from lmpy.inference.coeftest import CoefficientTests, coeftest
+from lmpy.inference.coefficients import CoefficientTests, coeftest
 from lmpy.inference.comparison import lrtest
 from lmpy.inference.delta import DeltaEstimate, delta_method
-from lmpy.inference.hypothesis import linear_hypothesis
 from lmpy.inference.results import AnovaTable, HypothesisTest, TestTable
 from lmpy.inference.sandwich import newey_west, vcov_cl, vcov_hc
-from lmpy.inference.wald import waldtest
+from lmpy.inference.wald import linear_hypothesis, waldtest
 from lmpy.means.classical.one_way import bartlett_test, levene_test, oneway_test
 from lmpy.means.classical.t_tests import PairwiseTests, TTest, pairwise_t_test, t_test
 from lmpy.means.emmeans.estimated import EstimatedMeans, MeansAndContrasts

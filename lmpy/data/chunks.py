@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from lmpy.arrays import Array, ieee
-from lmpy.linalg import pairs
+from lmpy.linalg import double_double
 
 Piece_co = TypeVar("Piece_co", covariant=True)
 T = TypeVar("T")
@@ -77,7 +77,7 @@ class Sum:
         numbers = numbers.astype(float, copy=False)
         rows = max(64, _BLOCK_SIZE // max(1, numbers[:1].size))
         blocks = (numbers[start : start + rows] for start in range(0, max(1, len(numbers)), rows))
-        sums = (Sum._from_parts(block.sum(axis=0), pairs.total((block, np.zeros(())), 0)) for block in blocks)
+        sums = (Sum._from_parts(block.sum(axis=0), double_double.total((block, np.zeros(())), 0)) for block in blocks)
         return functools.reduce(operator.add, sums)
 
     @staticmethod
@@ -87,7 +87,7 @@ class Sum:
         add_up = functools.partial(np.add.reduceat, indices=np.cumsum(sizes) - sizes)
         # On a scale of its own, a group of small numbers keeps its digits beside one of large numbers.
         exponents = np.frexp(add_up(np.abs(numbers)))[1]
-        high, low = pairs.total((np.ldexp(numbers, -np.repeat(exponents, sizes)), np.zeros(())), 0, add_up)
+        high, low = double_double.total((np.ldexp(numbers, -np.repeat(exponents, sizes)), np.zeros(())), 0, add_up)
         return Sum._from_parts(add_up(numbers), (np.ldexp(high, exponents), np.ldexp(low, exponents)))
 
     @staticmethod
@@ -95,17 +95,19 @@ class Sum:
     def running(numbers: Array) -> Sum:
         """The cumulative sums of a vector."""
         rounded = np.cumsum(numbers)
-        _, errors = pairs.two_sum(np.append(0.0, rounded)[:-1], numbers)
+        _, errors = double_double.two_sum(np.append(0.0, rounded)[:-1], numbers)
         return Sum(rounded, np.cumsum(errors))
 
     @staticmethod
-    def _from_parts(plain: Array, parts: pairs.Pair) -> Sum:
-        high, low = pairs.two_sum(*parts)
+    def _from_parts(plain: Array, parts: double_double.Pair) -> Sum:
+        high, low = double_double.two_sum(*parts)
         return Sum(np.where(np.isfinite(low), high, plain), low)
 
     @ieee
     def __add__(self, other: Sum) -> Sum:
-        return Sum._from_parts(self.high + other.high, pairs.add((self.high, self.low), (other.high, other.low)))
+        return Sum._from_parts(
+            self.high + other.high, double_double.add((self.high, self.low), (other.high, other.low))
+        )
 
     @property
     @ieee
@@ -118,7 +120,7 @@ class Sum:
         """The nearest float to the quotient, which dividing `value` would often miss by one bit."""
         divisor = np.asarray(count, float)
         quotient = self.high / divisor
-        product, error = pairs.multiply(quotient, (divisor, np.zeros(())))
+        product, error = double_double.multiply(quotient, (divisor, np.zeros(())))
         correction = ((self.high - product) - error + self.low) / divisor
         return np.where(np.isfinite(correction), quotient + correction, quotient)
 

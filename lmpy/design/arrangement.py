@@ -16,12 +16,12 @@ import pandas as pd
 import patsy
 
 from lmpy.arrays import Array
-from lmpy.design.variables import Codings, Part
+from lmpy.design.variables import Codings, TermVariable
 from lmpy.formula.tree import Node
 from lmpy.linalg.triangle import LARGE_CELL
 
 #: Some of a term's variables. Their columns cross, the first changing fastest, as in R and in patsy.
-Piece = tuple[Part, ...]
+Subterm = tuple[TermVariable, ...]
 
 #: Rows are sorted into cells within windows of this many numbers, which bounds memory and keeps the sort in cache.
 WINDOW_ENTRIES = 1 << 20
@@ -36,11 +36,11 @@ class Arrangement:
     codings: Codings
     cell_factors: tuple[Node, ...]
     #: Where the products of each distinct piece stand in a block's data. The `varying` first ones meet a code.
-    pieces: dict[Piece, slice]
+    pieces: dict[Subterm, slice]
     products: int
     varying: int
     #: Where the codes of each distinct crossing of cell factors stand among patsy's columns.
-    crossings: dict[Piece, slice]
+    crossings: dict[Subterm, slice]
     #: Each design column's product, and its column of codes.
     source: Array
     code_column: Array
@@ -75,7 +75,7 @@ class Arrangement:
         return patsy.DesignInfo(names, infos, OrderedDict([(patsy.Term(list(infos)), subterms)]))
 
 
-def arranged(codings: Codings, terms: list[Piece], cell_factors: tuple[Node, ...]) -> Arrangement:
+def arranged(codings: Codings, terms: list[Subterm], cell_factors: tuple[Node, ...]) -> Arrangement:
     split = [_split(term, cell_factors) for term in terms]
     varying = dict.fromkeys(piece for piece, crossing in split if crossing)
     pieces = _placed(codings, varying | dict.fromkeys(piece for piece, _ in split))
@@ -97,7 +97,7 @@ def arranged(codings: Codings, terms: list[Piece], cell_factors: tuple[Node, ...
     )
 
 
-def cheapest_cell_factors(codings: Codings, terms: list[Piece], width: int, rows: int) -> tuple[Node, ...]:
+def cheapest_cell_factors(codings: Codings, terms: list[Subterm], width: int, rows: int) -> tuple[Node, ...]:
     """Of none, the factor with most levels, the two with most and so on, those that reduce these rows fastest."""
     best: tuple[Node, ...] = ()
     least = rows * width * (width * _FLOP + _MOVE)
@@ -122,7 +122,7 @@ def cheapest_cell_factors(codings: Codings, terms: list[Piece], width: int, rows
     return best
 
 
-def _split(term: Piece, cell_factors: Collection[Node]) -> tuple[Piece, Piece]:
+def _split(term: Subterm, cell_factors: Collection[Node]) -> tuple[Subterm, Subterm]:
     """The parts that are multiplied out, and those that are coded by cell."""
     return (
         tuple(part for part in term if part.variable not in cell_factors),
@@ -130,7 +130,7 @@ def _split(term: Piece, cell_factors: Collection[Node]) -> tuple[Piece, Piece]:
     )
 
 
-def _placed(codings: Codings, pieces: Mapping[Piece, None]) -> dict[Piece, slice]:
+def _placed(codings: Codings, pieces: Mapping[Subterm, None]) -> dict[Subterm, slice]:
     places, start = {}, 0
     for piece in pieces:
         places[piece] = slice(start, start + codings.width(piece))
@@ -138,7 +138,7 @@ def _placed(codings: Codings, pieces: Mapping[Piece, None]) -> dict[Piece, slice
     return places
 
 
-def _positions(codings: Codings, term: Piece, piece: Piece, first: int) -> list[int]:
+def _positions(codings: Codings, term: Subterm, piece: Subterm, first: int) -> list[int]:
     """For each column of the term, which column of this piece of it goes into it."""
     positions, stride = [first], 1
     for part in term:

@@ -12,14 +12,14 @@ import numpy as np
 from lmpy.arrays import Array, as_rows
 from lmpy.design.arrangement import WINDOW_ENTRIES, Arrangement
 from lmpy.design.frame import Frame
-from lmpy.design.variables import Part
+from lmpy.design.variables import TermVariable
 from lmpy.formula.tree import Node
-from lmpy.linalg.block import Block, dense_rows
+from lmpy.linalg.block import RowBlock, dense_rows
 
 _NO_STARTS, _NO_CODING = np.empty(0, np.intp), np.empty((0, 0))
 
 
-class _Source(NamedTuple):
+class _VariableColumns(NamedTuple):
     """A variable's columns, as the rows of an array: over all the data's rows, or over a factor's levels."""
 
     columns: Array
@@ -30,7 +30,7 @@ class _Source(NamedTuple):
         return _taken(self.columns, rows if self.levels is None else self.levels[positions])
 
 
-class Run(NamedTuple):
+class BlockRows(NamedTuple):
     """The rows of one block, where each of its cells starts, and the cells' codes."""
 
     positions: Array | slice
@@ -51,25 +51,25 @@ class BlockMaker:
         self._cell_levels = {variable: levels[variable] for variable in arrangement.cell_factors}
         self._size, self._height = len(frame), arrangement.products + len(responses)
 
-        def source(part: Part) -> _Source:
+        def source(part: TermVariable) -> _VariableColumns:
             if part.variable in levels:
-                return _Source(arrangement.codings.matrix(part).T, levels[part.variable])
-            return _Source(as_rows(frame.values[part.variable].data), None)
+                return _VariableColumns(arrangement.codings.matrix(part).T, levels[part.variable])
+            return _VariableColumns(as_rows(frame.values[part.variable].data), None)
 
         self._pieces = [(place, list(map(source, piece))) for piece, place in arrangement.pieces.items()]
 
-    def for_reducing(self, runs: Iterable[Run] | None = None) -> Iterator[Block]:
+    def for_reducing(self, runs: Iterable[BlockRows] | None = None) -> Iterator[RowBlock]:
         """Each cell's rows stand together. `runs` are those of an earlier pass, which spares sorting again."""
         return (self._block(*run) for run in (self.runs() if runs is None else runs))
 
-    def runs(self) -> Iterator[Run]:
+    def runs(self) -> Iterator[BlockRows]:
         if not self._cell_levels:
-            yield from map(Run, self._slices(dense_rows(self._height)))
+            yield from map(BlockRows, self._slices(dense_rows(self._height)))
             return
         for window in self._slices(max(dense_rows(self._height), self._window_entries // max(1, self._height))):
             yield from self._sorted_runs(window)
 
-    def for_multiplying(self) -> Iterator[Block]:
+    def for_multiplying(self) -> Iterator[RowBlock]:
         """The rows keep their order, which is quicker, if the codes of all possible cells fit in one table."""
         counts = [len(self._arrangement.codings.factors[variable].levels) for variable in self._cell_levels]
         if not counts or math.prod(counts) > min(self._size, self._most_cells):
@@ -80,7 +80,7 @@ class BlockMaker:
         for positions in self._slices(max(dense_rows(self._height), coding.size // 4)):
             yield self._block(positions, coding=coding, cells=self._cells(positions).astype(np.intp))
 
-    def by_group(self, groups: Array) -> Iterator[tuple[Array, Block]]:
+    def by_group(self, groups: Array) -> Iterator[tuple[Array, RowBlock]]:
         """Blocks whose cells are groups, with those groups' numbers."""
         order = np.argsort(groups.astype(np.min_scalar_type(groups.max(initial=0))), kind="stable")
         for some in self._slices(dense_rows(self._height)):
@@ -111,7 +111,7 @@ class BlockMaker:
             cells, count = cells * level_count + levels[positions], count * level_count
         return cells.astype(np.min_scalar_type(count))
 
-    def _sorted_runs(self, window: slice) -> Iterator[Run]:
+    def _sorted_runs(self, window: slice) -> Iterator[BlockRows]:
         cells, most_rows = self._cells(window), dense_rows(self._height)
         order = np.argsort(cells, kind="stable")
         cells = cells[order]
@@ -124,7 +124,7 @@ class BlockMaker:
             for start in range(edges[0], edges[-1], most_rows):
                 stop = min(edges[-1], start + most_rows)
                 own = slice(np.searchsorted(edges, start, side="right") - 1, np.searchsorted(edges, stop))
-                yield Run(order[start:stop], np.maximum(edges[own] - start, 0), coding[own])
+                yield BlockRows(order[start:stop], np.maximum(edges[own] - start, 0), coding[own])
 
     def _block(
         self,
@@ -132,7 +132,7 @@ class BlockMaker:
         starts: Array = _NO_STARTS,
         coding: Array = _NO_CODING,
         cells: Array | None = None,
-    ) -> Block:
+    ) -> RowBlock:
         arrangement, used = self._arrangement, self._frame.used
         rows = positions if used is None else used[positions]
         responses = _taken(self._responses, positions)
@@ -145,7 +145,7 @@ class BlockMaker:
                 data[place] = functools.reduce(_crossed, (source.at(positions, rows) for source in sources))
         weights = None if self._weights is None else self._weights[positions]
         source, varying = arrangement.source, arrangement.varying
-        return Block(data, len(responses), weights, positions, source, varying, starts, coding, cells)
+        return RowBlock(data, len(responses), weights, positions, source, varying, starts, coding, cells)
 
 
 def _taken(array: Array, columns: Array | slice) -> Array:

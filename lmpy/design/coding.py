@@ -10,14 +10,18 @@ from functools import cached_property
 
 import numpy as np
 
-from lmpy.arrays import Array
+from lmpy.arrays import Array, ieee
 from lmpy.data.contrasts import Contrast
 from lmpy.data.labels import check_text
-from lmpy.design.arrangement import Arrangement, Piece, arranged, cheapest_cell_factors
-from lmpy.design.frame import Frame
+from lmpy.data.scope import Scope
+from lmpy.data.values import Value, numeric
+from lmpy.design.arrangement import Arrangement, Subterm, arranged, cheapest_cell_factors
+from lmpy.design.frame import Frame, Frames, Selection, announced, frame_of, frames_like
 from lmpy.design.survey import Survey
-from lmpy.design.variables import Codings, Factor, Part, factor_of, number_suffixes
+from lmpy.design.variables import Codings, Factor, TermVariable, factor_of, number_suffixes
 from lmpy.errors import LmpyError, listing, warn
+from lmpy.expressions.deferred import Basis
+from lmpy.expressions.evaluate import Evaluator
 from lmpy.formula.deparse import column_label, label
 from lmpy.formula.terms import Term, Terms
 from lmpy.formula.tree import Node
@@ -41,7 +45,7 @@ class Design:
     assign: Array
     crossings: list[Crossing]
     #: The variables of the intercept, which has none, and of each term that makes columns.
-    parts: list[Piece]
+    parts: list[Subterm]
     _arrangements: dict[tuple[Node, ...], Arrangement] = field(default_factory=dict)
 
     def columns_of(self, term: int) -> Array:
@@ -98,16 +102,16 @@ def make_design(terms: Terms, template: Frame, survey: Survey, contrasts: Mappin
 def laid_out(terms: Terms, factors: dict[Node, Factor], numbers: dict[Node, tuple[str, ...]]) -> Design:
     """The design that these terms make of variables with these levels and widths."""
     crossings, codings = code_terms(terms, factors), Codings(factors, numbers)
-    parts: dict[int, Piece] = {0: ()} if terms.intercept else {}
+    parts: dict[int, Subterm] = {0: ()} if terms.intercept else {}
     for number, (term, crossing) in enumerate(zip(terms.terms, crossings, strict=True), start=1):
         if term != (terms.formula.response,):
-            parts[number] = tuple(Part(variable, (variable, True) in crossing) for variable in term)
+            parts[number] = tuple(TermVariable(variable, (variable, True) in crossing) for variable in term)
     names = [_column_names(codings, term) for term in parts.values()]
     assign = np.repeat(np.array(list(parts), int), list(map(len, names)))
     return Design(terms, factors, numbers, list(itertools.chain(*names)), assign, crossings, list(parts.values()))
 
 
-def _column_names(codings: Codings, term: Piece) -> list[str]:
+def _column_names(codings: Codings, term: Subterm) -> list[str]:
     """The first variable changes fastest."""
     if not term:
         return [INTERCEPT]
@@ -159,3 +163,41 @@ def check_width(
             f"{listing(causes) or f'it has {len(widths):,} terms'}. "
             f"{remedy}, or raise the limit with options(max_columns=...)"
         )
+
+
+# A basis is large from this many columns or cells.
+_LARGE_WIDTH, _LARGE_SIZE = 100, 10_000_000
+
+
+@ieee
+def sized_frames(scope: Scope, terms: Terms, selection: Selection) -> Frames:
+    """The model frames. Too wide a design is refused before a large basis is computed."""
+    evaluator = Evaluator(scope)
+    drafts = {node: evaluator.draft(node) for node in announced(evaluator, terms.variables, selection)}
+    if any(map(_is_large, drafts.values())):
+        _check_width(evaluator, terms, selection, drafts)
+    values = {node: evaluator.value(node) if isinstance(each, Basis) else each for node, each in drafts.items()}
+    return frames_like(frame_of(evaluator, values, selection), evaluator, terms.variables)
+
+
+def _is_large(draft: Value | Basis) -> bool:
+    return isinstance(draft, Basis) and (draft.width >= _LARGE_WIDTH or len(draft) * draft.width >= _LARGE_SIZE)
+
+
+def _check_width(evaluator: Evaluator, terms: Terms, selection: Selection, drafts: dict[Node, Value | Basis]) -> None:
+    """Of a Dask frame's factors, this counts only two levels."""
+    frame = frame_of(evaluator, {node: _stand_in(draft) for node, draft in drafts.items()}, selection)
+    level_counts = {
+        variable: max(2, len(np.unique(frame[variable].data)))
+        for variable in terms.predictors
+        if frame.values[variable].is_categorical
+    }
+    widths = {variable: draft.width for variable, draft in drafts.items()}
+    check_width(terms, code_terms(terms, level_counts), widths, level_counts)
+
+
+def _stand_in(draft: Value | Basis) -> Value:
+    """For a basis, one column with the same NAs."""
+    if isinstance(draft, Value):
+        return draft
+    return numeric(np.where(draft.source.missing_rows, np.nan, 0)).with_per_row(draft.source.per_row)

@@ -13,14 +13,13 @@ import numpy as np
 from lmpy.arrays import Array
 from lmpy.data.values import Value
 from lmpy.design.arrangement import Arrangement
-from lmpy.design.blocks import BlockMaker, Run
+from lmpy.design.blocks import BlockMaker, BlockRows
 from lmpy.design.coding import Design
-from lmpy.design.frame import Frame
-from lmpy.design.response import response_matrix
+from lmpy.design.frame import Frame, response_matrix
 from lmpy.errors import LmpyError, listing
 from lmpy.formula.deparse import column_label
 from lmpy.formula.tree import Node
-from lmpy.linalg.block import Block
+from lmpy.linalg.block import RowBlock
 from lmpy.linalg.triangle import MOST_JOINT_RESPONSES
 
 # Blocks up to this many numbers in all are kept: always, and for a fit that passes over them again and again.
@@ -50,18 +49,18 @@ class Rows:
     def for_many_passes(self) -> Rows:
         return self if self._entries <= self.kept_entries else replace(self, kept_entries=_REPEATED_ENTRIES)
 
-    def blocks(self) -> Iterable[Block]:
+    def blocks(self) -> Iterable[RowBlock]:
         """For reducing the rows: each cell's rows stand together."""
         if self._entries <= self.kept_entries:
             return self._kept_blocks
         maker, runs = self._kept_order if self.kept_entries == _REPEATED_ENTRIES else (self._maker(), None)
         return maker.for_reducing(runs)
 
-    def blocks_to_multiply(self) -> Iterable[Block]:
+    def blocks_to_multiply(self) -> Iterable[RowBlock]:
         """For a value in each row, which needs no sorting."""
         return self._kept_blocks if self._entries <= self.kept_entries else self._maker().for_multiplying()
 
-    def blocks_of_groups(self, groups: Array) -> Iterator[tuple[Array, Block]]:
+    def blocks_of_groups(self, groups: Array) -> Iterator[tuple[Array, RowBlock]]:
         """Blocks that are multiplied out and whose cells are groups, with those groups' numbers."""
         return self._maker(self.design.arrangement(0)).by_group(groups)
 
@@ -107,14 +106,14 @@ class Rows:
         return size * (arrangement.products + len(self.responses)) + min(size, cells) * len(self.design.names)
 
     @cached_property
-    def _kept_blocks(self) -> list[Block]:
+    def _kept_blocks(self) -> list[RowBlock]:
         blocks = list(self._maker().for_reducing())
         for block in blocks:
             block.data.flags.writeable = False
         return blocks
 
     @cached_property
-    def _kept_order(self) -> tuple[BlockMaker, list[Run] | None]:
+    def _kept_order(self) -> tuple[BlockMaker, list[BlockRows] | None]:
         """Where the blocks are too large to keep for many passes, the rows' order is kept, unless the codes are too."""
         maker = self._maker()
         runs, codes = [], 0

@@ -11,8 +11,7 @@ import numpy as np
 
 from lmpy.arrays import Array, as_rows, ieee
 from lmpy.data.values import Value
-from lmpy.design.frame import Frame
-from lmpy.design.response import response_matrix
+from lmpy.design.frame import Frame, response_matrix
 from lmpy.errors import LmpyError
 from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import Terms

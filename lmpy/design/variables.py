@@ -27,7 +27,7 @@ class Factor:
     suffixes: list[str]
 
 
-class Part(NamedTuple):
+class TermVariable(NamedTuple):
     """A variable within a term."""
 
     variable: Node
@@ -40,16 +40,16 @@ class Codings(NamedTuple):
     #: What each column of each numeric variable adds to the variable's name.
     numbers: dict[Node, tuple[str, ...]]
 
-    def suffixes(self, part: Part) -> Sequence[str]:
+    def suffixes(self, part: TermVariable) -> Sequence[str]:
         factor = self.factors.get(part.variable)
         if factor is None:
             return self.numbers[part.variable]
         return factor.suffixes if part.contrasted else factor.levels
 
-    def width(self, parts: Iterable[Part]) -> int:
+    def width(self, parts: Iterable[TermVariable]) -> int:
         return math.prod(len(self.suffixes(part)) for part in parts)
 
-    def matrix(self, part: Part) -> Array:
+    def matrix(self, part: TermVariable) -> Array:
         """A factor's codes, a row for each level."""
         factor = self.factors[part.variable]
         return factor.matrix if part.contrasted else np.eye(len(factor.levels), dtype=bool)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.arrays import Array, ieee
-from lmpy.diagnostics.findings import Finding, Subject
+from lmpy.diagnostics.diagnose import Finding, Subject
 from lmpy.errors import LmpyError, listing, warn
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.kinds import FittedModel, Trait, unwrap

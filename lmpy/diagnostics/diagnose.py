@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from lmpy.arrays import ieee
 from lmpy.data.callsite import name_of
-from lmpy.diagnostics.findings import Check, Finding, Subject
 from lmpy.errors import LmpyError
+from lmpy.fitting.fit import Fit
 from lmpy.fitting.kinds import FittedModel, Trait, unwrap
 from lmpy.inference.results import formula_part
 from lmpy.printing.numbers import format_number, format_p_values
@@ -104,3 +105,33 @@ class Diagnosis(Result):
             *details,
             Line(*caution),
         ]
+
+
+class Subject(NamedTuple):
+    model: FittedModel
+    #: The caller's variable that holds the model, for remedies to name.
+    name: str
+    alpha: float
+
+    @property
+    def fit(self) -> Fit:
+        return self.model._fits[0]
+
+
+class Finding(NamedTuple):
+    test: str
+    statistic: float
+    p_value: float
+    remedy: str
+    #: Whether it is flagged whatever its p-value.
+    alarming: bool = False
+    #: A sentence to show if it is flagged. Any further lines are code.
+    detail: str = ""
+
+
+class Check(NamedTuple):
+    name: str
+    #: Raises an `LmpyError` that says why, if the check does not apply.
+    run: Callable[[Subject], Finding]
+    #: What a flag is read as.
+    fault: str

@@ -15,8 +15,7 @@ from lmpy.data.scope import NO_DATA, Scope, is_reserved, reserved_name
 from lmpy.design.frame import NA_ACTIONS, Selection
 from lmpy.design.spec import names_used
 from lmpy.errors import LmpyError, listing, suggestion, warn
-from lmpy.fitting.caller_data import CallerData
-from lmpy.fitting.request import TOLERANCE, Request
+from lmpy.fitting.request import TOLERANCE, CallerData, Request
 from lmpy.formula.parser import parse
 from lmpy.formula.terms import Formula
 from lmpy.formula.tree import Constant, Name, Node, Number, String, call, names_in

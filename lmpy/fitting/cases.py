@@ -12,8 +12,7 @@ import pandas as pd
 
 from lmpy.arrays import Array
 from lmpy.data.chunks import Chunks, InMemory
-from lmpy.design.frame import Frame
-from lmpy.design.response import total_offset
+from lmpy.design.frame import Frame, total_offset
 from lmpy.design.rows import Rows
 from lmpy.errors import LmpyError
 from lmpy.labelled import text_index

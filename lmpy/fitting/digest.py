@@ -18,7 +18,7 @@ _MOST_DF_LISTED = 5
 
 
 @dataclass(frozen=True, eq=False)
-class Spread:
+class ShownResiduals:
     """The weighted residuals as a summary shows them: five quantiles, or all of them under their rows' names."""
 
     values: Array
@@ -29,20 +29,20 @@ class Spread:
 class Digest:
     """The parts that were worked out before the rows went."""
 
-    spread: Spread | None = None
+    spread: ShownResiduals | None = None
     column_means: Array | None = None
     fingerprints: Array | None = None
     predictors: Predictors | None = None
 
 
-def residual_spread(pieces: Chunks[Cases], df_residual: int) -> Spread:
+def residual_spread(pieces: Chunks[Cases], df_residual: int) -> ShownResiduals:
     residuals = pieces.map(_weighted_residuals)
     if df_residual > _MOST_DF_LISTED:
-        return Spread(quantiles(residuals, [0, 0.25, 0.5, 0.75, 1]))
+        return ShownResiduals(quantiles(residuals, [0, 0.25, 0.5, 0.75, 1]))
     if df_residual == 0:
-        return Spread(np.empty(0), [])
+        return ShownResiduals(np.empty(0), [])
     index = pieces.reduce(lambda cases: cases.frame.index, lambda first, second: first.append(second))
-    return Spread(gather(residuals), row_names(index, has_default_index(pieces)))
+    return ShownResiduals(gather(residuals), row_names(index, has_default_index(pieces)))
 
 
 def _weighted_residuals(cases: Cases) -> Array:

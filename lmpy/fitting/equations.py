@@ -11,8 +11,7 @@ import numpy as np
 
 from lmpy.arrays import Array
 from lmpy.fitting.cases import Cases
-from lmpy.linalg.leverage import leverages, orthonormal_rows
-from lmpy.linalg.solve import Solution
+from lmpy.linalg.solve import Solution, leverages, orthonormal_rows
 
 
 class Scores(NamedTuple):

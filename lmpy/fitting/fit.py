@@ -20,7 +20,7 @@ from lmpy.errors import LmpyError, warn
 from lmpy.expressions.learned import Learned
 from lmpy.fitting import digest
 from lmpy.fitting.cases import Cases, NoRows, needs_rows
-from lmpy.fitting.digest import Digest, Spread
+from lmpy.fitting.digest import Digest, ShownResiduals
 from lmpy.fitting.equations import EstimatingEquations, NormalEquations
 from lmpy.fitting.estimates import Estimates
 from lmpy.fitting.influence import Influence, PlotStyle
@@ -130,7 +130,7 @@ class Fit(ABC):
         return self.design.assign
 
     @cached_property
-    def spread(self) -> Spread:
+    def spread(self) -> ShownResiduals:
         return self.digest.spread or digest.residual_spread(self.pieces, self.df_residual)
 
     @cached_property

@@ -11,9 +11,8 @@ import numpy as np
 from lmpy.arrays import Array, ieee
 from lmpy.fitting.cases import Cases
 from lmpy.fitting.equations import NormalEquations
-from lmpy.linalg.leverage import orthonormal_rows
 from lmpy.linalg.products import times
-from lmpy.linalg.solve import Solution
+from lmpy.linalg.solve import Solution, orthonormal_rows
 
 
 class PlotStyle(NamedTuple):

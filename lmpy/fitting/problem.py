@@ -12,11 +12,9 @@ import numpy as np
 from lmpy.arrays import Array, ieee
 from lmpy.data.chunks import Chunks
 from lmpy.data.contrasts import Contrast
-from lmpy.design.coding import Design, make_design
-from lmpy.design.frame import Frame, Frames
-from lmpy.design.response import check_types
+from lmpy.design.coding import Design, make_design, sized_frames
+from lmpy.design.frame import Frame, Frames, check_types
 from lmpy.design.rows import Rows
-from lmpy.design.sizing import sized_frames
 from lmpy.design.spec import Spec
 from lmpy.design.survey import Survey, merge_surveys, survey
 from lmpy.errors import LmpyError, listing, suggestion, warn
@@ -26,7 +24,7 @@ from lmpy.fitting.links import IDENTITY, Link
 from lmpy.fitting.request import Request
 from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import Formula, Terms
-from lmpy.linalg.block import Block
+from lmpy.linalg.block import RowBlock
 from lmpy.linalg.solve import Solution, solve
 from lmpy.linalg.triangle import MOST_JOINT_RESPONSES, merge, reduce_blocks
 from lmpy.settings import in_force
@@ -42,7 +40,7 @@ class Working(NamedTuple):
 
 
 #: Gives a block's working response and weights, from its `targets`, its `weights` and `block.times(coefficients)`.
-Reweigh = Callable[[Block], Working]
+Reweigh = Callable[[RowBlock], Working]
 
 
 class ReweightedStep(NamedTuple):
@@ -175,7 +173,7 @@ def _triangle_of(width: int, shifts: Array | None, pivots: int | None, rows: Row
 def _step_of(width: int, shifts: Array | None, reweigh: Reweigh, rows: Rows) -> ReweightedStep:
     sums = []
 
-    def reweighted() -> Iterator[Block]:
+    def reweighted() -> Iterator[RowBlock]:
         for block in rows.blocks():
             working = reweigh(block)
             sums.append(working.sums)

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import contextlib
+import weakref
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import pandas as pd
+
+from lmpy.data.binding import with_data
+from lmpy.data.callsite import caller_values
 from lmpy.data.contrasts import Contrast
 from lmpy.data.scope import NO_DATA, Scope, is_reserved
 from lmpy.design.frame import Selection
 from lmpy.design.spec import names_used
+from lmpy.errors import LmpyError
 from lmpy.expressions.learned import Learned
-from lmpy.fitting.caller_data import CallerData
 from lmpy.formula.deparse import deparse_lines
 from lmpy.formula.terms import Formula, Terms, expand
 from lmpy.formula.tree import Argument, Call, Name, Node
@@ -100,3 +106,48 @@ class Request:
         ]
         formula = Argument("formula" if self.signature.names_formula else None, self.formula.node)
         return deparse_lines(Call(self.function, (formula, *arguments)), cutoff)
+
+
+@dataclass(frozen=True, eq=False)
+class CallerData:
+    #: The caller's variable that held the data, if one did.
+    variable: str | None
+    #: The frame itself, for as long as the caller keeps it.
+    frame: weakref.ref[pd.DataFrame] | None
+
+    @staticmethod
+    def of(data: Any, variable: str | None) -> CallerData:
+        return CallerData(variable, weakref.ref(data) if isinstance(data, pd.DataFrame) else None)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """In another process there is no such frame."""
+        return CallerData, (None, None)
+
+    def edited_columns(self, snapshot: Scope, names: Iterable[str]) -> list[str]:
+        """Those of the named columns in which the caller's data now differs from the snapshot."""
+        data = self._data_now()
+        if data is None or snapshot.partitions is not None:
+            return []
+        try:
+            now = with_data(snapshot, data, "data")
+        except LmpyError:
+            return []
+        return [name for name in names if now.column_name(name) and not _is_unchanged(snapshot, now, name)]
+
+    def _data_now(self) -> Any:
+        """As in R, the variable comes first: `d = d[d.x > 0]` is an edit too."""
+        with contextlib.suppress(LmpyError):
+            if self.variable and (found := caller_values([self.variable], _is_in_memory)):
+                return found[self.variable]
+        return self.frame and self.frame()
+
+
+def _is_in_memory(data: Any) -> bool:
+    return isinstance(data, pd.DataFrame | Mapping) or (hasattr(data, "columns") and hasattr(data, "to_pandas"))
+
+
+def _is_unchanged(before: Scope, now: Scope, name: str) -> bool:
+    if not before.column_name(name):
+        return False
+    old, new = (pd.DataFrame(scope.column(scope.column_name(name) or name)) for scope in (before, now))
+    return bool(old.reset_index(drop=True).equals(new.reset_index(drop=True)))

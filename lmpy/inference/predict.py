@@ -13,7 +13,7 @@ import pandas as pd
 from lmpy.arrays import Array, ieee
 from lmpy.data.binding import with_array
 from lmpy.data.scope import Scope
-from lmpy.design.response import total_offset
+from lmpy.design.frame import total_offset
 from lmpy.design.rows import Rows
 from lmpy.design.spec import Spec, names_used
 from lmpy.errors import LmpyError, warn
@@ -25,13 +25,14 @@ from lmpy.fitting.links import IDENTITY, Link
 from lmpy.formula.parser import parse
 from lmpy.formula.tree import Name, Node, Number
 from lmpy.inference.coefficients import positions_of
+from lmpy.linalg.products import times
 from lmpy.validation import non_negative, one_of, true_or_false
 
 Interval = Literal["none", "confidence", "prediction"]
 
 
 @dataclass(frozen=True, eq=False)
-class _Job:
+class _PredictionPlan:
     """All that a prediction needs. It holds none of the fit's rows, so it can be sent to every partition."""
 
     spec: Spec
@@ -81,7 +82,7 @@ def predict(
         labels = fit.terms.labels
         wanted = list(range(len(labels))) if terms is None else positions_of(terms, labels, "term")
         centres = fit.column_means if fit.terms.intercept else centres
-    job = _Job(
+    plan = _PredictionPlan(
         spec=fit.spec,
         estimates=estimates,
         link=estimates.link if kind == "response" else IDENTITY,
@@ -96,14 +97,14 @@ def predict(
     )
     if newdata is None:
         if weights_node is None:
-            return fit.pieces.map(partial(_predict_own, job, None)).collection()
-        return _predict_own(job, scope, fit.cases("predict with `weights` and no `newdata`"))
+            return fit.pieces.map(partial(_predict_own, plan, None)).collection()
+        return _predict_own(plan, scope, fit.cases("predict with `weights` and no `newdata`"))
     if scope.partitions is None:
-        return _predict_new(job, scope)
+        return _predict_new(plan, scope)
     # On no rows, this refuses what cannot be computed a partition at a time.
-    _row_weights(job, scope, fit.spec.rows(scope))
+    _row_weights(plan, scope, fit.spec.rows(scope))
     names = [*scope.labels] if weights is not None or variance else names_used(fit.spec.inputs)
-    return scope.pieces(names).map(partial(_predict_new, job)).collection()
+    return scope.pieces(names).map(partial(_predict_new, plan)).collection()
 
 
 def linear_predictor(estimates: Estimates, rows: Rows) -> Array:
@@ -140,13 +141,13 @@ def _warn_of_assumptions(fit: Fit, own_rows: bool, has_variances: bool) -> None:
         )
 
 
-def _row_weights(job: _Job, scope: Scope, rows: Rows) -> Array | None:
-    if job.variance is not None:
-        spec, estimates = job.variance
+def _row_weights(plan: _PredictionPlan, scope: Scope, rows: Rows) -> Array | None:
+    if plan.variance is not None:
+        spec, estimates = plan.variance
         own = spec.rows(scope)
         weights = np.exp(-own.frame.on_all_rows(linear_predictor(estimates, own)))
-    elif job.weights is not None:
-        weights = Evaluator(scope).value(job.weights).flat.numbers
+    elif plan.weights is not None:
+        weights = Evaluator(scope).value(plan.weights).flat.numbers
     else:
         return None
     if len(weights) not in (1, len(rows.frame.all_labels)) or (weights < 0).any():
@@ -155,54 +156,58 @@ def _row_weights(job: _Job, scope: Scope, rows: Rows) -> Array | None:
 
 
 @ieee
-def _predict_new(job: _Job, scope: Scope) -> Any:
-    rows = job.spec.rows(scope)
-    if job.terms is not None:  # An NA spoils only the terms that it is in.
+def _predict_new(plan: _PredictionPlan, scope: Scope) -> Any:
+    rows = plan.spec.rows(scope)
+    if plan.terms is not None:  # An NA spoils only the terms that it is in.
         rows = replace(rows, frame=replace(rows.frame, used=None), responses=np.empty((0, scope.size)))
-    values, columns = _table(job, rows, linear_predictor(job.estimates, rows), _row_weights(job, scope, rows), None)
+    values, columns = _table(plan, rows, linear_predictor(plan.estimates, rows), _row_weights(plan, scope, rows), None)
     values, index = rows.frame.on_all_rows(values), scope.index
-    return _with_attributes(job, on_index(values, index, columns))
+    return _with_attributes(plan, on_index(values, index, columns))
 
 
 @ieee
-def _predict_own(job: _Job, scope: Scope | None, cases: Cases) -> Any:
-    weights = cases.frame.weights if scope is None else _row_weights(job, scope, cases.rows)
+def _predict_own(plan: _PredictionPlan, scope: Scope | None, cases: Cases) -> Any:
+    weights = cases.frame.weights if scope is None else _row_weights(plan, scope, cases.rows)
     return _with_attributes(
-        job, cases.labelled(*_table(job, cases.rows, cases.linear_predictor, weights, cases.counted))
+        plan, cases.labelled(*_table(plan, cases.rows, cases.linear_predictor, weights, cases.counted))
     )
 
 
-def _with_attributes(job: _Job, result: Any) -> Any:
-    if job.se_fit:
-        result.attrs |= {"df": job.estimates.df, "residual.scale": job.estimates.scale}
-    if job.terms is not None:
-        result.attrs["constant"] = float(job.centres[job.estimates.kept] @ job.estimates.values)
+def _with_attributes(plan: _PredictionPlan, result: Any) -> Any:
+    if plan.se_fit:
+        result.attrs |= {"df": plan.estimates.df, "residual.scale": plan.estimates.scale}
+    if plan.terms is not None:
+        result.attrs["constant"] = float(plan.centres[plan.estimates.kept] @ plan.estimates.values)
     return result
 
 
-def _table(job: _Job, rows: Rows, means: Array, weights: Array | None, fitted_to: Array | None) -> tuple[Array, Any]:
+def _table(
+    plan: _PredictionPlan, rows: Rows, means: Array, weights: Array | None, fitted_to: Array | None
+) -> tuple[Array, Any]:
     """The numbers for the complete rows, and their column labels; none for a single column."""
-    estimates = job.estimates
-    needs_errors = job.se_fit or job.interval != "none"
-    if job.terms is not None:
-        means, errors = _by_term(job, job.terms, rows, needs_errors)
+    estimates = plan.estimates
+    needs_errors = plan.se_fit or plan.interval != "none"
+    if plan.terms is not None:
+        means, errors = _by_term(plan, plan.terms, rows, needs_errors)
     else:
         means, errors = means[:, None], np.empty((len(means), 1))
         for positions, matrix in rows.dense() if needs_errors else ():
             errors[positions, 0] = estimates.errors_of(matrix[:, estimates.kept])
     parts = {"fit": means}
-    if job.interval != "none":
+    if plan.interval != "none":
         noise = (
-            estimates.scale / np.sqrt(1 if weights is None else weights[:, None]) if job.interval == "prediction" else 0
+            estimates.scale / np.sqrt(1 if weights is None else weights[:, None])
+            if plan.interval == "prediction"
+            else 0
         )
-        margin = job.critical_value * np.hypot(errors, noise)
+        margin = plan.critical_value * np.hypot(errors, noise)
         parts |= {"lwr": means - margin, "upr": means + margin}
-    if job.se_fit:
+    if plan.se_fit:
         parts["se.fit"] = errors
     values = np.concatenate(
-        [*(parts if job.link is IDENTITY else _on_response_scale(job.link, parts)).values()], axis=1
+        [*(parts if plan.link is IDENTITY else _on_response_scale(plan.link, parts)).values()], axis=1
     )
-    if job.checks_estimability and (fitted_to is None or not fitted_to.all()):
+    if plan.checks_estimability and (fitted_to is None or not fitted_to.all()):
         broken = inestimable_rows(estimates, rows) & (True if fitted_to is None else ~fitted_to)
         if broken.any():
             first = rows.frame.row_label(int(broken.argmax()))
@@ -212,9 +217,9 @@ def _table(job: _Job, rows: Rows, means: Array, weights: Array | None, fitted_to
             )
             values[broken] = np.nan
     names = list(parts)
-    if job.terms is None:
+    if plan.terms is None:
         return (values, names) if needs_errors else (values[:, 0], None)
-    labels = [job.spec.design.terms.labels[term] for term in job.terms]
+    labels = [plan.spec.design.terms.labels[term] for term in plan.terms]
     return values, pd.MultiIndex.from_product([names, labels]) if needs_errors else labels
 
 
@@ -227,13 +232,13 @@ def _on_response_scale(link: Link, parts: dict[str, Array]) -> dict[str, Array]:
     return undone
 
 
-def _by_term(job: _Job, terms: list[int], rows: Rows, needs_errors: bool) -> tuple[Array, Array]:
-    estimates, design, kept = job.estimates, job.spec.design, job.estimates.kept
+def _by_term(plan: _PredictionPlan, terms: list[int], rows: Rows, needs_errors: bool) -> tuple[Array, Array]:
+    estimates, design, kept = plan.estimates, plan.spec.design, plan.estimates.kept
     means, errors = np.zeros((2, len(rows.frame), len(terms)))
     groups = [np.flatnonzero(design.assign[kept] == term + 1) for term in terms]
     for positions, matrix in rows.dense():
         for j, among in enumerate(groups):
-            centred = matrix[:, kept[among]] - job.centres[kept[among]]
+            centred = matrix[:, kept[among]] - plan.centres[kept[among]]
             means[positions, j] = centred @ estimates.values[among]
             if needs_errors:
                 errors[positions, j] = estimates.errors_of(centred, among)
@@ -242,3 +247,47 @@ def _by_term(job: _Job, terms: list[int], rows: Rows, needs_errors: bool) -> tup
             missing = rows.frame[variable].missing
             means[missing, j] = errors[missing, j] = np.nan
     return means, errors
+
+
+_MOST_PREDICTIONS = 10**8
+
+
+def require_room(rows: int, steps: int) -> None:
+    if steps > 1 and rows * steps > _MOST_PREDICTIONS:
+        raise LmpyError(
+            f"{rows:,} rows at each of {steps:,} steps are past the limit of {_MOST_PREDICTIONS:,} predictions; "
+            "use a shorter path, or fewer rows"
+        )
+
+
+@ieee
+def path_predictions(rows: Rows, coefficients: Array) -> Array:
+    """A column of predictions for each row of `coefficients`."""
+    require_room(len(rows.frame), len(coefficients))
+    if len(coefficients) == 1:
+        values = rows.times(coefficients[0])[:, None]
+    else:
+        values = np.empty((len(rows.frame), len(coefficients)))
+        for positions, matrix in rows.dense():
+            values[positions] = times(matrix, coefficients.T)
+    offset = total_offset(rows.design.terms, rows.frame)
+    return values if offset is None else values + offset[:, None]
+
+
+def predict_path(fit: Fit, coefficients: Array, columns: pd.Index | None, newdata: Any) -> Any:
+    """A frame with these columns, or a Series without any; lazy if the data is partitioned."""
+    if newdata is None:
+        return fit.rows("predict without `newdata`").map(partial(_of_own, coefficients, columns)).collection()
+    pieces = fit.spec.scope(newdata).pieces(names_used(fit.spec.inputs))
+    return pieces.map(partial(_of_new, fit.spec, coefficients, columns)).collection()
+
+
+def _of_own(coefficients: Array, columns: pd.Index | None, cases: Cases) -> Any:
+    values = path_predictions(cases.rows, coefficients)
+    return cases.labelled(values[:, 0] if columns is None else values, columns)
+
+
+def _of_new(spec: Spec, coefficients: Array, columns: pd.Index | None, scope: Scope) -> Any:
+    rows = spec.rows(scope)
+    values = rows.frame.on_all_rows(path_predictions(rows, coefficients))
+    return pd.Series(values[:, 0], scope.index) if columns is None else pd.DataFrame(values, scope.index, columns)

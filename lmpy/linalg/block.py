@@ -20,7 +20,7 @@ def dense_rows(width: int) -> int:
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class RowBlock:
     """Rows sorted into cells, within which every factor is constant.
 
     The design entry for row i and column j is `data[source[j], i] * coding[cell of i, j]`.
@@ -54,14 +54,14 @@ class Block:
         """The responses."""
         return self.data[len(self.data) - self.responses :]
 
-    def reweighted(self, response: Array, weights: Array) -> Block:
+    def reweighted(self, response: Array, weights: Array) -> RowBlock:
         """The same rows with this one response, under these weights. A block that is not read-only is used up."""
         if self.data.flags.writeable and self.responses:
             data = self.data[: len(self.products) + 1]
             data[-1] = response
         else:
             data = np.concatenate([self.products, response[None]])
-        return Block(data, 1, weights, self.positions, self.source, self.varying, self.starts, self.coding)
+        return RowBlock(data, 1, weights, self.positions, self.source, self.varying, self.starts, self.coding)
 
     @property
     def origins(self) -> Array:

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from lmpy.arrays import Array
-from lmpy.linalg import pairs
-from lmpy.linalg.block import Block
-from lmpy.linalg.pairs import Pair
+from lmpy.linalg import double_double
+from lmpy.linalg.block import RowBlock
+from lmpy.linalg.double_double import Pair
 from lmpy.linalg.solve import Solution, norm, solve_triangle
 
 _CHEAP_ENTRIES = 50_000
@@ -28,14 +28,14 @@ _FEW_DF = 5
 _SAFE_RANGE = (1e-120, 1e120)
 
 
-class Slope(NamedTuple):
+class Gradient(NamedTuple):
     """X'W(y - Xb), which is zero at the solution, and the residual sum of squares there."""
 
     gradient: Pair
     rss: float
 
-    def plus(self, other: Slope) -> Slope:
-        return Slope(pairs.add(self.gradient, other.gradient), self.rss + other.rss)
+    def plus(self, other: Gradient) -> Gradient:
+        return Gradient(double_double.add(self.gradient, other.gradient), self.rss + other.rss)
 
 
 class Refined(NamedTuple):
@@ -77,7 +77,7 @@ def noise_floor(solution: Solution) -> float:
     return float(1e-28 * min(solution.condition, 1e8) * norm(solution.effects[:, 0]))
 
 
-def refine(solution: Solution, steps: int, slope_at: Callable[[Pair], Slope]) -> Refined | None:
+def refine(solution: Solution, steps: int, slope_at: Callable[[Pair], Gradient]) -> Refined | None:
     """None if the problem is too ill-conditioned to improve."""
     high, low = solution.estimates, np.zeros(solution.rank)
     limit = 1e-2 * math.hypot(norm(solution.effects[:, 0]), norm(solution.remainder[:, 0]))
@@ -88,7 +88,7 @@ def refine(solution: Solution, steps: int, slope_at: Callable[[Pair], Slope]) ->
             if step == 0:
                 return None
             break
-        high, low = pairs.two_sum(high, low + solve_triangle(solution.triangle, change))
+        high, low = double_double.two_sum(high, low + solve_triangle(solution.triangle, change))
         limit = norm(change)
         rss -= limit**2
     floor, residual_norm = noise_floor(solution), math.sqrt(max(0, rss))
@@ -110,7 +110,7 @@ def explained_norm(solution: Solution, refined: Refined, first: int) -> np.float
     return np.float64(math.sqrt(max(0, (total - refined.residual_norm) * (total + refined.residual_norm))))
 
 
-def exact_residuals(block: Block, coefficients: Pair, halves: Pair | None = None) -> Pair:
+def exact_residuals(block: RowBlock, coefficients: Pair, halves: Pair | None = None) -> Pair:
     """`halves` are those of the block's data that meets no code."""
     plain = block.plain_columns if block.varying else slice(None)
     # The response is one more term of the sum.
@@ -120,34 +120,42 @@ def exact_residuals(block: Block, coefficients: Pair, halves: Pair | None = None
         -coefficients[1][plain],
         1,
     )
-    residuals = pairs.total(pairs.multiply(block.data[block.varying :], (multipliers[0], multipliers[1]), halves), 0)
+    residuals = double_double.total(
+        double_double.multiply(block.data[block.varying :], (multipliers[0], multipliers[1]), halves), 0
+    )
     for product in range(block.varying):
         columns = block.source == product
-        terms = pairs.multiply(block.coding[:, columns], (-coefficients[0][columns], -coefficients[1][columns]))
-        high, low = pairs.two_sum(*pairs.total(terms, axis=1))
-        residuals = pairs.add(residuals, pairs.multiply(block.data[product], (block.spread(high), block.spread(low))))
-    return pairs.two_sum(*residuals)
+        terms = double_double.multiply(block.coding[:, columns], (-coefficients[0][columns], -coefficients[1][columns]))
+        high, low = double_double.two_sum(*double_double.total(terms, axis=1))
+        residuals = double_double.add(
+            residuals, double_double.multiply(block.data[product], (block.spread(high), block.spread(low)))
+        )
+    return double_double.two_sum(*residuals)
 
 
-def exact_slope(blocks: Iterable[Block], coefficients: Pair) -> Slope:
+def exact_slope(blocks: Iterable[RowBlock], coefficients: Pair) -> Gradient:
     parts = [_block_slope(block, coefficients) for block in blocks]
     zeros = np.zeros(len(coefficients[0]))
-    return functools.reduce(Slope.plus, parts) if parts else Slope((zeros, zeros), 0)
+    return functools.reduce(Gradient.plus, parts) if parts else Gradient((zeros, zeros), 0)
 
 
-def _block_slope(block: Block, coefficients: Pair) -> Slope:
+def _block_slope(block: RowBlock, coefficients: Pair) -> Gradient:
     plain = block.data[block.varying :]
-    halves = pairs.halves(plain)
+    halves = double_double.halves(plain)
     residuals = exact_residuals(block, coefficients, halves)
-    weighted = residuals if block.weights is None else pairs.multiply(block.weights, residuals)
+    weighted = residuals if block.weights is None else double_double.multiply(block.weights, residuals)
     rss = float(np.add.reduce(residuals[0] * weighted[0]))
-    high, low = pairs.total(pairs.multiply(plain, weighted, halves), axis=1)
+    high, low = double_double.total(double_double.multiply(plain, weighted, halves), axis=1)
     if not block.varying:
-        return Slope((high[:-1], low[:-1]), rss)
+        return Gradient((high[:-1], low[:-1]), rss)
     gradient = np.zeros((2, len(block.source)))
     gradient[:, block.plain_columns] = high[:-1], low[:-1]
     for product in range(block.varying):
         columns = block.source == product
-        high, low = pairs.two_sum(*pairs.total(pairs.multiply(block.data[product], weighted), 0, block.by_cell))
-        gradient[:, columns] = pairs.total(pairs.multiply(block.coding[:, columns], (high[:, None], low[:, None])), 0)
-    return Slope((gradient[0], gradient[1]), rss)
+        high, low = double_double.two_sum(
+            *double_double.total(double_double.multiply(block.data[product], weighted), 0, block.by_cell)
+        )
+        gradient[:, columns] = double_double.total(
+            double_double.multiply(block.coding[:, columns], (high[:, None], low[:, None])), 0
+        )
+    return Gradient((gradient[0], gradient[1]), rss)

@@ -179,3 +179,17 @@ def _sift_panel(work: Array, panel: range, kept: list[int], least: Array, most_r
         later = work[rows, panel.stop :]
         size = _PANEL * (later.shape[1] + 2 * _PANEL)
         later[:] = lapack.dormqr("L", "T", reflectors[:, : len(scales)], np.array(scales), later, size)[0]
+
+
+def orthonormal_rows(solution: Solution, matrix: Array, root_weights: Array) -> Array:
+    """Rows of Q in the QR decomposition of the weighted design, from the same rows of the design."""
+    kept = matrix if solution.rank == matrix.shape[1] else matrix[:, solution.kept]
+    rows = np.multiply(kept, root_weights[:, None], order="F")
+    return blas.dtrsm(1.0, solution.triangle, rows, side=1, overwrite_b=True) if rows.size else rows
+
+
+def leverages(solution: Solution, orthonormal: Array) -> Array:
+    hat: Array = np.einsum("ij,ij->i", orthonormal, orthonormal)
+    if np.maximum.reduce(hat, initial=0) > 1 - 1e-8:
+        hat[hat > 1 - min(1e-8, 2e-14 * solution.condition)] = 1
+    return hat

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from lmpy.arrays import Array
-from lmpy.linalg.block import Block
+from lmpy.linalg.block import RowBlock
 
 #: Past this many, responses are not triangulated against each other unless that is asked for.
 MOST_JOINT_RESPONSES = 100
@@ -90,7 +90,9 @@ def triangulated(matrix: Array) -> Array:
     return merge(np.empty((0, matrix.shape[1])), matrix)
 
 
-def reduce_blocks(blocks: Iterable[Block], width: int, shifts: Array | None = None, pivots: int | None = None) -> Array:
+def reduce_blocks(
+    blocks: Iterable[RowBlock], width: int, shifts: Array | None = None, pivots: int | None = None
+) -> Array:
     """The triangle of the blocks' weighted rows, with `shifts` taken off the columns that no cell's code touches.
 
     Blocks that are not read-only are overwritten.
@@ -117,7 +119,7 @@ def reduce_blocks(blocks: Iterable[Block], width: int, shifts: Array | None = No
     return fold(triangle, _stacked(waiting), pivots) if waiting else triangle
 
 
-def weighted_data(block: Block, shifts: Array | None = None) -> Array:
+def weighted_data(block: RowBlock, shifts: Array | None = None) -> Array:
     """The block's data, shifted and weighted, in an array that may be overwritten."""
     data = block.data
     roots = None if block.weights is None else np.sqrt(block.weights)
@@ -145,7 +147,7 @@ def _root_of_gram(rows: Array) -> Array | None:
     return root if (squares * np.einsum("ij,ij->i", inverse, inverse)).max() < _WELL_CONDITIONED**2 else None
 
 
-def _triangles_of_cells(block: Block, data: Array) -> Iterator[Array]:
+def _triangles_of_cells(block: RowBlock, data: Array) -> Iterator[Array]:
     """Each cell's rows reduced to a triangle, which is then multiplied out into the design's columns."""
     for start, count, codes in zip(block.starts.tolist(), block.counts.tolist(), block.coding, strict=True):
         rows = data[:, start : start + count].T
@@ -155,7 +157,7 @@ def _triangles_of_cells(block: Block, data: Array) -> Iterator[Array]:
         yield np.asfortranarray(reduced)
 
 
-def _rows_of_cells(block: Block, data: Array) -> Iterator[Array]:
+def _rows_of_cells(block: RowBlock, data: Array) -> Iterator[Array]:
     """A row for each cell and varying product. With what is then left in `data`, they have the rows' triangle."""
     for product in range(block.varying):
         rows = project_out(block, data, product)[block.origins].T
@@ -163,7 +165,7 @@ def _rows_of_cells(block: Block, data: Array) -> Iterator[Array]:
         yield rows
 
 
-def _among_columns(block: Block, rest: Array) -> Array:
+def _among_columns(block: RowBlock, rest: Array) -> Array:
     """The products that meet no code, and the responses, in their places among the design's columns."""
     rest = triangulated(rest) if len(rest) > rest.shape[1] else rest
     rows = np.zeros((len(rest), len(block.origins)), order="F")
@@ -171,7 +173,7 @@ def _among_columns(block: Block, rest: Array) -> Array:
     return rows
 
 
-def project_out(block: Block, data: Array, product: int) -> Array:
+def project_out(block: RowBlock, data: Array, product: int) -> Array:
     """One Gram-Schmidt step within every cell: take a product out of the later ones, and return its row for each."""
     largest = np.maximum.reduceat(np.abs(data[product]), block.starts)
     direction = data[product] / block.spread(np.where(largest > 0, largest, 1))

@@ -17,7 +17,7 @@ from lmpy.fitting.request import Request
 from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import Formula, parse_formula
 from lmpy.formula.update import updated
-from lmpy.inference import per_row as cases
+from lmpy.inference import per_row
 from lmpy.models.guesses import no_attribute
 from lmpy.models.loading import save
 from lmpy.selection.stepwise.search import Search
@@ -118,12 +118,12 @@ class HasDesign:
     @property
     def weights(self) -> Any:
         """The given weight of each row used, or None."""
-        return cases.prior_weights(self._fits[0])
+        return per_row.prior_weights(self._fits[0])
 
     @property
     def model(self) -> pd.DataFrame:
         """The model frame: each variable on the rows used."""
-        return cases.model_frame(self._fits[0])
+        return per_row.model_frame(self._fits[0])
 
     @property
     def xlevels(self) -> dict[str, list[str]]:
@@ -142,7 +142,7 @@ class HasDesign:
         >>> list(lm("weight ~ group", dataset("PlantGrowth")).model_matrix({"group": ["trt2"]}).iloc[0])
         [1.0, 0.0, 1.0]
         """
-        return cases.model_matrix(self._fits[0], newdata)
+        return per_row.model_matrix(self._fits[0], newdata)
 
     def hatvalues(self) -> pd.Series:
         """Each row's leverage. Like all the influence measures, it leaves out rows of weight zero.

@@ -14,8 +14,7 @@ from lmpy.design.coding import INTERCEPT
 from lmpy.errors import LmpyError
 from lmpy.fitting.kinds import FittedModel
 from lmpy.inference.results import AnovaTable
-from lmpy.inference.term_tests import Numeral, SumsType, numeral_of
-from lmpy.inference.variance_table import Source
+from lmpy.inference.term_tests import Numeral, SumsType, VarianceSource, numeral_of
 from lmpy.labelled import labelled_frame
 from lmpy.models.aov.model import StrataModel
 from lmpy.models.aov.strata import Stratum
@@ -45,8 +44,8 @@ class _TermSizes(NamedTuple):
 class _ErrorTerms(NamedTuple):
     """The terms that are tested against one error."""
 
-    terms: Sequence[Source]
-    residual: Source
+    terms: Sequence[VarianceSource]
+    residual: VarianceSource
 
 
 @ieee
@@ -139,7 +138,7 @@ def _of_table(table: AnovaTable | AovSummary | AovSummaries) -> _Groups:
     frame = table.to_frame()
     has_residuals = list(frame.index[-1:]) == ["Residuals"] and "Df" in frame
     if has_residuals and "Sum Sq" in frame:
-        *terms, residual = map(Source, frame.index, frame["Df"], frame["Sum Sq"])
+        *terms, residual = map(VarianceSource, frame.index, frame["Df"], frame["Sum Sq"])
         return [("", _of_one_error(_ErrorTerms(terms, residual)))]
     f = frame.get("F value", frame.get("F"))
     if f is not None and has_residuals:
@@ -153,7 +152,7 @@ def _of_table(table: AnovaTable | AovSummary | AovSummaries) -> _Groups:
     )
 
 
-def _tested(terms: Sequence[Source]) -> list[Source]:
+def _tested(terms: Sequence[VarianceSource]) -> list[VarianceSource]:
     return [term for term in terms if term.df and term.label != INTERCEPT]
 
 
@@ -181,7 +180,9 @@ def _of_strata(strata: dict[str, _ErrorTerms]) -> _Groups:
     return groups
 
 
-def _term_sizes(term: Source, residual: Source, total: float, variance: float, rest: float) -> _TermSizes:
+def _term_sizes(
+    term: VarianceSource, residual: VarianceSource, total: float, variance: float, rest: float
+) -> _TermSizes:
     """Omega squared adds `variance` to the `total`, and its partial form adds `rest` to the term's own sum."""
     squares = np.float64(term.squares)
     error = np.float64(residual.squares if residual.df else np.nan)

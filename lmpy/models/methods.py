@@ -12,16 +12,14 @@ from lmpy.diagnostics import influence
 from lmpy.diagnostics.influence import InfluenceMeasures, measure
 from lmpy.fitting.fit import Fit, QRFit
 from lmpy.fitting.kinds import Kind
-from lmpy.inference import coefficients
-from lmpy.inference import per_row as cases
+from lmpy.inference import coefficients, per_row
 from lmpy.inference.coefficient_choice import Names
 from lmpy.inference.coefficients import Covariance, estimates_of
 from lmpy.inference.results import AnovaTable
 from lmpy.means.emmeans.reference_grid import Weights
-from lmpy.selection.stepwise import search as stepwise
 from lmpy.selection.stepwise import single_terms
 from lmpy.selection.stepwise.scorer import Scorer
-from lmpy.selection.stepwise.search import Search
+from lmpy.selection.stepwise.search import Search, step
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -143,12 +141,12 @@ class HasFittedValues:
     @property
     def residuals(self) -> Any:
         """The residuals of the rows used."""
-        return cases.residuals(self._fit, padded=False)
+        return per_row.residuals(self._fit, padded=False)
 
     @property
     def fitted_values(self) -> Any:
         """The fitted values of the rows used."""
-        return cases.fitted(self._fit, padded=False)
+        return per_row.fitted(self._fit, padded=False)
 
     def fitted(self) -> Any:
         """The fitted values. Under `na_action="exclude"`, rows with NA are there as NaN.
@@ -156,7 +154,7 @@ class HasFittedValues:
         >>> lm("mpg ~ wt", dataset("mtcars")).fitted().round(2)["Mazda RX4"].item()
         23.28
         """
-        return cases.fitted(self._fit)
+        return per_row.fitted(self._fit)
 
     def alias(self) -> pd.DataFrame:
         """Each aliased column as a combination of the others.
@@ -356,7 +354,7 @@ class HasSelection:
         >>> lm("mpg ~ .", dataset("mtcars")).step(trace=False).formula
         'mpg ~ wt + qsec + am'
         """
-        fit, search = stepwise.step(self._scorer, self._fits[0], scope, scale, direction, trace, steps, k)
+        fit, search = step(self._scorer, self._fits[0], scope, scale, direction, trace, steps, k)
         return replace(self, _fits=[fit], _search=search)  # type: ignore[type-var]
 
     @property

@@ -14,7 +14,7 @@ from lmpy.errors import LmpyError
 from lmpy.saving.records import Record, from_plain
 from lmpy.saving.registry import ENTRIES
 from lmpy.saving.specs import SavedFormula
-from lmpy.selection.stepwise.search import Search, Stage
+from lmpy.selection.stepwise.search import Search, VisitedModel
 
 for _folder in pkgutil.iter_modules([str(Path(__file__).parent)], "lmpy.models."):
     if _folder.ispkg and importlib.util.find_spec(f"{_folder.name}.saved"):
@@ -31,12 +31,12 @@ class _SavedStep(Record):
     criterion: float
 
     @staticmethod
-    def of(stage: Stage) -> _SavedStep:
+    def of(stage: VisitedModel) -> _SavedStep:
         formula = SavedFormula.of(stage.formula)
         return _SavedStep(stage.move, formula, stage.df_residual, stage.deviance, stage.criterion)
 
-    def restored(self) -> Stage:
-        return Stage(self.move, self.formula.restored(), self.df_residual, self.deviance, self.criterion)
+    def restored(self) -> VisitedModel:
+        return VisitedModel(self.move, self.formula.restored(), self.df_residual, self.deviance, self.criterion)
 
 
 class SavedModel(Record):
@@ -53,7 +53,7 @@ class SavedModel(Record):
             raise LmpyError(model._kind.refusal("save"))
         steps = None
         if model._search is not None:
-            steps = [_SavedStep.of(each) for each in model._search.entries if isinstance(each, Stage)]
+            steps = [_SavedStep.of(each) for each in model._search.entries if isinstance(each, VisitedModel)]
         return SavedModel(entry.kind, entry.record.of(model), steps)
 
     def restored(self, env: Mapping[str, Any]) -> Any:

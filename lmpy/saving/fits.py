@@ -13,7 +13,7 @@ from lmpy.arrays import Array
 from lmpy.design.survey import Counts
 from lmpy.errors import LmpyError
 from lmpy.fitting.cases import NoRows
-from lmpy.fitting.digest import Digest, Spread
+from lmpy.fitting.digest import Digest, ShownResiduals
 from lmpy.fitting.estimates import Estimability, Estimates
 from lmpy.fitting.fit import Fit, QRFit
 from lmpy.fitting.links import LINKS, Link
@@ -46,9 +46,9 @@ class _Spread(Record):
     values: Array
     rows: list[str] | None
 
-    def restored(self) -> Spread:
+    def restored(self) -> ShownResiduals:
         require_shapes("residuals", (self.values, (5 if self.rows is None else len(self.rows),)))
-        return Spread(self.values, self.rows)
+        return ShownResiduals(self.values, self.rows)
 
 
 class _Predictor(Record):

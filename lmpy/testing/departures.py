@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.fitting.fit import QRFit
-from lmpy.inference.coeftest import CoefficientTests
+from lmpy.inference.coefficients import CoefficientTests
 from lmpy.inference.results import HypothesisTest
 from lmpy.printing.numbers import Printed
 from lmpy.testing.matching import Comparison, Difference

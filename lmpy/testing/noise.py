@@ -18,7 +18,7 @@ import pandas as pd
 from lmpy.arrays import Array, ieee
 from lmpy.diagnostics.influence import InfluenceMeasures
 from lmpy.fitting.fit import NOISE
-from lmpy.inference.coeftest import CoefficientTests
+from lmpy.inference.coefficients import CoefficientTests
 from lmpy.linalg.solve import norm
 from lmpy.models.lm.summary import Summary
 from lmpy.models.shrinkage.pca import Importance, PrincipalComponents

@@ -11,8 +11,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.arrays import Array
-from lmpy.design.frame import build_frame
-from lmpy.design.response import check_types
+from lmpy.design.frame import build_frame, check_types
 from lmpy.design.survey import survey
 from lmpy.errors import LmpyError
 from lmpy.expressions.evaluate import Evaluator
@@ -21,7 +20,7 @@ from lmpy.fitting.arguments import new_request
 from lmpy.fitting.predictors import cell_keys
 from lmpy.formula.deparse import column_label, deparse
 from lmpy.formula.terms import Formula, Terms, parse_formula
-from lmpy.inference.variance_table import Source, f_tests
+from lmpy.inference.term_tests import VarianceSource, f_tests
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +66,9 @@ class Groups:
     def f_test(self) -> dict[str, list[Any]]:
         between = self.sizes @ (self.means - self.sizes @ self.means / len(self.values)) ** 2
         count = len(self.labels)
-        return f_tests([Source("", count - 1, between)], Source("", len(self.values) - count, self.squares.sum()))
+        return f_tests(
+            [VarianceSource("", count - 1, between)], VarianceSource("", len(self.values) - count, self.squares.sum())
+        )
 
 
 def read_groups(purpose: str, formula: Formula, data: Any, subset: Any, least: int = 2) -> Groups:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lmpy.arrays import Array, ieee
-from lmpy.design.response import total_offset
+from lmpy.design.frame import total_offset
 from lmpy.design.spec import Spec
 from lmpy.errors import LmpyError
 from lmpy.expressions.evaluate import Evaluator

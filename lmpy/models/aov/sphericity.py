@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import special
 
 from lmpy.arrays import Array, ieee
-from lmpy.inference.variance_table import Source
+from lmpy.inference.term_tests import VarianceSource
 from lmpy.labelled import labelled_frame
 from lmpy.printing.numbers import format_numbers
 from lmpy.printing.parts import BLANK, Column, Heading, Line, Part, Table
@@ -36,8 +36,8 @@ class SphericityTest(NamedTuple):
 class TermTest(NamedTuple):
     """The F test of one term against the error of its stratum."""
 
-    term: Source
-    error: Source
+    term: VarianceSource
+    error: VarianceSource
     sphericity: SphericityTest
 
     @property

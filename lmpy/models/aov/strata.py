@@ -21,7 +21,7 @@ from lmpy.formula.deparse import deparse
 from lmpy.formula.terms import Formula, Terms, expand, is_call_to
 from lmpy.formula.tree import Call, Chain, Name, Number, Parens, fault_at
 from lmpy.formula.update import with_terms
-from lmpy.inference.variance_table import Source
+from lmpy.inference.term_tests import VarianceSource
 from lmpy.linalg.solve import Solution, regress
 from lmpy.linalg.triangle import column_norms
 from lmpy.models.aov.projection import column_count, error_spaces, stratum_triangles
@@ -47,7 +47,7 @@ class Stratum:
     #: The design columns that are not zero in this stratum.
     columns: Array
     design: Design
-    residual: Source
+    residual: VarianceSource
     #: The triangle of the part of [design | response] that lies in this stratum, with all the design's columns.
     projection: Array
     #: Whether the occupied cells of its error term all hold as many rows.
@@ -59,7 +59,7 @@ class Stratum:
         return Stratum("", fit.solution, columns, fit.design, residual_source(fit), fit.triangle)
 
     @property
-    def sources(self) -> list[Source]:
+    def sources(self) -> list[VarianceSource]:
         return sequential(self.solution, self.design.assign[self.columns], self.design.terms.labels)
 
     @property
@@ -114,7 +114,7 @@ def fit_strata(request: Request, terms: Terms, error: Call) -> StrataFit:
     for space, triangle in zip(spaces, stratum_triangles(fit, spaces), strict=True):
         present = np.flatnonzero(column_norms(triangle[:, :-1]) > request.tol * lengths)
         solution = regress(triangle, present, request.tol, space.df)
-        residual = Source("Residuals", space.df - solution.rank, solution.rss)
+        residual = VarianceSource("Residuals", space.df - solution.rank, solution.rss)
         strata.append(Stratum(space.name, solution, present, fit.design, residual, triangle, space.balanced))
     rank = sum(space.df for space in spaces if space.term is not None)
     if rank < columns:

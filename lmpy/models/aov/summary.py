@@ -14,7 +14,7 @@ from lmpy.errors import LmpyError
 from lmpy.formula.deparse import label
 from lmpy.inference.adjust import METHODS, AdjustMethod, adjusted
 from lmpy.inference.coefficients import positions_of
-from lmpy.inference.variance_table import TIDY_NAMES, Source, f_tests
+from lmpy.inference.term_tests import TIDY_NAMES, VarianceSource, f_tests
 from lmpy.labelled import labelled_frame
 from lmpy.linalg.solve import Solution
 from lmpy.models.lm.anova import sequential_effects
@@ -31,8 +31,8 @@ GLANCE_COLUMNS = ["logLik", "AIC", "BIC", "deviance", "nobs", "r.squared"]
 class StratumTable:
     """The rows of one stratum's table."""
 
-    terms: Sequence[Source]
-    residual: Source
+    terms: Sequence[VarianceSource]
+    residual: VarianceSource
     #: R pads the labels to the longest, which may be a hidden intercept's.
     width: int
 

@@ -13,7 +13,7 @@ import pandas as pd
 from lmpy.arrays import ieee
 from lmpy.data.containers import as_frame
 from lmpy.diagnostics.collinearity import collinearity
-from lmpy.diagnostics.findings import Check, Finding, Subject
+from lmpy.diagnostics.diagnose import Check, Finding, Subject
 from lmpy.errors import LmpyError
 from lmpy.fitting.arguments import DEFAULTS
 from lmpy.fitting.digest import Digest

@@ -20,7 +20,7 @@ from lmpy.fitting.problem import Working
 from lmpy.inference.comparison import models_heading, require_comparable
 from lmpy.inference.results import AnovaTable
 from lmpy.inference.term_tests import Numeral
-from lmpy.models.glm.fit import GlmFit, Refits, Stage
+from lmpy.models.glm.fit import GlmFit, Refits, SubmodelDeviance
 from lmpy.models.glm.profile import SAVED_LEVEL, profile_limits
 from lmpy.models.glm.submodels import Submodels
 from lmpy.printing.numbers import MaybeNumber
@@ -50,9 +50,12 @@ def with_refits(fit: GlmFit) -> GlmFit:
     return replace(fit, refits=Refits(stages, limits))
 
 
-def _stages(fit: GlmFit, models: Submodels) -> tuple[Stage, ...]:
+def _stages(fit: GlmFit, models: Submodels) -> tuple[SubmodelDeviance, ...]:
     results = [models.fitted(models.assign <= term) for term in range(1, len(fit.terms.terms))]
-    stages = [*(Stage(result.solution.rank, result.deviance) for result in results), Stage(fit.rank, fit.deviance)]
+    stages = [
+        *(SubmodelDeviance(result.solution.rank, result.deviance) for result in results),
+        SubmodelDeviance(fit.rank, fit.deviance),
+    ]
     return tuple(stages[: len(fit.terms.terms)])
 
 
@@ -72,7 +75,7 @@ def _chosen_test(largest: GlmFit, test: str | bool | None) -> str | None:
 
 
 @ieee
-def sequential(fit: GlmFit, test: str | bool | None) -> AnovaTable:
+def sequential_table(fit: GlmFit, test: str | bool | None) -> AnovaTable:
     test, found = _chosen_test(fit, test), fit.refits.sequential
     scores = []
     if found is None or test == "Rao":
@@ -80,7 +83,7 @@ def sequential(fit: GlmFit, test: str | bool | None) -> AnovaTable:
         found = _stages(fit, models)
         if test == "Rao":
             scores = [models.score_statistic(models.assign <= i, models.assign <= i + 1) for i in range(len(found))]
-    stages = [Stage(int(fit.terms.intercept), fit.null_deviance), *found]
+    stages = [SubmodelDeviance(int(fit.terms.intercept), fit.null_deviance), *found]
     df_left, deviances = [fit.n - each.rank for each in stages], [each.deviance for each in stages]
     df, changes = _falls(df_left), [max(each, 0.0) for each in _falls(deviances)]
     columns: dict[str, Numbers] = {
@@ -104,7 +107,7 @@ def sequential(fit: GlmFit, test: str | bool | None) -> AnovaTable:
 
 
 @ieee
-def nested(fits: Sequence[GlmFit], test: str | bool | None) -> AnovaTable:
+def nested_table(fits: Sequence[GlmFit], test: str | bool | None) -> AnovaTable:
     require_comparable(fits, same_weights=True)
     if len({fit.control.family.theta for fit in fits}) > 1:
         names = listing(dict.fromkeys(fit.family.name for fit in fits))
@@ -169,7 +172,7 @@ def _with_response(response: Array, weights: Array, rows: Rows) -> Rows:
 
 
 @ieee
-def by_term(fit: GlmFit, numeral: Numeral, test: str) -> AnovaTable:
+def adjusted_table(fit: GlmFit, numeral: Numeral, test: str) -> AnovaTable:
     """Each term after all the others (type III), or after those that do not contain it (type II)."""
     models = Submodels(fit.irls(f"anova of type {numeral}"))
     members = [frozenset(term) for term in fit.terms.terms]
@@ -178,9 +181,9 @@ def by_term(fit: GlmFit, numeral: Numeral, test: str) -> AnovaTable:
     for number, term in enumerate(members, start=1):
         containing = [j for j, other in enumerate(members, start=1) if numeral == "II" and term < other]
         kept = ~np.isin(models.assign, containing)
-        larger, smaller = Stage(fit.rank, fit.deviance), models.fitted(kept & (models.assign != number))
+        larger, smaller = SubmodelDeviance(fit.rank, fit.deviance), models.fitted(kept & (models.assign != number))
         if containing:
-            larger = Stage(models.fitted(kept).solution.rank, models.fitted(kept).deviance)
+            larger = SubmodelDeviance(models.fitted(kept).solution.rank, models.fitted(kept).deviance)
         df.append(larger.rank - smaller.solution.rank)
         changes.append(max(smaller.deviance - larger.deviance, 0) if df[-1] else None)
     heading: list[Part] = [Heading(f"{_TITLE} (Type {numeral} tests)"), BLANK, Line(f"Response: {fit.response_name}")]

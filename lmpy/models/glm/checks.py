@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from lmpy.diagnostics.collinearity import collinearity
-from lmpy.diagnostics.findings import Check, Finding, Subject
+from lmpy.diagnostics.diagnose import Check, Finding, Subject
 from lmpy.diagnostics.outliers import influential_rows
 from lmpy.errors import LmpyError, listing
 from lmpy.fitting.separation import terms_of

@@ -25,7 +25,7 @@ from lmpy.fitting.request import TOLERANCE, Request
 from lmpy.fitting.separation import separation_message
 from lmpy.formula.deparse import deparse, source_code
 from lmpy.formula.terms import Terms
-from lmpy.linalg.block import Block
+from lmpy.linalg.block import RowBlock
 from lmpy.linalg.products import inner
 from lmpy.models.glm.cases import GlmCases, GlmInfluence
 from lmpy.models.glm.control import Control
@@ -49,7 +49,7 @@ _COUNT_SLACK = 1e-7
 _FAR = 0.01
 
 
-class Stage(NamedTuple):
+class SubmodelDeviance(NamedTuple):
     """One row of the sequential analysis of deviance."""
 
     rank: int
@@ -61,7 +61,7 @@ class Refits:
     """Results that take refitting, worked out ahead so that a saved fit can give them without its rows."""
 
     #: The model up to each term, the last one included.
-    sequential: tuple[Stage, ...] | None = None
+    sequential: tuple[SubmodelDeviance, ...] | None = None
     #: The 95% profile limits of the kept coefficients, a row each.
     profile: Array | None = None
 
@@ -362,7 +362,7 @@ def _final_sums(
 
 
 def _sums_of_block(
-    family: ExponentialFamily, eta: Array, previous_eta: Array, null_intercept: float, block: Block
+    family: ExponentialFamily, eta: Array, previous_eta: Array, null_intercept: float, block: RowBlock
 ) -> _FinalSums:
     response = Response(*block.targets)
     y = response.y

@@ -16,7 +16,7 @@ from lmpy.data.chunks import total
 from lmpy.design.rows import Rows
 from lmpy.errors import LmpyError
 from lmpy.fitting.problem import Problem, Working
-from lmpy.linalg.block import Block
+from lmpy.linalg.block import RowBlock
 from lmpy.linalg.products import inner
 from lmpy.linalg.solve import Solution, norm, regress
 from lmpy.models.glm.control import Control
@@ -242,7 +242,7 @@ def starting_predictor(family: ExponentialFamily, response: Response, weights: A
     return family.link.of_mean(family.distribution.first_means(response.y, trials))
 
 
-def predictor_at(family: ExponentialFamily, coefficients: Array | None, block: Block) -> Array:
+def predictor_at(family: ExponentialFamily, coefficients: Array | None, block: RowBlock) -> Array:
     """The linear predictor. No coefficients stand for the family's own starting means."""
     response = Response(*block.targets)
     if coefficients is None:
@@ -262,7 +262,7 @@ def _total_deviance(family: ExponentialFamily, coefficients: Array, rows: Rows) 
     return deviance
 
 
-def working_at(family: ExponentialFamily, coefficients: Array | None, block: Block) -> Working:
+def working_at(family: ExponentialFamily, coefficients: Array | None, block: RowBlock) -> Working:
     """The working response and weights of one block. Its sums are the last two fields of an `Iterate`."""
     response = Response(*block.targets)
     eta = predictor_at(family, coefficients, block)
@@ -283,7 +283,7 @@ def working_at(family: ExponentialFamily, coefficients: Array | None, block: Blo
     return Working(working, information if block.weights is None else information * block.weights, sums)
 
 
-def _first_working(family: ExponentialFamily, start: Array | None, block: Block) -> Working:
+def _first_working(family: ExponentialFamily, start: Array | None, block: RowBlock) -> Working:
     """As `working_at`, but its sums are the deviance and the `ResponseTotals`."""
     working = working_at(family, start, block)
     response = Response(*block.targets)

@@ -15,16 +15,16 @@ from lmpy.fitting.kinds import FittedModel, Kind, Trait, unwrap
 from lmpy.fitting.request import SIGNATURES, Request, Signature
 from lmpy.formula.terms import parse_formula
 from lmpy.inference import coefficients
-from lmpy.inference import per_row as cases
 from lmpy.inference.adjust import AdjustMethod
 from lmpy.inference.coefficients import Covariance, estimates_of
+from lmpy.inference.per_row import per_row, resid
 from lmpy.inference.predict import predict
 from lmpy.inference.results import AnovaTable
 from lmpy.inference.summary import Shown
 from lmpy.inference.term_tests import SumsType, check_type_3, numeral_of
 from lmpy.inference.wald import wald_by_term
 from lmpy.models.base import HasDesign, Model
-from lmpy.models.glm import anova as deviance
+from lmpy.models.glm.anova import adjusted_table, nested_table, sequential_table
 from lmpy.models.glm.checks import GLM_CHECKS
 from lmpy.models.glm.control import DEFAULT, DEFAULT_FAMILY, READERS, Control, changed_control
 from lmpy.models.glm.families import Family
@@ -113,22 +113,22 @@ class GeneralisedModel(Model, HasDesign, HasEstimates, HasFittedValues, HasInflu
     @property
     def linear_predictors(self) -> Any:
         """The fitted values of the rows used, on the scale of the link."""
-        return cases.per_row(self._fit, "linear_predictors", lambda each: each.linear_predictor, padded=False)
+        return per_row(self._fit, "linear_predictors", lambda each: each.linear_predictor, padded=False)
 
     @property
     def y(self) -> Any:
         """The response of the rows used, as numbers; for a binomial family, the share of successes."""
-        return cases.per_row(self._fit, "y", lambda each: each.response, padded=False)
+        return per_row(self._fit, "y", lambda each: each.response, padded=False)
 
     @property
     def prior_weights(self) -> Any:
         """The given weight of each row used, or 1; times its trials for a `cbind` response. R's `weights(fit)`."""
-        return cases.per_row(self._fit, "prior_weights", lambda each: each.prior_weights, padded=False)
+        return per_row(self._fit, "prior_weights", lambda each: each.prior_weights, padded=False)
 
     @property
     def weights(self) -> Any:
         """The working weights of the last iteration, as R's `fit$weights`. See `prior_weights` for the given ones."""
-        return cases.per_row(self._fit, "weights", lambda each: each.root_weights**2, padded=False)
+        return per_row(self._fit, "weights", lambda each: each.root_weights**2, padded=False)
 
     def summary(
         self,
@@ -154,7 +154,7 @@ class GeneralisedModel(Model, HasDesign, HasEstimates, HasFittedValues, HasInflu
         >>> round(glm("am ~ wt", dataset("mtcars"), family="binomial").resid("pearson").max().item(), 3)
         3.198
         """
-        return cases.resid(self._fit, type)
+        return resid(self._fit, type)
 
     def predict(
         self,
@@ -270,7 +270,7 @@ class GeneralisedModel(Model, HasDesign, HasEstimates, HasFittedValues, HasInflu
         if numeral == "I":
             if vcov is not None:
                 raise LmpyError("a covariance matrix gives Wald tests: use it with type=2 or 3, or in waldtest")
-            return deviance.nested(fits, test) if others else deviance.sequential(fit, test)
+            return nested_table(fits, test) if others else sequential_table(fit, test)
         if others:
             raise LmpyError("anova takes one fit with a `type`, or several fits to compare")
         default = "LR" if vcov is None else "Wald"
@@ -286,7 +286,7 @@ class GeneralisedModel(Model, HasDesign, HasEstimates, HasFittedValues, HasInflu
             raise LmpyError("the model contains only an intercept, so it has no term to test")
         if numeral == "III":
             check_type_3(fit)
-        return deviance.by_term(fit, numeral, chosen)
+        return adjusted_table(fit, numeral, chosen)
 
     def confint(
         self,

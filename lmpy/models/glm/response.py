@@ -13,8 +13,7 @@ from lmpy.arrays import Array, ieee
 from lmpy.data.collation import collated
 from lmpy.data.scope import reserved_name
 from lmpy.data.values import numeric
-from lmpy.design.frame import Frame, Frames
-from lmpy.design.response import total_offset
+from lmpy.design.frame import Frame, Frames, total_offset
 from lmpy.design.rows import Rows
 from lmpy.errors import LmpyError, listing
 from lmpy.fitting.problem import Problem, frames_for, prepare

@@ -10,7 +10,7 @@ from lmpy.arrays import Array
 from lmpy.models.glm.anova import with_refits
 from lmpy.models.glm.control import Control
 from lmpy.models.glm.families import Family
-from lmpy.models.glm.fit import GlmFit, Refits, Stage
+from lmpy.models.glm.fit import GlmFit, Refits, SubmodelDeviance
 from lmpy.models.glm.model import GeneralisedModel, build_glm
 from lmpy.saving.fits import SavedQRFit
 from lmpy.saving.records import Record, require_shapes
@@ -70,7 +70,11 @@ class SavedGlmFit(Record):
             raise ValueError("its family and its estimates have different links")
         if self.sequential is not None and len(self.sequential) != len(self.qr.fit.spec.terms):
             raise ValueError("its deviances do not suit its terms")
-        stages = None if self.sequential is None else tuple(Stage(rank, deviance) for rank, deviance in self.sequential)
+        stages = (
+            None
+            if self.sequential is None
+            else tuple(SubmodelDeviance(rank, deviance) for rank, deviance in self.sequential)
+        )
         return self.qr.arguments(env) | {
             "control": Control(Family(self.family, self.link, self.theta), self.start, self.epsilon, self.maxit),
             "deviance": self.deviance,

@@ -11,7 +11,7 @@ from lmpy.arrays import Array, ieee
 from lmpy.design.coding import laid_out
 from lmpy.errors import LmpyError, listing, warn
 from lmpy.fitting.problem import Problem, Working
-from lmpy.linalg.block import Block
+from lmpy.linalg.block import RowBlock
 from lmpy.linalg.solve import norm, regress
 from lmpy.linalg.triangle import triangulated
 from lmpy.models.glm.families import ExponentialFamily
@@ -69,7 +69,9 @@ class Submodels:
         return float(norm(solution.effects[int(problem.design.terms.intercept) :, 0]) ** 2)
 
 
-def _working_residuals(family: ExponentialFamily, coefficients: Array, previous: Array | None, block: Block) -> Working:
+def _working_residuals(
+    family: ExponentialFamily, coefficients: Array, previous: Array | None, block: RowBlock
+) -> Working:
     """The working residuals of a fit, under the weights of its last step."""
     eta = predictor_at(family, coefficients, block)
     residuals = (Response(*block.targets).y - family.link.inverse(eta)) / family.link.mu_eta(eta)

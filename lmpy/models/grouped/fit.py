@@ -21,7 +21,7 @@ from lmpy.fitting.request import Request
 from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import Terms
 from lmpy.formula.tree import Call, Chain, Name, Node, walk
-from lmpy.linalg.groups import Triangles, merged, solve_each
+from lmpy.linalg.many_fits import Triangles, merged, solve_each
 from lmpy.models.grouped.baselines import Baselines, shifted_columns
 from lmpy.models.grouped.grouping import Grouping, as_factor
 from lmpy.models.lm.fit import LeastSquaresFit, fit_single

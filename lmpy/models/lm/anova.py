@@ -15,8 +15,7 @@ from lmpy.errors import LmpyError, warn
 from lmpy.fitting.kinds import FittedModel
 from lmpy.inference.comparison import models_heading, require_comparable
 from lmpy.inference.results import AnovaTable
-from lmpy.inference.term_tests import Numeral, adjustments, numeral_for
-from lmpy.inference.variance_table import Source, f_tests
+from lmpy.inference.term_tests import Numeral, VarianceSource, adjustments, f_tests, numeral_for
 from lmpy.linalg.solve import Solution, departure_squares, norm, regress
 from lmpy.models.lm.fit import LeastSquaresFit, least_squares_fit
 from lmpy.printing.numbers import MaybeNumber
@@ -34,17 +33,17 @@ def sequential_effects(solution: Solution, assign: Array, labels: Sequence[str])
     return effects
 
 
-def sequential(solution: Solution, assign: Array, labels: Sequence[str]) -> list[Source]:
+def sequential(solution: Solution, assign: Array, labels: Sequence[str]) -> list[VarianceSource]:
     return sources_of(sequential_effects(solution, assign, labels))
 
 
-def sources_of(terms: Iterable[tuple[str, Array]]) -> list[Source]:
+def sources_of(terms: Iterable[tuple[str, Array]]) -> list[VarianceSource]:
     """From the effects of one response."""
-    return [Source(label, len(effects), float(norm(effects[:, 0]) ** 2)) for label, effects in terms]
+    return [VarianceSource(label, len(effects), float(norm(effects[:, 0]) ** 2)) for label, effects in terms]
 
 
-def residual_source(fit: LeastSquaresFit) -> Source:
-    return Source("Residuals", fit.df_residual, float(fit.rss))
+def residual_source(fit: LeastSquaresFit) -> VarianceSource:
+    return VarianceSource("Residuals", fit.df_residual, float(fit.rss))
 
 
 def warn_if_perfect(fit: LeastSquaresFit, message: str) -> None:
@@ -81,7 +80,7 @@ def squares_of(solution: Solution, columns: Array, values: Array) -> float:
 
 
 @ieee
-def adjusted_sources(fit: LeastSquaresFit, numeral: Numeral) -> list[Source]:
+def adjusted_sources(fit: LeastSquaresFit, numeral: Numeral) -> list[VarianceSource]:
     sources, tol = [], fit.request.tol
     for label, own, others in adjustments(fit, numeral):
         solution, triangle = fit.solution, fit.triangle
@@ -89,7 +88,7 @@ def adjusted_sources(fit: LeastSquaresFit, numeral: Numeral) -> list[Source]:
             columns = np.sort(np.concatenate([own, others]))
             solution, triangle = regress(triangle, columns, tol, fit.n), triangle[:, np.append(columns, -1)]
             own = np.searchsorted(columns, own)
-        sources.append(Source(label, *without_columns(solution, triangle, own, tol)))
+        sources.append(VarianceSource(label, *without_columns(solution, triangle, own, tol)))
     return sources
 
 

@@ -16,7 +16,7 @@ from lmpy.arrays import Array, ieee
 from lmpy.data.chunks import extremes, total
 from lmpy.errors import LmpyError
 from lmpy.fitting.cases import Cases
-from lmpy.linalg.block import Block
+from lmpy.linalg.block import RowBlock
 from lmpy.linalg.solve import norm
 from lmpy.linalg.triangle import column_norms, merge, reduce_blocks, triangulated
 from lmpy.models.lm.fit import LeastSquaresFit
@@ -126,7 +126,7 @@ def _merged(first: list[Array], second: list[Array]) -> list[Array]:
     return list(map(merge, first, second))
 
 
-def _with_powers(centre: float, powers: Array, block: Block) -> Block:
+def _with_powers(centre: float, powers: Array, block: RowBlock) -> RowBlock:
     logs, products = np.log(block.targets[0]) - centre, block.products
     data = np.empty((len(products) + len(powers), block.size))
     data[: len(products)], lines = products, data[len(products) :]

@@ -22,8 +22,8 @@ from lmpy.fitting.request import Request
 from lmpy.formula.deparse import deparse
 from lmpy.formula.terms import Terms
 from lmpy.linalg import refine
-from lmpy.linalg.pairs import Pair
-from lmpy.linalg.refine import Slope
+from lmpy.linalg.double_double import Pair
+from lmpy.linalg.refine import Gradient
 from lmpy.linalg.solve import Solution, norm
 from lmpy.models.lm.goodness import Goodness
 
@@ -142,8 +142,8 @@ def _refined(problem: Problem, solution: Solution, column: int) -> _Answer | Non
     design, rows = problem.design, problem.rows
     steps = refine.steps_needed(solution, problem.survey.observations, len(design.names))
 
-    def slope_at(coefficients: Pair) -> Slope:
-        return rows.reduce(partial(_slope, coefficients), Slope.plus)
+    def slope_at(coefficients: Pair) -> Gradient:
+        return rows.reduce(partial(_slope, coefficients), Gradient.plus)
 
     refined = refine.refine(solution, steps, slope_at) if steps else None
     if refined is None:
@@ -156,7 +156,7 @@ def _refined(problem: Problem, solution: Solution, column: int) -> _Answer | Non
 
 
 @ieee
-def _slope(coefficients: Pair, rows: Rows) -> Slope:
+def _slope(coefficients: Pair, rows: Rows) -> Gradient:
     return refine.exact_slope(rows.blocks(), coefficients)
 
 

@@ -11,9 +11,9 @@ import pandas as pd
 from lmpy.diagnostics.influence import measure
 from lmpy.errors import LmpyError
 from lmpy.fitting.kinds import FittedModel, Kind, Trait
-from lmpy.inference import per_row as cases
 from lmpy.inference.adjust import AdjustMethod
 from lmpy.inference.coefficients import Covariance, estimates_of
+from lmpy.inference.per_row import resid
 from lmpy.inference.predict import Interval, predict
 from lmpy.inference.results import AnovaTable
 from lmpy.inference.summary import call_and_coefficients
@@ -75,7 +75,7 @@ class LinearModel(Model, HasDesign, HasEstimates, HasFittedValues, HasInfluence,
         >>> len(lm("Ozone ~ Wind", dataset("airquality"), na_action="exclude").resid())
         153
         """
-        return cases.resid(self._fit, type)
+        return resid(self._fit, type)
 
     def predict(
         self,

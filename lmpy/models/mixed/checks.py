@@ -7,7 +7,7 @@ from scipy import special
 
 from lmpy.arrays import Array
 from lmpy.diagnostics.collinearity import collinearity
-from lmpy.diagnostics.findings import Check, Finding, Subject
+from lmpy.diagnostics.diagnose import Check, Finding, Subject
 from lmpy.errors import LmpyError, listing
 from lmpy.models.lm.checks.residual_tests import SHAPIRO_MOST_ROWS, shapiro_test
 from lmpy.models.mixed.fit import MixedFit

@@ -18,7 +18,7 @@ from lmpy.design.rows import Rows
 from lmpy.errors import FormulaError, LmpyError, listing
 from lmpy.fitting import digest
 from lmpy.fitting.cases import Cases, deferred, needs_rows
-from lmpy.fitting.digest import Digest, Spread
+from lmpy.fitting.digest import Digest, ShownResiduals
 from lmpy.fitting.equations import NormalEquations
 from lmpy.fitting.estimates import Estimability, Estimates
 from lmpy.fitting.fit import Fit, RCall
@@ -210,7 +210,7 @@ class MixedFit(Fit):
         return self.n - self.parameter_count()
 
     @cached_property
-    def spread(self) -> Spread:
+    def spread(self) -> ShownResiduals:
         return self.digest.spread or digest.residual_spread(self.pieces, np.iinfo(int).max)
 
     def more(self) -> Extras:

@@ -17,7 +17,7 @@ from lmpy.formula.terms import Formula, is_call_to
 from lmpy.formula.tree import Name, children
 from lmpy.inference.adjust import METHODS, AdjustMethod, adjusted
 from lmpy.inference.coefficients import coefficient_tests, positions_of
-from lmpy.inference.variance_table import TIDY_NAMES, Source, f_test
+from lmpy.inference.term_tests import TIDY_NAMES, VarianceSource, f_test
 from lmpy.labelled import text_index
 from lmpy.linalg.triangle import column_norms
 from lmpy.models.aov.summary import AovSummary, Split, StratumTable, split_effects
@@ -170,7 +170,7 @@ class AovSummaries(Result):
         return AovSummary({"": self._sources(position_of(response, self._labels))}, self._note)
 
     def _sources(self, column: int) -> StratumTable:
-        *terms, residual = map(Source, self._rows, self._df, self._squares[column].tolist())
+        *terms, residual = map(VarianceSource, self._rows, self._df, self._squares[column].tolist())
         return StratumTable(terms, residual, self._width)
 
     def __len__(self) -> int:

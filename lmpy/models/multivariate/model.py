@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.arrays import Array, ieee
-from lmpy.design.response import response_matrix, total_offset
+from lmpy.design.frame import response_matrix, total_offset
 from lmpy.design.rows import Rows
 from lmpy.errors import LmpyError
 from lmpy.fitting.fit import Fit

@@ -10,7 +10,7 @@ import numpy as np
 
 from lmpy.arrays import Array
 from lmpy.fitting.cases import needs_rows
-from lmpy.fitting.digest import Spread
+from lmpy.fitting.digest import ShownResiduals
 from lmpy.fitting.request import Request
 from lmpy.linalg.triangle import triangulated
 from lmpy.models.aov.model import build_aov
@@ -121,7 +121,7 @@ class _Loaded:
         scale = float(self.responses.sigmas[column])
         digest = replace(
             first.digest,
-            spread=Spread(own.spreads[:, column], first.spread.rows),
+            spread=ShownResiduals(own.spreads[:, column], first.spread.rows),
             fingerprints=None if own.fingerprints is None else own.fingerprints[:, column],
         )
         return replace(

@@ -13,8 +13,7 @@ from lmpy.design.coding import INTERCEPT
 from lmpy.fitting.fit import NOISE
 from lmpy.formula.terms import Formula, Term, expand, term_label
 from lmpy.formula.tree import Name, Node, joined, names_in
-from lmpy.inference.term_tests import Numeral
-from lmpy.inference.variance_table import Source
+from lmpy.inference.term_tests import Numeral, VarianceSource
 from lmpy.linalg.solve import norm
 from lmpy.models.aov.sphericity import SphericityTest, TermTest, sphericity_test
 from lmpy.models.multivariate.joint import JointFit
@@ -73,12 +72,12 @@ def analyse(fit: JointFit, numeral: Numeral) -> Analysis:
     for within in [(), *within_terms]:
         contrasts = math.prod(size - 1 for factor, size in sizes.items() if factor in within)
         errors = _on_contrasts(fit.error_root, sizes, within)
-        error = Source("Residuals", contrasts * fit.df_residual, _sum_of_squares(errors, noise))
+        error = VarianceSource("Residuals", contrasts * fit.df_residual, _sum_of_squares(errors, noise))
         sphericity = _sphericity(fit, errors, contrasts, noise)
         for label, effects in between:
             squares = _sum_of_squares(_on_contrasts(effects, sizes, within), noise)
             variables = (*terms[label], *within)
-            term = Source(term_label(variables) or INTERCEPT, contrasts * len(effects), squares)
+            term = VarianceSource(term_label(variables) or INTERCEPT, contrasts * len(effects), squares)
             columns = frozenset(name for variable in variables for name in names_in(variable))
             rows.append(Effect(TermTest(term, error, sphericity), term_label(within), columns))
     return Analysis(fit.response_name, numeral, rows)

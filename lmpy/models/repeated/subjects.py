@@ -13,8 +13,7 @@ import pandas as pd
 
 from lmpy.arrays import Array
 from lmpy.data.values import Value
-from lmpy.design.frame import Frame, build_frame
-from lmpy.design.response import check_types
+from lmpy.design.frame import Frame, build_frame, check_types
 from lmpy.design.spec import names_used
 from lmpy.errors import LmpyError, listing, warn
 from lmpy.expressions.evaluate import Evaluator

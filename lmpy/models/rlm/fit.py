@@ -24,10 +24,9 @@ from lmpy.fitting.problem import Problem, Working, prepare
 from lmpy.fitting.request import Request
 from lmpy.formula.deparse import deparse
 from lmpy.formula.terms import Terms
-from lmpy.linalg.block import Block
-from lmpy.linalg.leverage import leverages
+from lmpy.linalg.block import RowBlock
 from lmpy.linalg.products import cross_products, times
-from lmpy.linalg.solve import Solution, norm
+from lmpy.linalg.solve import Solution, leverages, norm
 from lmpy.models.lm.goodness import normal_log_lik
 
 #: The median size of a standard normal, as MASS rounds it.
@@ -201,7 +200,7 @@ def _residual_sizes(coefficients: Array, rows: Rows) -> Array:
     return sizes if rows.weights is None else (sizes * np.sqrt(rows.weights))[rows.weights > 0]
 
 
-def _working(psi: str, coefficients: Array, scale: float, block: Block) -> Working:
+def _working(psi: str, coefficients: Array, scale: float, block: RowBlock) -> Working:
     sizes = np.abs(block.targets[0] - block.times(coefficients)) / scale
     if block.weights is not None:
         sizes *= np.sqrt(block.weights)

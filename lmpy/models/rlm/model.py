@@ -16,8 +16,8 @@ from lmpy.fitting.kinds import FittedModel, Kind, Trait
 from lmpy.fitting.request import SIGNATURES, TOLERANCE, Request, Signature
 from lmpy.fitting.submodels import request_for
 from lmpy.formula.tree import Name, Node, Number
-from lmpy.inference import per_row as cases
 from lmpy.inference.coefficients import Covariance, estimates_of
+from lmpy.inference.per_row import per_row, resid
 from lmpy.inference.predict import Interval, predict
 from lmpy.inference.results import AnovaTable
 from lmpy.inference.summary import Shown
@@ -127,7 +127,7 @@ class RobustModel(Model, HasDesign, HasEstimates, HasFittedValues, Result):
     @property
     def robustness_weights(self) -> Any:
         """How much each row used counts, from 0 to 1: R's `fit$w`."""
-        return cases.per_row(self._fit, "robustness_weights", lambda each: each.robustness_weights, padded=False)
+        return per_row(self._fit, "robustness_weights", lambda each: each.robustness_weights, padded=False)
 
     @property
     def converged(self) -> bool:
@@ -161,7 +161,7 @@ class RobustModel(Model, HasDesign, HasEstimates, HasFittedValues, Result):
         >>> round(rlm("dist ~ speed", dataset("cars")).resid().max().item(), 2)
         45.97
         """
-        return cases.resid(self._fit, type)
+        return resid(self._fit, type)
 
     def predict(
         self,

@@ -18,9 +18,8 @@ from lmpy.fitting.kinds import Kind, Trait
 from lmpy.fitting.request import Request
 from lmpy.formula.terms import parse_formula
 from lmpy.formula.tree import Constant, Number
-from lmpy.inference.paths import predict_path
 from lmpy.inference.per_row import fitted, residuals
-from lmpy.inference.predict import Interval, predict
+from lmpy.inference.predict import Interval, predict, predict_path
 from lmpy.labelled import labelled_series
 from lmpy.models.base import Model
 from lmpy.models.lm.fit import LeastSquaresFit

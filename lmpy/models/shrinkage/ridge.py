@@ -18,7 +18,7 @@ from lmpy.fitting.arguments import NaAction, UpdateArguments
 from lmpy.fitting.kinds import FittedModel, Kind, Trait
 from lmpy.fitting.request import Request
 from lmpy.fitting.submodels import request_for
-from lmpy.inference.paths import predict_path
+from lmpy.inference.predict import predict_path
 from lmpy.labelled import labelled_series, text_index
 from lmpy.linalg.solve import norm
 from lmpy.models.base import Model

@@ -36,7 +36,7 @@ _SYMBOLS = {1: "+", -1: "-"}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Stage(Result):
+class VisitedModel(Result):
     """A model that the search came to, and by which move."""
 
     move: str
@@ -57,7 +57,7 @@ class Search(Result):
     entries: list[Result]
 
     def to_frame(self) -> pd.DataFrame:
-        stages = [each for each in self.entries if isinstance(each, Stage)]
+        stages = [each for each in self.entries if isinstance(each, VisitedModel)]
         rows = [(each.move, each.df_residual, each.deviance, each.criterion) for each in stages]
         table = pd.DataFrame(rows, columns=["Step", "Resid. Df", "Resid. Dev", "AIC"])
         table.insert(1, "Df", table["Resid. Df"].diff())
@@ -94,7 +94,7 @@ def step(
 
     def arrive(move: str) -> float:
         score = scorer.score()
-        show(Stage(move, scorer.terms.formula, fit.n - score.rank, score.deviance, score.criterion))
+        show(VisitedModel(move, scorer.terms.formula, fit.n - score.rank, score.deviance, score.criterion))
         return score.criterion
 
     criterion = arrive("")

@@ -15,7 +15,7 @@ from lmpy.fitting.cases import Cases, needs_rows
 from lmpy.fitting.fit import QRFit
 from lmpy.fitting.kinds import FittedModel, Trait, unwrap
 from lmpy.formula.terms import Formula
-from lmpy.inference.paths import require_room
+from lmpy.inference.predict import require_room
 from lmpy.inference.results import formula_part
 from lmpy.labelled import text_index
 from lmpy.printing.numbers import count, format_number, format_numbers

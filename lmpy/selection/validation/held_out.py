@@ -26,10 +26,8 @@ from lmpy.fitting.fit import Fit, QRFit
 from lmpy.fitting.submodels import with_rows
 from lmpy.formula.deparse import deparse
 from lmpy.formula.tree import Node, walk
-from lmpy.inference.paths import path_predictions
-from lmpy.inference.predict import inestimable_rows
-from lmpy.linalg.leverage import leverages, orthonormal_rows
-from lmpy.linalg.solve import solve
+from lmpy.inference.predict import inestimable_rows, path_predictions
+from lmpy.linalg.solve import leverages, orthonormal_rows, solve
 from lmpy.linalg.triangle import merge, reduce_blocks
 from lmpy.progress import progress
 from lmpy.selection.validation.fold_products import by_cross_products

@@ -11,12 +11,12 @@ from scipy import special
 from lmpy.arrays import Array
 from lmpy.data.values import Value
 from lmpy.diagnostics.collinearity import collinearity
-from lmpy.diagnostics.findings import Check, Finding, Subject
+from lmpy.diagnostics.diagnose import Check, Finding, Subject
 from lmpy.diagnostics.outliers import influential_rows
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.formula.deparse import deparse
 from lmpy.formula.tree import Call, Chain, Name, Node, Number, call, joined
-from lmpy.inference.variance_table import f_test
+from lmpy.inference.term_tests import f_test
 from lmpy.linalg.products import inner
 from lmpy.linalg.solve import solve
 from lmpy.linalg.triangle import column_norms

@@ -25,7 +25,7 @@ from lmpy.fitting.side_models import side_matrix
 from lmpy.formula.deparse import deparse
 from lmpy.formula.terms import parse_formula
 from lmpy.inference.results import HypothesisTest
-from lmpy.inference.variance_table import f_test
+from lmpy.inference.term_tests import f_test
 from lmpy.linalg.products import inner
 from lmpy.linalg.solve import Solution, norm, regress, solve
 from lmpy.linalg.triangle import column_norms, reduce_blocks, triangulated

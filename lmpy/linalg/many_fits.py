@@ -8,7 +8,7 @@ import numpy as np
 
 from lmpy.arrays import Array
 from lmpy.linalg import refine
-from lmpy.linalg.block import Block
+from lmpy.linalg.block import RowBlock
 from lmpy.linalg.solve import stands_alone
 from lmpy.linalg.triangle import project_out, weighted_data
 
@@ -20,7 +20,7 @@ class Triangles(NamedTuple):
     stack: Array
 
     @staticmethod
-    def of(block: Block, groups: Array, shifts: Array | None = None) -> Triangles:
+    def of(block: RowBlock, groups: Array, shifts: Array | None = None) -> Triangles:
         """The block's cells are the groups, and its data is multiplied out."""
         data = weighted_data(block, shifts)
         return Triangles(groups, np.array([project_out(block, data, column) for column in range(len(data))]))
@@ -35,7 +35,7 @@ def merged(*parts: Triangles) -> Triangles:
     if split.any():
         data = stack[:, :, order[np.repeat(split, counts)]].transpose(1, 2, 0).reshape(width, -1)
         starts = width * (np.cumsum(counts[split]) - counts[split])
-        block = Block(data, 1, None, slice(None), np.arange(width - 1), 0, starts, np.empty((0, 0)))
+        block = RowBlock(data, 1, None, slice(None), np.arange(width - 1), 0, starts, np.empty((0, 0)))
         whole[:, :, split] = Triangles.of(block, distinct[split]).stack
     return Triangles(distinct, whole)
 
