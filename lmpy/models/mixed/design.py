@@ -29,6 +29,8 @@ from lmpy.settings import current
 
 # Residuals below this share of the response are rounding errors.
 _EXACT_FIT = 1e-14
+# The time of a step grows with the cube of this.
+_MOST_PARAMETERS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +46,11 @@ class CodedTerm:
     @property
     def names(self) -> list[str]:
         return self.design.names
+
+    @property
+    def parameter_count(self) -> int:
+        """How many variances and covariances the term has."""
+        return len(self.names) * (len(self.names) + 1) // 2
 
     def columns(self, frame: Frame) -> Array:
         """The term's own design matrix."""
@@ -146,6 +153,7 @@ def _coded_terms(fixed: Problem, random: Sequence[RandomTerm]) -> list[CodedTerm
             ". With one row in each level, its variance cannot be told from the residual variance; leave the term out"
         )
     terms = [_coded_term(fixed, term, groupings[term.grouping]) for term in random]
+    _check_parameters(terms)
     counts = [len(term.grouping) for term in terms]
     if counts == sorted(counts, reverse=True):
         return terms
@@ -190,6 +198,15 @@ def _standardised(fixed: Problem, triangle: Array) -> Standardised:
     if length <= _EXACT_FIT * norm(triangle[:, -1]):
         raise LmpyError("the fixed effects fit the response exactly, so no variance is left to divide among the groups")
     return Standardised(least_squares, length)
+
+
+def _check_parameters(terms: Sequence[CodedTerm]) -> None:
+    if (count := sum(term.parameter_count for term in terms)) > _MOST_PARAMETERS:
+        largest = max(terms, key=lambda term: term.parameter_count)
+        raise LmpyError(
+            f"the model has {count:,} variances and covariances, and the limit is {_MOST_PARAMETERS:,}: {largest.term} "
+            f"has {len(largest.names):,} effects. For a factor f with many levels, (1 | g/f) is the usual model"
+        )
 
 
 def _check_crossed(widths: dict[str, int]) -> None:

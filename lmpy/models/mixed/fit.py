@@ -263,7 +263,7 @@ class MixedFit(Fit):
         return -self.criterion / 2
 
     def parameter_count(self) -> int:
-        return self.rank + sum(len(term.names) * (len(term.names) + 1) // 2 for term in self.random) + 1
+        return self.rank + sum(term.coded.parameter_count for term in self.random) + 1
 
     @property
     def distribution(self) -> str:

@@ -244,6 +244,14 @@ class MixedModel(Model, HasDesign, HasEstimates, Result):
         errors = np.sqrt(matrix.to_numpy().diagonal())
         return with_margin(matrix, 2 * leeway.SHARE * np.outer(errors, errors))
 
+    def model_matrix(self, newdata: Any = None) -> pd.DataFrame:
+        """The fixed effects' design matrix, of the rows used or of `newdata`. As in lme4, it has no aliased column.
+
+        >>> list(lmer("Reaction ~ Days + (Days | Subject)", dataset("sleepstudy")).model_matrix())
+        ['(Intercept)', 'Days']
+        """
+        return super().model_matrix(newdata).iloc[:, self._fit.estimates.kept.tolist()]
+
     def sigma(self) -> float:
         """The residual standard deviation.
 

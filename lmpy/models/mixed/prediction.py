@@ -11,19 +11,23 @@ import numpy as np
 
 from lmpy.arrays import ieee
 from lmpy.data.scope import Scope
+from lmpy.data.values import Value
 from lmpy.design.frame import Selection, build_frame
 from lmpy.design.spec import names_used
 from lmpy.errors import LmpyError, listing
 from lmpy.expressions.evaluate import Evaluator
+from lmpy.expressions.learned import Learned
 from lmpy.fitting.cases import Cases, NoRows
 from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import parse_formula
-from lmpy.formula.tree import Node
+from lmpy.formula.tree import Call, Name, Node
 from lmpy.inference import predict as fixed
 from lmpy.models.mixed.fit import MixedFit, TermEstimates
 from lmpy.models.mixed.grouping import labels_of
 from lmpy.models.mixed.terms import RandomTerm, split_terms
 from lmpy.validation import true_or_false
+
+_KEEP_LABELS = ("factor", "as.factor", "ordered", "as.character", "I")
 
 
 def predict(fit: MixedFit, newdata: Any, re_form: str | None, allow_new_levels: bool, se_fit: bool) -> Any:
@@ -78,14 +82,22 @@ def _without(terms: Sequence[TermEstimates], cases: Cases) -> Cases:
     return replace(cases, residuals=cases.residuals + added)
 
 
+def _group_values(variable: Node, scope: Scope, learned: Learned) -> Value:
+    """A grouping variable in new rows. Its labels are all that matters, so they may be new, or 308 for "308"."""
+    inner = variable
+    while isinstance(inner, Call) and inner.function in _KEEP_LABELS and len(inner.arguments) == 1:
+        inner = inner.arguments[0].value
+    if isinstance(inner, Name) and scope.column_name(inner.name) is not None:
+        return Evaluator(scope).value(inner).flat
+    return build_frame(Evaluator(scope, learned), [variable], Selection()).values[variable].flat
+
+
 @ieee
 def _predict_new(fit: MixedFit, terms: Sequence[TermEstimates], allow_new_levels: bool, scope: Scope) -> Any:
     predictions = fixed.predict(fit, scope.data)
-    evaluator = Evaluator(scope, fit.spec.learned)
     for term in terms:
         grouping, design = term.coded.grouping, term.coded.design
-        named = build_frame(evaluator, grouping.variables, Selection()).values
-        values = [named[variable].flat for variable in grouping.variables]
+        values = [_group_values(variable, scope, fit.spec.learned) for variable in grouping.variables]
         levels = grouping.levels(values)
         if not allow_new_levels and len(unknown := np.flatnonzero(levels < 0)):
             advice = "Pass allow_new_levels=True to give them no effect of their own"

@@ -189,19 +189,30 @@ class NestedStep:
         pulled = product(self.covariance, self.moves)
         shrunk = np.einsum("aijn,kjn->aik", product(self.shrinkage, self.moves), self.shrinkage)
         to.add(
-            earlier=-np.einsum("aijn,bjin->ab", pulled, pulled),
+            earlier=-times(flat(pulled), flat(transposed(pulled)).T),
             mixed=effects.traces(shrunk),
             own=-_paired_traces(effects, effects, precision, precision),
             gradient=effects.traces(precision.sum(axis=-1)),
         )
 
-    def add_later(self, to: Derivatives, squares: Array) -> None:
-        """Add what acts through the later cross products. `squares` is the stack's quadratic form in their weights."""
-        effects, shrinkage = self.effects, self.shrinkage
-        blocks = squares.reshape(len(self.moves) + 1, effects.size, len(self.moves) + 1, effects.size, -1)
-        with_own = product(product(shrinkage, blocks[:, :, 0]), transposed(shrinkage))
+    def add_later(self, to: Derivatives, stacked: Array, later: Remainder | None = None) -> None:
+        """Add what acts through the later cross products: their squares along some directions, and their trace with a
+        covariance `later`. `stacked` is the stack times those directions.
+        """
+        effects, shrinkage, size = self.effects, self.shrinkage, self.effects.size
+        left = right = stacked
+        if later is not None and len(self.moves):
+            left = np.concatenate([stacked, self.stack.random_columns(len(later.shared))])
+            right = np.concatenate([stacked, self.stack.times_nested(later), self.stack.times_crossed(later)])
+        squares = outer_sum(left, right[:, :size])
+        if later is not None and not len(self.moves):  # The first step's links may be sparse.
+            squares += self.links.quadratic(later)
+        with_own = product(product(shrinkage, squares.reshape(-1, *self.own.shape)), transposed(shrinkage))
+        by_parameter = (len(left), len(self.moves), size, effects.levels)
+        leftovers = left[:, size:].reshape(by_parameter).swapaxes(0, 1)
+        weighted = applied(self.covariance, right[:, size:].reshape(by_parameter).swapaxes(0, 1))
         to.add(
-            earlier=-2 * np.einsum("ijn,aibjn->ab", self.covariance, blocks[1:, :, 1:]),
+            earlier=-2 * times(flat(leftovers), flat(weighted).T),
             mixed=-2 * effects.traces(with_own[1:].sum(axis=-1)),
             own=2 * _paired_traces(effects, effects, self.precision, with_own[0]),
             gradient=-effects.traces(with_own[0].sum(axis=-1)),

@@ -14,7 +14,7 @@ from scipy.linalg import lapack
 
 from lmpy.arrays import Array
 from lmpy.models.mixed.engine.elimination import CrossedStep, Derivatives, Effects, NestedProducts, NestedStep
-from lmpy.models.mixed.engine.links import Directions, Nesting, Remainder, combined, outer_sum
+from lmpy.models.mixed.engine.links import Directions, Nesting, Remainder, combined
 
 _ENTRIES_AT_ONCE = 1 << 22
 
@@ -128,8 +128,8 @@ class Likelihood:
                 self.crossed.add_later(determinant, wanted[:-1])
         for step, stacked, later in zip(self.steps, self._stacked(wanted), self._later_covariances, strict=True):
             step.add_determinant(determinant)
-            step.add_later(determinant, step.stack.quadratic(later) + outer_sum(stacked[:-1], stacked[:-1]))
-            step.add_later(rss, outer_sum(stacked[-1:], stacked[-1:]))
+            step.add_later(determinant, stacked[:-1], later)
+            step.add_later(rss, stacked[-1:])
         return Slopes(determinant, rss, -fixed)
 
     @cached_property

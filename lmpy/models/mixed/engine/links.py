@@ -15,7 +15,7 @@ from lmpy.linalg.products import times
 
 # Products of pairs of sparse links are made this many at a time, and kept for the next step if they are few in all.
 _PAIRS_AT_ONCE = 1 << 20
-_MOST_PAIRS_KEPT = 16 << 20
+_MOST_PAIRS_KEPT = 24 << 20
 
 
 def applied(matrices: Array, vectors: Array) -> Array:
@@ -38,8 +38,7 @@ def outer_sum(left: Array, right: Array) -> Array:
 
 def combined(matrix: Array, arrays: Array) -> Array:
     """A combination of the arrays for each row of the matrix. The levels stay adjacent in memory, which is quicker."""
-    rows = arrays.reshape(len(arrays), math.prod(arrays.shape[1:]))
-    return np.ascontiguousarray(times(rows.T, matrix.T).T).reshape(len(matrix), *arrays.shape[1:])
+    return np.ascontiguousarray(times(flat(arrays).T, matrix.T).T).reshape(len(matrix), *arrays.shape[1:])
 
 
 def transposed(matrices: Array) -> Array:
@@ -48,7 +47,7 @@ def transposed(matrices: Array) -> Array:
 
 def flat(vectors: Array) -> Array:
     """Each vector as one row, over all levels."""
-    return vectors.reshape(len(vectors), vectors.shape[1] * vectors.shape[2])
+    return vectors.reshape(len(vectors), math.prod(vectors.shape[1:]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -204,6 +203,8 @@ class SparseLinks:
             later = np.arange(partners.sum()) + np.repeat(links - with_itself, partners)
             columns = np.repeat(self.columns[links] * self.width, partners) + self.columns[later]
             starts = self._pair_starts[low : high + 1] - self._pair_starts[low]
+            if max(self.width**2, len(columns)) < 2**31:
+                columns, starts = columns.astype(np.int32), starts.astype(np.int32)
             for first, second in np.ndindex(len(self.values), len(self.values)):
                 products = np.repeat(self.values[first, links], partners) * self.values[second, later]
                 products[with_itself] /= 2  # The upper triangle is later added to its transpose.
@@ -274,11 +275,15 @@ class Links:
         nested = product(self.nesting.spread(covariance.nested), self.nested)
         return nested + self.shared.times_parents(covariance.links, self.nesting)
 
-    def times_crossed(self, covariance: Remainder, columns: slice) -> Array:
+    def times_crossed(self, covariance: Remainder, columns: slice = slice(None)) -> Array:
         """B times the covariance's columns for some crossed effects."""
         crossed = covariance.shared[columns]
         fixed = np.zeros((len(crossed), self.width - len(covariance.shared)))
         return self.times(Directions(covariance.links[columns], np.hstack([fixed, crossed])))
+
+    def random_columns(self, crossed: int) -> Array:
+        """Dense links with the parents' effects, and then with the crossed ones."""
+        return np.concatenate([self.nested, self.shared.values[self.width - crossed :]])
 
     @property
     def width(self) -> int:

@@ -165,7 +165,8 @@ class _ByGroup(_OfFit, Mapping[str, pd.DataFrame]):
     """A frame for each grouping factor, with a row for each of its levels."""
 
     # A mapping would compare its frames, which have no one truth value.
-    __eq__, __hash__ = object.__eq__, object.__hash__  # type: ignore[assignment]
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._fit.level_counts)
