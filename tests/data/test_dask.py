@@ -14,7 +14,7 @@ from distributed import Client, LocalCluster
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lmpy import LmpyError, anova, bptest, emmeans, lm, vcov_hc
+from lmpy import LmpyError, anova, bptest, emmeans, lm, multinom, vcov_hc
 from lmpy.data import quantiles
 from lmpy.data.dask import partitions as distributed
 
@@ -86,6 +86,8 @@ def test_selection_and_dask_weights(parts):
 def test_categories_that_each_partition_found_for_itself(parts):
     unknown, known = parts.astype({"g": "category", "k": "category"}), FRAME.astype({"g": "category", "k": "category"})
     pd.testing.assert_series_equal(lm("y ~ g + k", unknown).coef(), lm("y ~ g + k", known).coef())
+    # Dask's placeholder would be an empty category of the response.
+    pd.testing.assert_frame_equal(multinom("g ~ x", unknown).coef(), multinom("g ~ x", known).coef())
 
 
 @pytest.mark.parametrize(

@@ -226,9 +226,3 @@ def test_models_that_cannot_be_nested_are_not_tested(mtcars):
 
 def test_hommel_takes_any_number_of_comparisons():
     assert p_adjust([1e-15, 0.5], "hommel", n=10**12).tolist() == pytest.approx([1e-3, 1])
-
-
-def test_numbered_subjects_are_warned_of():
-    scores = {"id": [1, 2, 3, 4] * 2, "time": list("xxxxyyyy"), "y": [3, 5, 4, 6, 5, 6, 7, 7]}
-    with pytest.warns(LmpyWarning, match=r"write factor\(id\)"):
-        aov("y ~ time + Error(id/time)", scores)

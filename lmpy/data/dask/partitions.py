@@ -37,8 +37,12 @@ def partitioned(scope: Scope, frame: Any) -> Scope:
     """The scope with a Dask frame as its data."""
     if frame.ndim != 2:
         raise LmpyError("the data must be a Dask DataFrame, not a Series")
+    from dask.dataframe.utils import strip_unknown_categories
+
+    # Dask's placeholder for categories that it has not seen yet is no level.
+    header = as_table(strip_unknown_categories(frame._meta))
     # Assigning a column changes a Dask frame in place, so keep another handle on it.
-    return Scope(as_table(frame._meta), scope.env, scope.data_name, partitions=Columns(frame.copy(), {}))
+    return Scope(header, scope.env, scope.data_name, partitions=Columns(frame.copy(), {}))
 
 
 def with_column(scope: Scope, name: str, series: Any) -> Scope:
