@@ -144,13 +144,14 @@ def _constructor(formula: str, family: str | None, data: pd.DataFrame) -> Callab
     found = _OWN_FAMILY.fullmatch(family.strip())
     if found is None:
         return partial(glm, family=family)
+    link: Any = found["link"]
     if found["name"] == "multinomial":
-        if found["link"]:
+        if link:
             raise LmpyError("the multinomial family takes no link")
         return multinom
     if found["name"] == "ordinal":
-        return partial(polr, method="logistic" if found["link"] == "logit" else found["link"])
-    return partial(glm_nb, link=found["link"])
+        return partial(polr, method="logistic" if link == "logit" else link)
+    return partial(glm_nb, link=link)
 
 
 def _result(fit: Any, show: str) -> Result:

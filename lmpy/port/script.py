@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lmpy.errors import LmpyError
-from lmpy.testing.pasted import read_text
+from lmpy.testing.r_output.pasted import read_text
 
 _DOCUMENTS = (".rmd", ".qmd")
 _FENCE = re.compile(r"([\s>]*)(`{3,})\s*(.*?)\s*")

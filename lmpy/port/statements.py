@@ -19,7 +19,7 @@ from lmpy.progress import progress
 from lmpy.r_names import entries_for, python_name
 from lmpy.settings import CONTRAST_NAMES, Options, options
 from lmpy.testing.assertions import ListedDeparture, assert_matches_r
-from lmpy.testing.reading import NUMBER, number_value
+from lmpy.testing.r_output.pasted import NUMBER, number_value
 
 #: Statements whose whole effect the port has in another way.
 _NEEDLESS = re.compile(r"(?:suppress\w+\()*(?:library|require|options|attach|detach)\(")

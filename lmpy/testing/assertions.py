@@ -1,4 +1,4 @@
-"""`assert_matches_r`."""
+"""`assert_matches_r`, which fails a test unless a result agrees with what R printed."""
 
 from __future__ import annotations
 
@@ -10,14 +10,13 @@ from typing import Any
 
 from lmpy.printing.text import render_text
 from lmpy.settings import options
-from lmpy.testing.causes import likely_cause
-from lmpy.testing.departures import LISTED
-from lmpy.testing.forms import Form, form_of
-from lmpy.testing.matching import Comparison
-from lmpy.testing.pasted import output_lines
-from lmpy.testing.rcode import statements
-from lmpy.testing.rounding import precision_after
-from lmpy.testing.transcript import chosen_text
+from lmpy.testing.comparison.causes import LISTED, likely_cause
+from lmpy.testing.comparison.forms import Form, form_of
+from lmpy.testing.comparison.matching import Comparison
+from lmpy.testing.comparison.numbers import precision_after
+from lmpy.testing.r_output.code import statements
+from lmpy.testing.r_output.pasted import output_lines
+from lmpy.testing.r_output.transcript import chosen_text
 from lmpy.validation import non_negative, true_or_false
 
 _MOST_SHOWN = 20
@@ -69,7 +68,8 @@ def assert_matches_r(
     >>> assert_matches_r(fit.aic(), log, command="AIC(fit)")
     """
     __tracebackhide__ = True
-    noise, text = non_negative("noise", noise), chosen_text(expected, command, occurrence)
+    noise = non_negative("noise", noise)
+    text = chosen_text(expected, command, occurrence)
     lines = output_lines(text)
     if not lines:
         raise AssertionError("R's text is empty" if command is None else f"R printed nothing for {command}")
@@ -87,8 +87,8 @@ def assert_matches_r(
         comparison = form.compare()
         if comparison.matches and not (comparison.other_lengths and form.follows_digits):
             return
-        # R's second roundings, and the length of its numbers, depend on the digits that it was set to.
-        others = range(3, 20) if comparison.parting is None and form.follows_digits else ()
+        # R may have printed at other digits, which changes how long its numbers are and how it rounds some twice.
+        others = range(3, 20) if comparison.mismatch is None and form.follows_digits else ()
         tried = [comparison, *(each for digits in others if not (each := _at_digits(digits, form)).mixes_digits)]
     if matching := [each for each in tried if each.matches]:
         if min(matching, key=lambda each: len(each.other_lengths)).ends_short:
@@ -99,7 +99,7 @@ def assert_matches_r(
     report += [f"  {each}" for each in comparison.differences[:_MOST_SHOWN]]
     if (more := len(comparison.differences) - _MOST_SHOWN) > 0:
         report.append(f"  and {more} more")
-    message = "\n".join([*report, f"  {comparison.parting}"] if comparison.parting else report)
+    message = "\n".join([*report, f"  {comparison.mismatch}"] if comparison.mismatch else report)
     if cause and cause.startswith(LISTED):
         raise ListedDeparture(message, cause.removeprefix(LISTED))
     raise AssertionError(message)

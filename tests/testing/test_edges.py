@@ -7,7 +7,7 @@ import pytest
 from fixtures.record import HERE
 from lmpy import bptest, coeftest, dataset, glm, lm, options, vcov_cl, vcov_hc
 from lmpy.testing import assert_matches_r
-from lmpy.testing.transcript import chosen_text
+from lmpy.testing.r_output.transcript import chosen_text
 from tests.testing.digits import assert_changed_digits_fail
 
 pytestmark = pytest.mark.filterwarnings("ignore::lmpy.LmpyWarning")

@@ -11,8 +11,7 @@ from fixtures.record import HERE
 from lmpy import LmpyError
 from lmpy.cli import main
 from lmpy.testing import assert_matches_r, parse_summary
-from lmpy.testing.exchanges import read_exchanges
-from lmpy.testing.transcript import chosen_text
+from lmpy.testing.r_output.transcript import chosen_text, read_exchanges
 from tests.testing.digits import assert_changed_digits_fail
 
 REPORT = HERE / "report"

@@ -1,4 +1,4 @@
-"""A knitted report, in Markdown or HTML, as its blocks of code, output, tables and prose."""
+"""A knitted report, in Markdown or HTML, as its passages of code, output, tables and prose."""
 
 from __future__ import annotations
 
@@ -36,21 +36,21 @@ class Content(Enum):
 _LANGUAGES = {"r": Content.CODE} | dict.fromkeys(["", "text", "txt", "plain", "output", "console"], Content.UNMARKED)
 
 
-class Block(NamedTuple):
+class Passage(NamedTuple):
     content: Content
     lines: list[str]
 
 
-def blocks(text: str) -> list[Block]:
-    """A console log is one block."""
+def passages(text: str) -> list[Passage]:
+    """Cut a report into its passages. A console log is a single one."""
     if _HTML_PAGE.match(text):
-        return html_blocks(text)
+        return html_passages(text)
     if _MARKDOWN.search(text):
-        return list(_markdown_blocks(text))
-    return html_blocks(text) if _HTML_BLOCK.search(text) else [Block(Content.CODE, text.split("\n"))]
+        return list(_markdown_passages(text))
+    return html_passages(text) if _HTML_BLOCK.search(text) else [Passage(Content.CODE, text.split("\n"))]
 
 
-def _markdown_blocks(text: str) -> Iterator[Block]:
+def _markdown_passages(text: str) -> Iterator[Passage]:
     from markdown_it import MarkdownIt
 
     reader = MarkdownIt("zero", {"html": True}).enable(["blockquote", "code", "fence", "heading", "html_block", "list"])
@@ -58,31 +58,31 @@ def _markdown_blocks(text: str) -> Iterator[Block]:
         lines = token.content.removesuffix("\n").split("\n")
         if token.type in ("fence", "code_block"):
             language = "".join(re.findall(r"\w+", token.info)[:1]).lower()
-            yield Block(_LANGUAGES.get(language, Content.PROSE), lines)
+            yield Passage(_LANGUAGES.get(language, Content.PROSE), lines)
         elif token.type == "html_block":
-            yield from html_blocks(token.content)
+            yield from html_passages(token.content)
         elif token.type == "inline" and any(map(_TABLE_RULE.fullmatch, lines[:3])):
-            yield Block(Content.TABLE, [line for line in lines if not line.startswith(":::")])
+            yield Passage(Content.TABLE, [line for line in lines if not line.startswith(":::")])
         elif token.type == "inline" and not _DECORATION.match(token.content):
-            yield Block(Content.PROSE, [])
+            yield Passage(Content.PROSE, [])
 
 
-def html_blocks(text: str) -> list[Block]:
+def html_passages(text: str) -> list[Passage]:
     reader = _HtmlReader()
     try:
-        # Never closed: what is left is an unfinished tag, which older Pythons take quadratic time over.
+        # The reader is never closed: older Pythons would take quadratic time over an unfinished tag at the end.
         reader.feed(text)
     except (AssertionError, ValueError):
         raise LmpyError(f"R's text is not valid HTML, at line {reader.getpos()[0]}") from None
-    return reader.blocks
+    return reader.passages
 
 
 class _HtmlReader(HTMLParser):
-    """Tables come out as Markdown's."""
+    """Collects the passages of an HTML page. Its tables are rewritten as Markdown tables."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.blocks: list[Block] = []
+        self.passages: list[Passage] = []
         self._unseen = ""
         self._content = Content.UNMARKED
         self._text: list[str] | None = None
@@ -105,18 +105,18 @@ class _HtmlReader(HTMLParser):
         if tag == self._unseen:
             self._unseen = ""
         elif tag == "pre" and self._text is not None:
-            self.blocks.append(Block(self._content, "".join(self._text).removesuffix("\n").split("\n")))
+            self.passages.append(Passage(self._content, "".join(self._text).removesuffix("\n").split("\n")))
             self._text, self._content = None, Content.UNMARKED
         elif tag in ("td", "th") and self._text is not None and self._rows:
             self._rows[-1].append(html.escape(" ".join("".join(self._text).split())).replace("|", "&#124;"))
             self._text = None
         elif tag == "table" and self._rows:
             header, *body = ("|" + "|".join(row) + "|" for row in self._rows)
-            self.blocks.append(Block(Content.TABLE, [header, "|-|", *body]))
+            self.passages.append(Passage(Content.TABLE, [header, "|-|", *body]))
             self._rows = []
 
     def handle_data(self, data: str) -> None:
         if self._text is not None and not self._unseen:
             self._text.append(data)
         elif data.strip() and not self._unseen:
-            self.blocks.append(Block(Content.PROSE, []))
+            self.passages.append(Passage(Content.PROSE, []))

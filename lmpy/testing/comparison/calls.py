@@ -14,16 +14,17 @@ from lmpy.errors import LmpyError
 from lmpy.formula.parser import parse
 from lmpy.formula.terms import parse_formula
 from lmpy.models.mixed.terms import split_terms
-from lmpy.testing.rcode import Tokens, split_at, split_call, statements, without_owners
+from lmpy.testing.r_output.code import Tokens, split_at, split_call, statements, without_owners
 
-#: What the function is called within `lapply` and purrr's `map`.
+#: The names that a function has in its own call when `lapply` or purrr's `map` runs it.
 _STAND_INS = (("FUN",), (".f",))
-#: What R writes out a value with.
+#: How a value starts where `do.call` has written it into the call.
 _VALUES = ("c", "structure", "function")
 _NAME = re.compile(r"(?![0-9]|\.[0-9])[\w.]+|`.*`")
 
 
 def same_code(theirs: str, ours: str) -> bool:
+    """Whether R's call or formula may be the same as lmpy's."""
     given, own = (sum(statements(code)[:1], ()) for code in (theirs, ours))
     their_call, our_call = split_call(given), split_call(own)
     if not (their_call and our_call and len(our_call[0]) == 1 and "formula" in _arguments(our_call[1])):
@@ -38,7 +39,7 @@ def same_code(theirs: str, ours: str) -> bool:
 
 
 def _arguments(tokens: Tokens) -> dict[str, Tokens]:
-    """The named ones, and a formula without its name, as the call of `manova` has it."""
+    """A call's arguments by name. A formula without a name, as `manova` prints it, counts as `formula`."""
     pieces = split_at(",", tokens)
     formula = {"formula": pieces[0]} if len(split_at("~", pieces[0])) > 1 else {}
     return formula | {each[0]: each[2:] for each in pieces if each[1:2] == ("=",)}
@@ -77,7 +78,7 @@ def _same_argument(name: str, theirs: Tokens, ours: Tokens) -> bool:
 
 
 def _plain(tokens: Tokens) -> Tokens:
-    """Without the frame before a column, the package before a function, or the quotes around a name."""
+    """The code without `df$` before a column, `package::` before a function, or quotes around a name."""
     bare = without_owners(without_owners(tokens, "$"), "::")
     # A port writes `0 - train` for R's `-train`, to say that the row numbers count from 1.
     bare = bare[1:] if bare[:2] == ("0", "-") else bare

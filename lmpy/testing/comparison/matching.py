@@ -1,4 +1,4 @@
-"""Walk a result's parts through R's text, whatever width that was printed at."""
+"""Compare a result with R's text piece by piece, whatever width R printed it at."""
 
 from __future__ import annotations
 
@@ -10,25 +10,90 @@ from typing import NamedTuple
 from lmpy.printing.numbers import Printed
 from lmpy.printing.parts import CallerName, Code, Column, Legend, Line, Part, Table, Vector
 from lmpy.printing.text import escaped
-from lmpy.testing.calls import same_code
-from lmpy.testing.rcode import Scanner
-from lmpy.testing.reading import (
-    NUMBER,
-    STARS,
-    Arbitrary,
-    Cursor,
-    Mismatch,
-    Precision,
-    agrees,
-    is_misrounded,
-    number_value,
-)
+from lmpy.testing.comparison.calls import same_code
+from lmpy.testing.comparison.numbers import NoiseRatio, Precision, agrees, is_misrounded
+from lmpy.testing.r_output.code import Scanner
+from lmpy.testing.r_output.pasted import NUMBER, STARS, number_value
 
+_SHORTENED = re.compile(r"(.{0,500}?)(?:…|~(?=[*0-9]*(?: |$)))([^\s⁰¹²³⁴⁵⁶⁷⁸⁹˟*]*)[⁰¹²³⁴⁵⁶⁷⁸⁹˟*0-9]*")
 _INDEX = re.compile(r"\[\d+\]")
 _ENTRY = re.compile(r'"(?:[^"\\]|\\.){0,1000}+"|\S+')
 _QUOTES = re.compile("[‘’'`\"“”?\ufffd]")
 _LEGEND = "---Signif.codes:0***0.001**0.01*0.05{}0.11"
 _MOST_SHOWN = 300
+
+
+class Mismatch(Exception):
+    """R's text goes on differently from lmpy's, so that no more of it can be compared."""
+
+
+class Cursor:
+    """Reads lines piece by piece. Spaces between the pieces do not count."""
+
+    def __init__(self, lines: list[str], shortens: bool = False) -> None:
+        self._ahead = lines[::-1]
+        #: Whether a label may be cut short, as a tibble cuts them.
+        self._shortens = shortens
+        #: What is left of the current line.
+        self.rest = ""
+
+    def next_line(self) -> str:
+        """Go on to the next line if this one is used up."""
+        if not self.rest and self._ahead:
+            self.rest = self._ahead.pop()
+        return self.rest
+
+    def take(self, pattern: re.Pattern[str]) -> str | None:
+        found = pattern.match(self.rest)
+        if found:
+            self.rest = self.rest[found.end() :].lstrip()
+        return found[0] if found else None
+
+    def take_line(self) -> str:
+        line, self.rest = self.next_line(), ""
+        return line
+
+    def take_label(self, label: str) -> bool:
+        """Take the label if it comes next on this line, as whole words."""
+        if not self._shortens:
+            return self._take_words(label)
+        return any(map(self._take_words, (label, f"`{label}`", f'"{label}"') if label else ('""',))) or (
+            self._take_shortened(label)
+        )
+
+    def _take_shortened(self, label: str) -> bool:
+        """A tibble cuts a label at its end, or a name in its middle, and may add the number of a footnote."""
+        found = _SHORTENED.match(self.rest)
+        start, end = (found[1].lstrip('`"'), found[2].rstrip('`"')) if found else ("", "")
+        if found and " ".join(label.split()).startswith(" ".join(start.split())) and label.endswith(end):
+            self.take(_SHORTENED)
+            return True
+        return False
+
+    def _take_words(self, label: str) -> bool:
+        words = label.split()
+        found = self.rest.split(maxsplit=len(words))
+        if found[: len(words)] == words:
+            self.rest = found[-1] if len(found) > len(words) else ""
+        return found[: len(words)] == words
+
+    def expect_words(self, text: str) -> None:
+        for word in text.split():
+            if not self.next_line().startswith(word):
+                raise self.mismatch(text)
+            self.rest = self.rest[len(word) :].lstrip()
+
+    def expect_line_end(self) -> None:
+        if self.rest:
+            raise Mismatch(f"R has {self.rest!r} where lmpy's line ends")
+
+    def mismatch(self, ours: str) -> Mismatch:
+        ours = " ".join(ours.split())
+        return Mismatch(
+            f"R has {self.rest!r} where lmpy has {ours!r}"
+            if self.next_line()
+            else f"R's text is cut off before {ours!r}"
+        )
 
 
 class Difference(NamedTuple):
@@ -49,14 +114,16 @@ class Difference(NamedTuple):
 
 
 class Comparison:
-    """The cells that differ, and where the texts part ways altogether, if they do."""
+    """The result of reading lmpy's parts through R's lines: the cells that differ, and any mismatch of layout."""
 
     def __init__(self, parts: Iterable[Part], lines: list[str], precision: Precision, shortens: bool) -> None:
         self.differences: list[Difference] = []
-        self.parting: str | None = None
+        #: Where the labels or the layout differ, so that nothing further could be compared.
+        self.mismatch: str | None = None
         #: The numbers, counted from 1, that agree but differ in length from lmpy's, and by how much.
         self.other_lengths: dict[int, int] = {}
-        self._needs_these_digits = self._has_other_digits = False
+        self._needs_these_digits = False
+        self._has_other_digits = False
         self._numbers_read = 0
         self._cursor = Cursor(lines, shortens)
         self._precision = precision
@@ -66,15 +133,19 @@ class Comparison:
             if self._cursor.next_line():
                 raise Mismatch(f"R's text goes on with {self._cursor.rest!r} after lmpy's ends")
         except Mismatch as mismatch:
-            self.parting = str(mismatch)[: 2 * _MOST_SHOWN]
+            self.mismatch = str(mismatch)[: 2 * _MOST_SHOWN]
 
     @property
     def matches(self) -> bool:
-        return not self.differences and self.parting is None
+        return not self.differences and self.mismatch is None
 
     @property
     def mixes_digits(self) -> bool:
-        """Whether one number is right only as R rounds at the digits in force, while another shows other digits."""
+        """Whether R's text cannot have been printed at the `digits` in force.
+
+        That is so if one number agrees only through R's double rounding at these digits, while another has a length
+        that other digits would give.
+        """
         return self._needs_these_digits and self._has_other_digits
 
     @property
@@ -115,13 +186,14 @@ class Comparison:
             self.differences.append(Difference(row, column, theirs, ours))
         else:
             self._numbers_read += 1
-            is_noise = isinstance(ours, Arbitrary) or abs(ours.value) <= max(ours.noise, self._precision.noise)
-            if not is_noise and not ours.margin and not self._precision.rtol:
+            is_noise = isinstance(ours, NoiseRatio) or abs(ours.value) <= max(ours.noise, self._precision.noise)
+            if not is_noise:
                 self._note_digits(theirs, ours)
 
     def _note_digits(self, theirs: str, ours: Printed) -> None:
         text = ours.strip()
-        if len(theirs) != len(text):
+        # A number that may be off by a margin may also have another length, without being cut off.
+        if len(theirs) != len(text) and not ours.margin and not self._precision.rtol:
             self.other_lengths[self._numbers_read] = len(theirs) - len(text)
         self._needs_these_digits |= is_misrounded(theirs, ours.value)
         # Noise beside a number changes its notation at any digits.
@@ -152,7 +224,8 @@ class Comparison:
                 cursor.expect_words(piece)
 
     def _code(self, code: Code) -> None:
-        cursor, ours = self._cursor, " ".join(line.strip() for line in code.lines)
+        cursor = self._cursor
+        ours = " ".join(line.strip() for line in code.lines)
         cursor.expect_words(code.prefix)
         scanner = Scanner()
         lines: list[str] = []
@@ -166,7 +239,9 @@ class Comparison:
             )
 
     def _vector(self, vector: Vector) -> None:
-        cursor, names, done = self._cursor, vector.names, 0
+        cursor = self._cursor
+        names = vector.names
+        done = 0
         has_names = any(map(str.strip, names or ()))
         while done < len(vector.cells):
             cursor.next_line()
@@ -184,7 +259,8 @@ class Comparison:
 
     def _header(self, labels: Sequence[str], start: int = 0) -> int:
         """Read as many of the labels as R fitted on the line."""
-        cursor, count = self._cursor, start
+        cursor = self._cursor
+        count = start
         cursor.next_line()
         while count < len(labels) and (cursor.rest or count == start or not labels[count].strip()):
             if not cursor.take_label(escaped(labels[count])):
@@ -195,7 +271,8 @@ class Comparison:
 
     def _table(self, table: Table) -> None:
         # A console may leave out R's stars, but those of a table for a paper are cells like the others.
-        cursor, columns = self._cursor, [column for column in table.columns if table.rules or not column.marks]
+        cursor = self._cursor
+        columns = [column for column in table.columns if table.rules or not column.marks]
         marks = None if table.rules else next((column.cells for column in table.columns if column.marks), None)
         seen = [""] * len(table.rows)
         while columns:
@@ -217,7 +294,7 @@ class Comparison:
             self.differences += [
                 Difference(row, "stars", repr(theirs), ours)
                 for row, theirs, ours, p_value in stars
-                if theirs != ours and not isinstance(p_value, Arbitrary)
+                if theirs != ours and not isinstance(p_value, NoiseRatio)
             ]
             self._legend()
 

@@ -1,4 +1,4 @@
-"""The likely reason why a result differs from R's."""
+"""The likely reason why a result differs from R's: a departure that lmpy means to have, or a slip in the port."""
 
 from __future__ import annotations
 
@@ -9,24 +9,29 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from lmpy.design.variables import Factor
 from lmpy.errors import LmpyError, listing
 from lmpy.fitting.fit import QRFit
 from lmpy.formula.deparse import label
+from lmpy.inference.coefficients import CoefficientTests
+from lmpy.inference.results import HypothesisTest
 from lmpy.models.glm.fit import GlmFit
 from lmpy.printing.numbers import Printed
 from lmpy.printing.result import Result
-from lmpy.testing.departures import departures
-from lmpy.testing.matching import Comparison, Difference
-from lmpy.testing.reading import number_value
-from lmpy.testing.summary_text import ParsedSummary, coefficient_names, parse_summary
+from lmpy.testing.comparison.matching import Comparison, Difference
+from lmpy.testing.r_output.pasted import number_value
+from lmpy.testing.r_output.summary import ParsedSummary, coefficient_names, parse_summary
 
 _NUMBERED = re.compile(r"[0-9]+|\.[LQC]|\^[0-9]+")
+LISTED = "one of lmpy's listed departures from R (see Differences from R in the manual): "
+_SECONDS_IN = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86_400, "weeks": 604_800}
+_ILL_CONDITIONED = 1e6
 
 
 def likely_cause(result: Any, text: str, comparison: Comparison) -> str | None:
-    """The first cause that the differences bear the mark of; None if they point to none."""
+    """The first cause that would explain the differences, or None if no cause is known."""
     fit = getattr(result, "_fit", None) if isinstance(result, Result) else None
     fit = fit if isinstance(fit, QRFit) else None
     from_text = _from_text(fit, text) if fit else ()
@@ -115,21 +120,21 @@ def _factor_causes(name: str, factor: Factor, suffixes: list[str], same_names: b
 def _from_cells(comparison: Comparison) -> Iterator[str]:
     df = [each for each in comparison.differences if each.column in ("Df", "Res.Df") and isinstance(each.ours, Printed)]
     changes = {each.row: (number_value(each.theirs), each.number) for each in df}
-    if comparison.parting is None and sum(theirs - ours for theirs, ours in changes.values()) != 0:
+    if comparison.mismatch is None and sum(theirs - ours for theirs, ours in changes.values()) != 0:
         yield "another number of rows: the degrees of freedom add up differently. Check filters and missing values"
     for row, (theirs, ours) in changes.items():
         if 1 in (theirs, ours) and row != "Residuals":
             where = "in R, but is taken as a number here" if ours == 1 else "here, but R takes it as a number"
             yield f"'{row}' is a factor {where}"
-    if comparison.parting and "cut off" in comparison.parting and len(comparison.differences) <= 1:
+    if comparison.mismatch and "cut off" in comparison.mismatch and len(comparison.differences) <= 1:
         yield "R's text is cut off"
     if {(each.column, each.theirs.isdigit()) for each in comparison.differences} == {(".group", True)}:
         yield "R numbers the groups; give cld Letters = letters there"
     if any(each.row == "formula" for each in comparison.differences):
         yield "another formula, or other arguments in the call"
-    if comparison.parting and "goes on with" in comparison.parting:
+    if comparison.mismatch and "goes on with" in comparison.mismatch:
         yield "R's text holds more than this result. If it is a log or a report, say which output with `command`"
-    if comparison.parting is None and all(map(_is_tiny, comparison.differences)):
+    if comparison.mismatch is None and all(map(_is_tiny, comparison.differences)):
         yield "other values, or rounding noise. If the numbers below are truly zero, pass a bound such as noise=1e-12"
 
 
@@ -137,3 +142,75 @@ def _is_tiny(cell: Difference) -> bool:
     is_p_value = cell.column.startswith(("Pr(", "p.", "p ")) or "p-value" in cell.row
     is_number = isinstance(cell.ours, Printed)
     return is_number and not is_p_value and max(abs(number_value(cell.theirs)), abs(cell.number)) < 1e-12
+
+
+def departures(result: Any, fit: QRFit | None, comparison: Comparison) -> Iterator[str]:
+    """The listed departures that the result is known to have, or that would explain the differing cells."""
+    cells = comparison.differences
+    if "dunnettx" in (comparison.mismatch or ""):
+        yield LISTED + 'R approximates Dunnett\'s test; give adjust = "mvt" there, and compare to three decimals'
+    if (
+        comparison.mismatch
+        or not cells
+        or not all(isinstance(cell.ours, Printed) or cell.column == "stars" for cell in cells)
+    ):
+        return
+    cells = [cell for cell in cells if cell.column != "stars"]
+    theirs, ours = np.array([(number_value(cell.theirs), cell.number) for cell in cells]).reshape(-1, 2).T
+    with np.errstate(all="ignore"):
+        ratios = theirs / ours
+    if known := getattr(result, "_departure", None) if not isinstance(result, pd.Series | pd.DataFrame) else None:
+        yield LISTED + known
+    if (
+        isinstance(result, HypothesisTest)
+        and result.statistic_name == "DW"
+        and len(cells) == 1
+        and "p-value" in cells[0].row
+    ):
+        yield LISTED + "from about 50 rows, dwtest's exact p-value has not converged in R; try iterations = 100 there"
+    if cells and np.isnan(ours).all():
+        yield f"values that are missing here; or {LISTED}NaN for what the data cannot estimate, where R has a number"
+    only_limits = {cell.column.startswith("conf.") or cell.column.endswith(" %") for cell in cells} == {True}
+    if isinstance(result, pd.DataFrame) and only_limits:
+        rough = LISTED + "R interpolates profile limits, and lmpy solves for them"
+        if "profile" in result.attrs and np.allclose(ratios, 1, rtol=0.05):
+            yield f"{rough}; print fewer digits in R"
+        elif np.allclose(ratios, 1, rtol=1e-3):
+            yield f"if these are a glm's limits, {rough}. Build on confint()'s own frame, as with assign()"
+    yield from _time_units(cells, ratios)
+    yield from _robust_scaling(result, cells, ratios)
+    if fit and cells and fit.solution.condition > _ILL_CONDITIONED:
+        reach = 1e-15 * fit.solution.condition**2
+        if (np.abs(ratios - 1) < min(reach, 0.01)).all():
+            yield LISTED + "the model is ill-conditioned, and R's later digits are wrong; print fewer in R"
+
+
+def _time_units(cells: list[Difference], ratios: Any) -> Iterator[str]:
+    """Recognise another unit of time: the slopes differ by the ratio of two units, and nothing else differs."""
+    pairs = [(here, there) for there in _SECONDS_IN for here in ("days", *_SECONDS_IN) if here != there]
+    # Sixty is also minutes to an hour, so the likelier pair comes first.
+    pairs.sort(key=lambda pair: "days" not in pair)
+    for here, there in pairs if cells else ():
+        if np.allclose(ratios, _SECONDS_IN[there] / _SECONDS_IN[here], rtol=0.01, atol=0):
+            name = cells[0].row if cells[0].row[:1].isalpha() else "a term"
+            yield (
+                f"{LISTED}the unit of time, as if {name} were in {here} here and in {there} in R. Timestamps that "
+                "are all at midnight are dates here, and count in days; write the unit into the formula on both sides"
+            )
+
+
+def _robust_scaling(result: Any, cells: list[Difference], ratios: Any) -> Iterator[str]:
+    """Recognise R's counting of empty clusters, which makes all its robust variances smaller in one ratio."""
+    is_square = isinstance(result, pd.DataFrame) and len(result) > 1 and result.index.equals(result.columns)
+    if isinstance(result, CoefficientTests) and all(cell.column != "Estimate" for cell in cells):
+        scaled, of = ratios[[cell.column == "Std. Error" for cell in cells]], result.to_frame()["Std. Error"].count()
+    elif is_square:
+        scaled, of = ratios, result.count().sum()
+    else:
+        return
+    if len(scaled) == of > 0 and np.allclose(scaled, scaled[0], rtol=2e-3) and 0.5 < scaled[0] < 1:
+        yield (
+            f"{LISTED}R's robust covariance counts clusters with no rows (unused levels) and rows of weight zero, and "
+            "lmpy's does not. All of R's errors are smaller in one ratio, as that makes them. Use droplevels() on the "
+            "clusters in R; if there are no such clusters or rows, check `type` and `cadjust`"
+        )

@@ -1,4 +1,4 @@
-"""A result in the form that R's text has: its own print, a vector, a list, a data frame, a tibble or a kable."""
+"""Lay a result out in the form that R's text has: its own print, a vector, a list, a frame, a tibble or a kable."""
 
 from __future__ import annotations
 
@@ -20,12 +20,11 @@ from lmpy.printing.parts import Line, Part, Table, Vector
 from lmpy.printing.result import Result
 from lmpy.printing.tables import position_labels
 from lmpy.reports.objects import object_parts
-from lmpy.testing.kable import is_kable, kable_lines
-from lmpy.testing.matching import Comparison
-from lmpy.testing.noise import with_known_noise
-from lmpy.testing.pasted import output_lines
-from lmpy.testing.reading import Precision, number_value
-from lmpy.testing.tibble import is_tibble, read_tibble
+from lmpy.testing.comparison.matching import Comparison
+from lmpy.testing.comparison.noise import with_known_noise
+from lmpy.testing.comparison.numbers import Precision
+from lmpy.testing.r_output.pasted import number_value, output_lines
+from lmpy.testing.r_output.tables import is_kable, is_tibble, kable_lines, read_tibble
 
 _LONE_NUMBER = re.compile(r"(?<![\w.)])(-?[0-9]++\.?[0-9]*+(?:e[-+][0-9]++)?)(?![\w.(])")
 #: R's `logLik` also shows a count of parameters, which a bare number does not have.
@@ -37,9 +36,11 @@ Layout = Callable[[], list[Part]]
 
 @dataclass(frozen=True)
 class Form:
+    """One way to lay a result out, with the lines of R's that it is to be compared with."""
+
     #: Lays the result out under the options in force.
     layout: Layout
-    #: R's lines, less what only frames a table.
+    #: R's lines, without the rules and headings that a tibble or a kable adds.
     lines: list[str]
     precision: Precision = field(default_factory=Precision)
     #: Whether long labels may end in an ellipsis.
@@ -51,18 +52,18 @@ class Form:
 
     def compare(self) -> Comparison:
         comparison = Comparison(self.layout(), self.lines, self.precision, self.shortens)
-        comparison.parting = self.fault or comparison.parting
+        comparison.mismatch = self.fault or comparison.mismatch
         return comparison
 
 
 def form_of(result: Any, lines: list[str]) -> Form:
-    """The first form with R's labels and rows; failing that, the most usual one."""
+    """The first form of the result that has R's labels and rows. If none has, the most usual one."""
     forms = _forms(result, lines)
     first = next(forms)
     second = next(forms, None)
     if second is None:
         return first
-    return next((each for each in itertools.chain([first, second], forms) if each.compare().parting is None), first)
+    return next((each for each in itertools.chain([first, second], forms) if each.compare().mismatch is None), first)
 
 
 def _forms(result: Any, lines: list[str]) -> Iterator[Form]:
@@ -88,7 +89,7 @@ def _forms(result: Any, lines: list[str]) -> Iterator[Form]:
 
 
 def _frames(result: Any, methods: Sequence[str]) -> Iterator[pd.DataFrame]:
-    """A table of R's may be any of these."""
+    """The frames that R's table may stand for: those that the result's `methods` give, or the result itself."""
     if isinstance(result, Result):
         makers = [getattr(result, name) for name in methods if hasattr(type(result), name)]
         if not makers:
@@ -202,7 +203,7 @@ def _prediction(frame: pd.DataFrame, has_df: bool) -> dict[str, Any]:
 
 
 def _list(entries: Mapping[Any, Any], lines: list[str]) -> Form:
-    """Each entry has a form of its own."""
+    """The form of one of R's lists, in which each entry has a form of its own."""
     headings = [f"${quoted_name(str(name))}" for name in entries]
     found = [i for i, line in enumerate(lines) if line.startswith("$")]
     if (theirs := [lines[i] for i in found]) != headings:
@@ -220,6 +221,6 @@ def _list(entries: Mapping[Any, Any], lines: list[str]) -> Form:
 
 
 def _printed_line(line: str) -> Line:
-    """A result that is already text has only its printed digits."""
+    """A line of a result that was given as text, so that its numbers are known only as they were printed."""
     pieces = _LONE_NUMBER.split(line)
     return Line(*(Printed(piece, number_value(piece)) if i % 2 else piece for i, piece in enumerate(pieces)))

@@ -1,14 +1,18 @@
-"""R's output as people have it: with prompts, knitr's prefixes, warnings, colours and other languages."""
+"""R's output as people paste it: with prompts, knitr's prefixes, warnings, colours and other languages."""
 
 from __future__ import annotations
 
+import math
 import os
 import re
 from pathlib import Path
 
 from lmpy.errors import LmpyError
 
-#: A row that is labelled "> 65" has no prompt.
+#: A number as R prints it, or a bound such as "< 2e-16".
+NUMBER = re.compile(r"(?:< *)?-?(?:(?:[0-9]{1,400}(?:\.[0-9]{0,400})?|\.[0-9]{1,400})(?:e[-+]?[0-9]{1,3})?|Inf)|NaN|NA")
+STARS = re.compile(r"\*{1,3}|\.")
+#: R's prompt. The label of a row, such as "> 65", is not taken for one.
 PROMPT = re.compile(r"R?>(?: (?![0-9.]++(?: *+$|[^\W\d]|%| ++(?:\w|-[0-9]|<)))|$)")
 _PREFIX = re.compile(r"\s*+(?:##|#>)(?: |$)?")
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,40}m")
@@ -17,7 +21,7 @@ _WARNING_LIST = re.compile(
     r"(?:Warning messages?|Warnmeldung(?:en)?|Messages? d['’]avis|警告信息|警告訊息|警告メッセージ) ?[:：]$"
     r"|There were \d+ "
 )
-#: emmeans' word on bias is a line of its table.
+#: The start of a warning. emmeans' note on bias starts like one, but belongs to its table.
 _WARNING = re.compile(
     r"Warning(?: in |:(?! EMMs are biased))|Warnung(?: in |:)|Avis(?: dans | ?:)|警告 ?[:：]|.{1,200}里有警告"
     r"|Note: model has aliased|NOTE: Results may be misleading"
@@ -28,7 +32,7 @@ _ATTRIBUTES = re.compile(
     r'attr\(,"(?:scaled:\w+"\) *\n|conf\.level"\)).*(?:\n *+\[[0-9]++\] .*)*+'
     r'|attr\(,"(?:assign|contrasts)"\).*(?:\n(?!R?> ).*+)*+'
 )
-#: What lme4 says of its optimiser's settings and where it stopped, and of predictors on unlike scales, which do not trouble lmpy.
+#: What lme4 says of its optimiser and of predictors on unlike scales. Neither is a part of the result.
 _OF_LME4 = re.compile(
     r"^ *Control: *\n?[\w:.]++(?:\(.*(?:\n {2,}(?!AIC\b)\S.*)*+)? *$"
     r"|^fit warnings:\n(?=Some predictor .*(?:\nYou may also .*)?(?:\n*+\Z|\noptimizer|\nR?> ))"
@@ -38,6 +42,7 @@ _OF_LME4 = re.compile(
 )
 #: MASS's `dropterm` and `addterm` have these labels for base R's.
 _LABELS_OF_MASS = {"F Value": "F value", "Pr(F)": "Pr(>F)", "Pr(Chi)": "Pr(>Chi)"}
+#: Messages that stand among the output, and are no part of any result.
 _CHATTER = re.compile(
     r"```|Loading required package|<sup>Created on|Created on .* with reprex|Waiting for profiling to be done"
     r"|Выполняю профилирование|Re-fitting to get Hessian|Coefficient covariances computed by "
@@ -66,7 +71,7 @@ def read_text(expected: str | os.PathLike[str]) -> str:
 
 
 def plain_text(text: str) -> str:
-    """Without a terminal's colours, a web page's spaces, other systems' line ends, or undecoded bytes."""
+    """The text without a terminal's colours, a web page's spaces, other systems' line ends, or undecoded bytes."""
     text = text.encode(errors="replace").decode()
     return "\n".join(_COLOUR.sub("", text).lstrip("\ufeff").replace("\xa0", " ").splitlines())
 
@@ -82,26 +87,30 @@ def output_lines(text: str) -> list[str]:
         has_prompts = any(PROMPT.match(line.lstrip()) for line in lines)
         found = ((line, _PREFIX.match(line)) for line in lines)
         lines = [line[prefix.end() :] if prefix else line for line, prefix in found if prefix or has_prompts]
-    kept, aside, before = [], None, ""
+    kept = []
+    # The pattern that began the command or warning which is being passed over, if any is.
+    skipping = None
+    before = ""
     for raw in _OF_LME4.sub("", _ATTRIBUTES.sub("", "\n".join(lines))).split("\n"):
         line = raw.strip()
         if start := next((each for each in (PROMPT, _WARNING_LIST, _WARNING) if each.match(line)), None):
-            aside = start
-        elif not _continues(aside, before, raw):
-            aside = None
+            skipping = start
+        elif not _continues(skipping, before, raw):
+            skipping = None
             if line and not _CHATTER.match(line):
                 kept.append(_in_base_labels(_in_english(line)))
         before = raw
     return kept
 
 
-def _continues(aside: re.Pattern[str] | None, before: str, line: str) -> bool:
-    if aside is PROMPT:
+def _continues(skipping: re.Pattern[str] | None, before: str, line: str) -> bool:
+    """Whether the line goes on with the command or warning that the line `before` it belongs to."""
+    if skipping is PROMPT:
         return line.lstrip().startswith("+")
-    if aside is None or not line.strip() or _OUTPUT_START.match(line.lstrip()):
+    if skipping is None or not line.strip() or _OUTPUT_START.match(line.lstrip()):
         return False
     # A table's header stands further right than the warning before it.
-    return aside is _WARNING_LIST or before.rstrip().endswith(":") or _indent(line) <= _indent(before)
+    return skipping is _WARNING_LIST or before.rstrip().endswith(":") or _indent(line) <= _indent(before)
 
 
 def _indent(line: str) -> int:
@@ -120,3 +129,8 @@ def _in_english(line: str) -> str:
         return line
     english = f"{counts[0]} observation{'' if counts[0] == '1' else 's'} deleted due to missingness"
     return f"({english})" if line.startswith("(") and line.endswith(")") else english
+
+
+def number_value(text: str) -> float:
+    """The number that R printed; for a bound such as "< 2e-16", the bound."""
+    return math.nan if text == "NA" else float(text.lstrip("< "))

@@ -1,23 +1,135 @@
-"""What one command printed, out of a console log, an .Rout file or a knitted report."""
+"""Find what one command printed, in a console log, an .Rout file or a knitted report."""
 
 from __future__ import annotations
 
 import difflib
 import itertools
 import os
+import re
+import textwrap
+from dataclasses import dataclass, field
 from numbers import Integral
 
 from lmpy.errors import LmpyError
-from lmpy.testing.exchanges import Exchange, read_exchanges
-from lmpy.testing.pasted import PROMPT, output_lines, read_text
-from lmpy.testing.rcode import Tokens, split_at, split_call, statements, without_owners, written
+from lmpy.testing.r_output.code import Scanner, Tokens, split_at, split_call, statements, without_owners, written
+from lmpy.testing.r_output.knitted import Content, passages
+from lmpy.testing.r_output.pasted import PROMPT, is_warning, output_lines, plain_text, read_text
 
+_PREFIX = re.compile(r"#[#>]*+")
 #: Functions that scripts call for their effect, and that print nothing.
 _SILENT = frozenset({
     "library", "require", "options", "set.seed", "par", "plot", "abline", "lines", "points", "hist", "attach", "data",
     "load", "rm", "invisible", "suppressMessages", "suppressPackageStartupMessages", "stopifnot", "setwd",
 })  # fmt: skip
 _MOST_COMPARED = 2000
+
+
+@dataclass
+class Exchange:
+    """Statements that R ran in one go, and what it printed then."""
+
+    statements: list[Tokens] = field(default_factory=list)
+    #: The first of the statements that ended on the last line of code.
+    last_line: int = 0
+    output: list[str] = field(default_factory=list)
+
+    def add_output(self, lines: list[str]) -> None:
+        # The empty line ends a warning that had a block of its own.
+        self.output += ["", *lines] if self.output else lines
+
+
+def read_exchanges(text: str) -> list[Exchange]:
+    found = passages(_dedented(plain_text(text)))
+    marks_code = any(passage.content is Content.CODE for passage in found)
+    exchanges = [Exchange()]
+    for content, lines in found:
+        is_unmarked = content is Content.UNMARKED
+        if content is Content.PROSE:
+            # Output after prose is from a chunk that hides its code.
+            exchanges.append(Exchange())
+        elif content in (Content.TABLE, Content.OUTPUT) or (is_unmarked and _shared_prefix(lines)):
+            exchanges[-1].add_output(_without_prefix(lines))
+        elif any(PROMPT.match(line) for line in (lines[:1] if is_unmarked and marks_code else lines)):
+            exchanges += _console(lines)
+        elif is_unmarked and marks_code:
+            exchanges[-1].add_output(lines)
+        else:
+            exchanges += _script(lines)
+    return exchanges
+
+
+def _dedented(text: str) -> str:
+    """The text without a margin that all its lines share.
+
+    `textwrap.dedent` also empties lines of spaces, which R prints over a number with a blank name. So it is used only
+    where there is a margin.
+    """
+    return text if re.search(r"^\S", text, re.MULTILINE) else textwrap.dedent(text)
+
+
+def _shared_prefix(lines: list[str]) -> str:
+    """The prefix that knitr puts before output, such as "##", if every line has it."""
+    prefixes = {found[0] if (found := _PREFIX.match(line)) else "" for line in lines if line.strip()}
+    return prefixes.pop() if len(prefixes) == 1 else ""
+
+
+def _without_prefix(lines: list[str]) -> list[str]:
+    prefix = _shared_prefix(lines)
+    return [line.removeprefix(prefix).removeprefix(" ") for line in lines] if prefix else lines
+
+
+def _console(lines: list[str]) -> list[Exchange]:
+    exchanges, scanner = [Exchange()], Scanner()
+    for line in lines:
+        if exchanges[-1].statements[-1:] and exchanges[-1].statements[-1][0] == "cat" and not PROMPT.match(line):
+            # Without a newline of its own, `cat` leaves the next prompt in mid-line.
+            before, prompt, after = line.partition("> ")
+            if prompt and after[:1].isalpha():
+                exchanges[-1].output.append(before)
+                line = prompt + after
+        if scanner.is_open and line.startswith("+"):
+            scanner.feed(line[2:] if line.startswith("+ ") else line[1:])
+        elif found := PROMPT.match(line):
+            scanner.close()
+            scanner = Scanner()
+            exchanges.append(Exchange(scanner.statements))
+            scanner.feed(line[found.end() :])
+        else:
+            scanner.close()
+            exchanges[-1].output.append(line)
+    for exchange in exchanges:
+        exchange.output = _without_prefix(exchange.output)
+    return exchanges
+
+
+def _script(lines: list[str]) -> list[Exchange]:
+    """Read code that may have its output between its lines. The output's prefix may also be that of a comment."""
+    prefix = "#>" if any(line.startswith("#>") for line in lines) else "##"
+
+    def kind(line: str) -> bool | None:
+        """Whether the line has the prefix; None if it is empty."""
+        return line.startswith((prefix + " ", prefix + "\t")) or line == prefix if line.strip() else None
+
+    scanner = Scanner()
+    exchanges = [Exchange(scanner.statements)]
+    runs = [(key, list(run)) for key, run in itertools.groupby(lines, kind)]
+    for (prefixed, run), (next_prefixed, _) in itertools.pairwise([*runs, (None, [])]):
+        current = exchanges[-1]
+        if prefixed and not scanner.is_open:
+            heads_code = next_prefixed is False and prefix == "##"
+            if not (heads_code and current.output and not is_warning(current.output[0])):
+                current.add_output(_without_prefix(run))
+            continue
+        if current.output and prefixed is False:
+            scanner = Scanner()
+            exchanges.append(Exchange(scanner.statements))
+        for line in run:
+            known = len(scanner.statements)
+            scanner.feed(line)
+            if len(scanner.statements) > known:
+                exchanges[-1].last_line = known
+    scanner.close()
+    return exchanges
 
 
 def chosen_text(expected: str | os.PathLike[str], command: str | None, occurrence: int | None) -> str:
@@ -63,7 +175,7 @@ def _output_of(text: str, command: str, occurrence: int | None) -> str:
 
 
 def _canonical(statement: Tokens) -> Tokens:
-    """`print(x)` and `(y <- x)` print what `x` does, and `stats::AIC` is `AIC`."""
+    """The statement in its simplest spelling: `x` for `print(x)` and `(y <- x)`, and `AIC` for `stats::AIC`."""
     tokens = without_owners(statement, "::")
     head, inside = split_call(tokens) or (None, ())
     if head in (("print",), ()) and len(split_at(",", inside)) == 1:
@@ -94,7 +206,7 @@ def _outputs(exchange: Exchange, wanted: Tokens) -> list[str | None]:
 
 
 def _pieces(lines: list[str], count: int) -> list[str] | None:
-    """Vectors and tibbles show where they start, so the output of several commands can be shared out."""
+    """Split the output of `count` commands, if each is a vector or a tibble. Those show where they start."""
     starts = [i for i, line in enumerate(lines) if line.startswith(("[1] ", "# A tibble:"))]
     if not lines:
         return [""] * count

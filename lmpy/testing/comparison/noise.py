@@ -24,7 +24,7 @@ from lmpy.models.lm.summary import Summary
 from lmpy.models.shrinkage.pca import Importance, PrincipalComponents
 from lmpy.printing.numbers import Printed
 from lmpy.printing.parts import Line, Part, Table, Vector
-from lmpy.testing.reading import Arbitrary
+from lmpy.testing.comparison.numbers import NoiseRatio
 
 _ESTIMATES = ("Estimate", "estimate", "Value", "emmean")
 _ERRORS = ("Std. Error", "std.error", "SE")
@@ -38,6 +38,7 @@ _PROFILE_ERROR = 5e-4
 
 
 def with_known_noise(result: Any, parts: list[Part]) -> list[Part]:
+    """The result's parts, with each number marked with how far R's may be from it."""
     if isinstance(result, Summary):
         return _summary(result, parts)
     if isinstance(result, pd.Series | pd.DataFrame) and "margin" in result.attrs:
@@ -53,10 +54,10 @@ def _with_margins(part: Part, result: pd.Series | pd.DataFrame) -> Part:
         return part
     margins = np.broadcast_to(margins, result.shape).reshape(len(result), -1)
     if isinstance(part, Vector) and len(part.cells) == len(margins):
-        return replace(part, cells=_below(part.cells, 0, margins[:, 0]))
+        return replace(part, cells=_with_leeway(part.cells, 0, margins[:, 0]))
     if isinstance(part, Table) and (len(part.rows), len(part.columns)) == margins.shape:
         columns = zip(part.columns, margins.T, strict=True)
-        return replace(part, columns=[replace(each, cells=_below(each.cells, 0, own)) for each, own in columns])
+        return replace(part, columns=[replace(each, cells=_with_leeway(each.cells, 0, own)) for each, own in columns])
     return part
 
 
@@ -64,40 +65,40 @@ def _vector(result: Any, marked: Mapping[str, float] | float | None, part: Part)
     if not isinstance(part, Vector):
         return part
     if isinstance(result, PrincipalComponents):
-        return replace(part, cells=_below(part.cells, 1e-14 * _values(part.cells).max()))
+        return replace(part, cells=_with_leeway(part.cells, 1e-14 * _values(part.cells).max()))
     if isinstance(marked, Mapping):
-        return replace(part, cells=_below(part.cells, [marked.get(name, 0) for name in part.names or ()]))
-    return part if marked is None else replace(part, cells=_below(part.cells, marked))
+        return replace(part, cells=_with_leeway(part.cells, [marked.get(name, 0) for name in part.names or ()]))
+    return part if marked is None else replace(part, cells=_with_leeway(part.cells, marked))
 
 
 @ieee
 def _table(result: Any, table: Table) -> Table:
-    grid = _Grid(table)
+    columns = _Columns(table)
     if isinstance(result, pd.DataFrame) and "profile" in result.attrs:
-        _profile_limits(grid, result.attrs["profile"])
+        _profile_limits(columns, result.attrs["profile"])
     if isinstance(result, PrincipalComponents | InfluenceMeasures):
         # Directions have length one, and influence has no unit.
-        grid.excuse(grid.cells, 1e-12)
+        columns.allow_noise(columns.cells, 1e-12)
     elif isinstance(result, Importance):
         largest = _values(table.columns[0].cells)[0]
-        grid.excuse(grid.cells, [1e-14 * largest, 0, 0])
-    elif grid.has(_ESTIMATES) and grid.has(_ERRORS):
-        _coefficients(grid, _error_noise(result, grid))
-    elif grid.has(_SQUARES):
-        _sums_of_squares(grid)
-    elif grid.has(["diff"]) and grid.has(["upr"]):
-        grid.excuse(["diff"], 1e-9 * (grid.values(["upr"]) - grid.values(["diff"])))
-    elif grid.has([".resid"]) and grid.has([".fitted"]):
-        grid.excuse([".resid"], NOISE * np.nanmax(np.abs(grid.values([".fitted"])), initial=0))
-        grid.excuse([".std.resid", ".cooksd"], 1e-12)
-    elif grid.cells and list(table.rows) == list(grid.cells):
-        _covariances(grid)
-    return grid.table()
+        columns.allow_noise(columns.cells, [1e-14 * largest, 0, 0])
+    elif columns.has(_ESTIMATES) and columns.has(_ERRORS):
+        _coefficients(columns, _error_noise(result, columns))
+    elif columns.has(_SQUARES):
+        _sums_of_squares(columns)
+    elif columns.has(["diff"]) and columns.has(["upr"]):
+        columns.allow_noise(["diff"], 1e-9 * (columns.values(["upr"]) - columns.values(["diff"])))
+    elif columns.has([".resid"]) and columns.has([".fitted"]):
+        columns.allow_noise([".resid"], NOISE * np.nanmax(np.abs(columns.values([".fitted"])), initial=0))
+        columns.allow_noise([".std.resid", ".cooksd"], 1e-12)
+    elif columns.cells and list(table.rows) == list(columns.cells):
+        _covariances(columns)
+    return columns.table()
 
 
-def _error_noise(result: Any, grid: _Grid) -> Array:
+def _error_noise(result: Any, columns: _Columns) -> Array:
     """For each standard error that is noise, how large R's may be; zero for the others."""
-    estimates, errors = np.abs(grid.values(_ESTIMATES)), grid.values(_ERRORS)
+    estimates, errors = np.abs(columns.values(_ESTIMATES)), columns.values(_ERRORS)
     own = result._model_errors if isinstance(result, CoefficientTests) else None
     if own is not None and not (estimates > _PERFECT * own).any():
         # A robust variance is a sum of terms as large as the model's own, which may cancel.
@@ -109,72 +110,76 @@ def _error_noise(result: Any, grid: _Grid) -> Array:
     return np.zeros(len(errors))
 
 
-def _coefficients(grid: _Grid, error_noise: Array) -> None:
-    estimates, errors = np.abs(grid.values(_ESTIMATES)), grid.values(_ERRORS)
+def _coefficients(columns: _Columns, error_noise: Array) -> None:
+    estimates, errors = np.abs(columns.values(_ESTIMATES)), columns.values(_ERRORS)
     lost = error_noise > 0
-    grid.excuse(_ESTIMATES, np.where(lost, error_noise, 1e-9 * errors))
-    grid.excuse(("conf.low", "conf.high"), 10 * error_noise)
-    grid.excuse(_STATISTICS, 1e-9)
-    grid.excuse(_ERRORS, error_noise)
-    grid.release(_ERRORS, lost & np.isnan(errors), most=error_noise)
+    columns.allow_noise(_ESTIMATES, np.where(lost, error_noise, 1e-9 * errors))
+    columns.allow_noise(("conf.low", "conf.high"), 10 * error_noise)
+    columns.allow_noise(_STATISTICS, 1e-9)
+    columns.allow_noise(_ERRORS, error_noise)
+    columns.allow_any_size(_ERRORS, lost & np.isnan(errors), most=error_noise)
     least = np.where(estimates > error_noise, estimates / error_noise, 0)
-    grid.release(_STATISTICS, lost, least=least)
-    grid.release(_P_VALUES, lost, most=np.fmin(1, 1 / least))
+    columns.allow_any_size(_STATISTICS, lost, least=least)
+    columns.allow_any_size(_P_VALUES, lost, most=np.fmin(1, 1 / least))
 
 
-def _sums_of_squares(grid: _Grid) -> None:
-    squares = grid.values(_SQUARES)
+def _sums_of_squares(columns: _Columns) -> None:
+    squares = columns.values(_SQUARES)
     floor = 1e-24 * np.nansum(squares)
-    grid.excuse(_SQUARES, floor)
-    grid.excuse(_STATISTICS, 1e-20)
-    residual = np.array([name == "Residuals" for name in grid.names], bool)
+    columns.allow_noise(_SQUARES, floor)
+    columns.allow_noise(_STATISTICS, 1e-20)
+    residual = np.array([name == "Residuals" for name in columns.names], bool)
     if residual.any() and (squares[residual] <= floor).all():
         is_real = squares > floor
-        grid.release(_STATISTICS, ~residual, least=np.where(is_real, 1e-3 * squares / floor, 0))
-        grid.release(_P_VALUES, ~residual, most=np.where(is_real, 1e-6, 1))
+        columns.allow_any_size(_STATISTICS, ~residual, least=np.where(is_real, 1e-3 * squares / floor, 0))
+        columns.allow_any_size(_P_VALUES, ~residual, most=np.where(is_real, 1e-6, 1))
 
 
-def _profile_limits(grid: _Grid, widths: Mapping[str, float]) -> None:
-    """`widths` are on the link's scale. Limits that are no longer on it, nor their exponentials, get no margin."""
-    labels = [label for label in grid.cells if label in ("conf.low", "conf.high") or label.endswith(" %")]
+def _profile_limits(columns: _Columns, widths: Mapping[str, float]) -> None:
+    """Allow for R's interpolation of profile limits, as a share of each interval's width on the link scale.
+
+    Only the limits themselves and their exponentials are recognised. Any other function of them gets no margin.
+    """
+    labels = [label for label in columns.cells if label in ("conf.low", "conf.high") or label.endswith(" %")]
     if len(labels) == 2:
-        lower, upper = (grid.values([label]) for label in labels)
-        width = np.array([widths.get(name, math.nan) for name in grid.names])
+        lower, upper = (columns.values([label]) for label in labels)
+        width = np.array([widths.get(name, math.nan) for name in columns.names])
         is_plain, is_exp = (
             np.isclose(each, width, rtol=1e-9, atol=0) for each in (upper - lower, np.log(upper / lower))
         )
         for label, limit in zip(labels, (lower, upper), strict=True):
             scale = np.select([is_plain, is_exp], [width, width * limit])
-            grid.excuse([label], 0, np.where(np.isfinite(scale), _PROFILE_ERROR * scale, 0))
+            columns.allow_noise([label], 0, np.where(np.isfinite(scale), _PROFILE_ERROR * scale, 0))
 
 
-def _covariances(grid: _Grid) -> None:
-    matrix = np.column_stack([_values(cells) for cells in grid.cells.values()])
+def _covariances(columns: _Columns) -> None:
+    matrix = np.column_stack([_values(cells) for cells in columns.cells.values()])
     scales = np.sqrt(matrix.diagonal())
     floors = 1e-12 * np.outer(scales, scales)
     if not (np.abs(matrix - matrix.T) > 1e3 * floors).any():
-        for label, floor in zip(grid.cells, floors, strict=True):
-            grid.excuse([label], floor)
+        for label, floor in zip(columns.cells, floors, strict=True):
+            columns.allow_noise([label], floor)
 
 
 @ieee
 def _summary(summary: Summary, parts: list[Part]) -> list[Part]:
     fit = summary._fit
     size = np.fmax(norm(fit.triangle[:, -1]), np.abs(fit.estimates.values) @ fit.solution.lengths)
-    floor, is_perfect = NOISE * size, bool(fit.df_residual) and fit.residual_norm <= 1e-14 * size
+    floor = NOISE * size
+    is_perfect = bool(fit.df_residual) and fit.residual_norm <= 1e-14 * size
     changed: list[Part] = []
     for part in parts:
         if isinstance(part, Vector):
-            part = replace(part, cells=_below(part.cells, floor))
-        elif isinstance(part, Table) and (grid := _Grid(part)).has(_ERRORS):
-            _coefficients(grid, fit.solution.padded(fit.solution.unit_errors, 0) * (floor if is_perfect else 0))
-            part = grid.table()
+            part = replace(part, cells=_with_leeway(part.cells, floor))
+        elif isinstance(part, Table) and (columns := _Columns(part)).has(_ERRORS):
+            _coefficients(columns, fit.solution.padded(fit.solution.unit_errors, 0) * (floor if is_perfect else 0))
+            part = columns.table()
         elif isinstance(part, Line) and is_perfect and part.text.startswith("Residual standard error"):
-            part = Line(*_below(part.pieces[:2], floor), *part.pieces[2:])
+            part = Line(*_with_leeway(part.pieces[:2], floor), *part.pieces[2:])
         elif isinstance(part, Line) and is_perfect and part.text.startswith("F-statistic"):
             heading, f, *between, p = part.pieces
             least = float((fit.explained_norm / floor) ** 2 / fit.rank)
-            part = Line(heading, Arbitrary.of(f, least=least), *between, Arbitrary.of(p, most=1e-6))
+            part = Line(heading, NoiseRatio.of(f, least=least), *between, NoiseRatio.of(p, most=1e-6))
         changed.append(part)
     return changed
 
@@ -183,7 +188,7 @@ def _values(cells: Sequence[str]) -> Array:
     return np.array([cell.value if isinstance(cell, Printed) else math.nan for cell in cells], float)
 
 
-def _below(cells: Sequence[str], floors: Any, margins: Any = 0) -> list[str]:
+def _with_leeway(cells: Sequence[str], floors: Any, margins: Any = 0) -> list[str]:
     """The cells, with noise below these floors, and with these margins: one for all, or one each."""
     leeways = zip(cells, *(np.broadcast_to(each, len(cells)).tolist() for each in (floors, margins)), strict=True)
     return [
@@ -192,7 +197,7 @@ def _below(cells: Sequence[str], floors: Any, margins: Any = 0) -> list[str]:
     ]
 
 
-class _Grid:
+class _Columns:
     """A table whose columns are found by any of the labels that R and broom give them."""
 
     def __init__(self, table: Table) -> None:
@@ -210,16 +215,17 @@ class _Grid:
     def names(self) -> list[str]:
         return [row.strip() for row in self.cells.get("term", self._table.rows)]
 
-    def excuse(self, labels: Iterable[str], floors: Any, margins: Any = 0) -> None:
-        self._change(labels, lambda cells: _below(cells, floors, margins))
+    def allow_noise(self, labels: Iterable[str], floors: Any, margins: Any = 0) -> None:
+        """In these columns, take numbers below the `floors` for zero, and let the others be off by the `margins`."""
+        self._change(labels, lambda cells: _with_leeway(cells, floors, margins))
 
-    def release(self, labels: Iterable[str], rows: Array, least: Any = 0, most: Any = math.inf) -> None:
-        """In these rows, let R have any number of a size within the bounds."""
+    def allow_any_size(self, labels: Iterable[str], rows: Array, least: Any = 0, most: Any = math.inf) -> None:
+        """In these rows of these columns, let R have any number whose size is from `least` to `most`."""
         bounds = list(zip(rows, *(np.broadcast_to(each, len(rows)) for each in (least, most)), strict=True))
         self._change(
             labels,
             lambda cells: [
-                Arbitrary.of(cell, low, high) if chosen else cell
+                NoiseRatio.of(cell, low, high) if chosen else cell
                 for cell, (chosen, low, high) in zip(cells, bounds, strict=True)
             ],
         )

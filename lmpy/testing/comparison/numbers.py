@@ -1,24 +1,27 @@
-"""A cursor over R's lines, and the rule for when a printed number agrees with a computed one."""
+"""The rule for when a number that R printed agrees with one that lmpy computed."""
 
 from __future__ import annotations
 
+import itertools
 import math
 import re
 import sys
 from typing import NamedTuple
 
 from lmpy.printing.numbers import Printed
+from lmpy.testing.r_output.code import Tokens, split_at, split_call
+from lmpy.testing.r_output.pasted import number_value
 
-NUMBER = re.compile(r"(?:< *)?-?(?:(?:[0-9]{1,400}(?:\.[0-9]{0,400})?|\.[0-9]{1,400})(?:e[-+]?[0-9]{1,3})?|Inf)|NaN|NA")
-_SHORTENED = re.compile(r"(.{0,500}?)(?:…|~(?=[*0-9]*(?: |$)))([^\s⁰¹²³⁴⁵⁶⁷⁸⁹˟*]*)[⁰¹²³⁴⁵⁶⁷⁸⁹˟*0-9]*")
 _WHOLE = re.compile(r"-?[0-9]+")
-STARS = re.compile(r"\*{1,3}|\.")
 #: R is taken to show at least this many significant digits, unless the others are zeros.
 LEAST_DIGITS = 3
+_ROUNDING = frozenset({"round", "signif", "zapsmall", "digits", "format", "sprintf"})
+#: The functions whose `digits` are decimals, and those whose `digits` are significant ones.
+_TO_DECIMALS, _TO_DIGITS = ("round", "kable"), ("signif", "print", "format", "summary")
 
 
 class Precision(NamedTuple):
-    """What R's numbers say beyond the digits that they show."""
+    """How exactly R's printed numbers are to be taken."""
 
     #: A number that R printed with fewer significant digits has zeros in the others.
     least_digits: int = 0
@@ -32,12 +35,11 @@ class Precision(NamedTuple):
     rtol: float = 0
 
 
-class Mismatch(Exception):
-    """R's text goes on differently from lmpy's, so that no more of it can be compared."""
+class NoiseRatio(Printed):
+    """A number that is divided by rounding noise, such as a t value of a perfect fit.
 
-
-class Arbitrary(Printed):
-    """A number with noise for its denominator. All that is known of R's is that its size is within bounds."""
+    R's may be of any size from `least` to `most`.
+    """
 
     least: float
     most: float
@@ -46,89 +48,16 @@ class Arbitrary(Printed):
     def of(cell: str, least: float = 0, most: float = math.inf) -> str:
         if not isinstance(cell, Printed):
             return cell
-        arbitrary = Arbitrary(cell, cell.value)
-        assert isinstance(arbitrary, Arbitrary)
-        arbitrary.least, arbitrary.most = least, most
-        return arbitrary
-
-
-class Cursor:
-    """Reads lines piece by piece. Spaces between the pieces do not count."""
-
-    def __init__(self, lines: list[str], shortens: bool = False) -> None:
-        self._ahead = lines[::-1]
-        self._shortens = shortens
-        #: What is left of the current line.
-        self.rest = ""
-
-    def next_line(self) -> str:
-        """Go on to the next line if this one is used up."""
-        if not self.rest and self._ahead:
-            self.rest = self._ahead.pop()
-        return self.rest
-
-    def take(self, pattern: re.Pattern[str]) -> str | None:
-        found = pattern.match(self.rest)
-        if found:
-            self.rest = self.rest[found.end() :].lstrip()
-        return found[0] if found else None
-
-    def take_line(self) -> str:
-        line, self.rest = self.next_line(), ""
-        return line
-
-    def take_label(self, label: str) -> bool:
-        """Take the label if it comes next on this line, as whole words."""
-        if not self._shortens:
-            return self._take_words(label)
-        return any(map(self._take_words, (label, f"`{label}`", f'"{label}"') if label else ('""',))) or (
-            self._take_shortened(label)
-        )
-
-    def _take_shortened(self, label: str) -> bool:
-        """A tibble cuts a label at its end, or a name in its middle, and may add the number of a footnote."""
-        found = _SHORTENED.match(self.rest)
-        start, end = (found[1].lstrip('`"'), found[2].rstrip('`"')) if found else ("", "")
-        if found and " ".join(label.split()).startswith(" ".join(start.split())) and label.endswith(end):
-            self.take(_SHORTENED)
-            return True
-        return False
-
-    def _take_words(self, label: str) -> bool:
-        words = label.split()
-        found = self.rest.split(maxsplit=len(words))
-        if found[: len(words)] == words:
-            self.rest = found[-1] if len(found) > len(words) else ""
-        return found[: len(words)] == words
-
-    def expect_words(self, text: str) -> None:
-        for word in text.split():
-            if not self.next_line().startswith(word):
-                raise self.mismatch(text)
-            self.rest = self.rest[len(word) :].lstrip()
-
-    def expect_line_end(self) -> None:
-        if self.rest:
-            raise Mismatch(f"R has {self.rest!r} where lmpy's line ends")
-
-    def mismatch(self, ours: str) -> Mismatch:
-        ours = " ".join(ours.split())
-        return Mismatch(
-            f"R has {self.rest!r} where lmpy has {ours!r}"
-            if self.next_line()
-            else f"R's text is cut off before {ours!r}"
-        )
-
-
-def number_value(text: str) -> float:
-    """The number that R printed; for a bound such as "< 2e-16", the bound."""
-    return math.nan if text == "NA" else float(text.lstrip("< "))
+        ratio = NoiseRatio(cell, cell.value)
+        assert isinstance(ratio, NoiseRatio)
+        ratio.least, ratio.most = least, most
+        return ratio
 
 
 def agrees(theirs: str, ours: Printed, precision: Precision) -> bool:
     """Whether R's text is what lmpy prints, or a correct rounding of its full-precision value."""
     printed, value = number_value(theirs), ours.value
-    if isinstance(ours, Arbitrary):
+    if isinstance(ours, NoiseRatio):
         # Noise that happens to be zero, or a negative variance, makes NaN.
         return theirs == "NaN" or ours.least <= abs(printed) <= ours.most or theirs == ours.strip()
     if ours.margin == math.inf:
@@ -142,8 +71,9 @@ def agrees(theirs: str, ours: Printed, precision: Precision) -> bool:
     same_text = theirs == ours.strip()
     is_noise = max(abs(printed), abs(value)) <= max(ours.noise, precision.noise)
     if _WHOLE.fullmatch(theirs) and not _WHOLE.fullmatch(ours.strip()):
-        # Within the three digits that R always shows, a whole number is one; it is not any fraction, rounded.
-        theirs = f"{printed:.{precision.decimals if printed == 0 else min(precision.decimals, _room(theirs))}f}"
+        # R always shows three digits, so its 21 means 21.0, and does not pass for 21.4.
+        decimals = precision.decimals if printed == 0 else min(precision.decimals, _unshown_decimals(theirs))
+        theirs = f"{printed:.{decimals}f}"
     margin = ours.margin + precision.rtol * abs(value)
     if precision.is_rounded:
         last_digit = min(
@@ -158,7 +88,8 @@ def is_misrounded(text: str, value: float) -> bool:
     return math.isfinite(value) and text[-1:].isdigit() and text[0] != "<" and not _rounds(text, value)
 
 
-def _room(whole: str) -> int:
+def _unshown_decimals(whole: str) -> int:
+    """How many decimals R would have shown of this whole number, had they not been zeros."""
     return max(0, LEAST_DIGITS - len(whole.lstrip("-")))
 
 
@@ -184,5 +115,27 @@ def _last_digit(text: str, least_digits: int = 0) -> float:
 
 
 def _is_within(printed: float, value: float, last_digit: float, margin: float) -> bool:
-    """A tie may go either way, and there is room for R's own rounding errors."""
+    """Whether the value rounds to what was printed. A tie may go either way, and R has rounding errors too."""
     return abs(printed - value) <= last_digit * 0.500001 + margin + 1e-13 * abs(value)
+
+
+def precision_after(command: Tokens, usual: Precision) -> Precision | None:
+    """How exactly to take the numbers that an R command printed, if it rounds them; None if it does not.
+
+    The digits are known only if the outermost call rounds, and nothing within it does.
+    """
+    if _ROUNDING.isdisjoint(command):
+        return None
+    head, inside = split_call(command) or ((), ())
+    function, arguments = "".join(head[-1:]), split_at(",", inside)
+    named = [each for each in arguments if each[:2] == ("digits", "=")]
+    given = named[0] if named else arguments[-1] if function in ("round", "signif") else ()
+    digits = "".join(given).removeprefix("digits=")
+    values = [split_at("=", each)[-1] for each in arguments if each != given]
+    others = itertools.chain(head[:-1], *values)
+    if re.fullmatch("[0-9]{1,2}", digits) and _ROUNDING.isdisjoint(others):
+        if function in _TO_DECIMALS:
+            return Precision(LEAST_DIGITS, int(digits), is_rounded=True)
+        if function in _TO_DIGITS and int(digits) >= LEAST_DIGITS:
+            return usual
+    return Precision(decimals=0)

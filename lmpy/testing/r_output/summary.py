@@ -1,4 +1,4 @@
-"""R's printed `summary(lm(...))` as numbers."""
+"""Read the numbers out of R's printed `summary(lm(...))`."""
 
 from __future__ import annotations
 
@@ -10,9 +10,8 @@ import numpy as np
 import pandas as pd
 
 from lmpy.errors import LmpyError
-from lmpy.testing.pasted import output_lines
-from lmpy.testing.reading import NUMBER, STARS, number_value
-from lmpy.testing.transcript import chosen_text
+from lmpy.testing.r_output.pasted import NUMBER, STARS, number_value, output_lines
+from lmpy.testing.r_output.transcript import chosen_text
 
 _COLUMNS = ("Estimate", "Std. Error", "t value", "Pr(>|t|)")
 _HEADERS = {" ".join(_COLUMNS[i:j]): _COLUMNS[i:j] for i in range(4) for j in range(i + 1, 5)}

@@ -1,4 +1,4 @@
-"""Any R code, cut into statements and tokens. The formula parser is of no use here: it refuses most of R."""
+"""Any R code, cut into statements and tokens. The formula parser is of no use here, as it refuses most of R."""
 
 from __future__ import annotations
 

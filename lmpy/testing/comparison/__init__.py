@@ -1,0 +1,1 @@
+"""Compare one of lmpy's results with the lines that R printed for it."""
