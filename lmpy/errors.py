@@ -51,9 +51,11 @@ class LmpyWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Give an `LmpyWarning` that points at the user's own line."""
-    frame, level = sys._getframe(), 1
+    frame = sys._getframe()
+    level = 1
     while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE_FOLDER):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level = level + 1
     warnings.warn(message, LmpyWarning, stacklevel=level)
 
 

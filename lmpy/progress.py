@@ -14,12 +14,14 @@ QUIET_SECONDS = 3.0
 def progress(job: str) -> Iterator[Callable[[float], None]]:
     """Gives a function to call with the share that is done. A short job shows nothing."""
     start = time.monotonic()
-    due, shown = start + QUIET_SECONDS, False
+    due = start + QUIET_SECONDS
+    shown = False
 
     def report(share: float) -> None:
         nonlocal due, shown
         if (now := time.monotonic()) >= due:
-            due, shown = now + 1, True
+            due = now + 1
+            shown = True
             print(f"\r{job}: about {min(share, 0.99):3.0%} done in {now - start:.0f} s", end="", file=sys.stderr)
             sys.stderr.flush()
 

@@ -74,7 +74,8 @@ def set_options(**changes: Unpack[OptionChanges]) -> OptionChanges:
     {'digits': 5}
     """
     global _defaults
-    former, _defaults = _defaults, replace(_defaults, **_checked(changes))
+    former = _defaults
+    _defaults = replace(_defaults, **_checked(changes))
     return cast(OptionChanges, {name: getattr(former, name) for name in changes})
 
 

@@ -26,9 +26,12 @@ Subterm = tuple[TermVariable, ...]
 #: Rows are sorted into cells within windows of this many numbers, which bounds memory and keeps the sort in cache.
 WINDOW_ENTRIES = 1 << 20
 # Measured nanoseconds: for a multiply-add in LAPACK, for a number that numpy moves, and for sorting a row.
-_FLOP, _MOVE, _SORT = 0.08, 2.5, 40
+_FLOP = 0.08
+_MOVE = 2.5
+_SORT = 40
 # Sorting and asking patsy for codes, however few the rows.
-_CELL_SETUP, _CODE_SETUP = 600_000, 10_000
+_CELL_SETUP = 600_000
+_CODE_SETUP = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +119,8 @@ def cheapest_cell_factors(codings: Codings, terms: list[Subterm], width: int, ro
         for_a_cell = varying * width * (2 * width * _FLOP + 3 * _MOVE)
         cost = _CELL_SETUP + width * _CODE_SETUP + rows * for_a_row + cells * for_a_cell
         if cost < least:
-            best, least = tuple(by_size[:count]), cost
+            best = tuple(by_size[:count])
+            least = cost
         if cells == rows:
             break
     return best
@@ -131,7 +135,8 @@ def _split(term: Subterm, cell_factors: Collection[Node]) -> tuple[Subterm, Subt
 
 
 def _placed(codings: Codings, pieces: Mapping[Subterm, None]) -> dict[Subterm, slice]:
-    places, start = {}, 0
+    places = {}
+    start = 0
     for piece in pieces:
         places[piece] = slice(start, start + codings.width(piece))
         start = places[piece].stop
@@ -140,7 +145,8 @@ def _placed(codings: Codings, pieces: Mapping[Subterm, None]) -> dict[Subterm, s
 
 def _positions(codings: Codings, term: Subterm, piece: Subterm, first: int) -> list[int]:
     """For each column of the term, which column of this piece of it goes into it."""
-    positions, stride = [first], 1
+    positions = [first]
+    stride = 1
     for part in term:
         count = len(codings.suffixes(part))
         if part in piece:

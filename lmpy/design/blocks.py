@@ -16,7 +16,8 @@ from lmpy.design.variables import TermVariable
 from lmpy.formula.tree import Node
 from lmpy.linalg.block import RowBlock, dense_rows
 
-_NO_STARTS, _NO_CODING = np.empty(0, np.intp), np.empty((0, 0))
+_NO_STARTS = np.empty(0, np.intp)
+_NO_CODING = np.empty((0, 0))
 
 
 class _VariableColumns(NamedTuple):
@@ -47,9 +48,13 @@ class BlockMaker:
         responses: Array,
         weights: Array | None,
     ) -> None:
-        self._arrangement, self._frame, self._responses, self._weights = arrangement, frame, responses, weights
+        self._arrangement = arrangement
+        self._frame = frame
+        self._responses = responses
+        self._weights = weights
         self._cell_levels = {variable: levels[variable] for variable in arrangement.cell_factors}
-        self._size, self._height = len(frame), arrangement.products + len(responses)
+        self._size = len(frame)
+        self._height = arrangement.products + len(responses)
 
         def source(part: TermVariable) -> _VariableColumns:
             if part.variable in levels:
@@ -108,11 +113,13 @@ class BlockMaker:
                 distinct, cells = np.unique(cells, return_inverse=True)
                 count = len(distinct)
             level_count = len(self._arrangement.codings.factors[variable].levels)
-            cells, count = cells * level_count + levels[positions], count * level_count
+            cells = cells * level_count + levels[positions]
+            count = count * level_count
         return cells.astype(np.min_scalar_type(count))
 
     def _sorted_runs(self, window: slice) -> Iterator[BlockRows]:
-        cells, most_rows = self._cells(window), dense_rows(self._height)
+        cells = self._cells(window)
+        most_rows = dense_rows(self._height)
         order = np.argsort(cells, kind="stable")
         cells = cells[order]
         bounds = np.flatnonzero(np.concatenate([[True], cells[1:] != cells[:-1], [True]]))
@@ -133,7 +140,8 @@ class BlockMaker:
         coding: Array = _NO_CODING,
         cells: Array | None = None,
     ) -> RowBlock:
-        arrangement, used = self._arrangement, self._frame.used
+        arrangement = self._arrangement
+        used = self._frame.used
         rows = positions if used is None else used[positions]
         responses = _taken(self._responses, positions)
         data = np.empty((self._height, responses.shape[1]))
@@ -144,7 +152,8 @@ class BlockMaker:
             else:
                 data[place] = functools.reduce(_crossed, (source.at(positions, rows) for source in sources))
         weights = None if self._weights is None else self._weights[positions]
-        source, varying = arrangement.source, arrangement.varying
+        source = arrangement.source
+        varying = arrangement.varying
         return RowBlock(data, len(responses), weights, positions, source, varying, starts, coding, cells)
 
 

@@ -60,7 +60,9 @@ class Design:
     @cached_property
     def lone_numbers(self) -> dict[Node, slice]:
         """The columns of each numeric variable that is a term by itself, and meets no factor in another."""
-        codings, places, start = Codings(self.factors, self.numbers), {}, 0
+        codings = Codings(self.factors, self.numbers)
+        places = {}
+        start = 0
         crossed = [term for term in self.parts if any(part.variable in self.factors for part in term)]
         met = {part.variable for term in crossed for part in term}
         for term in self.parts:
@@ -80,7 +82,9 @@ class Design:
 
 
 def make_design(terms: Terms, template: Frame, survey: Survey, contrasts: Mapping[str, Contrast]) -> Design:
-    values, level_counts, widths = template.values, {}, {}
+    values = template.values
+    level_counts = {}
+    widths = {}
     for variable in terms.predictors:
         if values[variable].is_categorical:
             check_text(variable, values[variable], counts := survey.labels.get(variable, {}))
@@ -101,7 +105,8 @@ def make_design(terms: Terms, template: Frame, survey: Survey, contrasts: Mappin
 
 def laid_out(terms: Terms, factors: dict[Node, Factor], numbers: dict[Node, tuple[str, ...]]) -> Design:
     """The design that these terms make of variables with these levels and widths."""
-    crossings, codings = code_terms(terms, factors), Codings(factors, numbers)
+    crossings = code_terms(terms, factors)
+    codings = Codings(factors, numbers)
     parts: dict[int, Subterm] = {0: ()} if terms.intercept else {}
     for number, (term, crossing) in enumerate(zip(terms.terms, crossings, strict=True), start=1):
         if term != (terms.formula.response,):
@@ -166,7 +171,8 @@ def check_width(
 
 
 # A basis is large from this many columns or cells.
-_LARGE_WIDTH, _LARGE_SIZE = 100, 10_000_000
+_LARGE_WIDTH = 100
+_LARGE_SIZE = 10_000_000
 
 
 @ieee

@@ -94,13 +94,16 @@ class Frames:
 
 
 def model_frames(scope: Scope, variables: Iterable[Node], selection: Selection) -> Frames:
-    evaluator, variables = Evaluator(scope), tuple(variables)
+    evaluator = Evaluator(scope)
+    variables = tuple(variables)
     return frames_like(build_frame(evaluator, variables, selection), evaluator, variables)
 
 
 def frames_like(template: Frame, evaluator: Evaluator, variables: tuple[Node, ...]) -> Frames:
     """The frames of all the data, given the one that the evaluator has made."""
-    scope, learned, selection = evaluator.scope, evaluator.learned, template.selection
+    scope = evaluator.scope
+    learned = evaluator.learned
+    selection = template.selection
     if scope.partitions is None:
         return Frames(InMemory(template), template, learned)
     nodes = [*template.values, *filter(None, [selection.subset])]
@@ -181,7 +184,8 @@ def _chosen_rows(evaluator: Evaluator, subset: Node | None, labels: pd.Index) ->
 
 def _check_positions(evaluator: Evaluator, subset: Node, value: Value, size: int) -> None:
     """Refuse numbers that R would read as row numbers from 1, and that were probably meant otherwise."""
-    code, scope = deparse(subset), evaluator.scope
+    code = deparse(subset)
+    scope = evaluator.scope
     from_python = [name for name in passed_on(subset) if name in scope.env or scope.column_name(name) is not None]
     if value.kind == "factor":
         raise fault_at(subset.place, f"`subset` is a factor, whose codes R reads as row numbers; write {code} == '...'")
@@ -216,7 +220,8 @@ def response_matrix(terms: Terms, frame: Frame) -> Array:
     """The responses, each less the offset, as the rows of an array."""
     if terms.formula.response is None or terms.formula.response not in frame.values:
         return np.empty((0, len(frame)))
-    responses, offset = as_rows(frame[terms.formula.response].numbers), total_offset(terms, frame)
+    responses = as_rows(frame[terms.formula.response].numbers)
+    offset = total_offset(terms, frame)
     return responses if offset is None else responses - offset
 
 

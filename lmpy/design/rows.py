@@ -23,7 +23,8 @@ from lmpy.linalg.block import RowBlock
 from lmpy.linalg.triangle import MOST_JOINT_RESPONSES
 
 # Blocks up to this many numbers in all are kept: always, and for a fit that passes over them again and again.
-_KEPT_ENTRIES, _REPEATED_ENTRIES = 50_000, 4_000_000
+_KEPT_ENTRIES = 50_000
+_REPEATED_ENTRIES = 4_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +102,8 @@ class Rows:
 
     @cached_property
     def _entries(self) -> int:
-        arrangement, size = self._arrangement, len(self.frame)
+        arrangement = self._arrangement
+        size = len(self.frame)
         cells = math.prod([len(self.design.factors[variable].levels) for variable in arrangement.cell_factors])
         return size * (arrangement.products + len(self.responses)) + min(size, cells) * len(self.design.names)
 
@@ -116,7 +118,8 @@ class Rows:
     def _kept_order(self) -> tuple[BlockMaker, list[BlockRows] | None]:
         """Where the blocks are too large to keep for many passes, the rows' order is kept, unless the codes are too."""
         maker = self._maker()
-        runs, codes = [], 0
+        runs = []
+        codes = 0
         for run in maker.runs():
             if (codes := codes + run.coding.size) > _REPEATED_ENTRIES:
                 return maker, None

@@ -44,7 +44,8 @@ class Spec:
 
     @staticmethod
     def of(design: Design, frames: Frames, scope: Scope) -> Spec:
-        learned, offset = frames.learned, frames.template.selection.offset
+        learned = frames.learned
+        offset = frames.template.selection.offset
         named = names_used(filter(None, [*design.terms.variables, offset])) if scope.env else []
         constants = {
             name: scope.env[name]

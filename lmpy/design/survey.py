@@ -98,8 +98,12 @@ def survey(terms: Terms, frame: Frame) -> Survey:
     """Look the frame over, and refuse values that cannot be fitted."""
     _require_finite(frame, terms.predictors, "x")
     _require_finite(frame, filter(None, [terms.formula.response, *terms.offsets, frame.selection.offset]), "y")
-    weights, responses, rows = frame.weights, response_matrix(terms, frame), len(frame)
-    observations, log_weight_sum, weight_range = rows, 0.0, (1.0, 1.0)
+    weights = frame.weights
+    responses = response_matrix(terms, frame)
+    rows = len(frame)
+    observations = rows
+    log_weight_sum = 0.0
+    weight_range = (1.0, 1.0)
     if weights is not None:
         weight_range = float(weights.min(initial=np.inf)), float(weights.max(initial=0))
         if not (weight_range[0] >= 0 and weight_range[1] < np.inf):
@@ -108,7 +112,8 @@ def survey(terms: Terms, frame: Frame) -> Survey:
             raise LmpyError(f"missing or negative weights not allowed, nor infinite ones: {where}")
         if weight_range[0] == 0:
             weights, responses = weights[weights > 0], responses[:, weights > 0]
-        observations, log_weight_sum = len(weights), float(np.log(weights).sum())
+        observations = len(weights)
+        log_weight_sum = float(np.log(weights).sum())
     lowest: dict[Node | None, Array] = {None: _lowest(responses)} if _may_be_close(responses) else {}
     labels = {}
     for variable in terms.predictors:

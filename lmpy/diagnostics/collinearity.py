@@ -68,7 +68,8 @@ _HIGH_VIF = 10
 
 def collinearity(subject: Subject, remedy: str | None = None) -> Finding:
     """The check that `diagnose` makes."""
-    fit, name = subject.fit, subject.name
+    fit = subject.fit
+    name = subject.name
     if aliased := fit.estimates.aliased_names:
         return Finding("largest VIF", np.inf, np.nan, f"{name}.alias()", True, f"Aliased: {listing(aliased)}.")
     if len(fit.terms.terms) < 2 or not fit.terms.intercept:

@@ -38,15 +38,18 @@ def diagnose(fit: FittedModel, alpha: float = 0.05) -> Diagnosis:
     if not checks:
         raise LmpyError(fit._kind.refusal("diagnose"))
     model.cases("diagnose")
-    subject, rows = Subject(fit, name_of(fit, "fit"), probability("alpha", alpha)), {}
+    subject = Subject(fit, name_of(fit, "fit"), probability("alpha", alpha))
+    rows = {}
     for check in checks:
         try:
             found = check.run(subject)
             flagged = bool(found.alarming or found.p_value < subject.alpha)
             reading, detail = (check.fault, found.detail) if flagged else ("no sign", "")
         except LmpyError as reason:
-            found, flagged = Finding("", np.nan, np.nan, ""), False
-            reading, detail = "not checked", f"{check.name} was not checked: {reason}."
+            found = Finding("", np.nan, np.nan, "")
+            flagged = False
+            reading = "not checked"
+            detail = f"{check.name} was not checked: {reason}."
         rows[check.name] = (found.test, found.statistic, found.p_value, flagged, reading, found.remedy, detail)
     columns = ["test", "statistic", "p.value", "flagged", "reading", "remedy", "detail"]
     return Diagnosis(

@@ -33,17 +33,21 @@ def measure(fit: Fit, purpose: str, values_of: Callable[[Influence], Array], pad
 
 
 def influence_measures(fit: Fit) -> InfluenceMeasures:
-    influence, k, n = fit.influence("influence_measures"), fit.rank, fit.n
+    influence = fit.influence("influence_measures")
+    k = fit.rank
+    n = fit.n
     if n <= k or k == 0:
         raise LmpyError("too few cases i with h_ii > 0, n < k: influence needs more rows than coefficients")
     names = ["1_" if name == INTERCEPT else name for name in fit.estimates.kept_names]
     labels = [*(f"dfb.{name}" for name in abbreviate(names)), "dffit", "cov.r", "cook.d", "hat"]
     measures = [influence.dfbetas, influence.dffits, influence.covratio, influence.cooks_distance, influence.hat]
-    cases, values = influence.cases, np.vstack([measures[0].T, *measures[1:]]).T
+    cases = influence.cases
+    values = np.vstack([measures[0].T, *measures[1:]]).T
     index = cases.frame.index.view()
     if cases.rows.weights is not None or cases.frame.selection.na_action == "exclude":
         table = cases.labelled(values, labels, counted=True)
-        values, index = table.to_numpy(copy=True), table.index
+        values = table.to_numpy(copy=True)
+        index = table.index
         values[np.isnan(values[:, -1])] = [*[0] * k, np.nan, 1, np.nan, 0]
     dfbetas, (dffit, ratio, cook, hat) = values[:, :k], values[:, k:].T
     unusual = [

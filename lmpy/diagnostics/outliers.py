@@ -32,7 +32,8 @@ def influential_rows(subject: Subject) -> Finding:
     influence = fit.influence("diagnose")
     if fit.df_residual < 2 or fit.rank == 0:
         raise LmpyError("too few residual degrees of freedom")
-    distances, outlying = np.nan_to_num(influence.cooks_distance), np.nan_to_num(np.abs(influence.studentized))
+    distances = np.nan_to_num(influence.cooks_distance)
+    outlying = np.nan_to_num(np.abs(influence.studentized))
     p_value = min(1.0, fit.n * float(two_sided_p(outlying.max(), influence.outlier_df)))
     frame = influence.cases.frame
     far = int(distances.argmax())

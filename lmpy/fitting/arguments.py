@@ -28,7 +28,8 @@ DEFAULTS: dict[str, Any] = {
     "contrasts": None, "offset": None, "tol": TOLERANCE, "env": None, "data_name": None,
 }  # fmt: skip
 #: Arrays that lmpy itself works out for one set of data, and that mean nothing for another.
-ESTIMATED_WEIGHTS, CHOSEN_ROWS = "estimated weights", "chosen rows"
+ESTIMATED_WEIGHTS = "estimated weights"
+CHOSEN_ROWS = "chosen rows"
 _NO_SCOPE = Scope(NO_DATA)
 
 NaAction = Literal["omit", "exclude", "fail", "na.omit", "na.exclude", "na.fail"]
@@ -103,7 +104,9 @@ def _checked(arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 def _bound(old: Request, formula: Formula, given: Mapping[str, Any], has_data: bool) -> tuple[Scope, Selection]:
     """The scope with the data and arrays in it, and the code that chooses and weighs its rows."""
-    scope, nodes, arrays = _changed_scope(old, given), {}, {}
+    scope = _changed_scope(old, given)
+    nodes = {}
+    arrays = {}
     for name in ROW_ARGUMENTS:
         if name not in given:
             nodes[name] = getattr(old.selection, name)
@@ -147,7 +150,8 @@ def _shown_argument(name: str, value: Any) -> Node | None:
 
 
 def _changed_scope(old: Request, given: Mapping[str, Any]) -> Scope:
-    scope, data = old.scope, given.get("data")
+    scope = old.scope
+    data = given.get("data")
     if given.get("env") is not None:
         scope = scope.with_values(snapshot(given["env"]))
     if data is not None:

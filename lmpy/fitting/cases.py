@@ -90,12 +90,16 @@ def labelled_rows(
 
     Under `na_action="exclude"`, rows with NA come back as `pad` unless it is None.
     """
-    frame, index = rows.frame, rows.frame.index
+    frame = rows.frame
+    index = rows.frame.index
     if pad is not None and frame.selection.na_action == "exclude" and frame.complete is not None:
         padded = np.full((len(frame.complete), *values.shape[1:]), pad, float)
         padded_keep = ~frame.complete
-        padded[frame.complete], padded_keep[frame.complete] = values, True if keep is None else keep
-        values, keep, index = padded, padded_keep, frame.chosen_index
+        padded[frame.complete] = values
+        padded_keep[frame.complete] = True if keep is None else keep
+        values = padded
+        keep = padded_keep
+        index = frame.chosen_index
     if keep is None or keep.all():
         return on_index(values.copy("K"), index.view(), columns)
     return on_index(values[keep], index[keep], columns)

@@ -73,7 +73,8 @@ def fingerprints(pieces: Chunks[Cases]) -> Array:
 
 
 def _fingerprints(cases: Cases) -> Array:
-    counted, weights = cases.counted, cases.frame.weights
+    counted = cases.counted
+    weights = cases.frame.weights
     given = np.ones(counted.sum()) if weights is None else weights[counted]
     columns = (np.zeros(counted.sum()), cases.response[counted] + 0.0, given)
     # One call for all three, because pandas takes longer to set out than to hash a small fit's rows.

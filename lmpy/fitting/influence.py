@@ -132,7 +132,8 @@ class Influence:
 
     @property
     def dfbeta(self) -> Array:
-        solution, changes = self._solution, np.empty((len(self.hat), self._solution.rank), order="F")
+        solution = self._solution
+        changes = np.empty((len(self.hat), self._solution.rank), order="F")
         multiples = np.where(self.hat < 1, self.predictive, 0) * self.cases.root_weights
         for positions, matrix in self.cases.rows.dense():
             changes[positions] = times(orthonormal_rows(solution, matrix, multiples[positions]), solution.inverse.T)

@@ -71,7 +71,8 @@ class Problem:
 
         Of many responses, unless they must be `joint`, it ends in one row that holds their residuals' lengths.
         """
-        columns, response = len(self.design.names), self.design.terms.formula.response
+        columns = len(self.design.names)
+        response = self.design.terms.formula.response
         responses = 0 if response is None else self.frames.template.values[response].width
         pivots = None if joint or responses <= MOST_JOINT_RESPONSES else columns
         shifts = self.shifts(responses, of_responses=True)
@@ -111,7 +112,8 @@ class Problem:
 
         Years, timestamps and the like then lose no digits to their common part.
         """
-        design, survey = self.design, self.survey
+        design = self.design
+        survey = self.survey
         if not (design.terms.intercept and survey.lowest):
             return None
         shifts = np.zeros(len(design.names) + responses)

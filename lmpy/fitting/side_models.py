@@ -40,7 +40,8 @@ def side_terms(request: Request, text: str) -> tuple[Request, Terms]:
 
 def side_frame(fit: Fit, scope: Scope, variables: Iterable[Node], purpose: str) -> Frames:
     """The fit's frame with more variables, none of which may be NA in its rows."""
-    frame, evaluator = fit.cases(purpose).frame, Evaluator(scope)
+    frame = fit.cases(purpose).frame
+    evaluator = Evaluator(scope)
     if scope.table is not fit.request.scope.table and not scope.index.equals(fit.request.scope.index):
         raise LmpyError("'data' must have the rows that the fit was given")
     values = {variable: evaluator.value(variable) for variable in variables if variable not in frame.values}
@@ -71,10 +72,12 @@ class RowLabels(NamedTuple):
 
 def row_labels(fit: Fit, given: Any, argument: str, purpose: str) -> list[RowLabels]:
     """Each variable of a formula, or each column of labels for the data's rows or for those that the fit uses."""
-    scope, own = fit.request.scope, fit.cases(purpose).frame
+    scope = fit.request.scope
+    own = fit.cases(purpose).frame
     if isinstance(given, str):
         request, terms = side_terms(fit.request, given if "~" in given else f"~ {given}")
-        scope, variables = request.scope, terms.variables
+        scope = request.scope
+        variables = terms.variables
     elif isinstance(given, pd.DataFrame) or getattr(given, "ndim", 1) == 2:
         columns = [column for _, column in given.items()] if isinstance(given, pd.DataFrame) else np.asarray(given).T
         return [labels for column in columns for labels in row_labels(fit, column, argument, purpose)]

@@ -22,7 +22,8 @@ from lmpy.formula.tree import Name, Node, Number, Parens, call, joined
 
 def on_same_rows(fit: Fit, formula: Formula) -> Request:
     """The fit's request with another formula. Rows stay out that only the dropped variables' NAs kept out."""
-    request, variables = replace(fit.request, fit_name=None), expand(formula).variables
+    request = replace(fit.request, fit_name=None)
+    variables = expand(formula).variables
     labels = set(map(column_label, variables))
     contrasts = {name: each for name, each in request.contrasts.items() if name in labels}
     shown = {name: node for name, node in request.shown.items() if name != "contrasts" or contrasts}
@@ -30,7 +31,8 @@ def on_same_rows(fit: Fit, formula: Formula) -> Request:
     dropped = [each for each in fit.terms.variables if each not in variables]
     if not (fit.counts.missing and dropped):
         return request
-    complete, old = call("complete.cases", *dropped), request.selection.subset
+    complete = call("complete.cases", *dropped)
+    old = request.selection.subset
     if old is None:
         subset: Node = complete
     elif Evaluator(request.scope).value(old).kind == "logical":
@@ -46,7 +48,8 @@ def on_same_rows(fit: Fit, formula: Formula) -> Request:
 
 def with_rows(request: Request, positions: Array) -> Request:
     """The request with these rows of its data as its subset."""
-    scope, subset = request.scope, cast(Node, Name(reserved_name(CHOSEN_ROWS)))
+    scope = request.scope
+    subset = cast(Node, Name(reserved_name(CHOSEN_ROWS)))
     if (positions[1:] > positions[:-1]).all():
         scope = scope.with_values({reserved_name(CHOSEN_ROWS): np.bincount(positions, minlength=scope.size) > 0})
     else:

@@ -38,7 +38,8 @@ def adjusted(p: Array, method: AdjustMethod, n: int | None = None) -> Array:
     n = known if n is None else whole_number("n", n, known)
     if method in ("none", "bonferroni"):
         return np.minimum(1, p if method == "none" else n * p)
-    ascending, result = p.argsort()[:known], p.copy()
+    ascending = p.argsort()[:known]
+    result = p.copy()
     result[ascending] = np.minimum(1, _stepwise(p[ascending], method, n))
     return result
 
@@ -63,7 +64,8 @@ def _hommel(p: Array, unseen: int) -> Array:
     """
     adjusted = (unseen + 1.0) * p
     for count in range(2, len(p) + 1):
-        largest, size = p[len(p) - count :], float(unseen + count)
+        largest = p[len(p) - count :]
+        size = float(unseen + count)
         others = np.min(size * largest[1:] / np.arange(2, count + 1))
         adjusted = np.maximum(adjusted, np.minimum(size * np.minimum(p, largest[0]), others))
     return adjusted

@@ -57,7 +57,9 @@ def covariance_matrix(model: FittedModel, vcov: Covariance) -> Any:
 
 def _matched(estimates: Estimates, vcov: Any) -> Array:
     """A user's covariance matrix, cut down and ordered to match the kept coefficients."""
-    names, kept, rank = estimates.names, estimates.kept_names, estimates.rank
+    names = estimates.names
+    kept = estimates.kept_names
+    rank = estimates.rank
     if isinstance(vcov, pd.DataFrame) and not (list(vcov.index) in (kept, names) and _is_square(vcov)):
         if set(vcov.index) not in (set(kept), set(names)) or set(vcov.index) != set(vcov.columns):
             raise LmpyError(f"'vcov' is for {listing(vcov.index)}, but the coefficients are {listing(kept)}")
@@ -92,7 +94,8 @@ def coef(fit: Fit, complete: bool = True) -> pd.Series:
 @ieee
 def coefficient_tests(estimates: Estimates) -> dict[str, Array]:
     """The columns of R's coefficient table, for the coefficients that are not aliased."""
-    errors, letter = estimates.errors, estimates.statistic
+    errors = estimates.errors
+    letter = estimates.statistic
     statistics = estimates.values / errors
     return {
         "Estimate": estimates.values,
@@ -183,11 +186,14 @@ def coeftest(
     if estimates.df == 0:
         estimates = replace(estimates, df=np.inf)
     tests = coefficient_tests(estimates)
-    numbers, names = np.column_stack([*tests.values(), own.errors]), estimates.kept_names
+    numbers = np.column_stack([*tests.values(), own.errors])
+    names = estimates.kept_names
     if matrix is None or len(matrix) > len(names):
-        numbers, names = estimates.padded(numbers), estimates.names
+        numbers = estimates.padded(numbers)
+        names = estimates.names
     if (listed := record.coeftest_names) is not None:
-        numbers, names = numbers[positions_of(listed, names, "coefficient")], listed
+        numbers = numbers[positions_of(listed, names, "coefficient")]
+        names = listed
     return CoefficientTests(numbers[:, :-1], names, list(tests), estimates.df, numbers[:, -1])
 
 

@@ -41,7 +41,8 @@ def propagate(
     if not isinstance(expression, str):
         raise LmpyError(f"'expression' must be R code in a string, such as \"a / b\", not {expression!r}")
     node = parse(expression.replace(f"`{INTERCEPT}`", INTERCEPT).replace(INTERCEPT, "Intercept"))
-    names, constants = _names(estimates, parameter_names), snapshot({} if env is None else env)
+    names = _names(estimates, parameter_names)
+    constants = snapshot({} if env is None else env)
     used = _coefficients_in(node, names, estimates, constants)
     sizes = np.fmax(np.abs(estimates.values), estimates.errors)[list(used.values())]
     point = dict(zip(used, estimates.values[list(used.values())].tolist(), strict=True))
@@ -67,7 +68,8 @@ def _coefficients_in(
     for part in walk(node):
         if isinstance(part, Call | Chain) and (text := deparse(part)) in names:
             raise fault_at(part.place, f"write the coefficient as `{text}`, in backticks; bare, it is a calculation")
-    plain, used = [name.replace("`", "") for name in names], {}
+    plain = [name.replace("`", "") for name in names]
+    used = {}
     for name in dict.fromkeys(names_in(node)):
         if plain.count(name) > 1:
             raise LmpyError(f"several coefficients are called '{name}'; tell them apart with `parameter_names`")
@@ -97,7 +99,8 @@ def _value_and_slopes(
             )
         return value.flat.numbers
 
-    centre, count = np.array(list(point.values()))[:, None], len(point)
+    centre = np.array(list(point.values()))[:, None]
+    count = len(point)
     (estimate,) = at(centre)
     steps = sizes[:, None] * _STEPS
     moves = np.einsum("ij,s,jk->ijsk", np.eye(count), [1, -1], steps).reshape(count, -1)
@@ -208,7 +211,8 @@ class DeltaEstimate(Result):
         return estimates_plot([self._label], numbers.to_numpy()[:, 0], numbers.to_numpy()[:, 2:4], title, ax)
 
     def _layout(self) -> list[Part]:
-        digits, columns = table_digits(2), {name: [value] for name, value in self._numbers.items()}
+        digits = table_digits(2)
+        columns = {name: [value] for name, value in self._numbers.items()}
         # Without a test, car rounds the upper limit as if it were the statistic.
         *together, statistic = list(columns.values())[:6]
         cells = [*estimate_cells(digits, *together), format_rounded(statistic, statistic_digits(digits), digits)]

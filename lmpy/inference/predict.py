@@ -64,7 +64,8 @@ def predict(
     rankdeficient: str = "NA",
 ) -> Any:
     interval = one_of("interval", "none" if interval is None else interval, ("none", "confidence", "prediction"))
-    kind, estimates = one_of("type", type, ("link", "response", "terms")), fit.estimates
+    kind = one_of("type", type, ("link", "response", "terms"))
+    estimates = fit.estimates
     checks = one_of("rankdeficient", rankdeficient, ("NA", "simple")) == "NA"
     if newdata is None:
         fit.rows("predict without `newdata`")
@@ -77,7 +78,8 @@ def predict(
         variance = fit.variance_model.spec, fit.variance_model.estimates
     if interval == "prediction":
         _warn_of_assumptions(fit, newdata is None, weights is not None or variance is not None)
-    wanted, centres = None, np.zeros(len(estimates.names))
+    wanted = None
+    centres = np.zeros(len(estimates.names))
     if kind == "terms":
         labels = fit.terms.labels
         wanted = list(range(len(labels))) if terms is None else positions_of(terms, labels, "term")
@@ -161,7 +163,8 @@ def _predict_new(plan: _PredictionPlan, scope: Scope) -> Any:
     if plan.terms is not None:  # An NA spoils only the terms that it is in.
         rows = replace(rows, frame=replace(rows.frame, used=None), responses=np.empty((0, scope.size)))
     values, columns = _table(plan, rows, linear_predictor(plan.estimates, rows), _row_weights(plan, scope, rows), None)
-    values, index = rows.frame.on_all_rows(values), scope.index
+    values = rows.frame.on_all_rows(values)
+    index = scope.index
     return _with_attributes(plan, on_index(values, index, columns))
 
 
@@ -233,7 +236,9 @@ def _on_response_scale(link: Link, parts: dict[str, Array]) -> dict[str, Array]:
 
 
 def _by_term(plan: _PredictionPlan, terms: list[int], rows: Rows, needs_errors: bool) -> tuple[Array, Array]:
-    estimates, design, kept = plan.estimates, plan.spec.design, plan.estimates.kept
+    estimates = plan.estimates
+    design = plan.spec.design
+    kept = plan.estimates.kept
     means, errors = np.zeros((2, len(rows.frame), len(terms)))
     groups = [np.flatnonzero(design.assign[kept] == term + 1) for term in terms]
     for positions, matrix in rows.dense():

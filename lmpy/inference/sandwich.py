@@ -136,7 +136,8 @@ def newey_west(
                 "VAR(1) prewhitening of estimating functions failed: they are collinear; use prewhite=False"
             )
         transition = (vectors / values) @ (vectors.T @ times(earlier.T, scores[1:]))
-        scores, recolour = scores[1:] - times(earlier, transition), np.linalg.inv(recolour - transition.T)
+        scores = scores[1:] - times(earlier, transition)
+        recolour = np.linalg.inv(recolour - transition.T)
     lags = _automatic_lag(model, equations, scores, prewhite) if lag is None else whole_number("lag", lag, 0)
     factor = model.n / model.df_residual if true_or_false("adjust", adjust) else 1
     moves = times(scores, recolour.T @ equations.bread * unit)
@@ -197,7 +198,8 @@ class _AdjustedSums:
     """
 
     def __init__(self, fit: QRFit, cases: Cases, kind: str) -> None:
-        self._kind, self._cases = kind, cases
+        self._kind = kind
+        self._cases = cases
         self._basis = np.ascontiguousarray(basis_of(fit.solution, cases, np.ones(1)))
         self._weights = cases.root_weights[cases.counted] ** 2
         # R adjusts the residuals times their weights, under the hat matrix that is not symmetric.
@@ -206,15 +208,19 @@ class _AdjustedSums:
 
     def __call__(self, codes: Array) -> Iterator[Array]:
         """For a batch of clusters of one size at a time."""
-        sizes, rank = np.bincount(codes), self._basis.shape[1]
-        order, starts = np.argsort(codes.astype(np.min_scalar_type(len(sizes))), kind="stable"), sizes.cumsum() - sizes
+        sizes = np.bincount(codes)
+        rank = self._basis.shape[1]
+        order = np.argsort(codes.astype(np.min_scalar_type(len(sizes))), kind="stable")
+        starts = sizes.cumsum() - sizes
         for size in np.unique(sizes).tolist():
-            firsts, step = starts[sizes == size], max(1, _ENTRIES_AT_ONCE // (size * rank))
+            firsts = starts[sizes == size]
+            step = max(1, _ENTRIES_AT_ONCE // (size * rank))
             for start in range(0, len(firsts), step):
                 yield self._sums(order[firsts[start : start + step, None] + np.arange(size)])
 
     def _sums(self, rows: Array) -> Array:
-        basis, residuals = self._basis[rows], self._residuals[rows][:, :, None]
+        basis = self._basis[rows]
+        residuals = self._residuals[rows][:, :, None]
         turned = basis.transpose(0, 2, 1)
         is_small = rows.shape[1] <= basis.shape[2]
         hats, vectors = np.linalg.eigh(basis @ turned if is_small else turned @ basis)

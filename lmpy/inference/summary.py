@@ -118,7 +118,8 @@ class FitSummary(Result):
         return vars(self) | {"_fit": self._fit.for_display(Digest(self._fit.spread))}
 
     def _residual_part(self, digits: int) -> Part:
-        fit, spread = self._fit, self._fit.spread
+        fit = self._fit
+        spread = self._fit.spread
         if spread.rows is None:
             quantiles = format_zapped(spread.values.tolist(), digits + 1, digits)
             return Vector(["Min", "1Q", "Median", "3Q", "Max"], quantiles)
@@ -145,13 +146,15 @@ class FitSummary(Result):
         ]
 
     def _scale_lines(self, digits: int) -> list[Part]:
-        sigma, df = format_significant(float(self._fit.sigma), digits), count(self._fit.df_residual)
+        sigma = format_significant(float(self._fit.sigma), digits)
+        df = count(self._fit.df_residual)
         return [Line("Residual standard error: ", sigma, " on ", df, " degrees of freedom"), *deleted_lines(self._fit)]
 
     def _correlation_parts(self, decimals: int) -> list[Part]:
         if not self._shown.correlation or self._fit.rank < 2:
             return []
-        exact, names = self.correlation.to_numpy(), self._fit.estimates.kept_names
+        exact = self.correlation.to_numpy()
+        names = self._fit.estimates.kept_names
         rounded = round_half_even(exact, decimals) + 0.0
         width = 3 if np.isnan(rounded).all() else decimals + 2 + bool((rounded < 0).any())
 
@@ -174,7 +177,8 @@ def coefficient_cells(fits: Sequence[QRFit], digits: int | None) -> list[Printed
 
 def call_and_coefficients(fits: Sequence[QRFit]) -> list[Part]:
     """For one fit, or for those of a matrix response."""
-    names, cells = fits[0].design.names, coefficient_cells(fits, table_digits(3))
+    names = fits[0].design.names
+    cells = coefficient_cells(fits, table_digits(3))
     body: list[Part] = [Heading("Coefficients:"), Vector(names, cells, gap=2)] if names else [Line("No coefficients")]
     if names and len(fits) > 1:
         labels = [fit.response_name for fit in fits]

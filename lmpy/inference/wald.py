@@ -61,7 +61,8 @@ def waldtest(*fits: NextModel, vcov: Covariance = None, test: Literal["F", "Chis
         raise LmpyError("waldtest takes one fit or more")
     if len(fits) > 2 and not (vcov is None or callable(vcov)):
         raise LmpyError("to compare more than 2 models `vcov' needs to be a function, such as vcov_hc")
-    kind, models = one_of("test", test, ("F", "Chisq")), [_of_fit(fits[0])]
+    kind = one_of("test", test, ("F", "Chisq"))
+    models = [_of_fit(fits[0])]
     for number, given in enumerate(fits[1:] or [None], start=2):
         models.append(_next(models[-1], given, is_last=number >= len(fits)))
     fitted = [model.fitted for model in models if model.fitted is not None]
@@ -167,7 +168,9 @@ def wald_by_term(fit: Fit, estimates: Estimates, wanted: Numeral, test: str) -> 
     """Each term after the others: all of them (type III), or those that do not contain it (type II)."""
     require_no_aliases(estimates)
     numeral = numeral_for(fit.design, wanted)
-    rows, counts, tests = [], [], []
+    rows = []
+    counts = []
+    tests = []
     for label, own, others in adjustments(fit, numeral):
         if len(own):
             # What the term adds to the statistic of the terms that contain it.
@@ -220,7 +223,8 @@ def linear_hypothesis(
         raise LmpyError("residual sum of squares is 0: the fit is exact, so there is no error variance to test against")
     names = estimates.names
     matrix, target = _restrictions(hypothesis, rhs, names)
-    count, spread = len(matrix), matrix @ estimates.root
+    count = len(matrix)
+    spread = matrix @ estimates.root
     if not matrix.any(axis=1).all() or np.linalg.matrix_rank(spread / column_norms(spread.T)[:, None]) < count:
         raise LmpyError("the restrictions are not independent: one is empty, or follows from or contradicts the others")
     departure = matrix @ estimates.values - target
@@ -264,8 +268,10 @@ def _restrictions(hypothesis: Any, rhs: Any, names: list[str]) -> tuple[Array, A
         if rhs is not None and any("=" in each and each not in names for each in given):
             raise LmpyError("give the right-hand sides in the equations or in `rhs`, not both")
         rows = np.array([_parsed(each, names) for each in given]).reshape(-1, len(names) + 1)
-        given, rhs = rows[:, :-1], -rows[:, -1] + 0.0 if rhs is None else rhs
-    matrix, target = real_array(given), real_array(0 if rhs is None else rhs)
+        given = rows[:, :-1]
+        rhs = -rows[:, -1] + 0.0 if rhs is None else rhs
+    matrix = real_array(given)
+    target = real_array(0 if rhs is None else rhs)
     if matrix is None or target is None or target.size not in (1, len(matrix := np.atleast_2d(matrix))):
         raise LmpyError("'hypothesis' must be equations or a matrix, and 'rhs' one number for each row")
     target = np.broadcast_to(target.ravel(), len(matrix))
@@ -279,7 +285,9 @@ def _parsed(equation: str, names: list[str]) -> Array:
     spelled = {re.sub(r"\s", "", name): j for j, name in enumerate(names)} | {name: j for j, name in enumerate(names)}
     known = "|".join(map(re.escape, sorted(spelled, key=len, reverse=True)))
     summand = re.compile(rf"\s*([-+]?)\s*(?:(?:({_NUMBER})\s*\*?\s*)??({known})|({_NUMBER}))\s*(?=[-+=]|$)")
-    row, position, side = np.zeros(len(names) + 1), 0, 1
+    row = np.zeros(len(names) + 1)
+    position = 0
+    side = 1
     while True:
         found = summand.match(equation, position)
         if found is None:
@@ -292,7 +300,8 @@ def _parsed(equation: str, names: list[str]) -> Array:
         if position == len(equation):
             return row
         if equation[position] == "=" and side == 1:
-            position, side = position + 1, -1
+            position = position + 1
+            side = -1
 
 
 def _equation(row: Array, value: float, names: Sequence[str]) -> str:

@@ -28,10 +28,13 @@ class Triangles(NamedTuple):
 
 def merged(*parts: Triangles) -> Triangles:
     """One triangle for each group: the rows of a group's several triangles are reduced once more."""
-    groups, stack = np.concatenate([part.groups for part in parts]), np.dstack([part.stack for part in parts])
+    groups = np.concatenate([part.groups for part in parts])
+    stack = np.dstack([part.stack for part in parts])
     order = np.argsort(groups, kind="stable")
     distinct, firsts, counts = np.unique(groups[order], return_index=True, return_counts=True)
-    whole, split, width = stack[:, :, order[firsts]], counts > 1, len(stack)
+    whole = stack[:, :, order[firsts]]
+    split = counts > 1
+    width = len(stack)
     if split.any():
         data = stack[:, :, order[np.repeat(split, counts)]].transpose(1, 2, 0).reshape(width, -1)
         starts = width * (np.cumsum(counts[split]) - counts[split])
@@ -54,10 +57,13 @@ class Solutions(NamedTuple):
 def solve_each(stack: Array, shifts: Array | None, tol: float) -> Solutions:
     """Regress each triangle's last column on the others. `shifts` were taken off the columns."""
     shifted = stack.transpose(2, 0, 1)
-    triangles, columns = shifted.copy(), len(stack) - 1
+    triangles = shifted.copy()
+    columns = len(stack) - 1
     if shifts is not None:
         triangles[:, 0] += triangles[:, :1, 0] * shifts
-    design, effects, residual_norms = triangles[:, :-1, :-1], triangles[:, :-1, -1], triangles[:, -1, -1]
+    design = triangles[:, :-1, :-1]
+    effects = triangles[:, :-1, -1]
+    residual_norms = triangles[:, -1, -1]
     lengths = _lengths(design, 1)
     sound = stands_alone(design.diagonal(axis1=1, axis2=2), tol * lengths).all(axis=1) & (lengths < 1e120).all(axis=1)
     inverse = np.linalg.inv(np.where(sound[:, None, None], design, np.eye(columns)))

@@ -24,7 +24,8 @@ def times(left: Array, right: Array) -> Array:
     if left.size + right.size < _THREADED or not (left.size and right.size):
         return left @ right
     # BLAS reads columns. An array that is held by rows goes in turned, which spares a copy.
-    turn_left, turn_right = left.flags.c_contiguous, right.flags.c_contiguous
+    turn_left = left.flags.c_contiguous
+    turn_right = right.flags.c_contiguous
     return blas.dgemm(
         1.0, left.T if turn_left else left, right.T if turn_right else right, trans_a=turn_left, trans_b=turn_right
     )

@@ -19,7 +19,8 @@ _CHEAP_ENTRIES = 50_000
 _ILL_CONDITIONED = 1e3
 _CLOSE_FIT = 1e-6
 # Rounding errors that grow this much leave a coefficient under thirteen digits, and the residuals under fifteen.
-_MOST_GROWTH, _MOST_RESIDUAL_GROWTH = 1e3, 20
+_MOST_GROWTH = 1e3
+_MOST_RESIDUAL_GROWTH = 20
 # A coefficient with this share of the response may be a true zero, which refinement would show as one.
 _NEAR_ZERO = 1e-12
 # With this few residual degrees of freedom, a summary lists the residuals, and some are often zero.
@@ -46,8 +47,10 @@ class Refined(NamedTuple):
 
 def steps_needed(solution: Solution, rows: int, columns: int) -> int:
     """How many corrections to make: none where QR alone is accurate, and its errors cannot show."""
-    explained, unexplained = float(norm(solution.effects[:, 0])), float(norm(solution.remainder[:, 0]))
-    size, lengths = math.hypot(explained, unexplained), solution.lengths.tolist()
+    explained = float(norm(solution.effects[:, 0]))
+    unexplained = float(norm(solution.remainder[:, 0]))
+    size = math.hypot(explained, unexplained)
+    lengths = solution.lengths.tolist()
     if solution.rank == 0 or not _SAFE_RANGE[0] < min(size, *lengths) <= max(size, *lengths) < _SAFE_RANGE[1]:
         return 0
     if solution.condition > _ILL_CONDITIONED:
@@ -91,7 +94,8 @@ def refine(solution: Solution, steps: int, slope_at: Callable[[Pair], Gradient])
         high, low = double_double.two_sum(high, low + solve_triangle(solution.triangle, change))
         limit = norm(change)
         rss -= limit**2
-    floor, residual_norm = noise_floor(solution), math.sqrt(max(0, rss))
+    floor = noise_floor(solution)
+    residual_norm = math.sqrt(max(0, rss))
     if (negligible := np.abs(high) * solution.lengths <= floor).any():
         high[negligible] = low[negligible] = 0
     is_exact = residual_norm <= floor or norm(solution.remainder[:, 0]) == 0
@@ -115,11 +119,9 @@ def exact_residuals(block: RowBlock, coefficients: Pair, halves: Pair | None = N
     plain = block.plain_columns if block.varying else slice(None)
     # The response is one more term of the sum.
     multipliers = np.zeros((2, len(block.data) - block.varying, 1))
-    multipliers[0, :-1, 0], multipliers[1, :-1, 0], multipliers[0, -1] = (
-        -coefficients[0][plain],
-        -coefficients[1][plain],
-        1,
-    )
+    multipliers[0, :-1, 0] = -coefficients[0][plain]
+    multipliers[1, :-1, 0] = -coefficients[1][plain]
+    multipliers[0, -1] = 1
     residuals = double_double.total(
         double_double.multiply(block.data[block.varying :], (multipliers[0], multipliers[1]), halves), 0
     )

@@ -125,7 +125,8 @@ def solve(triangle: Array, columns: int, tol: float, rows: int | None = None, le
         triangle = np.array(triangle, order="F")
         for start in range(len(kept), columns, _PANEL):
             _sift_panel(triangle, range(start, min(start + _PANEL, columns)), kept, least, most_rank)
-    rank, top = len(kept), triangle[: len(kept)]
+    rank = len(kept)
+    top = triangle[: len(kept)]
     indices = np.array(kept, np.intp)
     aliased = np.delete(top[:, :columns], indices, axis=1) if rank < columns else top[:, :0]
     remainder = triangle[rank : rank if rank == rows else None, columns:]
@@ -160,7 +161,8 @@ def _sift_panel(work: Array, panel: range, kept: list[int], least: Array, most_r
     first = len(kept)
     rows = slice(first, panel.stop)
     height = len(work[rows])
-    reflectors, scales = np.zeros((height, len(panel)), order="F"), []
+    reflectors = np.zeros((height, len(panel)), order="F")
+    scales = []
     for j in panel:
         done = len(kept) - first
         rest = work[rows][done:, j : panel.stop]
@@ -171,7 +173,8 @@ def _sift_panel(work: Array, panel: range, kept: list[int], least: Array, most_r
         packed, (scale,), *_ = lapack.dgeqrf(rest[:, :1])
         reflector = np.concatenate([[1.0], packed[1:, 0]])
         rest -= np.outer(reflector, scale * np.einsum("i,ij->j", reflector, rest))
-        rest[0, 0], rest[1:, 0] = packed[0, 0], 0
+        rest[0, 0] = packed[0, 0]
+        rest[1:, 0] = 0
         reflectors[done:, done] = reflector
         scales.append(scale)
         kept.append(j)

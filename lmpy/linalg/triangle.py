@@ -115,7 +115,8 @@ def reduce_blocks(
             waiting.append(_among_columns(block, rest) if block.varying else rest)
         # Folding a few rows into a wide triangle costs nearly as much as folding many.
         if sum(map(len, waiting)) >= width + width // 2 or pivots is not None:
-            triangle, waiting = fold(triangle, _stacked(waiting), pivots), []
+            triangle = fold(triangle, _stacked(waiting), pivots)
+            waiting = []
     return fold(triangle, _stacked(waiting), pivots) if waiting else triangle
 
 

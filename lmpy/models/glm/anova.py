@@ -30,7 +30,8 @@ from lmpy.validation import one_of
 
 _TITLE = "Analysis of Deviance Table"
 # Rows times columns, times the number of terms or coefficients to refit for: each is a few seconds' work.
-_MOST_STAGED, _MOST_PROFILED = 5e8, 5e7
+_MOST_STAGED = 5e8
+_MOST_PROFILED = 5e7
 
 
 def with_refits(fit: GlmFit) -> GlmFit:
@@ -40,7 +41,9 @@ def with_refits(fit: GlmFit) -> GlmFit:
     """
     if not fit.has_rows:
         return fit
-    entries, stages, limits = fit.counts.rows * fit.rank, None, None
+    entries = fit.counts.rows * fit.rank
+    stages = None
+    limits = None
     # What the refits warn of was said by the fit, or shows as NaN in the limits.
     with ignoring(LmpyWarning), contextlib.suppress(LmpyError):
         if entries * fit.rank <= _MOST_PROFILED and (isinstance(fit.pieces, InMemory) or fit.rank <= 10):
@@ -76,7 +79,8 @@ def _chosen_test(largest: GlmFit, test: str | bool | None) -> str | None:
 
 @ieee
 def sequential_table(fit: GlmFit, test: str | bool | None) -> AnovaTable:
-    test, found = _chosen_test(fit, test), fit.refits.sequential
+    test = _chosen_test(fit, test)
+    found = fit.refits.sequential
     scores = []
     if found is None or test == "Rao":
         models = Submodels(fit.irls("anova"))
@@ -84,8 +88,10 @@ def sequential_table(fit: GlmFit, test: str | bool | None) -> AnovaTable:
         if test == "Rao":
             scores = [models.score_statistic(models.assign <= i, models.assign <= i + 1) for i in range(len(found))]
     stages = [SubmodelDeviance(int(fit.terms.intercept), fit.null_deviance), *found]
-    df_left, deviances = [fit.n - each.rank for each in stages], [each.deviance for each in stages]
-    df, changes = _falls(df_left), [max(each, 0.0) for each in _falls(deviances)]
+    df_left = [fit.n - each.rank for each in stages]
+    deviances = [each.deviance for each in stages]
+    df = _falls(df_left)
+    changes = [max(each, 0.0) for each in _falls(deviances)]
     columns: dict[str, Numbers] = {
         "Df": [None, *df],
         "Deviance": Differences([None, *changes], deviances),
@@ -114,7 +120,8 @@ def nested_table(fits: Sequence[GlmFit], test: str | bool | None) -> AnovaTable:
         raise LmpyError(f"deviances under different families do not compare ({names}); use lrtest or compare_fits")
     largest = min(fits, key=lambda fit: fit.df_residual)
     test = _chosen_test(largest, test)
-    df_left, deviances = [fit.df_residual for fit in fits], [fit.deviance for fit in fits]
+    df_left = [fit.df_residual for fit in fits]
+    deviances = [fit.deviance for fit in fits]
     changes = _falls(deviances)
     columns: dict[str, Numbers] = {
         "Resid. Df": df_left,
@@ -135,12 +142,14 @@ def _tests(
     largest: GlmFit, test: str | None, df_left: Sequence[int], deviances: Sequence[float], statistics: Sequence[float]
 ) -> dict[str, Numbers]:
     """`statistics` are unscaled, and have the sign of their degrees of freedom."""
-    scale, rows = np.float64(largest.dispersion), largest.counts.rows
+    scale = np.float64(largest.dispersion)
+    rows = largest.counts.rows
     if test is None:
         return {}
     if test == "Cp":
         return {"Cp": Statistics(each + 2 * scale * (rows - df) for each, df in zip(deviances, df_left, strict=True))}
-    f_values, p_values = Statistics([None]), PValues([None])
+    f_values = Statistics([None])
+    p_values = PValues([None])
     for df, statistic in zip(_falls(df_left), statistics, strict=True):
         f = statistic / df / scale if df and not statistic / df < 0 else None
         f_values.append(f)
@@ -181,7 +190,8 @@ def adjusted_table(fit: GlmFit, numeral: Numeral, test: str) -> AnovaTable:
     for number, term in enumerate(members, start=1):
         containing = [j for j, other in enumerate(members, start=1) if numeral == "II" and term < other]
         kept = ~np.isin(models.assign, containing)
-        larger, smaller = SubmodelDeviance(fit.rank, fit.deviance), models.fitted(kept & (models.assign != number))
+        larger = SubmodelDeviance(fit.rank, fit.deviance)
+        smaller = models.fitted(kept & (models.assign != number))
         if containing:
             larger = SubmodelDeviance(models.fitted(kept).solution.rank, models.fitted(kept).deviance)
         df.append(larger.rank - smaller.solution.rank)

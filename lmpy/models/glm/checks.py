@@ -34,7 +34,8 @@ def _overdispersion(subject: Subject) -> Finding:
     if fit.df_residual == 0:
         raise LmpyError("there are no residual degrees of freedom")
     squares = float(np.square(cases.pearson_residuals).sum())
-    ratio, p_value = squares / fit.df_residual, float(special.chdtrc(fit.df_residual, squares))
+    ratio = squares / fit.df_residual
+    p_value = float(special.chdtrc(fit.df_residual, squares))
     detail = f"The counts vary {ratio:.3g} times as much as the model allows, so its standard errors are too small."
     link = fit.family.link.name
     remedy = f"{subject.name}.update(family={json.dumps(f'quasi{fit.family.name}({link})')})"
@@ -49,10 +50,13 @@ def _link(subject: Subject) -> Finding:
     fit, cases = _parts(subject)
     if fit.separated or not fit.converged:
         raise LmpyError("the estimates have not settled")
-    eta, roots, kept = cases.linear_predictor, cases.root_weights, fit.solution.kept
+    eta = cases.linear_predictor
+    roots = cases.root_weights
+    kept = fit.solution.kept
     # The constant is in the model, so centring changes nothing but the rounding.
     centre = eta.mean() if fit.terms.intercept and cases.offset is None else 0
-    added, triangle = np.column_stack([np.square(eta - centre), cases.residuals]), np.empty((0, fit.rank + 2))
+    added = np.column_stack([np.square(eta - centre), cases.residuals])
+    triangle = np.empty((0, fit.rank + 2))
     for rows, matrix in cases.rows.dense():
         triangle = merge(triangle, np.hstack([matrix[:, kept], added[rows]]) * roots[rows, None])
     solution = solve(triangle, fit.rank + 1, 1e-9, fit.n)

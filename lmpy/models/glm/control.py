@@ -42,7 +42,8 @@ def changed_control(old: Control, given: Mapping[str, Any]) -> tuple[Control, di
     shown: dict[str, Node | None] = {}
     for name, value in given.items():
         if value is None or isinstance(value, Implied):
-            values[name], shown[name] = getattr(DEFAULT, name), None
+            values[name] = getattr(DEFAULT, name)
+            shown[name] = None
         else:
             values[name], shown[name] = READERS[name](value)
     return replace(old, **values), shown

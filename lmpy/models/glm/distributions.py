@@ -88,7 +88,8 @@ class Binomial(Distribution):
 
     def row_terms(self, y: Array, mu: Array, weights: Array, trials: Array) -> Array:
         """Counts are rounded. A weight beyond the number of trials repeats the row."""
-        size, successes = np.rint(trials), np.rint(trials * y)
+        size = np.rint(trials)
+        successes = np.rint(trials * y)
         terms = successes * np.log(mu) + (size - successes) * np.log(1 - mu)
         if size.max(initial=0) > 1:
             terms -= np.log1p(size) + special.betaln(successes + 1, size - successes + 1)

@@ -266,7 +266,8 @@ class GeneralisedModel(Model, HasDesign, HasEstimates, HasFittedValues, HasInflu
         [nan, 24.054, 9.117]
         """
         fits = [at_dispersion(_glm_of(each), dispersion) for each in (self, *others)]
-        fit, numeral = fits[0], numeral_of(type)
+        fit = fits[0]
+        numeral = numeral_of(type)
         if numeral == "I":
             if vcov is not None:
                 raise LmpyError("a covariance matrix gives Wald tests: use it with type=2 or 3, or in waldtest")

@@ -31,7 +31,8 @@ _ENTRIES_IN_CACHE = 1 << 15
 
 
 def profile_confint(fit: GlmFit, parm: str | Sequence[str] | None = None, level: float = 0.95) -> pd.DataFrame:
-    names, level = fit.design.names, probability("level", level)
+    names = fit.design.names
+    level = probability("level", level)
     wanted = list(range(len(names))) if parm is None else positions_of(parm, names, "coefficient")
     if fit.has_rows:
         limits = profile_limits(fit, wanted, level)
@@ -68,7 +69,8 @@ def profile_limits(fit: GlmFit, columns: Sequence[int], level: float) -> Array:
     def rises_and_scores(values: Array) -> tuple[Array, Array]:
         coefficients = fit.estimates.padded(values, 0)
         sums = total(irls.problem.repeated_rows, partial(_deviances_and_scores, irls.family, coefficients))
-        deviances, scores = sums[0], sums[1:]
+        deviances = sums[0]
+        scores = sums[1:]
         return (deviances - fit.deviance) / fit.dispersion, scores[fit.estimates.kept] / fit.dispersion
 
     one_limit = partial(_one_limit, fit, irls, target)

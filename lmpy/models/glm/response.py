@@ -57,7 +57,8 @@ def prepare_response(
 ) -> tuple[Problem, tuple[str, ...]]:
     """The problem with `Response` on its rows, and the labels of failure and success if the response has any."""
     used = terms or request.terms()
-    frames, response = frames_for(request, used), used.variables[0]
+    frames = frames_for(request, used)
+    response = used.variables[0]
     value = frames.template.values[response]
     labels: tuple[str, ...] = ()
     if value.is_coded:
@@ -75,7 +76,8 @@ def prepare_response(
 
 
 def _two_labels(family: ExponentialFamily, frames: Frames, response: Node) -> tuple[str, ...]:
-    name, value = column_label(response), frames.template.values[response]
+    name = column_label(response)
+    value = frames.template.values[response]
     if not family.is_binomial:
         raise LmpyError(
             f"the response '{name}' is {'a factor' if value.kind == 'factor' else 'text'}; the {family.name} family "
@@ -108,15 +110,20 @@ def _with_numbers(response: Node, labels: tuple[str, ...], frame: Frame) -> Fram
 
 @ieee
 def _with_response(family: ExponentialFamily, rows: Rows) -> Rows:
-    frame, terms, weights = rows.frame, rows.design.terms, rows.weights
+    frame = rows.frame
+    terms = rows.design.terms
+    weights = rows.weights
     response = terms.variables[0]
-    given, offset, trials = frame[response].numbers, total_offset(terms, frame), None
+    given = frame[response].numbers
+    offset = total_offset(terms, frame)
+    trials = None
     if given.ndim == 2 and given.shape[1] == 2:
         if (negative := (given < 0).any(axis=1)).any():
             row = frame.row_label(int(negative.argmax()))
             raise LmpyError(f"{_IMPOSSIBLE[family.name]}: '{column_label(response)}' has a negative count in row {row}")
         trials = given[:, 0] + given[:, 1]
-        y, weights = given[:, 0] / np.where(trials > 0, trials, 1), trials if weights is None else weights * trials
+        y = given[:, 0] / np.where(trials > 0, trials, 1)
+        weights = trials if weights is None else weights * trials
     else:
         y = given.ravel()
         if weights is not None and family.is_binomial:

@@ -47,7 +47,8 @@ class DevianceScorer(Scorer):
     def drops(self, terms: Sequence[Term]) -> list[Move]:
         if not terms:
             return []
-        models, moves = Submodels(self._present.irls("drop1")), []
+        models = Submodels(self._present.irls("drop1"))
+        moves = []
         numbers = {frozenset(term): i for i, term in enumerate(self._present.terms.terms, start=1)}
         for term in terms:
             smaller = models.assign != numbers[frozenset(term)]
@@ -61,7 +62,8 @@ class DevianceScorer(Scorer):
         # The fit's own variables stay in the frame, so that their NAs go on excluding rows.
         union = replace(union, variables=tuple(dict.fromkeys(union.variables + self.fit.terms.variables)))
         self.require_same_rows(union)
-        models, moves = Submodels(self._present.irls("add1", union)), []
+        models = Submodels(self._present.irls("add1", union))
+        moves = []
         numbers = {frozenset(term): i for i, term in enumerate(union.terms, start=1)}
         smaller = ~np.isin(models.assign, [numbers[frozenset(term)] for term in terms])
         before = self.score()
@@ -100,7 +102,9 @@ class DevianceScorer(Scorer):
         return {label: Differences([None, *values], sums), "Pr(>Chi)": PValues([None, *p_values])}
 
     def _f_tests(self, moves: Sequence[Move]) -> dict[str, Numbers]:
-        fit, statistics, p_values = self._present, Statistics([None]), PValues([None])
+        fit = self._present
+        statistics = Statistics([None])
+        p_values = PValues([None])
         if not fit.family.estimates_dispersion:
             name = f"quasi{fit.family.name}"
             warn(f"F test assumes {name if moves and moves[0].sign > 0 else repr(name)} family")
@@ -124,7 +128,8 @@ class DevianceScorer(Scorer):
 
     def _move(self, sign: int, term: Term, before: Score, models: Submodels, columns: Array) -> Move:
         result = models.fitted(columns)
-        rank, deviance = result.solution.rank, result.deviance
+        rank = result.solution.rank
+        deviance = result.deviance
         criterion = before.criterion - self._misfit_lost(before, deviance) + self.k * (rank - before.rank)
         change = max(sign * (before.deviance - deviance), 0)
         return Move(sign, term, sign * (rank - before.rank), change, before, Score(rank, deviance, criterion))

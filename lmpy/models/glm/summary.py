@@ -17,7 +17,8 @@ from lmpy.printing.tables import table_digits
 
 
 def glm_parts(fit: GlmFit) -> list[Part]:
-    digits, names = table_digits(3), fit.design.names
+    digits = table_digits(3)
+    names = fit.design.names
     table = [Heading("Coefficients:"), Vector(names, coefficient_cells([fit], digits), gap=2)]
     null, deviance = _beside_null(fit, [format_significant(each, digits) for each in (fit.null_deviance, fit.deviance)])
     aic = Printed("NA") if fit.family.quasi else format_significant(fit.aic(), digits)
@@ -103,7 +104,8 @@ class GlmSummary(FitSummary):
         return vars(self) | {"_fit": self._fit.for_display(Digest())}
 
     def _layout(self) -> list[Part]:
-        fit, digits = self._fit, self._shown.digits or table_digits(3)
+        fit = self._fit
+        digits = self._shown.digits or table_digits(3)
         null, deviance = _beside_null(fit, format_numbers([fit.null_deviance, fit.deviance], max(5, digits + 1)))
         df_null, df = format_numbers([fit.df_null, fit.df_residual], scipen=100)
         aic = Printed("NA") if fit.family.quasi else format_number(fit.aic(), max(4, digits + 1))

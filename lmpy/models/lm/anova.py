@@ -26,7 +26,9 @@ from lmpy.validation import one_of
 
 def sequential_effects(solution: Solution, assign: Array, labels: Sequence[str]) -> list[tuple[str, Array]]:
     """What each term adds to those before it, a row for each df; the intercept too. A wholly aliased term has none."""
-    names, effects, first = [INTERCEPT, *labels], [], 0
+    names = [INTERCEPT, *labels]
+    effects = []
+    first = 0
     for term, count in Counter(assign[solution.kept].tolist()).items():
         effects.append((names[term], solution.effects[first : first + count]))
         first += count
@@ -81,12 +83,15 @@ def squares_of(solution: Solution, columns: Array, values: Array) -> float:
 
 @ieee
 def adjusted_sources(fit: LeastSquaresFit, numeral: Numeral) -> list[VarianceSource]:
-    sources, tol = [], fit.request.tol
+    sources = []
+    tol = fit.request.tol
     for label, own, others in adjustments(fit, numeral):
-        solution, triangle = fit.solution, fit.triangle
+        solution = fit.solution
+        triangle = fit.triangle
         if len(own) + len(others) < len(fit.design.names):
             columns = np.sort(np.concatenate([own, others]))
-            solution, triangle = regress(triangle, columns, tol, fit.n), triangle[:, np.append(columns, -1)]
+            solution = regress(triangle, columns, tol, fit.n)
+            triangle = triangle[:, np.append(columns, -1)]
             own = np.searchsorted(columns, own)
         sources.append(VarianceSource(label, *without_columns(solution, triangle, own, tol)))
     return sources

@@ -22,7 +22,8 @@ from lmpy.linalg.triangle import column_norms, merge, reduce_blocks, triangulate
 from lmpy.models.lm.fit import LeastSquaresFit
 
 #: Over a stretch, the log of any row's power moves by at most twice `_REACH`. So many points then give 13 digits.
-_REACH, _POINTS = 6, 26
+_REACH = 6
+_POINTS = 26
 #: More in one triangle would cost the square of their number.
 _STRETCHES_TOGETHER = 3
 #: Powers beyond exp(300) have squares that overflow.
@@ -102,7 +103,8 @@ def power_profile(fit: LeastSquaresFit, low: float, high: float) -> PowerProfile
 
 
 def _logs(name: str, cases: Cases) -> Array:
-    response, counted = cases.response, cases.counted
+    response = cases.response
+    counted = cases.counted
     if (odd := counted & (response <= 0)).any():
         row = int(odd.argmax())
         raise LmpyError(
@@ -115,7 +117,8 @@ def _logs(name: str, cases: Cases) -> Array:
 @ieee
 def _triangles(centre: float, batches: list[Array], cases: Cases) -> list[Array]:
     """Of the design and each batch of powers of the response, which is first divided by its geometric mean."""
-    rows, columns = cases.rows, len(cases.rows.design.names)
+    rows = cases.rows
+    columns = len(cases.rows.design.names)
     return [
         reduce_blocks((_with_powers(centre, powers, block) for block in rows.blocks()), columns + len(powers))
         for powers in batches
@@ -127,7 +130,8 @@ def _merged(first: list[Array], second: list[Array]) -> list[Array]:
 
 
 def _with_powers(centre: float, powers: Array, block: RowBlock) -> RowBlock:
-    logs, products = np.log(block.targets[0]) - centre, block.products
+    logs = np.log(block.targets[0]) - centre
+    products = block.products
     data = np.empty((len(products) + len(powers), block.size))
     data[: len(products)], lines = products, data[len(products) :]
     np.multiply(powers[:, None], logs if block.weights is None else np.where(block.weights, logs, 0), out=lines)

@@ -66,7 +66,8 @@ def without_weights(request: Request) -> Request:
 @ieee
 def fit_weighted(unweighted: LeastSquaresFit, variance: str | None) -> LeastSquaresFit:
     """The fit again, on the rows as they were prepared, under weights from its variance model."""
-    model, request = _variance_model(unweighted, variance), unweighted.request
+    model = _variance_model(unweighted, variance)
+    request = unweighted.request
     cases = model.cases("fwls")
     weights = cases.frame.on_all_rows(np.exp(-cases.fitted))
     # To `step` and its like, the weights are then an array, as if a user had given it.
@@ -81,7 +82,8 @@ def fit_weighted(unweighted: LeastSquaresFit, variance: str | None) -> LeastSqua
 
 def _variance_model(fit: LeastSquaresFit, variance: str | None) -> LeastSquaresFit:
     """The regression of the log squared residuals on the fit's own terms, or on the `variance` formula."""
-    cases, request = fit.cases("fwls"), fit.request
+    cases = fit.cases("fwls")
+    request = fit.request
     sizes = np.abs(cases.residuals)
     # A residual of zero says nothing of the variance, and its logarithm would claim that there is none.
     informative = sizes > max(1e-8 * fit.sigma, 1e-15 * norm(fit.solution.effects[:, 0]) / np.sqrt(fit.n))

@@ -131,7 +131,8 @@ def fit_response(problem: Problem, triangle: Array, solution: Solution, column: 
 
 def _plain(problem: Problem, solution: Solution, column: int) -> _Answer:
     """What the triangle gives as it stands."""
-    residual_norm, coefficients = norm(solution.remainder[:, 0]), solution.padded(solution.estimates, 0)
+    residual_norm = norm(solution.remainder[:, 0])
+    coefficients = solution.padded(solution.estimates, 0)
     pieces = deferred(problem.rows, partial(_cases, coefficients, None, np.inf if residual_norm == 0 else 0, column))
     explained_norm = norm(solution.effects[int(problem.design.terms.intercept) :, 0])
     return _Answer(solution.estimates, residual_norm, explained_norm, pieces)
@@ -139,7 +140,8 @@ def _plain(problem: Problem, solution: Solution, column: int) -> _Answer:
 
 def _refined(problem: Problem, solution: Solution, column: int) -> _Answer | None:
     """The answer to the last digit, where that is needed or costs little."""
-    design, rows = problem.design, problem.rows
+    design = problem.design
+    rows = problem.rows
     steps = refine.steps_needed(solution, problem.survey.observations, len(design.names))
 
     def slope_at(coefficients: Pair) -> Gradient:

@@ -66,7 +66,8 @@ class Goodness:
     @ieee
     def glance(self) -> pd.DataFrame:
         """broom's row for each fit."""
-        log_lik, parameters = self.log_lik, self.rank + 1
+        log_lik = self.log_lik
+        parameters = self.rank + 1
         columns = {
             "r.squared": self.r_squared,
             "adj.r.squared": self.adj_r_squared,

@@ -63,7 +63,8 @@ class Responses:
     @property
     def estimates(self) -> Estimates:
         """With a row for each response in the values, and so in their errors and tests."""
-        scales, n = cast(float, self.sigmas[:, None]), self.counts.observations
+        scales = cast(float, self.sigmas[:, None])
+        n = self.counts.observations
         estimability = Estimability.of(self.solution, n, self.tol)
         return Estimates(
             self.design.names, self.values.T, self.solution.inverse, scales, self.df_residual, estimability
@@ -144,20 +145,24 @@ def fit_problem(problem: Problem) -> Sequence[LeastSquaresFit]:
 
 def _fit_responses(problem: Problem, triangle: Array, joint: Solution, names: list[str]) -> ResponseFits:
     """All responses at once. Only those that the triangle leaves short of digits are refined, one by one."""
-    values, residual_norms = solve_triangle(joint.triangle, joint.effects), column_norms(joint.remainder)
+    values = solve_triangle(joint.triangle, joint.effects)
+    residual_norms = column_norms(joint.remainder)
     explained_norms = column_norms(joint.effects[int(problem.design.terms.intercept) :])
-    counts, tol = problem.survey.counts, problem.request.tol
+    counts = problem.survey.counts
+    tol = problem.request.tol
     responses = Responses(names, problem.design, counts, tol, joint, values, residual_norms, explained_norms)
     origin = _Solved(problem, triangle, responses)
     made = {j: origin.fit(j) for j in np.flatnonzero(_need_refining(responses)).tolist()}
     for j, fit in made.items():
         values[:, j] = fit.estimates.values
-        residual_norms[j], explained_norms[j] = fit.residual_norm, fit.explained_norm
+        residual_norms[j] = fit.residual_norm
+        explained_norms[j] = fit.explained_norm
     return ResponseFits(responses, origin, list(made), made)
 
 
 def _need_refining(responses: Responses) -> Array:
-    solution, few = responses.solution, len(responses.names) <= MOST_JOINT_RESPONSES
+    solution = responses.solution
+    few = len(responses.names) <= MOST_JOINT_RESPONSES
     sizes = column_norms(solution.effects)
     condition = solution.condition if few or solution.condition > _WORTH_MANY_PASSES else 1
     delicate = refine.is_delicate(np.array(condition), sizes, responses.residual_norms)

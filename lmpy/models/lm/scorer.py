@@ -34,7 +34,9 @@ class SquaresScorer(Scorer):
         super().__init__(fit, scale, k)
         self._hold(fit.design, fit.triangle)
         # The present model as columns of a triangle, the response last.
-        self._own, self._assign, self._solution = fit.triangle, fit.design.assign, fit.solution
+        self._own = fit.triangle
+        self._assign = fit.design.assign
+        self._solution = fit.solution
 
     def check(self, stepping: bool) -> None:
         if stepping and not self.fit.residual_norm and not self.scale:
@@ -42,7 +44,9 @@ class SquaresScorer(Scorer):
         warn_if_perfect(self.fit, "attempting model selection on an essentially perfect fit is nonsense")
 
     def score(self) -> Score:
-        rows, rank, rss = self.fit.counts.rows, self._solution.rank, self._solution.rss
+        rows = self.fit.counts.rows
+        rank = self._solution.rank
+        rss = self._solution.rss
         # R counts rows of weight zero as parameters here.
         return Score(rank, rss, selection_criterion(rows, rss, rows - self.fit.n + rank, self.scale, self.k))
 
@@ -67,7 +71,8 @@ class SquaresScorer(Scorer):
         numbers = {frozenset(term): i for i, term in enumerate(union.terms, start=1)}
         is_new = np.isin(assign, [numbers[frozenset(term)] for term in terms])
         order = np.concatenate([np.flatnonzero(~is_new), np.flatnonzero(is_new), [-1]])
-        tol, lengths = self.fit.request.tol, column_norms(triangle[:, :-1][:, is_new])
+        tol = self.fit.request.tol
+        lengths = column_norms(triangle[:, :-1][:, is_new])
         base = solve(triangulated(triangle[:, order]), int((~is_new).sum()), tol, self.fit.n)
         moves = []
         for term in terms:
@@ -79,7 +84,8 @@ class SquaresScorer(Scorer):
     def columns(self, moves: Sequence[Move]) -> dict[str, Numbers]:
         before = moves[0].before if moves else self._scored(self._solution.rank, self._solution.rss)
         scores = [before, *(move.after for move in moves)]
-        rss, criteria = [score.deviance for score in scores], [score.criterion for score in scores]
+        rss = [score.deviance for score in scores]
+        criteria = [score.criterion for score in scores]
         return {
             "Df": [None, *(move.df for move in moves)],
             "Sum of Sq": Differences([None, *(move.change for move in moves)], rss),
@@ -89,7 +95,8 @@ class SquaresScorer(Scorer):
 
     def tests(self, moves: Sequence[Move], test: str) -> dict[str, Numbers]:
         test = one_of("test", test, ("none", "Chisq", "F"))
-        statistics, p_values = Statistics([None]), PValues([None])
+        statistics = Statistics([None])
+        p_values = PValues([None])
         for move in moves:
             least = np.float64(min(move.after.deviance, move.before.deviance))
             df_residual = self.fit.df_residual - (move.df if move.sign > 0 else 0)
@@ -111,7 +118,8 @@ class SquaresScorer(Scorer):
         return Move(sign, term, df, squares, before, after)
 
     def _hold(self, design: Design, triangle: Array) -> None:
-        self._triangle, self._factors = triangle, design.factors
+        self._triangle = triangle
+        self._factors = design.factors
         self._held = {
             (frozenset(term), frozenset(crossing)): design.columns_of(i)
             for i, (term, crossing) in enumerate(zip(design.terms.terms, design.crossings, strict=True))

@@ -87,7 +87,8 @@ class Summary(FitSummary):
         return per_row(self._fit, "residuals", lambda cases: cases.weighted_residuals, padded=False)
 
     def _layout(self) -> list[Part]:
-        fit, digits = self._fit, self._shown.digits or table_digits(3)
+        fit = self._fit
+        digits = self._shown.digits or table_digits(3)
         return [
             *(BLANK, Heading("Call:"), Code(fit.request.call_lines()), BLANK),
             Heading("Weighted Residuals:" if fit.counts.weights_vary else "Residuals:"),
@@ -106,7 +107,8 @@ class Summary(FitSummary):
         r_squared, adjusted, f = (
             format_c(float(each), digits) for each in (goodness.r_squared, goodness.adj_r_squared, goodness.f)
         )
-        above, below = format_number(goodness.model_df), format_number(goodness.df_residual)
+        above = format_number(goodness.model_df)
+        below = format_number(goodness.df_residual)
         (p_value,) = format_p_values([float(goodness.f_p_value)], digits)
         return [
             Line("Multiple R-squared:  ", r_squared, ",\tAdjusted R-squared:  ", adjusted, " "),

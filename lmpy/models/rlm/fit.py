@@ -144,26 +144,33 @@ def _in_units(residuals: Array, scale: float) -> Array:
 @ieee
 def fit_rlm(psi: str, maxit: int, request: Request, terms: Terms | None = None) -> RlmFit:
     problem = prepare(request, terms)
-    name, names = deparse(problem.design.terms.variables[0]), problem.design.names
+    name = deparse(problem.design.terms.variables[0])
+    names = problem.design.names
     if problem.frames.template.values[problem.design.terms.variables[0]].width > 1:
         raise LmpyError(f"rlm takes one response, and '{name}' has several columns; fit one at a time")
     triangle = problem.triangle()
     plain = _full_rank(problem, triangle, "earlier columns determine {}")
-    n, df = problem.survey.observations, problem.survey.observations - plain.rank
+    n = problem.survey.observations
+    df = problem.survey.observations - plain.rank
     if not names or df == 0:
         raise LmpyError("rlm needs at least one coefficient, and more rows than coefficients")
     # A scale this small is the rounding noise of rows that are fitted exactly.
     noise = 1e-15 * norm(triangle[:, -1]) / np.sqrt(n)
     here = previous = plain.estimates
-    iterations, converged, scale = 0, False, 0.0
+    iterations = 0
+    converged = False
+    scale = 0.0
     while iterations < maxit and not converged:
         scale = float(quantiles(problem.repeated_rows.map(partial(_residual_sizes, here)), [0.5])[0]) / _NORMAL_MAD
         if scale <= noise:
-            previous, scale, converged = here, 0.0, True
+            previous = here
+            scale = 0.0
+            converged = True
             warn("rlm: half the rows or more are fitted exactly, so the scale is zero and the tests mean nothing")
             break
         step = problem.step(partial(_working, psi, here, scale))
-        previous, iterations = here, iterations + 1
+        previous = here
+        iterations = iterations + 1
         here = _full_rank(problem, step.triangle, "the rows that determine {} have lost all their weight").estimates
         converged = bool(norm(triangle[:, :-1] @ (here - previous)) <= _ACCURACY * scale * np.sqrt(step.sums[0]))
     if not converged:
@@ -223,7 +230,8 @@ def _spread(pieces: Chunks[RlmCases], n: int, rank: int) -> float:
 
 @ieee
 def _psi_sums(cases: RlmCases) -> Array:
-    sizes, psi = cases.sizes[cases.counted], PSI[cases.psi]
+    sizes = cases.sizes[cases.counted]
+    psi = PSI[cases.psi]
     slopes = psi.derivative(sizes)
     return np.array([np.square(sizes * psi.weight(sizes)).sum(), slopes.sum(), np.square(slopes).sum()])
 

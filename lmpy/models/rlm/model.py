@@ -45,7 +45,8 @@ if TYPE_CHECKING:
     from lmpy.plots.canvas import Target
 
 PsiName = Literal["huber", "bisquare", "hampel", "psi.huber", "psi.bisquare", "psi.hampel"]
-_DEFAULT_PSI, _DEFAULT_MAXIT = "huber", 20
+_DEFAULT_PSI = "huber"
+_DEFAULT_MAXIT = 20
 
 
 class RlmUpdateArguments(UpdateArguments, total=False):
@@ -205,7 +206,8 @@ class RobustModel(Model, HasDesign, HasEstimates, HasFittedValues, Result):
         numeral = numeral_of(type)
         if others or numeral == "I":
             raise LmpyError("anova of an rlm has no sums of squares to compare; use type=2 or type=3, or waldtest")
-        estimates, chosen = estimates_of(self, "anova", vcov), one_of("test", test, ("F", "Chisq"))
+        estimates = estimates_of(self, "anova", vcov)
+        chosen = one_of("test", test, ("F", "Chisq"))
         return wald_by_term(self._fit, estimates, numeral, chosen)
 
     def plot(self, which: int | Sequence[int] = (1, 2, 3, 5), id_n: int = 3, *, ax: Target = None) -> Figure:
@@ -227,7 +229,8 @@ class RobustModel(Model, HasDesign, HasEstimates, HasFittedValues, Result):
         >>> rlm("dist ~ speed", dataset("cars")).update(psi="bisquare").converged
         True
         """
-        psi, maxit = arguments.pop("psi", self._fit.psi), arguments.pop("maxit", self._fit.maxit)
+        psi = arguments.pop("psi", self._fit.psi)
+        maxit = arguments.pop("maxit", self._fit.maxit)
         return cast(Self, build_rlm(psi, maxit, self._changed(formula, arguments)))
 
     def tidy(self, conf_int: bool = False, conf_level: float = 0.95) -> pd.DataFrame:

@@ -58,7 +58,8 @@ class RlmSummary(FitSummary):
         return self._fit.estimates.scale
 
     def _layout(self) -> list[Part]:
-        fit, digits = self._fit, self._shown.digits or table_digits(3)
+        fit = self._fit
+        digits = self._shown.digits or table_digits(3)
         *tests, _ = coefficient_tests(fit.estimates).values()
         cells = format_rounded([value for column in tests for value in column.tolist()], digits)
         columns = zip(_COLUMNS, split_columns(cells, 3), strict=True)

@@ -39,7 +39,9 @@ class Scorer(ABC):
     """Stands at one model, at first the fit's own, and scores the models that are one term away."""
 
     def __init__(self, fit: Fit, scale: float, k: float) -> None:
-        self.fit, self.scale, self.k = fit, scale, k
+        self.fit = fit
+        self.scale = scale
+        self.k = k
         self.terms = fit.terms
         self._row_counts: dict[frozenset[Node], int] = {}
 
@@ -76,7 +78,8 @@ class Scorer(ABC):
 
     def require_same_rows(self, terms: Terms) -> None:
         """Refuse a model whose variables leave other rows complete."""
-        fit, variables = self.fit, frozenset(terms.variables)
+        fit = self.fit
+        variables = frozenset(terms.variables)
         if variables == set(fit.terms.variables) or (variables < set(fit.terms.variables) and not fit.counts.missing):
             return
         if variables not in self._row_counts:

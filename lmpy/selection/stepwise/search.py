@@ -79,12 +79,15 @@ def step(
     steps: int,
     k: float,
 ) -> tuple[Fit, Search]:
-    default, trace = "backward" if scope is None else "both", true_or_false("trace", trace)
+    default = "backward" if scope is None else "both"
+    trace = true_or_false("trace", trace)
     way = one_of("direction", default if direction is None else direction, ("both", "backward", "forward"))
     fit.rows("step")
     lower, upper = _bounds(fit.terms, scope)
-    fit, fixed = able_to_add(fit, upper), set(map(frozenset, lower))
-    scorer, search = scorer_of(fit, scale, k), Search([])
+    fit = able_to_add(fit, upper)
+    fixed = set(map(frozenset, lower))
+    scorer = scorer_of(fit, scale, k)
+    search = Search([])
     scorer.check(stepping=True)
 
     def show(entry: Result) -> None:
@@ -112,7 +115,8 @@ def step(
             break
         change = Formula(None, Chain((_SYMBOLS[move.sign],), (DOT, term_node(move.term))))
         scorer.move_to(expand(updated(scorer.terms.formula, change)))
-        former, criterion = criterion, arrive(_label(move))
+        former = criterion
+        criterion = arrive(_label(move))
         if criterion >= former + 1e-7:
             break
     final = scorer.arrived()
