@@ -103,10 +103,16 @@ def member_use(name):
     return use
 
 
+def predict_with_interval(fit):
+    if "interval" not in inspect.signature(fit.predict).parameters:
+        raise LmpyError("this kind has no `interval`")
+    return fit.predict(NEW, interval="confidence", se_fit=True)
+
+
 USES = {f"{name}()": function_use(name) for name in FUNCTIONS} | {name: member_use(name) for name in MEMBERS}
 USES |= {
     "predict(newdata)": lambda fit: fit.predict(NEW),
-    "predict(interval)": lambda fit: fit.predict(NEW, interval="confidence", se_fit=True),
+    "predict(interval)": predict_with_interval,
     "model_matrix(newdata)": lambda fit: fit.model_matrix(NEW),
     "anova(type=2)": lambda fit: lmpy.anova(fit, type=2),
     "anova(vcov)": lambda fit: lmpy.anova(fit, type=2, vcov=lmpy.vcov_hc),
@@ -130,7 +136,7 @@ ANSWERED_BY = {
     "coef": EVERY - {"repeated"},
     "summary": EVERY - {"ridge", "groups"},
     "glance": EVERY - {"repeated", "pcr", "subsets"},
-    "emmeans() joint_tests()": WITH_DESIGN | {"strata", "repeated"},
+    "emmeans() joint_tests() avg_slopes()": WITH_DESIGN | {"strata", "repeated"},
     "emtrends() coefficients confint df_residual model model_matrix model_matrix(newdata)": WITH_DESIGN,
     "rank vcov weights xlevels": WITH_DESIGN,
     "anova(type=2)": WITH_DESIGN | {"repeated"},
@@ -144,7 +150,7 @@ ANSWERED_BY = {
     "residuals": WITH_DESIGN - {"lmer", "polr"},
     "hatvalues": WITH_DESIGN - CATEGORICAL,
     "sigma": WITH_DESIGN - CATEGORICAL | {"groups"},
-    "avg_slopes() coeftest() regression_table() delta_method() augment plot_coefficients plot_effects": WITH_ESTIMATES,
+    "coeftest() regression_table() delta_method() augment plot_coefficients plot_effects": WITH_ESTIMATES,
     "linear_hypothesis() vif() waldtest()": WITH_ESTIMATES - {"aliased"},
     "plot": WITH_ESTIMATES | {"pcr", "ridge", "subsets"},
     "vcov_hc() vcov_cl() newey_west()": WITH_QR | CATEGORICAL,

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, Literal, Self, Unpack, cast
 
 import numpy as np
+import pandas as pd
 
 from lmpy.errors import LmpyError, warn
 from lmpy.fitting.arguments import FitArguments, UpdateArguments
@@ -15,6 +16,7 @@ from lmpy.fitting.request import SIGNATURES, Request, Signature
 from lmpy.fitting.submodels import request_for
 from lmpy.formula.tree import Name
 from lmpy.inference.coefficients import Covariance
+from lmpy.inference.margins import with_margin
 from lmpy.inference.results import AnovaTable
 from lmpy.inference.summary import Shown
 from lmpy.inference.term_tests import SumsType, numeral_of
@@ -22,8 +24,10 @@ from lmpy.models.base import Model
 from lmpy.models.glm.control import DEFAULT, Control, changed_control
 from lmpy.models.glm.fit import at_dispersion
 from lmpy.models.glm.model import GENERALISED, GeneralisedModel
+from lmpy.models.negative_binomial import leeway
 from lmpy.models.negative_binomial.fit import NegativeBinomialFit, fit_glm_nb, with_theta
 from lmpy.models.negative_binomial.tables import NegativeBinomialSummary, likelihood_ratio_tests
+from lmpy.printing.parts import Part
 from lmpy.validation import one_of
 
 CountLink = Literal["log", "sqrt", "identity"]
@@ -91,6 +95,18 @@ class NegativeBinomialModel(GeneralisedModel):
     @property
     def _fit(self) -> NegativeBinomialFit:
         return cast(NegativeBinomialFit, self._fits[0])
+
+    def _layout(self) -> list[Part]:
+        return leeway.with_coefficient_margins(super()._layout(), self._fit)
+
+    def coef(self, complete: bool = True) -> pd.Series:
+        """The coefficients; without the aliased ones if `complete` is false.
+
+        >>> glm_nb("breaks ~ wool", dataset("warpbreaks")).coef().round(3).tolist()
+        [3.435, -0.206]
+        """
+        margins = leeway.of_coefficients(self._fit)
+        return with_margin(super().coef(complete), margins if complete else margins[margins > 0])
 
     @property
     def theta(self) -> float:

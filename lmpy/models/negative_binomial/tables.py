@@ -12,10 +12,12 @@ from scipy import special
 
 from lmpy.formula.deparse import deparse
 from lmpy.inference.comparison import require_comparable
+from lmpy.inference.margins import widened
 from lmpy.inference.results import AnovaTable
 from lmpy.models.glm.summary import GlmSummary
+from lmpy.models.negative_binomial import leeway
 from lmpy.models.negative_binomial.fit import NegativeBinomialFit
-from lmpy.printing.numbers import MaybeNumber, Printed, format_numbers, format_rounded
+from lmpy.printing.numbers import MaybeNumber, Printed, format_numbers, format_rounded, with_leeway
 from lmpy.printing.parts import BLANK, Column, Heading, Line, Part, Table
 from lmpy.printing.tables import Numbers
 
@@ -44,11 +46,15 @@ class NegativeBinomialSummary(GlmSummary):
     def _layout(self) -> list[Part]:
         # MASS shows theta to the third significant digit of its standard error.
         decimals = max(2 - math.floor(math.log10(self.se_theta)), 0) if 0 < self.se_theta < np.inf else 0
+        theta, error = with_leeway(
+            [_rounded(each, decimals, decimals) for each in (self.theta, self.se_theta)],
+            margin=[leeway.of_theta(self._fit), leeway.THETA_ERROR_SHARE * self.se_theta],
+        )
         return [
-            *super()._layout(),
+            *leeway.with_coefficient_margins(super()._layout(), self._fit),
             BLANK,
-            Line("              Theta:  ", _rounded(self.theta, decimals, decimals), " "),
-            Line("          Std. Err.:  ", _rounded(self.se_theta, decimals, decimals), " "),
+            Line("              Theta:  ", theta, " "),
+            Line("          Std. Err.:  ", error, " "),
             BLANK,
             Line(" 2 x log-likelihood:  ", _rounded(2 * self._fit.log_lik, 3, decimals), " "),
         ]
@@ -67,6 +73,7 @@ class _RatioTests(AnovaTable):
     """MASS prints these as a data frame, whose text columns name the models and the comparisons."""
 
     _terms: Sequence[str]
+    _theta_margins: Sequence[float]
 
     def _models(self) -> list[str]:
         return list(self._terms)
@@ -91,7 +98,7 @@ class _RatioTests(AnovaTable):
             # MASS subtracts the lower tail from one, which rounds a tiny p-value to zero.
             column("Pr(Chi)", [each and 1 - (1 - each) for each in p_value]),
         ]
-        return [*self._heading, Table(list(self._rows), columns)]
+        return widened([*self._heading, Table(list(self._rows), columns)], {"theta": self._theta_margins})
 
 
 def likelihood_ratio_tests(fits: Sequence[NegativeBinomialFit]) -> AnovaTable:
@@ -115,4 +122,5 @@ def likelihood_ratio_tests(fits: Sequence[NegativeBinomialFit]) -> AnovaTable:
         Line(f"Response: {fits[0].response_name}"),
     ]
     rows = [str(number + 1) for number in range(len(fits))]
-    return _RatioTests(heading, rows, columns, [deparse(fit.terms.formula.right) for fit in fits])
+    terms = [deparse(fit.terms.formula.right) for fit in fits]
+    return _RatioTests(heading, rows, columns, terms, [leeway.of_theta(fit) for fit in fits])

@@ -93,3 +93,46 @@ def test_r_fits_the_same_model():
     assert_matches_r(fit.summary(), run_in_r(fit))
     with pytest.raises(AssertionError):
         assert_matches_r(fit.update(subset="-1").summary(), run_in_r(fit))
+
+
+STOPPED_EARLY = """
+Call:
+glm.nb(formula = y ~ x + g, data = d, init.theta = 0.4319193224,
+    link = log)
+
+Coefficients:
+             Estimate Std. Error z value Pr(>|z|)
+(Intercept)  1.672196   0.306379   5.458 4.82e-08 ***
+x            0.564985   0.211938   2.666  0.00768 **
+gb           0.004952   0.429599   0.012  0.99080
+gc          -0.089505   0.449157  -0.199  0.84205
+---
+Signif. codes:  0 ‘***’ 0.001 ‘**’ 0.01 ‘*’ 0.05 ‘.’ 0.1 ‘ ’ 1
+
+(Dispersion parameter for Negative Binomial(0.4319) family taken to be 1)
+
+    Null deviance: 89.370  on 78  degrees of freedom
+Residual deviance: 84.145  on 75  degrees of freedom
+AIC: 425.57
+
+Number of Fisher Scoring iterations: 1
+
+
+              Theta:  0.4319
+          Std. Err.:  0.0841
+
+ 2 x log-likelihood:  -415.5670
+"""
+
+
+def test_the_early_stop_of_r_is_allowed_for_but_another_model_is_not():
+    """R's slope is 0.564985, where the maximum is at 0.5649844."""
+    rng = np.random.default_rng(11)
+    size = int(rng.integers(30, 400))
+    d = pd.DataFrame({"x": rng.normal(size=size).round(3), "g": rng.choice(list("abc"), size)})
+    theta = 10 ** rng.uniform(-0.5, 1)
+    d["y"] = rng.poisson(np.exp(1.5 + 0.5 * d.x + 0.3 * (d.g == "b")) * rng.gamma(theta, 1 / theta, size))
+    assert_matches_r(glm_nb("y ~ x + g", d).summary(), STOPPED_EARLY)
+    d.loc[0, "y"] += 1
+    with pytest.raises(AssertionError, match="Estimate"):
+        assert_matches_r(glm_nb("y ~ x + g", d).summary(), STOPPED_EARLY)
