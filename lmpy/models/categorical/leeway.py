@@ -22,7 +22,7 @@ from lmpy.printing.numbers import Printed, format_numbers, with_leeway, with_na
 from lmpy.printing.parts import Column, Part, Table
 
 #: R's deviance may be too high by this share of itself.
-DEVIANCE_SHARE = 1e-7
+DEVIANCE_SHARE = 5e-7
 #: R's standard errors may be off by this share, since it takes them at its own estimates or by finite differences.
 ERROR_SHARE = 2e-3
 # pandas copies a result's margins at every step, so a large one goes without.

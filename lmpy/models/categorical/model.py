@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, cast
+from typing import Any, ClassVar, Literal, Never, cast
 
 import numpy as np
 import pandas as pd
@@ -114,7 +114,7 @@ class CategoricalModel(Model, HasDesign, HasEstimates, HasSelection, Result):
         """
         return self.predict(type="probs")
 
-    def predict(self, newdata: Any = None, *, type: Literal["class", "probs"] = "class") -> Any:
+    def predict(self, newdata: Any = None, *, type: Literal["class", "probs"] = "class", **unused: Never) -> Any:
         """For each row of `newdata`, or of the fit's own data: the likeliest category, or all their probabilities.
 
         `type` is "class" or "probs". Of categories that are equally likely, the first is chosen.
@@ -123,6 +123,8 @@ class CategoricalModel(Model, HasDesign, HasEstimates, HasSelection, Result):
         >>> fit.predict({"Infl": ["Low", "High"]}).tolist()
         ['Low', 'High']
         """
+        for name in unused:
+            raise LmpyError(f"unused argument '{name}': for the errors and intervals of probabilities, use emmeans")
         kind = one_of("type", type, ("class", "probs"))
         predicted = predict(self._fit, self._predictor, kind, newdata)
         return marked(predicted, probability_margin(self._fit)) if kind == "probs" else predicted

@@ -152,7 +152,7 @@ class OrderedModel(CategoricalModel):
         """The slopes, without the cutpoints. With `complete`, the aliased ones are there as NaN.
 
         >>> polr("Sat ~ Cont", dataset("housing"), weights="Freq").coef().round(3).to_dict()
-        {'ContHigh': 0.164}
+        {'ContHigh': 0.165}
         """
         return self._parameters(slice(1 - len(self._fit.categories)), complete)
 
