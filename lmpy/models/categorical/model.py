@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, Never, cast
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Never, cast
 
 import numpy as np
 import pandas as pd
@@ -36,6 +36,11 @@ from lmpy.printing.numbers import Printed, format_number, format_rounded, with_l
 from lmpy.printing.parts import BLANK, Code, Column, Heading, Line, Part, Table, Vector
 from lmpy.printing.result import Result
 from lmpy.validation import one_of
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from lmpy.plots.canvas import Target
 
 TRAITS = Trait.ESTIMATES | Trait.MEANS | Trait.SCORES | Trait.LIKELIHOOD
 
@@ -222,6 +227,15 @@ class CategoricalModel(Model, HasDesign, HasEstimates, HasSelection, Result):
         models = [self, *cast(Sequence[CategoricalModel], others)]
         tests = one_of("test", test, ("Chisq", "LRT", "LR", "none")) != "none"
         return between_fits(self._anova_title, [m._fit for m in models], [m._anova_df for m in models], tests)
+
+    def plot(self, level: float = 0.95, *, ax: Target = None) -> Figure:
+        """Each category's probability against each predictor, with bands at this `level`. See also `plot_effects`.
+
+        `ax` is your own axes, one for each predictor, or an empty figure to draw on.
+
+        >>> figure = polr("Sat ~ Infl + Cont", dataset("housing"), weights="Freq").plot()
+        """
+        return self.plot_effects(level=level, ax=ax)
 
     def glance(self) -> pd.DataFrame:
         """broom's one row for the model.
