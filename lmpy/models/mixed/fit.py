@@ -29,7 +29,7 @@ from lmpy.formula.deparse import deparse
 from lmpy.formula.terms import Terms
 from lmpy.formula.tree import Node
 from lmpy.linalg.products import times
-from lmpy.linalg.solve import norm
+from lmpy.linalg.solve import norm, solve_triangle
 from lmpy.linalg.triangle import merge, reduce_blocks, triangulated
 from lmpy.models.mixed.design import CodedTerm, MixedProblem, factor_rows, fixed_runs, mixed_problem
 from lmpy.models.mixed.engine.degrees import Asymptotic, KenwardRoger, Satterthwaite
@@ -137,7 +137,11 @@ class Solved:
             return None
         rule = KenwardRoger.at(optimum)
         root, sigma = _covariance_root(self.problem, optimum)
-        return replace(self.estimates, root=root @ rule.widening, scale=sigma, approximate_df=rule)
+        adjusted = root @ rule.widening
+        if not self.reml:  # emmeans then sets that covariance's errors against the fit's own covariance.
+            change = solve_triangle(sigma * root, self.estimates.scale * self.estimates.root)
+            rule = KenwardRoger(change.T @ rule.errors @ change, solve_triangle(change, rule.widening))
+        return replace(self.estimates, root=adjusted, scale=sigma, approximate_df=rule)
 
     @cached_property
     def unweighted_triangle(self) -> Array:
