@@ -12,8 +12,11 @@ seconds <- function(call) {
 }
 calls <- c(
   summary = "summary(lm(%s, data = frame))", step = "step(lm(%s, data = frame))",
-  logistic = "summary(glm(%s, binomial, frame))", groups = "head(coef(summary(nlme::lmList(%s, frame, pool = FALSE))))"
+  logistic = "summary(glm(%s, binomial, frame))", groups = "head(coef(summary(nlme::lmList(%s, frame, pool = FALSE))))",
+  glm_nb = "summary(MASS::glm.nb(%s, frame))", polr = "summary(MASS::polr(%s, frame, Hess = TRUE))",
+  multinom = "summary(nnet::multinom(%s, frame, trace = FALSE))"
 )
+if (given[3] %in% c("polr", "multinom")) frame$y <- factor(frame$y)
 call <- str2lang(sprintf(calls[[given[3]]], given[2]))
 
 sink(nullfile())

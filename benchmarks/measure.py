@@ -21,8 +21,14 @@ def fitter(tool: str, formula: str, task: str, frame: pd.DataFrame) -> Callable[
     """A function that fits and returns the summary. Each tool gets the data in its own kind of frame."""
     if task == "logistic":
         return logistic_fitter(tool, formula, frame)
+    if task in ("glm_nb", "polr", "multinom"):
+        return outcome_fitter(tool, formula, task, frame)
     if task == "groups":
         return group_fitter(tool, formula, frame)
+    if task == "strata":
+        from lmpy import aov
+
+        return lambda: aov(formula, frame).summary()
     if tool == "lmpy":
         from lmpy import lm
 
@@ -64,6 +70,19 @@ def logistic_fitter(tool: str, formula: str, frame: pd.DataFrame) -> Callable[[]
         return model.fit(frame, store_covariance_matrix=True).coef_table()
 
     return with_glum
+
+
+def outcome_fitter(tool: str, formula: str, task: str, frame: pd.DataFrame) -> Callable[[], Any]:
+    """statsmodels' multinomial fit stands in for `polr` too, since its ordered one is far slower."""
+    if tool == "lmpy":
+        import lmpy
+
+        data = frame if task == "glm_nb" else frame.astype({"y": "category"})
+        return lambda: getattr(lmpy, task)(formula, data).summary()
+    from statsmodels.formula.api import mnlogit, negativebinomial
+
+    model = negativebinomial if task == "glm_nb" else mnlogit
+    return lambda: model(formula, frame).fit(disp=False).summary()
 
 
 def group_fitter(tool: str, formula: str, frame: pd.DataFrame) -> Callable[[], Any]:

@@ -15,14 +15,30 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import linalg
 from tabulate import tabulate
-from workloads import GROUPS, LOGISTIC, MANY_LEVELS, PEER_WORKLOADS, ROW_COUNTS, STEP, Workload, duration, general_frame
+from workloads import (
+    GROUPS,
+    LOGISTIC,
+    MANY_LEVELS,
+    OUTCOMES,
+    PEER_WORKLOADS,
+    ROW_COUNTS,
+    STEP,
+    STRATA,
+    Workload,
+    duration,
+    general_frame,
+    simulate,
+    with_text,
+)
 
 HERE = Path(__file__).parent
 TOOLS = ("lmpy", "R", "statsmodels", "pyfixest", "hea")
@@ -116,6 +132,20 @@ def command() -> None:
     )
 
 
+def best_seconds(work: Callable[[], Any]) -> float:
+    return min(timeit.repeat(work, number=1, repeat=5))
+
+
+def long_csv() -> None:
+    from lmpy import read_data
+
+    with tempfile.TemporaryDirectory() as folder:
+        with_text(simulate(1_000_000, 5, (3, 20))).to_csv(path := Path(folder, "d.csv"), index=False)
+        ours = best_seconds(lambda: read_data(path))
+        theirs = best_seconds(lambda: pd.read_csv(path))
+    print(f"a CSV of 1M rows × 8: read_data {duration(ours)}; pandas {duration(theirs)}\n", flush=True)
+
+
 def script(name: str) -> None:
     subprocess.run([sys.executable, str(HERE / name)], check=True)
 
@@ -126,8 +156,12 @@ SECTIONS: dict[str, Callable[[], None]] = {
     "step": lambda: compare([STEP], ("lmpy", "R")),
     "levels": many_levels,
     "logistic": lambda: compare(LOGISTIC, ("lmpy", "R", "statsmodels", "glum", "pyfixest")),
+    "outcomes": lambda: compare(OUTCOMES, ("lmpy", "R", "statsmodels")),
+    "mixed": lambda: script("mixed.py"),
     "groups": lambda: compare([GROUPS], ("lmpy", "R", "polars-ols")),
     "calls": lambda: script("calls.py"),
+    "csv": long_csv,
+    "strata": lambda: compare([STRATA], ("lmpy",)),
     "command": command,
     "import": imports,
     "cluster": lambda: script("cluster.py"),

@@ -55,6 +55,14 @@ class Workload:
         frame = simulate(self.rows, self.numbers, self.levels)
         if self.task == "logistic":
             frame["y"] = frame["y"] / frame["y"].std() + np.random.default_rng(1).logistic(size=self.rows) > 0
+        if self.task == "strata":
+            frame["g1"], frame["g2"] = np.divmod(np.arange(self.rows), self.levels[1])
+        if self.task == "glm_nb":
+            rng = np.random.default_rng(1)
+            frame["y"] = rng.poisson(np.exp(1 + frame["y"] / frame["y"].std() / 2) * rng.gamma(2, 1 / 2, self.rows))
+        if self.task in ("polr", "multinom"):
+            latent = frame["y"] / frame["y"].std() + np.random.default_rng(1).logistic(size=self.rows)
+            frame["y"] = pd.qcut(latent, 5, labels=False)
         for name, column in frame.items():
             column.to_numpy(float).tofile(folder / str(name))
 
@@ -77,7 +85,14 @@ MANY_LEVELS = Workload("100k rows, 2,000 + 10 levels", 100_000, 1, (2000, 10))
 LOGISTIC = [
     Workload("200 rows × 4", 200, 4, task="logistic"),
     Workload("1M rows × 20", 1_000_000, 20, task="logistic"),
+    Workload("1M rows, 5 numbers, 20 levels", 1_000_000, 5, (20,), task="logistic"),
     Workload("200k rows, 3 numbers, 100 levels", 200_000, 3, (100,), task="logistic"),
 ]
+OUTCOMES = [
+    Workload("glm_nb, 200k rows × 18", 200_000, 17, task="glm_nb"),
+    Workload("polr, 200k rows × 18, 5 categories", 200_000, 17, task="polr"),
+    Workload("multinom, 200k rows × 18, 5 categories", 200_000, 17, task="multinom"),
+]
 GROUPS = Workload("10,000 groups of 20 rows", 200_000, 2, (10_000,), "x1 + x2 | g1", task="groups")
+STRATA = Workload("Error(id/t), 300 subjects at 200 times", 60_000, 1, (300, 200), "g2 + Error(g1/g2)", task="strata")
 STEP = Workload("step, 100k rows × 30", 100_000, 30, task="step")
