@@ -1,4 +1,4 @@
-"""Write the reference from the docstrings, draw the manual's pictures and run the tour: python docs/build.py"""
+"""Write the list of names from the docstrings, draw the manual's pictures and run the tour: python docs/build.py"""
 
 from __future__ import annotations
 
@@ -13,15 +13,19 @@ from nbclient import NotebookClient
 
 import lmpy
 import lmpy.testing
+from lmpy.datasets import catalogue
 from lmpy.models.base import Model
 from lmpy.printing.result import Result
 from lmpy.r_names.page import with_tables
 
 HERE = Path(__file__).parent
+IMAGES = HERE / "images"
 PROPERTIES = (property, cached_property)
-OPENING = """# Reference
+OPENING = """# Every name
 
-Written from the docstrings by `docs/build.py`. `help(name)` shows the same with an example.
+This page is made from the docstrings by `docs/build.py`. In Python, `help(name)` shows the same text with an example.
+It lists the [data sets](#data-sets), the [functions](#functions), those for [testing](#testing), what
+[every result](#every-result) has, and then each kind of fit and result under the name of its class.
 """
 
 
@@ -41,9 +45,10 @@ def entry(name: str, thing: Any) -> str:
 
 
 def members(kind: type) -> dict[str, Any]:
-    """The public methods and properties."""
+    """The public methods and properties, without those that come from Python's own classes, such as `Mapping.get`."""
+    ours = {name for base in kind.__mro__ if base.__module__.startswith("lmpy") for name in vars(base)}
     found = inspect.getmembers(kind, lambda each: inspect.isfunction(each) or isinstance(each, PROPERTIES))
-    return {name: member for name, member in found if not name.startswith("_")}
+    return {name: member for name, member in found if name in ours and not name.startswith("_")}
 
 
 def class_section(kind: type, listed: dict[Any, str]) -> list[str]:
@@ -62,8 +67,9 @@ def reference() -> str:
     public = {name: getattr(lmpy, name) for name in lmpy.__all__}
     results = [each for each in public.values() if isinstance(each, type) and issubclass(each, Result)]
     sections = {
-        "lmpy": [entry(name, each) for name, each in public.items() if each not in results],
-        "lmpy.testing": [entry(name, getattr(lmpy.testing, name)) for name in lmpy.testing.__all__],
+        "Data sets": [f"- **`{name}`**: {each['source']}" for name, each in catalogue().items()],
+        "Functions": [entry(name, each) for name, each in public.items() if each not in results],
+        "Testing": [entry(f"lmpy.testing.{name}", getattr(lmpy.testing, name)) for name in lmpy.testing.__all__],
         "Every result": [entry(name, member) for name, member in members(Result).items()],
     }
     listed = dict.fromkeys(members(Result).values(), "Result")
@@ -75,13 +81,13 @@ def reference() -> str:
 
 
 def main() -> None:
-    (HERE / "reference.md").write_text(reference(), "utf-8")
+    (HERE / "reference/names.md").write_text(reference(), "utf-8")
     (HERE / "porting.md").write_text(with_tables((HERE / "porting.md").read_text("utf-8")), "utf-8")
     mtcars = lmpy.dataset("mtcars")
-    lmpy.lm("mpg ~ wt + hp", mtcars).plot().savefig(HERE / "diagnostics.png", dpi=85)
-    lmpy.lm("mpg ~ wt + factor(cyl)", mtcars).plot_fit("wt", by="cyl").savefig(HERE / "fit.png", dpi=85)
+    lmpy.lm("mpg ~ wt + hp", mtcars).plot().savefig(IMAGES / "diagnostics.png", dpi=85)
+    lmpy.lm("mpg ~ wt + factor(cyl)", mtcars).plot_fit("wt", by="cyl").savefig(IMAGES / "fit.png", dpi=85)
     means = lmpy.emmeans(lmpy.lm("mpg ~ factor(cyl) + wt", mtcars), "~ cyl")
-    means.cld().plot().savefig(HERE / "means.png", dpi=85)
+    means.cld().plot().savefig(IMAGES / "means.png", dpi=85)
     tour = NotebookClient(nbformat.read(HERE / "tour.ipynb", 4), record_timing=False).execute()
     nbformat.write(tour, HERE / "tour.ipynb")
 

@@ -18,7 +18,7 @@ from lmpy.cli import main
 from lmpy.expressions.functions.table import FUNCTIONS
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), ROOT / "fixtures/README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 PUBLIC = {name: getattr(lmpy, name) for name in lmpy.__all__}
 NAMED = [*PUBLIC.values(), *(getattr(lmpy.testing, name) for name in lmpy.testing.__all__)]
 METHODS = [member for each in NAMED if isinstance(each, type) for member in members(each).values()]
@@ -80,7 +80,7 @@ def test_page(page, capsys, monkeypatch, tmp_path, request):
 
 
 def test_the_reference_is_current():
-    assert (ROOT / "docs/reference.md").read_text("utf-8") == reference()
+    assert (ROOT / "docs/reference/names.md").read_text("utf-8") == reference()
 
 
 def test_the_manual_lists_the_functions_that_formulas_have():

@@ -96,7 +96,7 @@ ROBUST_NUMBERS = [
     (f"do.call(cbind, predict(fit, {NEW[0]}, se.fit = TRUE)[1:2])", f"fit.predict({NEW[1]}, se_fit=True)"),
 ]
 
-#: Where R's answer is wrong or means nothing, as docs/differences.md lists, R is made to stop and give none.
+#: Where R's answer is wrong or means nothing, as docs/reference/differences.md lists, R is made to stop and give none.
 #: Each is a pattern for the question, and what must hold in R. test_using_a_glm.py has the right answers.
 CONDITIONS = [
     ("add1.*Rao", "is.null(fit$offset)"),
