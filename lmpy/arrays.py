@@ -27,7 +27,7 @@ def ieee(function: Callable[P, T]) -> Callable[P, T]:
 
     @functools.wraps(function)
     def quiet(*args: P.args, **kwargs: P.kwargs) -> T:
-        if _thread.is_quiet:  # These nest a dozen deep in a fit.
+        if _thread.is_quiet:  # Setting numpy's state is slow, and these calls nest deeply.
             return function(*args, **kwargs)
         _thread.is_quiet = True
         try:
@@ -40,5 +40,5 @@ def ieee(function: Callable[P, T]) -> Callable[P, T]:
 
 
 def as_rows(numbers: Array) -> Array:
-    """A vector, or each column of a matrix, as a row of an array."""
+    """Transpose a matrix so that each variable is a row. A vector becomes a matrix of one row."""
     return numbers[None] if numbers.ndim == 1 else numbers.T

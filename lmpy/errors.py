@@ -63,17 +63,22 @@ _ignored: ContextVar[tuple[type[Warning], ...]] = ContextVar("lmpy_ignored_warni
 
 
 class _MatchesIgnored(type):
+    """Makes `issubclass(category, _IgnoredHere)` true for the categories that this thread is ignoring."""
+
     def __subclasscheck__(cls, category: type) -> bool:
         return issubclass(category, _ignored.get())
 
 
 class _IgnoredHere(Warning, metaclass=_MatchesIgnored):
-    """As a filter's category, it matches what this thread is ignoring now, and else nothing."""
+    """The category of one permanent warning filter, which matches only what the current thread is ignoring."""
 
 
 @contextlib.contextmanager
 def ignoring(category: type[Warning] = Warning) -> Iterator[None]:
-    """Ignore some warnings, in this thread only. `catch_warnings` in two threads can turn them off for good."""
+    """Ignore some warnings in this thread only.
+
+    `warnings.catch_warnings` is not safe here: used in two threads at once, it can turn warnings off for good.
+    """
     if not warnings.filters or warnings.filters[0][2] is not _IgnoredHere:
         warnings.filterwarnings("ignore", category=_IgnoredHere)
     token = _ignored.set((*_ignored.get(), category))

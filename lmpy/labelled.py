@@ -14,10 +14,10 @@ def text_index(labels: Sequence[str]) -> pd.Index:
 
 
 def labelled_series(values: Array, labels: Sequence[str]) -> pd.Series:
-    """The Series takes `values` over without a copy."""
+    """Label a vector. The Series shares the memory of `values`."""
     return pd.Series(values, text_index(labels), copy=False)
 
 
 def labelled_frame(values: Array, rows: Sequence[str], columns: Sequence[str]) -> pd.DataFrame:
-    """The frame takes `values` over without a copy."""
+    """Label a matrix. The frame shares the memory of `values`."""
     return pd.DataFrame(values, text_index(rows), text_index(columns), copy=False)

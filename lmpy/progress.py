@@ -12,7 +12,7 @@ QUIET_SECONDS = 3.0
 
 @contextmanager
 def progress(job: str) -> Iterator[Callable[[float], None]]:
-    """Gives a function to call with the share that is done. A short job shows nothing."""
+    """Yield a function to call with the fraction of the job that is done. A short job shows nothing."""
     start = time.monotonic()
     due = start + QUIET_SECONDS
     shown = False

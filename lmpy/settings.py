@@ -99,7 +99,7 @@ def _checked_value(name: str, value: Any) -> Any:
 
 
 def in_force(former: Options) -> contextlib.AbstractContextManager[None]:
-    """Bring back the options that a model was fitted under, for as long as its variables are computed and coded.
+    """Restore the options that a model was fitted under, for use in a `with` block.
 
     `max_columns` is a limit and changes no number, so the user may still raise it.
     """

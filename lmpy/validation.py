@@ -33,7 +33,7 @@ def true_or_false(argument: str, value: Any) -> bool:
 
 
 def _as_float(value: Any) -> float:
-    """NaN, which fails every check, for what is no number or is too large for a float."""
+    """Convert to a float. Anything that is not a number, or is too large, becomes NaN, which fails every check."""
     try:
         return float(value) if isinstance(value, Real) else np.nan
     except OverflowError:
@@ -62,7 +62,7 @@ def non_negative(argument: str, value: Any) -> float:
 
 
 def real_array(value: Any) -> Array | None:
-    """`value` as a new array of floats, or None if it holds anything but real numbers."""
+    """Return `value` as a new array of floats, or None if it holds anything but real numbers."""
     try:
         return None if np.iscomplexobj(value) else np.array(value, float)
     except (TypeError, ValueError, OverflowError):
@@ -70,9 +70,9 @@ def real_array(value: Any) -> Array | None:
 
 
 def finite_numbers(argument: str, value: Any) -> Array:
-    """One number or several, as a new array."""
-    is_endless = isinstance(value, range) and len(value[: _MOST_NUMBERS + 1]) > _MOST_NUMBERS
-    numbers = None if is_endless or isinstance(value, str) else real_array(value)
+    """Return one finite number, or a list of them, as a new vector."""
+    is_too_long = isinstance(value, range) and len(value[: _MOST_NUMBERS + 1]) > _MOST_NUMBERS
+    numbers = None if is_too_long or isinstance(value, str) else real_array(value)
     if numbers is None or numbers.ndim > 1 or not 0 < numbers.size <= _MOST_NUMBERS or not np.isfinite(numbers).all():
         raise LmpyError(f"'{argument}' must be a finite number, or a list of up to {_MOST_NUMBERS:,} of them")
     return np.atleast_1d(numbers)

@@ -1,1 +1,1 @@
-"""From evaluated variables and terms to a design: the model frame, the spec and row blocks."""
+"""From a formula's terms and the data to the model frame and the design matrix."""

@@ -1,7 +1,7 @@
-"""How a design is held in blocks: which factors sort the rows into cells, and what is left to multiply out.
+"""Plan how a design is stored in row blocks: which factors sort the rows into cells, and which are expanded.
 
-Every column is a product of numbers times a code that is constant within a cell. A factor that makes no cells takes
-part in the products, as the columns of its contrasts.
+See `RowBlock` for the words cell, product and code. The *cell factors* define the cells, and supply the codes. Any
+other factor is expanded into the columns of its contrasts, which enter the products like numeric variables.
 """
 
 from __future__ import annotations
@@ -20,36 +20,45 @@ from lmpy.design.variables import Codings, TermVariable
 from lmpy.formula.tree import Node
 from lmpy.linalg.triangle import LARGE_CELL
 
-#: Some of a term's variables. Their columns cross, the first changing fastest, as in R and in patsy.
+#: Some or all of a term's variables. Its columns are all products of theirs, with the first variable changing fastest,
+#: as in R and in patsy.
 Subterm = tuple[TermVariable, ...]
 
 #: Rows are sorted into cells within windows of this many numbers, which bounds memory and keeps the sort in cache.
 WINDOW_ENTRIES = 1 << 20
-# Measured nanoseconds: for a multiply-add in LAPACK, for a number that numpy moves, and for sorting a row.
+# These costs are measured nanoseconds. This one is for a multiply-add in LAPACK.
 _FLOP = 0.08
+# For a number that numpy copies.
 _MOVE = 2.5
+# For sorting one row into its cell.
 _SORT = 40
-# Sorting and asking patsy for codes, however few the rows.
+# For setting up the sort and patsy, however few the rows.
 _CELL_SETUP = 600_000
+# For asking patsy for one column's codes.
 _CODE_SETUP = 10_000
 
 
 @dataclass(frozen=True, eq=False)
 class Arrangement:
+    """Where each design column's product and code are to be found, for one choice of cell factors."""
+
     codings: Codings
     cell_factors: tuple[Node, ...]
-    #: Where the products of each distinct piece stand in a block's data. The `varying` first ones meet a code.
-    pieces: dict[Subterm, slice]
+    #: The rows of a block's data that hold each subterm's products. Subterms here have no cell factor.
+    product_rows: dict[Subterm, slice]
+    #: The number of products.
     products: int
+    #: How many of them, at the top, are multiplied by codes.
     varying: int
-    #: Where the codes of each distinct crossing of cell factors stand among patsy's columns.
+    #: The columns of patsy's matrix that hold the codes of each interaction of cell factors.
     crossings: dict[Subterm, slice]
-    #: Each design column's product, and its column of codes.
+    #: For each design column, the row of a block's data that holds its product.
     source: Array
+    #: For each design column, the column of patsy's matrix that holds its codes.
     code_column: Array
 
     def cell_codes(self, levels: Mapping[Node, Array]) -> Array:
-        """Every column's code in each of some cells, given each cell factor's level there."""
+        """Return the codes of every design column in some cells, given each cell factor's level in each cell."""
         data = {
             f"f{i}": pd.Categorical.from_codes(levels[variable], self._level_numbers(variable), validate=False)
             for i, variable in enumerate(self.cell_factors)
@@ -61,7 +70,7 @@ class Arrangement:
         return pd.RangeIndex(len(self.codings.factors[variable].levels))
 
     def _design_info(self) -> Any:
-        """patsy's description of the crossings. It cannot be pickled, so it is made on use."""
+        """Describe the crossings to patsy. The description cannot be pickled, so it is not stored."""
         lookups = {variable: patsy.LookupFactor(f"f{i}") for i, variable in enumerate(self.cell_factors)}
         infos = {
             lookup: patsy.FactorInfo(lookup, "categorical", {}, categories=self._level_numbers(variable))
@@ -79,20 +88,21 @@ class Arrangement:
 
 
 def arranged(codings: Codings, terms: list[Subterm], cell_factors: tuple[Node, ...]) -> Arrangement:
+    """Arrange the columns of these terms around these cell factors."""
     split = [_split(term, cell_factors) for term in terms]
-    varying = dict.fromkeys(piece for piece, crossing in split if crossing)
-    pieces = _placed(codings, varying | dict.fromkeys(piece for piece, _ in split))
-    crossings = _placed(codings, dict.fromkeys([(), *(crossing for _, crossing in split)]))
+    varying = dict.fromkeys(subterm for subterm, crossing in split if crossing)
+    product_rows = _consecutive_slices(codings, varying | dict.fromkeys(subterm for subterm, _ in split))
+    crossings = _consecutive_slices(codings, dict.fromkeys([(), *(crossing for _, crossing in split)]))
     source: list[int] = []
     code_column: list[int] = []
-    for term, (piece, crossing) in zip(terms, split, strict=True):
-        source += _positions(codings, term, piece, pieces[piece].start)
+    for term, (subterm, crossing) in zip(terms, split, strict=True):
+        source += _positions(codings, term, subterm, product_rows[subterm].start)
         code_column += _positions(codings, term, crossing, crossings[crossing].start)
     return Arrangement(
         codings=codings,
         cell_factors=cell_factors,
-        pieces=pieces,
-        products=sum(map(codings.width, pieces)),
+        product_rows=product_rows,
+        products=sum(map(codings.width, product_rows)),
         varying=sum(map(codings.width, varying)),
         crossings=crossings,
         source=np.array(source, np.intp),
@@ -101,55 +111,59 @@ def arranged(codings: Codings, terms: list[Subterm], cell_factors: tuple[Node, .
 
 
 def cheapest_cell_factors(codings: Codings, terms: list[Subterm], width: int, rows: int) -> tuple[Node, ...]:
-    """Of none, the factor with most levels, the two with most and so on, those that reduce these rows fastest."""
+    """Choose the cell factors under which reducing the rows to a triangle is estimated to be fastest.
+
+    The candidates are no factor, the factor with the most levels, the two with the most, and so on.
+    """
     best: tuple[Node, ...] = ()
-    least = rows * width * (width * _FLOP + _MOVE)
-    if least < _CELL_SETUP:
+    least_cost = rows * width * (width * _FLOP + _MOVE)
+    if least_cost < _CELL_SETUP:
         return best
     by_size = sorted(codings.factors, key=lambda variable: -len(codings.factors[variable].levels))
     cells = 1
     for count, variable in enumerate(by_size, start=1):
         cells = min(rows, cells * len(codings.factors[variable].levels))
         split = [_split(term, by_size[:count]) for term in terms]
-        varying = sum(map(codings.width, {piece for piece, crossing in split if crossing}))
-        products = 1 + sum(map(codings.width, {piece for piece, _ in split}))
+        varying = sum(map(codings.width, {subterm for subterm, crossing in split if crossing}))
+        products = 1 + sum(map(codings.width, {subterm for subterm, _ in split}))
         has_large_cells = min(rows, WINDOW_ENTRIES // products) >= LARGE_CELL * cells
-        moves = 1 if has_large_cells else 1 + 3 * varying
-        for_a_row = _SORT + products * (products * _FLOP + _MOVE * moves)
-        for_a_cell = varying * width * (2 * width * _FLOP + 3 * _MOVE)
-        cost = _CELL_SETUP + width * _CODE_SETUP + rows * for_a_row + cells * for_a_cell
-        if cost < least:
+        copies_per_number = 1 if has_large_cells else 1 + 3 * varying
+        row_cost = _SORT + products * (products * _FLOP + _MOVE * copies_per_number)
+        cell_cost = varying * width * (2 * width * _FLOP + 3 * _MOVE)
+        cost = _CELL_SETUP + width * _CODE_SETUP + rows * row_cost + cells * cell_cost
+        if cost < least_cost:
             best = tuple(by_size[:count])
-            least = cost
+            least_cost = cost
         if cells == rows:
             break
     return best
 
 
 def _split(term: Subterm, cell_factors: Collection[Node]) -> tuple[Subterm, Subterm]:
-    """The parts that are multiplied out, and those that are coded by cell."""
+    """Split a term into the variables that make its products, and its cell factors."""
     return (
         tuple(part for part in term if part.variable not in cell_factors),
         tuple(part for part in term if part.variable in cell_factors),
     )
 
 
-def _placed(codings: Codings, pieces: Mapping[Subterm, None]) -> dict[Subterm, slice]:
+def _consecutive_slices(codings: Codings, subterms: Mapping[Subterm, None]) -> dict[Subterm, slice]:
+    """Lay the subterms' columns side by side, and return the slice that each takes."""
     places = {}
     start = 0
-    for piece in pieces:
-        places[piece] = slice(start, start + codings.width(piece))
-        start = places[piece].stop
+    for subterm in subterms:
+        places[subterm] = slice(start, start + codings.width(subterm))
+        start = places[subterm].stop
     return places
 
 
-def _positions(codings: Codings, term: Subterm, piece: Subterm, first: int) -> list[int]:
-    """For each column of the term, which column of this piece of it goes into it."""
+def _positions(codings: Codings, term: Subterm, subterm: Subterm, first: int) -> list[int]:
+    """For each column of a term, return the column of this subterm that is a factor of it, counting from `first`."""
     positions = [first]
     stride = 1
     for part in term:
         count = len(codings.suffixes(part))
-        if part in piece:
+        if part in subterm:
             positions = [position + j * stride for j in range(count) for position in positions]
             stride *= count
         else:

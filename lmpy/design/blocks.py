@@ -21,18 +21,19 @@ _NO_CODING = np.empty((0, 0))
 
 
 class _VariableColumns(NamedTuple):
-    """A variable's columns, as the rows of an array: over all the data's rows, or over a factor's levels."""
+    """The columns of one variable, transposed: over all rows of the data, or for a factor over its levels."""
 
     columns: Array
     #: For a factor, the level of each row in use.
     levels: Array | None
 
     def at(self, positions: Array | slice, rows: Array | slice) -> Array:
+        """Return the columns on some rows, given as `positions` among the rows in use and as `rows` of the data."""
         return _taken(self.columns, rows if self.levels is None else self.levels[positions])
 
 
 class BlockRows(NamedTuple):
-    """The rows of one block, where each of its cells starts, and the cells' codes."""
+    """The positions of one block's rows, where each of its cells starts, and the cells' codes."""
 
     positions: Array | slice
     starts: Array = _NO_STARTS
@@ -40,6 +41,8 @@ class BlockRows(NamedTuple):
 
 
 class BlockMaker:
+    """Builds the row blocks of one model frame under one arrangement."""
+
     def __init__(
         self,
         arrangement: Arrangement,
@@ -61,21 +64,25 @@ class BlockMaker:
                 return _VariableColumns(arrangement.codings.matrix(part).T, levels[part.variable])
             return _VariableColumns(as_rows(frame.values[part.variable].data), None)
 
-        self._pieces = [(place, list(map(source, piece))) for piece, place in arrangement.pieces.items()]
+        self._products = [(place, list(map(source, subterm))) for subterm, place in arrangement.product_rows.items()]
 
-    def for_reducing(self, runs: Iterable[BlockRows] | None = None) -> Iterator[RowBlock]:
-        """Each cell's rows stand together. `runs` are those of an earlier pass, which spares sorting again."""
-        return (self._block(*run) for run in (self.runs() if runs is None else runs))
+    def for_reducing(self, order: Iterable[BlockRows] | None = None) -> Iterator[RowBlock]:
+        """Yield blocks that are sorted by cell. The `order` from an earlier pass saves sorting again."""
+        return (self._block(*rows) for rows in (self.block_rows() if order is None else order))
 
-    def runs(self) -> Iterator[BlockRows]:
+    def block_rows(self) -> Iterator[BlockRows]:
+        """Decide which rows go into each block."""
         if not self._cell_levels:
             yield from map(BlockRows, self._slices(dense_rows(self._height)))
             return
         for window in self._slices(max(dense_rows(self._height), self._window_entries // max(1, self._height))):
-            yield from self._sorted_runs(window)
+            yield from self._sorted_block_rows(window)
 
     def for_multiplying(self) -> Iterator[RowBlock]:
-        """The rows keep their order, which is quicker, if the codes of all possible cells fit in one table."""
+        """Yield blocks for computing Xb.
+
+        They are left unsorted, which is quicker, if all cells' codes fit in one table.
+        """
         counts = [len(self._arrangement.codings.factors[variable].levels) for variable in self._cell_levels]
         if not counts or math.prod(counts) > min(self._size, self._most_cells):
             yield from self.for_reducing()
@@ -86,7 +93,7 @@ class BlockMaker:
             yield self._block(positions, coding=coding, cells=self._cells(positions).astype(np.intp))
 
     def by_group(self, groups: Array) -> Iterator[tuple[Array, RowBlock]]:
-        """Blocks whose cells are groups, with those groups' numbers."""
+        """Yield blocks whose cells are groups, each after the numbers of its groups."""
         order = np.argsort(groups.astype(np.min_scalar_type(groups.max(initial=0))), kind="stable")
         for some in self._slices(dense_rows(self._height)):
             starts = np.flatnonzero(np.diff(groups[order[some]], prepend=-1))
@@ -94,7 +101,11 @@ class BlockMaker:
 
     @property
     def _window_entries(self) -> int:
-        """A window must fill its cells, or a wide triangle takes in the same ones again and again."""
+        """How many numbers are sorted at once.
+
+        A wide design needs a large window, or each cell would be folded into the triangle many times, a few rows at a
+        time.
+        """
         return max(WINDOW_ENTRIES, len(self._arrangement.source) ** 2)
 
     @property
@@ -105,11 +116,11 @@ class BlockMaker:
         return (slice(start, min(self._size, start + length)) for start in range(0, self._size, length))
 
     def _cells(self, positions: slice) -> Array:
-        """A number for each row's cell. The last factor changes fastest."""
+        """Return a number for each row's cell. The last factor changes fastest."""
         cells: Array = np.zeros(1, np.int64)
         count = 1
         for variable, levels in self._cell_levels.items():
-            if count > 2**32:
+            if count > 2**32:  # Renumber the cells that occur, before the numbers overflow.
                 distinct, cells = np.unique(cells, return_inverse=True)
                 count = len(distinct)
             level_count = len(self._arrangement.codings.factors[variable].levels)
@@ -117,7 +128,8 @@ class BlockMaker:
             count = count * level_count
         return cells.astype(np.min_scalar_type(count))
 
-    def _sorted_runs(self, window: slice) -> Iterator[BlockRows]:
+    def _sorted_block_rows(self, window: slice) -> Iterator[BlockRows]:
+        """Sort a window of rows by cell, and cut it into blocks with neither too many rows nor too many cells."""
         cells = self._cells(window)
         most_rows = dense_rows(self._height)
         order = np.argsort(cells, kind="stable")
@@ -126,12 +138,14 @@ class BlockMaker:
         order += window.start
         for first in range(0, len(bounds) - 1, self._most_cells):
             edges = bounds[first : first + self._most_cells + 1]
-            firsts = order[edges[:-1]]
-            coding = self._arrangement.cell_codes({each: levels[firsts] for each, levels in self._cell_levels.items()})
+            first_rows = order[edges[:-1]]
+            coding = self._arrangement.cell_codes(
+                {each: levels[first_rows] for each, levels in self._cell_levels.items()}
+            )
             for start in range(edges[0], edges[-1], most_rows):
                 stop = min(edges[-1], start + most_rows)
-                own = slice(np.searchsorted(edges, start, side="right") - 1, np.searchsorted(edges, stop))
-                yield BlockRows(order[start:stop], np.maximum(edges[own] - start, 0), coding[own])
+                block_cells = slice(np.searchsorted(edges, start, side="right") - 1, np.searchsorted(edges, stop))
+                yield BlockRows(order[start:stop], np.maximum(edges[block_cells] - start, 0), coding[block_cells])
 
     def _block(
         self,
@@ -146,7 +160,7 @@ class BlockMaker:
         responses = _taken(self._responses, positions)
         data = np.empty((self._height, responses.shape[1]))
         data[arrangement.products :] = responses
-        for place, sources in self._pieces:
+        for place, sources in self._products:
             if len(sources) < 2:
                 data[place] = sources[0].at(positions, rows) if sources else 1
             else:
@@ -158,6 +172,7 @@ class BlockMaker:
 
 
 def _taken(array: Array, columns: Array | slice) -> Array:
+    """Return `array[:, columns]`, by the quickest way for the array's layout."""
     if isinstance(columns, slice):
         return array[:, columns]
     if len(array) == 1:
@@ -167,4 +182,5 @@ def _taken(array: Array, columns: Array | slice) -> Array:
 
 
 def _crossed(faster: Array, slower: Array) -> Array:
+    """Return the columns of the interaction of two variables. The first variable's columns change fastest."""
     return np.multiply(slower[:, None], faster[None], dtype=float).reshape(-1, faster.shape[1])

@@ -1,4 +1,4 @@
-"""The design: which columns the terms make, what R calls them, and how each is computed."""
+"""The columns of the design matrix: which ones the terms make, what R calls them, and whether they are too many."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from lmpy.data.labels import check_text
 from lmpy.data.scope import Scope
 from lmpy.data.values import Value, numeric
 from lmpy.design.arrangement import Arrangement, Subterm, arranged, cheapest_cell_factors
-from lmpy.design.frame import Frame, Frames, Selection, announced, frame_of, frames_like
+from lmpy.design.frame import Frame, Frames, Selection, frame_of, frames_like, load_variables
 from lmpy.design.survey import Survey
 from lmpy.design.variables import Codings, Factor, TermVariable, factor_of, number_suffixes
 from lmpy.errors import LmpyError, listing, warn
@@ -36,15 +36,17 @@ Crossing = tuple[tuple[Node, bool], ...]
 
 @dataclass(frozen=True, eq=False)
 class Design:
+    """A description of the design matrix's columns. It holds no rows."""
+
     terms: Terms
     factors: dict[Node, Factor]
-    #: What each column of each numeric variable adds to the variable's name.
+    #: For each numeric variable, the suffix of each of its columns' names, such as "1" and "2" for `poly(x, 2)`.
     numbers: dict[Node, tuple[str, ...]]
     names: list[str]
     #: The term of each column, from 1; 0 for the intercept.
     assign: Array
     crossings: list[Crossing]
-    #: The variables of the intercept, which has none, and of each term that makes columns.
+    #: The variables of each term that makes columns. The intercept comes first, with none.
     parts: list[Subterm]
     _arrangements: dict[tuple[Node, ...], Arrangement] = field(default_factory=dict)
 
@@ -59,21 +61,21 @@ class Design:
 
     @cached_property
     def lone_numbers(self) -> dict[Node, slice]:
-        """The columns of each numeric variable that is a term by itself, and meets no factor in another."""
+        """The columns of each numeric variable that is a term by itself, and interacts with no factor."""
         codings = Codings(self.factors, self.numbers)
         places = {}
         start = 0
-        crossed = [term for term in self.parts if any(part.variable in self.factors for part in term)]
-        met = {part.variable for term in crossed for part in term}
+        factor_terms = [term for term in self.parts if any(part.variable in self.factors for part in term)]
+        with_factors = {part.variable for term in factor_terms for part in term}
         for term in self.parts:
             width = codings.width(term)
-            if len(term) == 1 and term[0].variable not in met:
+            if len(term) == 1 and term[0].variable not in with_factors:
                 places[term[0].variable] = slice(start, start + width)
             start += width
         return places
 
     def arrangement(self, rows: int) -> Arrangement:
-        """The way to hold this many rows in blocks."""
+        """Return the fastest way to store this many rows in blocks."""
         codings = Codings(self.factors, self.numbers)
         cell_factors = cheapest_cell_factors(codings, self.parts, len(self.names), rows) if self.factors else ()
         if cell_factors not in self._arrangements:
@@ -82,6 +84,7 @@ class Design:
 
 
 def make_design(terms: Terms, template: Frame, survey: Survey, contrasts: Mapping[str, Contrast]) -> Design:
+    """Code the factors by the levels that the survey found, and lay out the columns."""
     values = template.values
     level_counts = {}
     widths = {}
@@ -104,7 +107,7 @@ def make_design(terms: Terms, template: Frame, survey: Survey, contrasts: Mappin
 
 
 def laid_out(terms: Terms, factors: dict[Node, Factor], numbers: dict[Node, tuple[str, ...]]) -> Design:
-    """The design that these terms make of variables with these levels and widths."""
+    """Return the design that these terms make of variables with these levels and widths."""
     crossings = code_terms(terms, factors)
     codings = Codings(factors, numbers)
     parts: dict[int, Subterm] = {0: ()} if terms.intercept else {}
@@ -117,7 +120,7 @@ def laid_out(terms: Terms, factors: dict[Node, Factor], numbers: dict[Node, tupl
 
 
 def _column_names(codings: Codings, term: Subterm) -> list[str]:
-    """The first variable changes fastest."""
+    """Name a term's columns as R does, with the first variable changing fastest."""
     if not term:
         return [INTERCEPT]
     backwards = [[label(part.variable) + suffix for suffix in codings.suffixes(part)] for part in reversed(term)]
@@ -125,7 +128,11 @@ def _column_names(codings: Codings, term: Subterm) -> list[str]:
 
 
 def code_terms(terms: Terms, categorical: Mapping[Node, object]) -> list[Crossing]:
-    """R's rule: a factor gets contrasts if the rest of its term is empty or lies within an earlier term."""
+    """Decide which factors of each term get contrasts, and which get an indicator for every level.
+
+    By R's rule, a factor gets contrasts if the rest of its term is empty or lies within an earlier term. Without an
+    intercept, the first factor gets indicators.
+    """
     crossings: list[Crossing] = []
     earlier: dict[frozenset[Node], None] = {frozenset(): None}
     needs_indicators = not terms.intercept
@@ -170,18 +177,19 @@ def check_width(
         )
 
 
-# A basis is large from this many columns or cells.
+# A basis, such as that of `poly` or `bs`, is large from this many columns.
 _LARGE_WIDTH = 100
+# Or from this many entries.
 _LARGE_SIZE = 10_000_000
 
 
 @ieee
 def sized_frames(scope: Scope, terms: Terms, selection: Selection) -> Frames:
-    """The model frames. Too wide a design is refused before a large basis is computed."""
+    """Build the model frames. A design that is too wide is refused before any large basis is computed."""
     evaluator = Evaluator(scope)
-    drafts = {node: evaluator.draft(node) for node in announced(evaluator, terms.variables, selection)}
+    drafts = {node: evaluator.draft(node) for node in load_variables(evaluator, terms.variables, selection)}
     if any(map(_is_large, drafts.values())):
-        _check_width(evaluator, terms, selection, drafts)
+        _check_drafts(evaluator, terms, selection, drafts)
     values = {node: evaluator.value(node) if isinstance(each, Basis) else each for node, each in drafts.items()}
     return frames_like(frame_of(evaluator, values, selection), evaluator, terms.variables)
 
@@ -190,8 +198,8 @@ def _is_large(draft: Value | Basis) -> bool:
     return isinstance(draft, Basis) and (draft.width >= _LARGE_WIDTH or len(draft) * draft.width >= _LARGE_SIZE)
 
 
-def _check_width(evaluator: Evaluator, terms: Terms, selection: Selection, drafts: dict[Node, Value | Basis]) -> None:
-    """Of a Dask frame's factors, this counts only two levels."""
+def _check_drafts(evaluator: Evaluator, terms: Terms, selection: Selection, drafts: dict[Node, Value | Basis]) -> None:
+    """Check the design's width while its bases are not yet computed. A Dask frame's factors count as two levels."""
     frame = frame_of(evaluator, {node: _stand_in(draft) for node, draft in drafts.items()}, selection)
     level_counts = {
         variable: max(2, len(np.unique(frame[variable].data)))
@@ -203,7 +211,7 @@ def _check_width(evaluator: Evaluator, terms: Terms, selection: Selection, draft
 
 
 def _stand_in(draft: Value | Basis) -> Value:
-    """For a basis, one column with the same NAs."""
+    """Replace a basis that is not yet computed by one column with the same NAs."""
     if isinstance(draft, Value):
         return draft
     return numeric(np.where(draft.source.missing_rows, np.nan, 0)).with_per_row(draft.source.per_row)

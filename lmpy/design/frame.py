@@ -1,4 +1,4 @@
-"""The model frame: every variable evaluated on all rows, and which of those rows the model uses."""
+"""The model frame: every variable evaluated on all rows, which rows the model uses, and its response and offset."""
 
 from __future__ import annotations
 
@@ -39,12 +39,15 @@ class Selection:
 
 @dataclass(frozen=True, eq=False)
 class Frame:
+    """The model frame of data in memory, or of one partition of a Dask frame."""
+
     #: Each variable on all rows, so that choosing rows copies nothing.
     values: dict[Node, Value]
     selection: Selection
     all_labels: pd.Index
-    #: Positions of the rows that `subset` chose, and of those among them without NA. None means all.
+    #: The positions of the rows that `subset` chose. None means all.
     chosen: Array | None
+    #: The positions of the chosen rows that have no NA. None means all.
     used: Array | None
     #: Which of the chosen rows are used. None means all.
     complete: Array | None
@@ -71,7 +74,7 @@ class Frame:
         return None if self.selection.weights is None else self[self.selection.weights].flat.numbers
 
     def on_all_rows(self, values: Array) -> Array:
-        """Values for the rows in use, with NaN for the others."""
+        """Expand values for the rows in use to all rows of the data, with NaN for the others."""
         if self.used is None:
             return values
         full = np.full((len(self.all_labels), *values.shape[1:]), np.nan)
@@ -87,9 +90,11 @@ class Frame:
 class Frames:
     """The model frames of all the data."""
 
+    #: One frame for data in memory, or one for each partition.
     pieces: Chunks[Frame]
     #: A frame that shows each variable's type; for partitioned data it has no rows.
     template: Frame
+    #: What functions such as `poly` and `scale` learned from the data, and must reuse on other rows.
     learned: Learned
 
 
@@ -100,7 +105,7 @@ def model_frames(scope: Scope, variables: Iterable[Node], selection: Selection) 
 
 
 def frames_like(template: Frame, evaluator: Evaluator, variables: tuple[Node, ...]) -> Frames:
-    """The frames of all the data, given the one that the evaluator has made."""
+    """Return the frames of all the data, given the `template` that this evaluator has built."""
     scope = evaluator.scope
     learned = evaluator.learned
     selection = template.selection
@@ -108,28 +113,29 @@ def frames_like(template: Frame, evaluator: Evaluator, variables: tuple[Node, ..
         return Frames(InMemory(template), template, learned)
     nodes = [*template.values, *filter(None, [selection.subset])]
     names = [name for node in nodes for name in column_names(node)]
-    return Frames(scope.pieces(names).map(partial(_repeated_frame, learned, variables, selection)), template, learned)
+    return Frames(scope.pieces(names).map(partial(_partition_frame, learned, variables, selection)), template, learned)
 
 
-def _repeated_frame(learned: Learned, variables: Iterable[Node], selection: Selection, scope: Scope) -> Frame:
+def _partition_frame(learned: Learned, variables: Iterable[Node], selection: Selection, scope: Scope) -> Frame:
     return build_frame(Evaluator(scope, learned), variables, selection)
 
 
 @ieee
 def build_frame(evaluator: Evaluator, variables: Iterable[Node], selection: Selection) -> Frame:
     return frame_of(
-        evaluator, {node: evaluator.value(node) for node in announced(evaluator, variables, selection)}, selection
+        evaluator, {node: evaluator.value(node) for node in load_variables(evaluator, variables, selection)}, selection
     )
 
 
-def announced(evaluator: Evaluator, variables: Iterable[Node], selection: Selection) -> list[Node]:
-    """The frame's variables. The data is told of their columns, so that a lazy frame runs its query once."""
+def load_variables(evaluator: Evaluator, variables: Iterable[Node], selection: Selection) -> list[Node]:
+    """List the frame's variables, and load their columns together, so that a lazy frame runs its query only once."""
     nodes = [*variables, *filter(None, [selection.weights, selection.offset])]
     evaluator.scope.load(name for node in filter(None, [*nodes, selection.subset]) for name in column_names(node))
     return nodes
 
 
 def frame_of(evaluator: Evaluator, values: dict[Node, Value], selection: Selection) -> Frame:
+    """Make a frame of evaluated variables, by applying `subset` and `na_action`."""
     scope = evaluator.scope
     if evaluator.repeats or scope.partitions is not None:
         _require_rows(values, "newdata" if evaluator.repeats else "the Dask frame")
@@ -140,8 +146,8 @@ def frame_of(evaluator: Evaluator, values: dict[Node, Value], selection: Selecti
             message = f"variable lengths differ (found for '{name or column_label(node)}'): {len(value)}, not {size}"
             raise fault_at(node.place, message)
     labels = scope.index if size == scope.size else pd.RangeIndex(size)
-    chosen, undecided, beyond = _chosen_rows(evaluator, selection.subset, labels)
-    incomplete = undecided
+    chosen, subset_is_na, nonexistent = _chosen_rows(evaluator, selection.subset, labels)
+    incomplete = subset_is_na
     for node, value in values.items():
         missing = _missing_rows(value, chosen)
         if missing is not None:
@@ -149,15 +155,16 @@ def frame_of(evaluator: Evaluator, values: dict[Node, Value], selection: Selecti
                 row = labels[np.flatnonzero(missing)[:1] if chosen is None else chosen[missing][:1]].tolist()[0]
                 raise LmpyError(f"missing values in object: '{column_label(node)}' is NA in row {row_reference(row)}")
             incomplete = missing if incomplete is None else incomplete | missing
-    if selection.na_action == "fail" and (incomplete is not None or beyond):
+    if selection.na_action == "fail" and (incomplete is not None or nonexistent):
         raise LmpyError("missing values in object: `subset` is NA, or names a row that the data does not have")
     if incomplete is None:
-        return Frame(values, selection, labels, chosen, chosen, None, beyond)
+        return Frame(values, selection, labels, chosen, chosen, None, nonexistent)
     used = np.flatnonzero(~incomplete) if chosen is None else chosen[~incomplete]
-    return Frame(values, selection, labels, chosen, used, ~incomplete, int(incomplete.sum()) + beyond)
+    return Frame(values, selection, labels, chosen, used, ~incomplete, int(incomplete.sum()) + nonexistent)
 
 
 def _require_rows(values: dict[Node, Value], source: str) -> None:
+    """Refuse a variable that does not come from the data's columns, and so cannot follow its rows."""
     for node, value in values.items():
         if not value.per_row:
             message = f"'{column_label(node)}' must be computed from the columns of {source}"
@@ -204,7 +211,7 @@ def _check_positions(evaluator: Evaluator, subset: Node, value: Value, size: int
 
 def _missing_rows(value: Value, chosen: Array | None) -> Array | None:
     """Which of the chosen rows are NA, or None if none is."""
-    smallest = np.minimum.reduce(value.data, axis=None, initial=0)  # NaN if any is: quicker than a mask.
+    smallest = np.minimum.reduce(value.data, axis=None, initial=0)  # It is NaN if any value is. A mask is slower.
     if not (smallest < 0 if value.is_coded else smallest != smallest):
         return None
     missing = value.missing_rows if chosen is None else value.missing_rows[chosen]
@@ -212,12 +219,13 @@ def _missing_rows(value: Value, chosen: Array | None) -> Array | None:
 
 
 def total_offset(terms: Terms, frame: Frame) -> Array | None:
+    """Return the sum of the formula's offsets and the `offset` argument, or None if there is none."""
     offsets = [frame[node].flat.numbers for node in filter(None, [*terms.offsets, frame.selection.offset])]
     return sum(offsets[1:], offsets[0]) if offsets else None
 
 
 def response_matrix(terms: Terms, frame: Frame) -> Array:
-    """The responses, each less the offset, as the rows of an array."""
+    """Return the responses less the offset, with a row of the array for each response."""
     if terms.formula.response is None or terms.formula.response not in frame.values:
         return np.empty((0, len(frame)))
     responses = as_rows(frame[terms.formula.response].numbers)

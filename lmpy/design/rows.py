@@ -22,16 +22,19 @@ from lmpy.formula.tree import Node
 from lmpy.linalg.block import RowBlock
 from lmpy.linalg.triangle import MOST_JOINT_RESPONSES
 
-# Blocks up to this many numbers in all are kept: always, and for a fit that passes over them again and again.
+# Blocks are cached if they hold no more than this many numbers in all.
 _KEPT_ENTRIES = 50_000
+# The same limit for an iterative fit, which passes over them many times.
 _REPEATED_ENTRIES = 4_000_000
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
+    """The design matrix, responses and weights of one frame. The matrix is built a block at a time, on demand."""
+
     frame: Frame
     design: Design
-    #: The responses, each less the offset, as the rows of an array.
+    #: The responses less the offset, with a row of the array for each response.
     responses: Array
     weights: Array | None
     kept_entries: int = _KEPT_ENTRIES
@@ -48,25 +51,26 @@ class Rows:
         return self if len(self.responses) == 1 else replace(self, responses=self.responses[column : column + 1])
 
     def for_many_passes(self) -> Rows:
+        """Return the same rows with a larger cache of blocks."""
         return self if self._entries <= self.kept_entries else replace(self, kept_entries=_REPEATED_ENTRIES)
 
     def blocks(self) -> Iterable[RowBlock]:
-        """For reducing the rows: each cell's rows stand together."""
+        """Return blocks that are sorted by cell, as reducing them to a triangle requires."""
         if self._entries <= self.kept_entries:
             return self._kept_blocks
-        maker, runs = self._kept_order if self.kept_entries == _REPEATED_ENTRIES else (self._maker(), None)
-        return maker.for_reducing(runs)
+        maker, order = self._kept_order if self.kept_entries == _REPEATED_ENTRIES else (self._maker(), None)
+        return maker.for_reducing(order)
 
     def blocks_to_multiply(self) -> Iterable[RowBlock]:
-        """For a value in each row, which needs no sorting."""
+        """Return blocks for computing a value for each row, which needs no sorting."""
         return self._kept_blocks if self._entries <= self.kept_entries else self._maker().for_multiplying()
 
     def blocks_of_groups(self, groups: Array) -> Iterator[tuple[Array, RowBlock]]:
-        """Blocks that are multiplied out and whose cells are groups, with those groups' numbers."""
+        """Yield blocks whose cells are groups, each after the numbers of its groups. All factors are expanded."""
         return self._maker(self.design.arrangement(0)).by_group(groups)
 
     def dense(self) -> Iterator[tuple[Array | slice, Array]]:
-        """Rows of the design matrix, a few at a time and in no set order, with their positions."""
+        """Yield the positions of a few rows and those rows of the design matrix, in no set order."""
         for block in self.blocks_to_multiply():
             for rows, matrix in block.dense():
                 if isinstance(block.positions, slice):
@@ -83,6 +87,7 @@ class Rows:
         return whole
 
     def times(self, coefficients: Array) -> Array:
+        """Multiply the design matrix by a vector of coefficients."""
         product = np.empty(len(self.frame))
         for block in self.blocks_to_multiply():
             product[block.positions] = block.times(coefficients)
@@ -97,11 +102,12 @@ class Rows:
 
     @cached_property
     def _arrangement(self) -> Arrangement:
-        # Cells would triangulate the responses against each other.
+        # Reducing by cells would compute the cross products of all responses, so many responses get no cells.
         return self.design.arrangement(len(self.frame) if len(self.responses) <= MOST_JOINT_RESPONSES else 0)
 
     @cached_property
     def _entries(self) -> int:
+        """About how many numbers the blocks hold in all."""
         arrangement = self._arrangement
         size = len(self.frame)
         cells = math.prod([len(self.design.factors[variable].levels) for variable in arrangement.cell_factors])
@@ -116,15 +122,18 @@ class Rows:
 
     @cached_property
     def _kept_order(self) -> tuple[BlockMaker, list[BlockRows] | None]:
-        """Where the blocks are too large to keep for many passes, the rows' order is kept, unless the codes are too."""
+        """The sorted order of the rows, cached for many passes when the blocks are too large to cache.
+
+        It is None if even the cells' codes are too large.
+        """
         maker = self._maker()
-        runs = []
-        codes = 0
-        for run in maker.runs():
-            if (codes := codes + run.coding.size) > _REPEATED_ENTRIES:
+        order = []
+        code_count = 0
+        for block_rows in maker.block_rows():
+            if (code_count := code_count + block_rows.coding.size) > _REPEATED_ENTRIES:
                 return maker, None
-            runs.append(run)
-        return maker, runs
+            order.append(block_rows)
+        return maker, order
 
     def _maker(self, arrangement: Arrangement | None = None) -> BlockMaker:
         levels = {variable: self.levels(variable) for variable in self.design.factors}
@@ -132,7 +141,10 @@ class Rows:
 
 
 def level_codes(variable: Node, value: Value, levels: tuple[str, ...]) -> Array:
-    """Each row's place among `levels`, matched by label. NA counts as the first, and any other label is refused."""
+    """Return each row's position among `levels`, matched by label.
+
+    NA counts as the first level. An unknown label is refused.
+    """
     codes = (value.data > 0).astype(np.intp) if value.kind == "logical" else value.recoded(levels)
     if codes.min(initial=0) < 0 and len(strange := np.flatnonzero((codes < 0) & ~value.missing)):
         unseen = list(dict.fromkeys(value.take(strange).strings()))

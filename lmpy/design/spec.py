@@ -1,4 +1,4 @@
-"""The spec: all that it takes to turn any rows into a model's design. It holds no rows itself."""
+"""The specification of a model: everything needed to turn new rows into its design matrix. It holds no rows."""
 
 from __future__ import annotations
 
@@ -39,7 +39,8 @@ class Spec:
     data_name: str | None
     #: The options that the fit's variables were computed under.
     options: Options = field(default_factory=current)
-    #: The levels of each factor that the design holds only as dummies, which would take any other label for a zero.
+    #: The levels of each factor that the formula uses only in dummies such as `as.numeric(g == "b")`. Without them, an
+    #: unknown label would silently count as zero.
     dummy_levels: Mapping[Node, tuple[str, ...]] = field(default_factory=dict)
 
     @staticmethod
@@ -56,7 +57,7 @@ class Spec:
         return Spec(design, learned, offset, constants, scope.data_name, scope.options)
 
     def with_dummy_levels(self, levels: Mapping[Node, tuple[str, ...]]) -> Spec:
-        """The spec that refuses other labels than these, for those of the factors that its variables are made from."""
+        """Record these levels for those of the factors that the model uses, so that other labels are refused."""
         if not levels:
             return self
         parts = {part for variable in self.inputs for part in walk(variable)}
@@ -70,11 +71,11 @@ class Spec:
 
     @property
     def input_columns(self) -> list[str]:
-        """The data's own columns behind `inputs`."""
+        """The columns of the data that `inputs` are computed from."""
         return [name for name in names_used(self.inputs) if name in self.learned.columns]
 
     def scope(self, newdata: Any) -> Scope:
-        """New data, with the constants and functions that the fit had."""
+        """Bind new data together with the constants and functions that the fit had."""
         if isinstance(self.offset, Name) and is_reserved(self.offset.name):
             raise LmpyError(
                 "the fit's offset was an array, so new rows have none; give it as R code, such as offset='log(n)'"
@@ -82,7 +83,7 @@ class Spec:
         return with_data(Scope(NO_DATA, self.constants, self.data_name, options=self.options), newdata, "newdata")
 
     def rows(self, scope: Scope) -> Rows:
-        """The design on new data, without its incomplete rows."""
+        """Return the design on new data, without its incomplete rows."""
         terms = self.design.terms
         variables = dict.fromkeys([*terms.predictors, *terms.offsets, *self.dummy_levels])
         frame = build_frame(Evaluator(scope, self.learned), variables, Selection(offset=self.offset))

@@ -1,4 +1,7 @@
-"""One look at the rows in use: counts, levels and ranges. Surveys of separate rows merge."""
+"""A first pass over the rows in use, which finds their counts, their factors' levels and their ranges.
+
+The surveys of separate partitions merge into that of all the data.
+"""
 
 from __future__ import annotations
 
@@ -22,11 +25,13 @@ _FIRST_ROWS = 12
 
 @dataclass(frozen=True)
 class Counts:
-    """What a fit keeps of its survey."""
+    """The numbers of rows of a fit, and what its likelihood and summary need to know of its weights."""
 
+    #: The rows in use, with those of weight zero.
     rows: int
     #: Rows of positive weight: R's n.
     observations: int
+    #: The rows that were dropped for NA.
     missing: int
     log_weight_sum: float
     weights_vary: bool
@@ -39,24 +44,26 @@ class Survey:
     missing: int
     log_weight_sum: float
     weight_range: tuple[float, float]
-    #: Each column's least value and its greatest negated, for the responses (under None) and the numeric terms. A
-    #: variable that is plainly too spread out to shift is absent.
+    #: For each numeric variable, and for the responses under None: a row of its columns' minima and a row of their
+    #: negated maxima, so that one `fmin` merges both. A variable that is plainly too spread out to shift is left out.
     lowest: dict[Node | None, Array]
     #: How often each label of each text or factor variable occurs, in order of first appearance.
     labels: dict[Node, dict[str, int]]
 
     @property
     def counts(self) -> Counts:
-        weights_vary = self.weight_range[0] != self.weight_range[1]
+        least, greatest = self.weight_range
+        weights_vary = least != greatest
         return Counts(self.rows, self.observations, self.missing, self.log_weight_sum, weights_vary)
 
     def exact_shifts(self, variable: Node | None) -> Array:
-        """For each column, a constant that can be taken off it without rounding if its values are close; else zero."""
+        """Return the midpoint of each column's range if subtracting it causes no rounding, and otherwise zero."""
         low, negated_high = self.lowest[variable]
         return np.where(_are_close(low, -negated_high), low - (low + negated_high) / 2, 0)
 
 
 def _are_close(low: Any, high: Any) -> Any:
+    """Whether a range lies within a factor of two, so that differences within it are exact (Sterbenz's lemma)."""
     return (low <= high) & (((low > 0) & (high <= 2 * low)) | ((high < 0) & (2 * high <= low)))
 
 
@@ -82,12 +89,13 @@ def merge_surveys(first: Survey, second: Survey) -> Survey:
         node: {key: counts.get(key, 0) + second.labels[node].get(key, 0) for key in counts | second.labels[node]}
         for node, counts in first.labels.items()
     }
+    least_weights, greatest_weights = zip(first.weight_range, second.weight_range, strict=True)
     return Survey(
         first.rows + second.rows,
         first.observations + second.observations,
         first.missing + second.missing,
         first.log_weight_sum + second.log_weight_sum,
-        (min(first.weight_range[0], second.weight_range[0]), max(first.weight_range[1], second.weight_range[1])),
+        (min(least_weights), max(greatest_weights)),
         {key: np.fmin(own, second.lowest[key]) for key, own in first.lowest.items() if key in second.lowest},
         labels,
     )
@@ -95,7 +103,7 @@ def merge_surveys(first: Survey, second: Survey) -> Survey:
 
 @ieee
 def survey(terms: Terms, frame: Frame) -> Survey:
-    """Look the frame over, and refuse values that cannot be fitted."""
+    """Survey one frame, and refuse values that cannot be fitted."""
     _require_finite(frame, terms.predictors, "x")
     _require_finite(frame, filter(None, [terms.formula.response, *terms.offsets, frame.selection.offset]), "y")
     weights = frame.weights
@@ -103,15 +111,17 @@ def survey(terms: Terms, frame: Frame) -> Survey:
     rows = len(frame)
     observations = rows
     log_weight_sum = 0.0
-    weight_range = (1.0, 1.0)
+    least = greatest = 1.0
     if weights is not None:
-        weight_range = float(weights.min(initial=np.inf)), float(weights.max(initial=0))
-        if not (weight_range[0] >= 0 and weight_range[1] < np.inf):
+        least = float(weights.min(initial=np.inf))
+        greatest = float(weights.max(initial=0))
+        if not (least >= 0 and greatest < np.inf):
             bad = int(np.argmin((weights >= 0) & (weights < np.inf)))
             where = f"row {frame.row_label(bad)} has weight {weights[bad]:g}"
             raise LmpyError(f"missing or negative weights not allowed, nor infinite ones: {where}")
-        if weight_range[0] == 0:
-            weights, responses = weights[weights > 0], responses[:, weights > 0]
+        if least == 0:
+            responses = responses[:, weights > 0]
+            weights = weights[weights > 0]
         observations = len(weights)
         log_weight_sum = float(np.log(weights).sum())
     lowest: dict[Node | None, Array] = {None: _lowest(responses)} if _may_be_close(responses) else {}
@@ -122,7 +132,7 @@ def survey(terms: Terms, frame: Frame) -> Survey:
             labels[variable] = _label_counts(frame[variable])
         elif not value.is_categorical and _may_be_close(columns := as_rows(value.data)):
             lowest[variable] = _lowest(columns)
-    return Survey(rows, observations, frame.missing_count, log_weight_sum, weight_range, lowest, labels)
+    return Survey(rows, observations, frame.missing_count, log_weight_sum, (least, greatest), lowest, labels)
 
 
 def _label_counts(value: Value) -> dict[str, int]:

@@ -23,7 +23,9 @@ from lmpy.settings import current
 class Factor:
     levels: tuple[str, ...]
     contrast: Contrast
+    #: The contrast matrix, with a row for each level.
     matrix: Array
+    #: What each column of the matrix adds to the factor's name.
     suffixes: list[str]
 
 
@@ -36,6 +38,8 @@ class TermVariable(NamedTuple):
 
 
 class Codings(NamedTuple):
+    """How each variable of a model becomes columns."""
+
     factors: dict[Node, Factor]
     #: What each column of each numeric variable adds to the variable's name.
     numbers: dict[Node, tuple[str, ...]]
@@ -47,6 +51,7 @@ class Codings(NamedTuple):
         return factor.suffixes if part.contrasted else factor.levels
 
     def width(self, parts: Iterable[TermVariable]) -> int:
+        """Return the number of columns in the interaction of these variables."""
         return math.prod(len(self.suffixes(part)) for part in parts)
 
     def matrix(self, part: TermVariable) -> Array:
@@ -60,7 +65,7 @@ def number_suffixes(value: Value) -> tuple[str, ...]:
 
 
 def factor_of(variable: Node, value: Value, labels: Mapping[str, int], contrasts: Mapping[str, Contrast]) -> Factor:
-    """`labels` are those that occur in the rows used."""
+    """Find a factor's levels and contrasts. `labels` are the labels that occur in the rows used."""
     name = column_label(variable)
     if value.kind == "logical":
         levels: tuple[str, ...] = ("FALSE", "TRUE")

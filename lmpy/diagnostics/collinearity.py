@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
@@ -29,23 +31,32 @@ def vif(fit: FittedModel) -> pd.Series | pd.DataFrame:
         raise LmpyError("model contains fewer than 2 terms")
     if not model.terms.intercept:
         warn("No intercept: vifs may not be sensible.")
-    labels, table = _inflations(model)
-    if table[:, 1].max(initial=0) > 1:
-        return _framed(labels, table)
-    return labelled_series(table[:, 0].copy(), labels)
+    inflations = _inflations(model)
+    if inflations.df.max(initial=0) > 1:
+        return inflations.to_frame()
+    return labelled_series(inflations.gvif.copy(), inflations.labels)
+
+
+class _Inflations(NamedTuple):
+    """The generalised VIF of each term."""
+
+    labels: list[str]
+    gvif: Array
+    df: Array
+    #: GVIF^(1/(2*Df)), which compares between terms of different df.
+    adjusted: Array
+
+    def to_frame(self) -> pd.DataFrame:
+        columns = {"GVIF": self.gvif, "Df": self.df.astype(int), "GVIF^(1/(2*Df))": self.adjusted}
+        return pd.DataFrame(columns, text_index(self.labels), copy=False)
 
 
 def generalised_vif(fit: Fit) -> pd.DataFrame:
-    return _framed(*_inflations(fit))
-
-
-def _framed(labels: list[str], table: Array) -> pd.DataFrame:
-    columns = {"GVIF": table[:, 0], "Df": table[:, 1].astype(int), "GVIF^(1/(2*Df))": table[:, 2]}
-    return pd.DataFrame(columns, text_index(labels), copy=False)
+    return _inflations(fit).to_frame()
 
 
 @ieee
-def _inflations(fit: Fit) -> tuple[list[str], Array]:
+def _inflations(fit: Fit) -> _Inflations:
     """Fox and Monette's (1992) measure: how much collinearity enlarges the confidence region of each term."""
     slopes = fit.assign > 0
     root = fit.estimates.root[slopes]
@@ -60,7 +71,7 @@ def _inflations(fit: Fit) -> tuple[list[str], Array]:
         if df := len(own := np.flatnonzero(fit.assign[slopes] == number)):
             inflation = np.exp(2 * (log_volume(root[:, own]) + log_volume(inverse_root[:, own])))
             rows[label] = (inflation, df, inflation ** (1 / (2 * df)))
-    return list(rows), np.array(list(rows.values())).reshape(-1, 3)
+    return _Inflations(list(rows), *np.array(list(rows.values())).reshape(-1, 3).T)
 
 
 _HIGH_VIF = 10
@@ -75,7 +86,7 @@ def collinearity(subject: Subject, remedy: str | None = None) -> Finding:
     if len(fit.terms.terms) < 2 or not fit.terms.intercept:
         raise LmpyError("VIFs need an intercept and two terms")
     # On this scale a factor's inflation compares with a single column's.
-    inflation = generalised_vif(fit).iloc[:, 2] ** 2
+    inflation = generalised_vif(fit)["GVIF^(1/(2*Df))"] ** 2
     high = inflation.index[inflation > _HIGH_VIF]
     detail = f"VIF over {_HIGH_VIF}: {listing(high)}."
     return Finding("largest VIF", float(inflation.max()), np.nan, remedy or f"vif({name})", len(high) > 0, detail)

@@ -1,4 +1,4 @@
-"""`diagnose`: the usual checks of a fit in one table."""
+"""`diagnose`, which runs the usual checks of a fit and shows them in one table; and what a check consists of."""
 
 from __future__ import annotations
 
@@ -111,6 +111,8 @@ class Diagnosis(Result):
 
 
 class Subject(NamedTuple):
+    """The model that is being checked, and the significance level."""
+
     model: FittedModel
     #: The caller's variable that holds the model, for remedies to name.
     name: str
@@ -122,6 +124,8 @@ class Subject(NamedTuple):
 
 
 class Finding(NamedTuple):
+    """The result of one check. Its `remedy` is Python code that runs as it stands."""
+
     test: str
     statistic: float
     p_value: float
@@ -136,5 +140,5 @@ class Check(NamedTuple):
     name: str
     #: Raises an `LmpyError` that says why, if the check does not apply.
     run: Callable[[Subject], Finding]
-    #: What a flag is read as.
+    #: The word that the table shows if the check is flagged, such as "collinear".
     fault: str

@@ -40,16 +40,18 @@ def influence_measures(fit: Fit) -> InfluenceMeasures:
         raise LmpyError("too few cases i with h_ii > 0, n < k: influence needs more rows than coefficients")
     names = ["1_" if name == INTERCEPT else name for name in fit.estimates.kept_names]
     labels = [*(f"dfb.{name}" for name in abbreviate(names)), "dffit", "cov.r", "cook.d", "hat"]
-    measures = [influence.dfbetas, influence.dffits, influence.covratio, influence.cooks_distance, influence.hat]
+    measures = [influence.dfbetas.T, influence.dffits, influence.covratio, influence.cooks_distance, influence.hat]
     cases = influence.cases
-    values = np.vstack([measures[0].T, *measures[1:]]).T
+    values = np.vstack(measures).T
     index = cases.frame.index.view()
     if cases.rows.weights is not None or cases.frame.selection.na_action == "exclude":
         table = cases.labelled(values, labels, counted=True)
         values = table.to_numpy(copy=True)
         index = table.index
+        # R gives an excluded row no leverage and no effect on the coefficients.
         values[np.isnan(values[:, -1])] = [*[0] * k, np.nan, 1, np.nan, 0]
-    dfbetas, (dffit, ratio, cook, hat) = values[:, :k], values[:, k:].T
+    dfbetas = values[:, :k].T
+    dffit, ratio, cook, hat = values[:, k:].T
     unusual = [
         np.abs(dfbetas) > 1,
         np.abs(dffit) > 3 * np.sqrt(k / (n - k)),
@@ -57,7 +59,7 @@ def influence_measures(fit: Fit) -> InfluenceMeasures:
         cook > special.fdtri(k, n - k, 0.5),
         hat > 3 * k / n,
     ]
-    flags = on_index(np.vstack([unusual[0].T, *unusual[1:]]).T, index, labels)
+    flags = on_index(np.vstack(unusual).T, index, labels)
     return InfluenceMeasures(
         on_index(values, index, labels), flags, fit.request.call_lines(), has_default_index(fit.pieces)
     )

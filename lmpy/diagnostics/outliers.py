@@ -1,4 +1,4 @@
-"""The check for influential rows, of any fit that has influence measures."""
+"""Outlying and influential rows: car's `outlierTest`, and the check that `diagnose` makes."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ from lmpy.validation import non_negative, true_or_false, whole_number
 
 
 def influential_rows(subject: Subject) -> Finding:
-    """Cook's distance, and Bonferroni's bound for the largest studentized residual."""
+    """Check the largest Cook's distance, and test the largest studentized residual with Bonferroni's correction."""
     fit = subject.fit
     influence = fit.influence("diagnose")
     if fit.df_residual < 2 or fit.rank == 0:
@@ -36,13 +36,14 @@ def influential_rows(subject: Subject) -> Finding:
     outlying = np.nan_to_num(np.abs(influence.studentized))
     p_value = min(1.0, fit.n * float(two_sided_p(outlying.max(), influence.outlier_df)))
     frame = influence.cases.frame
-    far = int(distances.argmax())
-    worst = int(outlying.argmax())
-    suspect = worst if p_value < subject.alpha else far
+    most_influential = int(distances.argmax())
+    most_outlying = int(outlying.argmax())
+    suspect = most_outlying if p_value < subject.alpha else most_influential
     subset = json.dumps(subset_without(fit, frame, suspect), ensure_ascii=False)
     remedy = f"{subject.name}.update(subset={subset})"
     detail = (
-        f"Row {frame.row_label(far)} has the largest Cook's distance, and row {frame.row_label(worst)} the largest "
+        f"Row {frame.row_label(most_influential)} has the largest Cook's distance, "
+        f"and row {frame.row_label(most_outlying)} the largest "
         f"studentized residual. This leaves out {frame.row_label(suspect)}, since `subset` counts from 1:\n{remedy}"
     )
     return Finding("largest Cook's D", float(distances.max()), p_value, remedy, bool(distances.max() > 1), detail)
@@ -159,10 +160,10 @@ def subset_without(fit: Fit, frame: Frame, row: int) -> str:
     if value.kind == "logical" and len(value) == size:
         return f"({deparse(old)}) & seq_len({size}) != {position + 1}"
     kept = frame.chosen[frame.chosen != position]
-    ways = [_row_numbers(kept)]
+    spellings = [_row_numbers(kept)]
     if (np.diff(kept) > 0).all():
-        ways.append("-" + _row_numbers(np.setdiff1d(np.arange(size), kept)))
-    return min(ways, key=len)
+        spellings.append("-" + _row_numbers(np.setdiff1d(np.arange(size), kept)))
+    return min(spellings, key=len)
 
 
 def _row_numbers(positions: Array) -> str:

@@ -27,7 +27,7 @@ DEFAULTS: dict[str, Any] = {
     "data": None, "subset": None, "weights": None, "na_action": "omit", "singular_ok": True,
     "contrasts": None, "offset": None, "tol": TOLERANCE, "env": None, "data_name": None,
 }  # fmt: skip
-#: Arrays that lmpy itself works out for one set of data, and that mean nothing for another.
+#: This and `CHOSEN_ROWS` name arrays that lmpy computes for one set of data, and that mean nothing for another.
 ESTIMATED_WEIGHTS = "estimated weights"
 CHOSEN_ROWS = "chosen rows"
 _NO_SCOPE = Scope(NO_DATA)
@@ -61,16 +61,16 @@ def new_request(function: str, formula: Formula, **arguments: Any) -> Request:
 
 
 def changed_request(old: Request, formula: Formula, arguments: Mapping[str, Any]) -> Request:
-    """`old` with this formula, and with the arguments given in place of its own. None restores a default."""
+    """Return `old` with this formula, and with the given arguments in place of its own. None restores a default."""
     given = _checked(arguments)
     source = old.source
     if given.get("data") is not None:
         source = CallerData.of(given["data"], name_of(given["data"], "") or None)
         given["data_name"] = given.get("data_name") or source.variable or "data"
     has_data = old.has_data or given.get("data") is not None
-    scope, selection = _bound(old, formula, given, has_data)
+    scope, selection = _scope_and_selection(old, formula, given, has_data)
     contrasts = _contrasts(given["contrasts"]) if "contrasts" in given else old.contrasts
-    shown = _shown(old, given, scope.data_name if has_data else None)
+    shown = _shown_arguments(old, given, scope.data_name if has_data else None)
     return Request(
         function=old.function,
         formula=formula,
@@ -102,8 +102,10 @@ def _checked(arguments: Mapping[str, Any]) -> dict[str, Any]:
     return given
 
 
-def _bound(old: Request, formula: Formula, given: Mapping[str, Any], has_data: bool) -> tuple[Scope, Selection]:
-    """The scope with the data and arrays in it, and the code that chooses and weighs its rows."""
+def _scope_and_selection(
+    old: Request, formula: Formula, given: Mapping[str, Any], has_data: bool
+) -> tuple[Scope, Selection]:
+    """Return the scope with the data and arrays in it, and the code for `subset`, `weights` and `offset`."""
     scope = _changed_scope(old, given)
     nodes = {}
     arrays = {}
@@ -121,8 +123,8 @@ def _bound(old: Request, formula: Formula, given: Mapping[str, Any], has_data: b
     return scope, Selection(na_action=given.get("na_action", old.selection.na_action), **nodes)
 
 
-def _shown(old: Request, given: Mapping[str, Any], data_name: str | None) -> dict[str, Node]:
-    """How the call shows each argument that is not at its default: the old ones in their places, then the new."""
+def _shown_arguments(old: Request, given: Mapping[str, Any], data_name: str | None) -> dict[str, Node]:
+    """Return how the call shows each argument that is not at its default. Old ones keep their places."""
     shown: dict[str, Node | None] = dict(old.shown)
     for name, value in given.items():
         if name not in ("data", "data_name", "env"):
@@ -164,7 +166,7 @@ def _changed_scope(old: Request, given: Mapping[str, Any]) -> Scope:
 
 
 def _with_arrays_that_apply(old: Request, given: Mapping[str, Any], scope: Scope) -> Scope:
-    """For other rows than the old request's: without the arrays that are replaced, and refusing any that is stale."""
+    """After a change of data or subset, drop the old arrays that were replaced, and refuse any that no longer fits."""
     nodes = {argument: getattr(old.selection, argument) for argument in ROW_ARGUMENTS if argument not in given}
     if isinstance(given.get("subset"), str):
         # New code may narrow the old mask, which it names as `(subset)`.
@@ -180,8 +182,8 @@ def _with_arrays_that_apply(old: Request, given: Mapping[str, Any], scope: Scope
     return replace(scope, env={name: each for name, each in scope.env.items() if name in kept or not is_reserved(name)})
 
 
-def ready_for(request: Request, nodes: list[Node]) -> Request:
-    """The request, able to evaluate more code: without `data`, that may name more of the caller's arrays."""
+def with_names_from(request: Request, nodes: list[Node]) -> Request:
+    """Let the request evaluate further code. Without `data`, that code may name more of the caller's arrays."""
     return request if request.has_data else replace(request, scope=with_caller_arrays(request.scope, nodes))
 
 
@@ -213,7 +215,10 @@ def _contrasts_node(given: Mapping[str, Any]) -> Node:
 
 
 def updated_request(old: Request, formula: Formula, arguments: Mapping[str, Any]) -> Request:
-    """For `update`. R would fit today's data under today's options, so this warns where those are not the fit's."""
+    """Change a request for `update`.
+
+    R would use the present data and options, and lmpy uses those of the fit, so this warns where they differ.
+    """
     request = changed_request(old, formula, arguments)
     if old.source is not None and arguments.get("data") is None:
         names = _names_in_call(request) + (list(old.scope.labels) if "." in names_in(formula.right) else [])

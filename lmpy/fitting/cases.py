@@ -1,4 +1,4 @@
-"""The per-row side of a fit."""
+"""The rows of a fit with their residuals, and how values for those rows are given their labels."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from lmpy.labelled import text_index
 
 @dataclass(frozen=True, eq=False)
 class Cases:
-    """The per-row side of a fit: all of it in memory, or one partition's."""
+    """The rows of a fit with their residuals: all of them in memory, or those of one partition."""
 
     rows: Rows
     residuals: Array
@@ -78,6 +78,7 @@ class Cases:
         return values if self.rows.weights is None or self.counted.all() else values[self.counted]
 
     def labelled(self, values: Array, columns: Any = None, *, pad: float | None = np.nan, counted: bool = False) -> Any:
+        """Label values for the rows in use. With `counted`, rows of weight zero are left out."""
         return labelled_rows(
             self.rows, values, columns, pad, self.counted if counted and self.rows.weights is not None else None
         )
@@ -86,9 +87,9 @@ class Cases:
 def labelled_rows(
     rows: Rows, values: Array, columns: Any = None, pad: float | None = np.nan, keep: Array | None = None
 ) -> Any:
-    """Values for the rows in use, or for those to `keep`, under their labels.
+    """Label values for the rows in use, and leave out those that `keep` does not mark.
 
-    Under `na_action="exclude"`, rows with NA come back as `pad` unless it is None.
+    Under `na_action="exclude"`, rows with NA are put back with the value `pad`, unless that is None.
     """
     frame = rows.frame
     index = rows.frame.index
@@ -106,7 +107,7 @@ def labelled_rows(
 
 
 def on_index(values: Array, index: pd.Index, columns: Any = None) -> Any:
-    """A Series, or with `columns` a frame. It takes `values` over without a copy."""
+    """Return a Series, or a frame if `columns` is given. It shares the memory of `values`."""
     if columns is None:
         return pd.Series(values, index, copy=False)
     return pd.DataFrame(values, index, text_index(columns) if isinstance(columns, list) else columns, copy=False)
@@ -117,7 +118,7 @@ def needs_rows(purpose: str) -> LmpyError:
 
 
 class NoRows(Chunks[Any]):
-    """Stands where the rows were, in a fit that was parted from them."""
+    """Takes the place of the rows in a fit that has none, such as a loaded one. Every use is refused."""
 
     def map(self, function: Callable[[Any], Any]) -> NoReturn:
         raise needs_rows("this")
@@ -134,6 +135,8 @@ T = TypeVar("T")
 
 
 class _Deferred(InMemory[Any]):
+    """A piece in memory that is computed when it is first used."""
+
     def __init__(self, function: Callable[[Any], Any], source: Any) -> None:
         vars(self).update(function=function, source=source)
 
@@ -143,5 +146,5 @@ class _Deferred(InMemory[Any]):
 
 
 def deferred(chunks: Chunks[Piece], function: Callable[[Piece], T]) -> Chunks[T]:
-    """`chunks.map`, but work on rows in memory waits until someone asks for it, as work on partitions does."""
+    """Do as `chunks.map`, but lazily even for rows in memory."""
     return _Deferred(function, chunks.piece) if isinstance(chunks, InMemory) else chunks.map(function)

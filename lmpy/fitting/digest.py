@@ -1,4 +1,4 @@
-"""What results need to know of a fit's rows, in a size that does not grow with them."""
+"""Summaries of a fit's rows whose size does not grow with them, so that they can be saved with the fit."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from lmpy.data.row_labels import numbering, row_names
 from lmpy.fitting.cases import Cases
 from lmpy.fitting.predictors import Predictors
 
+# Up to this many residual degrees of freedom, R's summary lists every residual.
 _MOST_DF_LISTED = 5
 
 
@@ -27,7 +28,7 @@ class ShownResiduals:
 
 @dataclass(frozen=True, eq=False)
 class Digest:
-    """The parts that were worked out before the rows went."""
+    """The summaries that were computed before a fit lost its rows. One that was not computed is None."""
 
     spread: ShownResiduals | None = None
     column_means: Array | None = None
@@ -51,11 +52,12 @@ def _weighted_residuals(cases: Cases) -> Array:
 
 def has_default_index(pieces: Chunks[Cases]) -> bool:
     """Whether the data's rows are labelled 0, 1, 2 and so on."""
-    run = pieces.reduce(lambda cases: numbering(cases.frame.all_labels), _joined_runs)
-    return run is not None and run.start == 0
+    numbers = pieces.reduce(lambda cases: numbering(cases.frame.all_labels), _joined_ranges)
+    return numbers is not None and numbers.start == 0
 
 
-def _joined_runs(first: range | None, second: range | None) -> range | None:
+def _joined_ranges(first: range | None, second: range | None) -> range | None:
+    """Join the row numbers of consecutive partitions, or return None if they do not run on."""
     if first is None or second is None:
         return None
     if not (first and second):
@@ -68,7 +70,10 @@ def column_sums(pieces: Chunks[Cases]) -> Array:
 
 
 def fingerprints(pieces: Chunks[Cases]) -> Array:
-    """Hashes of the row labels, and of the response and weights under them, whatever the rows' order."""
+    """Hash the row labels, the response and the weights, to tell whether two fits can be compared.
+
+    The three hashes do not depend on the order of the rows.
+    """
     return total(pieces, _fingerprints)
 
 
@@ -77,7 +82,7 @@ def _fingerprints(cases: Cases) -> Array:
     weights = cases.frame.weights
     given = np.ones(counted.sum()) if weights is None else weights[counted]
     columns = (np.zeros(counted.sum()), cases.response[counted] + 0.0, given)
-    # One call for all three, because pandas takes longer to set out than to hash a small fit's rows.
+    # One call hashes all three, because for a small fit pandas' overhead is most of the cost.
     labels = cases.frame.index.take(np.tile(np.flatnonzero(counted), 3))
     hashes = pd.util.hash_pandas_object(pd.Series(np.concatenate(columns), labels, copy=False))
     return np.asarray(hashes.to_numpy().reshape(3, -1).sum(axis=1))

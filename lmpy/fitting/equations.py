@@ -1,4 +1,4 @@
-"""A fit's estimating equations: each row's share of them, and the bread that makes a sandwich covariance of those."""
+"""The estimating functions (scores) of a fit, and the bread that turns them into a sandwich covariance."""
 
 from __future__ import annotations
 
@@ -18,14 +18,14 @@ class Scores(NamedTuple):
     """The estimating functions of some rows."""
 
     positions: Array | slice
-    #: A row for each of them, and a column for each kept coefficient. Rows of weight zero have zeros.
+    #: A row for each of these rows, and a column for each kept coefficient. Rows of weight zero have zeros.
     values: Array
     leverages: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class EstimatingEquations(ABC):
-    """It holds no rows, so it can be sent to every partition."""
+    """How a kind of model computes its scores. This holds no rows, so it can be sent to every partition."""
 
     #: `scores.values @ bread` is each row's first-order effect on the coefficients. A kind may make its scores in any
     #: basis, as long as the bread undoes that.
@@ -33,22 +33,22 @@ class EstimatingEquations(ABC):
 
     @abstractmethod
     def scores(self, cases: Cases, with_leverages: bool = False) -> Iterator[Scores]:
-        """A few rows at a time. A kind that has no leverages refuses to give them."""
+        """Yield the scores, a few rows at a time. A kind that has no leverages refuses `with_leverages`."""
 
     def all_scores(self, cases: Cases) -> Array:
-        """Of the rows of positive weight, in their order."""
+        """Return the scores of the rows of positive weight, in their order."""
         matrix = np.empty((len(cases.frame), len(self.bread)), order="F")
         for some in self.scores(cases):
             matrix[some.positions] = some.values
         return cases.of_counted(matrix)
 
     def cluster_sums(self, cases: Cases) -> Callable[[Array], Array]:
-        """A function from a cluster number for each row of positive weight to each cluster's summed scores."""
+        """Return a function that sums the scores by cluster, given a cluster number for each row of positive weight."""
         columns = self.all_scores(cases).T
         return lambda clusters: _sums_by(clusters, columns)
 
     def in_own_units(self, weights: Array) -> Array:
-        """Weights on the coefficients' own estimating functions, as weights on the scores."""
+        """Convert a linear combination of the coefficients' estimating functions to the basis that `scores` uses."""
         return weights
 
 
@@ -58,10 +58,10 @@ def _sums_by(clusters: Array, columns: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class NormalEquations(EstimatingEquations):
-    """Those of a weighted least-squares step: each weighted row of the design, times a residual.
+    """The equations of weighted least squares, whose scores are each weighted design row times its residual.
 
-    Scores are made in the design's orthonormal basis, where they are well conditioned. The bread takes them to the
-    coefficients before they are squared, so that a small variance is not left as the difference of large ones.
+    Scores are computed in the design's orthonormal basis, where they are well conditioned. They are multiplied by the
+    bread before they are squared, so that a small variance is not left as the difference of large ones.
     """
 
     solution: Solution
@@ -71,7 +71,7 @@ class NormalEquations(EstimatingEquations):
         return cases.weighted_residuals
 
     def leverages(self, cases: Cases, positions: Array | slice, basis: Array) -> Array:
-        """Of the rows at these positions, from their rows of the orthonormal basis."""
+        """Return the leverages of the rows at these positions, from their rows of the orthonormal basis."""
         return leverages(self.solution, basis)
 
     def scores(self, cases: Cases, with_leverages: bool = False) -> Iterator[Scores]:
@@ -92,7 +92,7 @@ class NormalEquations(EstimatingEquations):
         return hat
 
     def cluster_sums(self, cases: Cases) -> Callable[[Array], Array]:
-        """The rows are summed first, since there are far fewer sums than rows to take to the orthonormal basis."""
+        """Sum first and change basis afterwards, since there are far fewer clusters than rows."""
         scores = cases.rows.matrix()
         scores *= (self.residuals(cases) * cases.root_weights)[:, None]
         columns = scores.T if cases.rows.weights is None else scores.T.compress(cases.counted, axis=1)
@@ -108,7 +108,7 @@ class NormalEquations(EstimatingEquations):
 
 
 def basis_of(solution: Solution, cases: Cases, multiples: Array) -> Array:
-    """The weighted design's orthonormal basis on the rows of positive weight, with each row times its multiple."""
+    """Return Q of the weighted design on the rows of positive weight, with each row times its entry of `multiples`."""
     basis = np.empty((len(cases.frame), solution.rank), order="F")
     multiples = multiples * cases.root_weights
     for positions, matrix in cases.rows.dense():

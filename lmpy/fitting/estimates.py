@@ -53,9 +53,10 @@ class Estimability:
         return Estimability(np.zeros(count, bool), np.empty((count, 0)), np.empty(0), 0)
 
     def violations(self, combinations: Array) -> tuple[Array, Array]:
-        """How far each row is from respecting each aliased column's dependence, and how far rounding could explain.
+        """Measure how far each combination breaks the linear dependence of each aliased column.
 
-        A combination is estimable if it violates none of them.
+        The second array is how much of that could be rounding error. A combination is estimable if it breaks none by
+        more.
         """
         kept = combinations[:, ~self.aliased]
         aliased = combinations[:, self.aliased]
@@ -94,12 +95,15 @@ class ApproximateDf(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Estimates:
-    """Arrays here cover the kept coefficients, those that are not aliased, unless they say otherwise."""
+    """A fit's coefficients and their covariance.
+
+    Arrays cover the kept coefficients, those that are not aliased, unless they say otherwise.
+    """
 
     #: The names of all the coefficients.
     names: list[str]
     values: Array
-    #: The covariance is `scale**2 * root @ root.T`. Keeping its root lets extreme units through without overflow.
+    #: The covariance is `scale**2 * root @ root.T`. Storing its square root avoids overflow in extreme units.
     root: Array
     #: The square root of the dispersion.
     scale: float
@@ -170,17 +174,16 @@ class Estimates:
         root = self.scale * (combinations @ self.root)
         return root @ root.T
 
-    def df_of(self, combinations: Array) -> Any:
-        """The degrees of freedom of each row's t test, or one number if they all share it."""
-        return self.df if self.approximate_df is None else self.approximate_df.of_contrasts(combinations @ self.root)
-
     @cached_property
     def coefficient_df(self) -> Any:
         """The degrees of freedom of each coefficient, or one number if they all share it."""
         return self.df if self.approximate_df is None else self.approximate_df.of_contrasts(self.root)
 
     def f_reference(self, combinations: Array, df_residual: float) -> FReference:
-        """For the joint test of these rows: on `df_residual`, unless the degrees of freedom are approximated."""
+        """Return the F distribution for the joint test of these rows.
+
+        It has `df_residual` unless the df are approximated.
+        """
         if self.approximate_df is None:
             return FReference(df_residual)
         return self.approximate_df.of_hypothesis(combinations @ self.root)

@@ -42,7 +42,8 @@ class RCall(NamedTuple):
 
     package: str
     function: str
-    #: Beside the formula, the data and the arguments that choose rows. Each is R code that holds no text of the user's.
+    #: The arguments other than the formula, the data and those that choose rows. Each is R code that holds no text of
+    #: the user's.
     arguments: Mapping[str, str]
 
 
@@ -50,7 +51,7 @@ class RCall(NamedTuple):
 class Choice:
     """How a fit's terms were chosen from its rows, so that cross-validation can choose again from other rows."""
 
-    #: The fit that the first search began from. A pickle leaves it out, with the columns that only it uses.
+    #: The fit that the first search began from. A pickle drops it, and so the columns that only it uses.
     start: Fit | None
     #: Each search in turn, from a fit to the one that it chooses.
     searches: tuple[Callable[[Fit], Fit], ...] = ()
@@ -59,7 +60,7 @@ class Choice:
 
     @staticmethod
     def after(fit: Fit, search: Callable[[Fit], Fit], candidates: Iterable[Node] = ()) -> Choice:
-        """The choice that `search` makes from `fit`, which may itself have been chosen."""
+        """Record that `search` was applied to `fit`, which may itself have come from a search."""
         former = fit.choice or Choice(fit)
         return Choice(former.start, (*former.searches, search), (*former.candidates, *candidates))
 
@@ -69,9 +70,9 @@ class Choice:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Fit(ABC):
-    """A spec and its estimates, with the rows beside them while they are at hand.
+    """A model's specification and estimates, and its rows unless it was loaded from a file.
 
-    A kind of model overrides the methods that it can answer. The others refuse.
+    A kind of model overrides the methods that it can answer. The others raise an error.
     """
 
     #: For messages, such as "a glm".
@@ -92,7 +93,9 @@ class Fit(ABC):
     estimates: Estimates
     counts: Counts
     response_name: str
+    #: The rows with their residuals: one piece in memory, or one for each partition.
     pieces: Chunks[Cases]
+    #: Summaries that stand in for the rows once they are gone.
     digest: Digest = field(default_factory=Digest)
     #: None unless a search, such as `step`, chose the terms.
     choice: Choice | None = None
@@ -160,13 +163,13 @@ class Fit(ABC):
         return not isinstance(self.pieces, NoRows)
 
     def rows(self, purpose: str) -> Chunks[Cases]:
-        """The rows, for something that can take them a piece at a time."""
+        """Return the rows for a `purpose` that can work a partition at a time, or refuse if there are none."""
         if not self.has_rows:
             raise needs_rows(purpose)
         return self.pieces
 
     def cases(self, purpose: str) -> Cases:
-        """The rows, for something that needs them all at hand."""
+        """Return the rows for a `purpose` that needs them all in memory, or refuse."""
         pieces = self.rows(purpose)
         if not isinstance(pieces, InMemory):
             raise LmpyError(f"{purpose} needs the data in memory; fit on data.compute(), or on a sample of it")
@@ -174,14 +177,14 @@ class Fit(ABC):
         return cases
 
     def for_display(self, kept: Digest) -> Self:
-        """A copy that holds enough to print from: no rows, and nothing that only new data needs."""
+        """Return a copy that holds just enough to print: no rows, and nothing that only new data needs."""
         spec = replace(self.spec, learned=Learned(), constants={})
         request = self.request.without_rows()
         return replace(self, request=request, spec=spec, pieces=NoRows(), digest=kept, choice=None)
 
     @classmethod
     def extending(cls, fit: Fit, **own: Any) -> Self:
-        """A fit of this kind, from one of a kind that it extends and its `own` further fields."""
+        """Make a fit of this class from a `fit` of a parent class, and the values of its `own` further fields."""
         return cls(**{each.name: getattr(fit, each.name) for each in fields(fit)} | own)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -199,7 +202,7 @@ class Fit(ABC):
         """Fit another request in the way that this one was fitted, under these `terms` in place of its own if given."""
 
     def refit_to_other_rows(self, request: Request) -> Fit:
-        """The same, with nothing kept that was estimated from this fit's rows."""
+        """Do as `refit`, but reuse nothing that was estimated from this fit's rows, such as weights."""
         return self.refit(request)
 
     @property
@@ -225,7 +228,7 @@ class Fit(ABC):
         self.refuse("the likelihood")
 
     def parameter_count(self) -> int:
-        """As the likelihood counts them."""
+        """Return the degrees of freedom of the log-likelihood, as in R's `logLik`."""
         self.refuse("the likelihood")
 
     def aic(self, k: float = 2) -> float:
@@ -244,7 +247,7 @@ class Fit(ABC):
         self.refuse("a comparison of fits")
 
     def require_comparable_with(self, other: Fit) -> None:
-        """Refuse a fit to the same rows whose likelihood or deviance cannot be set against this one's."""
+        """Refuse another fit to the same rows if its likelihood or deviance cannot be compared with this one's."""
         if self.distribution != other.distribution:
             names = f"{self.distribution}, {other.distribution}"
             raise LmpyError(f"the families differ between the models ({names}), so neither is nested in the other")
@@ -258,7 +261,7 @@ class Fit(ABC):
 
     @property
     def wald_estimates(self) -> Estimates:
-        """With the degrees of freedom that `coeftest` and Wald intervals take by default."""
+        """The estimates, with the degrees of freedom that `coeftest` and Wald intervals take by default."""
         return self.estimates
 
     @property
@@ -279,17 +282,23 @@ class Fit(ABC):
     # Means and predictions.
 
     def mean_structure(self, mode: str | None = None) -> MeanStructure:
-        """For emmeans. A kind whose means come in several `mode`s has R's default one for None."""
+        """Describe how emmeans gets means from the coefficients.
+
+        A `mode` of None is R's default for the kind of model.
+        """
         if mode is not None:
             self.refuse("`mode`")
         return MeanStructure(link=self.estimates.link)
 
     def response_structure(self) -> MeanStructure:
-        """For effects on the response's scale."""
+        """Return the mean structure for effects on the scale of the response."""
         return self.mean_structure()
 
     def estimates_for_means(self, ddf: str | None = None) -> Estimates:
-        """With the covariance and degrees of freedom that emmeans uses. `ddf` names a way to approximate those."""
+        """Return the estimates with the covariance and df that emmeans uses.
+
+        `ddf` names a way to approximate the df.
+        """
         if ddf is not None:
             self.refuse("`ddf`")
         return self.estimates
@@ -347,5 +356,5 @@ class QRFit(Fit):
 
     @ieee
     def coefficient_noise(self) -> Array:
-        """A coefficient is noise if all that its column adds to the fitted values is."""
+        """A coefficient is rounding noise if its column's whole contribution to the fitted values is."""
         return NOISE * norm(self.solution.effects[:, 0]) / self.solution.lengths

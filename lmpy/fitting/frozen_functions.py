@@ -20,6 +20,8 @@ from lmpy.data.scope import Scope
 
 @dataclass(frozen=True, eq=False)
 class _Frozen:
+    """A function that runs on copies of the outer variables that the original reads."""
+
     original: Callable[..., Any]
     copied: Callable[..., Any]
 
@@ -43,7 +45,7 @@ def _frozen(function: Callable[..., Any]) -> _Frozen:
 
 
 def _copy_of(value: Any, copies: dict[int, Any]) -> Any:
-    """What cannot be copied, such as a module or an open file, is shared."""
+    """Copy a value deeply, with the user's functions in it. What cannot be copied, such as a module, is shared."""
     if isinstance(value, FunctionType) and not _is_installed(value.__code__):
         return copies[id(value)] if id(value) in copies else _function_copy(value, copies)
     try:
@@ -56,7 +58,7 @@ def _function_copy(function: FunctionType, copies: dict[int, Any]) -> FunctionTy
     cells = function.__closure__ or ()
     new_cells = tuple(CellType() for _ in cells)
     outer = dict(function.__globals__)
-    # It is entered before its variables are copied, since it may be one of them.
+    # The copy is recorded before the variables are copied, since a recursive function is one of its own variables.
     copied = copies[id(function)] = FunctionType(function.__code__, outer, function.__name__, closure=new_cells)
     copied.__defaults__ = _copy_of(function.__defaults__, copies)
     copied.__kwdefaults__ = _copy_of(function.__kwdefaults__, copies)
@@ -76,5 +78,5 @@ def _names_in(code: CodeType) -> Iterator[str]:
 
 
 def _is_installed(code: CodeType) -> bool:
-    """A library's function reads none of the user's variables."""
+    """Whether a function belongs to a library, and so reads none of the user's variables."""
     return code.co_filename.startswith(tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")))

@@ -1,4 +1,4 @@
-"""What each row does to a fit, from the triangle alone: no refits, and no n-by-n matrix."""
+"""Leave-one-out influence measures, computed from the QR decomposition with no refits and no n-by-n matrix."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class PlotStyle(NamedTuple):
     residuals: str = "Residuals"
     standardized: str = "Standardized residuals"
     quantiles: str = "Standardized residuals"
-    #: Whether the Q-Q plot sets the residuals' sizes against a half-normal distribution.
+    #: Whether the Q-Q plot compares the absolute residuals with a half-normal distribution.
     half_normal: bool = False
     #: Whether the smooth curves resist outliers.
     robust_smooth: bool = True
@@ -81,7 +81,7 @@ class Influence:
         return self.df_residual - 1
 
     def require_cooks_distance(self) -> None:
-        """A kind that has none refuses here."""
+        """Do nothing. A kind of model that has no Cook's distance overrides this to refuse."""
 
     @cached_property
     @ieee
@@ -92,7 +92,7 @@ class Influence:
         return values
 
     def deviance_left(self) -> Array:
-        """The share of the deviance that remains without each row. Less than none can only be rounding."""
+        """Return the fraction of the deviance that remains without each row. A negative one can only be rounding."""
         return np.maximum(self._deviance_left, 0)
 
     @property

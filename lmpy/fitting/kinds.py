@@ -23,6 +23,8 @@ class Trait(Flag):
 
 
 class Kind(NamedTuple):
+    """What a kind of model is called in messages, and what it supports."""
+
     description: str
     traits: Trait
     #: What to do in place of something that is refused.
@@ -55,7 +57,7 @@ def kind_of(model: object) -> Kind | None:
 
 
 def unwrap(model: FittedModel, purpose: str, needs: Trait) -> Fit:
-    """The record behind a model, if its kind has what the purpose needs."""
+    """Return the `Fit` inside a user's model, or refuse if its kind lacks a trait that the `purpose` needs."""
     kind = kind_of(model)
     if kind is None:
         raise LmpyError(f"{purpose} takes a fit, such as one from lm() or aov(), not a {type(model).__name__}")

@@ -29,11 +29,14 @@ class Link:
     inverse: Callable[[Array], Array]
     #: The derivative of `inverse`: of the mean mu by the linear predictor eta.
     mu_eta: Callable[[Array], Array]
-    #: Whether only a positive linear predictor stands for a mean.
+    #: Whether the linear predictor must be positive to give a valid mean.
     positive: bool = False
 
     def limits(self, eta: Array, lower: Array, upper: Array) -> Array:
-        """An interval about `eta` as one of means. It stops at zero where the inverse turns back or has a pole."""
+        """Transform an interval about `eta` to the scale of the mean.
+
+        The interval is cut at zero if the inverse link is not monotone there, or has a pole.
+        """
         ends = np.array([lower, upper])
         if self.positive or self.name == "inverse":
             ends = np.where(ends * np.sign(eta) < 0, np.copysign(0, eta), ends)

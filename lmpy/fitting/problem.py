@@ -1,4 +1,4 @@
-"""The one reweighted solve: rows are prepared once, and any working response and weights then give a solution."""
+"""Prepare a request's rows for fitting, and reduce them to a triangle under any working response and weights."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ from lmpy.settings import in_force
 
 
 class Working(NamedTuple):
-    """One block's part in a step of an iterative fit."""
+    """One block's working response and weights, in a step of an iterative fit."""
 
     response: Array
     weights: Array
@@ -39,7 +39,7 @@ class Working(NamedTuple):
     sums: Array
 
 
-#: Gives a block's working response and weights, from its `targets`, its `weights` and `block.times(coefficients)`.
+#: Computes a block's working response and weights from its `responses`, `weights` and `times(coefficients)`.
 Reweigh = Callable[[RowBlock], Working]
 
 
@@ -51,6 +51,8 @@ class ReweightedStep(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Problem:
+    """A request whose variables are evaluated and whose design is laid out, ready to be solved."""
+
     request: Request
     frames: Frames
     survey: Survey
@@ -62,14 +64,15 @@ class Problem:
         return Spec.of(self.design, self.frames, self.request.scope).with_dummy_levels(self.request.dummy_levels)
 
     def with_rows(self, change: Callable[[Rows], Rows]) -> Problem:
-        """The same design with other responses or weights on its rows, for `step` to work from."""
+        """Return the same design with other responses or weights on its rows."""
         return replace(self, rows=self.rows.map(change))
 
     @ieee
     def triangle(self, joint: bool = False) -> Array:
-        """The triangle of [design | responses] under the rows' own weights.
+        """Return the triangle of [design | responses] under the rows' own weights.
 
-        Of many responses, unless they must be `joint`, it ends in one row that holds their residuals' lengths.
+        With very many responses, their residuals' cross products are skipped unless `joint` is true. The triangle then
+        ends in one row that holds the residuals' lengths.
         """
         columns = len(self.design.names)
         response = self.design.terms.formula.response
@@ -84,14 +87,14 @@ class Problem:
 
     @ieee
     def step(self, reweigh: Reweigh) -> ReweightedStep:
-        """One pass over the rows."""
+        """Make one pass over the rows, and reduce them under the working response and weights that `reweigh` gives."""
         shifts = self.shifts(1, of_responses=False)
         step = self.repeated_rows.reduce(partial(_step_of, len(self.design.names) + 1, shifts, reweigh), _merged_steps)
         return ReweightedStep(_unshifted(step.triangle, shifts), step.sums)
 
     @cached_property
     def repeated_rows(self) -> Chunks[Rows]:
-        """The rows for many passes: they keep their blocks for as long as the problem lives, if that takes little."""
+        """The rows for an iterative fit. They cache their blocks while the problem lives, if those are small enough."""
         return self.rows.map(Rows.for_many_passes)
 
     def solve(self, triangle: Array) -> Solution:
@@ -108,9 +111,9 @@ class Problem:
         return Estimates(self.design.names, values, solution.inverse, scale, df, estimability, link)
 
     def shifts(self, responses: int, of_responses: bool) -> Array | None:
-        """What to take off each column before the QR, and give back to the intercept's row after it.
+        """Return the constant to subtract from each column before the QR decomposition, or None if all are zero.
 
-        Years, timestamps and the like then lose no digits to their common part.
+        Years, timestamps and the like then lose no digits to their common part. `_unshifted` undoes the shift exactly.
         """
         design = self.design
         survey = self.survey
@@ -126,6 +129,7 @@ class Problem:
 
 
 def _unshifted(triangle: Array, shifts: Array | None) -> Array:
+    """Undo the shifts. They change only the first row of the triangle, which is the intercept's."""
     if shifts is not None:
         triangle[0] += triangle[0, 0] * shifts
     return triangle
@@ -133,27 +137,27 @@ def _unshifted(triangle: Array, shifts: Array | None) -> Array:
 
 @ieee
 def prepare(request: Request, terms: Terms | None = None, frames: Frames | None = None) -> Problem:
-    """Evaluate and survey the rows, and lay out the design: of the request's own terms unless others are given.
+    """Evaluate and survey the rows, and lay out the design of the request's terms, or of other `terms` if given.
 
-    A fit must keep the problem's request, in which the Python functions of `env` can no longer change.
+    A fit must keep the returned problem's request, in which the Python functions of `env` can no longer change.
     """
-    own = terms is None
+    has_own_terms = terms is None
     terms = terms or request.terms()
     with in_force(request.options):
         frames = frames or frames_for(request, terms)
         check_types(terms, frames.template)
-        found = frames.pieces.reduce(partial(survey, terms), merge_surveys)
-        _check_rows(request, found, frames.template)
-        design = make_design(terms, frames.template, found, request.contrasts)
-    if own:
+        surveyed = frames.pieces.reduce(partial(survey, terms), merge_surveys)
+        _check_rows(request, surveyed, frames.template)
+        design = make_design(terms, frames.template, surveyed, request.contrasts)
+    if has_own_terms:
         check_contrasts(request.contrasts, frames.template)
     if request.scope.env:
         request = replace(request, scope=with_frozen_functions(request.scope, request.names_used(terms)))
-    return Problem(request, frames, found, design, frames.pieces.map(partial(Rows.of, design)))
+    return Problem(request, frames, surveyed, design, frames.pieces.map(partial(Rows.of, design)))
 
 
 def prepare_design(request: Request) -> Problem:
-    """For the design alone. The response may be of any type: it only says which rows are complete."""
+    """Prepare the design alone. The response may be of any type, since it only says which rows are complete."""
     terms = request.terms()
     frames = frames_for(request, terms)
     check_contrasts(request.contrasts, frames.template)

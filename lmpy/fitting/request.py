@@ -29,7 +29,7 @@ TOLERANCE = 1e-7
 class Signature(NamedTuple):
     """How R shows the call of a function that fits models."""
 
-    #: R shows a function's own arguments in this order, and those that it only hands on in the order they were given.
+    #: R shows a function's own arguments in this order, and any that it passes on in the order they were given.
     order: tuple[str, ...] = ("data", "subset", "weights", "na.action", "singular.ok", "contrasts", "offset", "tol")
     #: Whether the formula is shown as `formula = ...`.
     names_formula: bool = True
@@ -37,14 +37,17 @@ class Signature(NamedTuple):
     tol: float | None = TOLERANCE
 
 
-#: By the function's name in R. A kind of model adds its own, if it is not that of `lm`.
+#: Signatures by the function's name in R. A kind of model adds its own if it differs from that of `lm`.
 SIGNATURES: dict[str, Signature] = {}
 
 
 @dataclass(frozen=True, eq=False)
 class Request:
+    """Everything that the user gave to one call of a function that fits models."""
+
     function: str
     formula: Formula
+    #: Where the formula's names are looked up: the data, and `env`.
     scope: Scope
     selection: Selection = field(default_factory=Selection)
     contrasts: Mapping[str, Contrast] = field(default_factory=dict)
@@ -90,7 +93,7 @@ class Request:
         return replace(self, scope=self.scope.cut_to(names, learned.frames), source=None)
 
     def showing(self, arguments: Mapping[str, Node | None]) -> Request:
-        """The request with these arguments in its call, or without those that are None."""
+        """Return the request with these arguments shown in its call. One that is None is removed from the call."""
         return replace(self, shown={name: node for name, node in {**self.shown, **arguments}.items() if node})
 
     def without_rows(self) -> Request:
@@ -110,6 +113,8 @@ class Request:
 
 @dataclass(frozen=True, eq=False)
 class CallerData:
+    """A link to the caller's own data frame, which may be edited after the fit has taken its snapshot."""
+
     #: The caller's variable that held the data, if one did.
     variable: str | None
     #: The frame itself, for as long as the caller keeps it.
@@ -120,7 +125,7 @@ class CallerData:
         return CallerData(variable, weakref.ref(data) if isinstance(data, pd.DataFrame) else None)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """In another process there is no such frame."""
+        """A pickle drops the link, since another process has no such frame."""
         return CallerData, (None, None)
 
     def edited_columns(self, snapshot: Scope, names: Iterable[str]) -> list[str]:
@@ -135,7 +140,10 @@ class CallerData:
         return [name for name in names if now.column_name(name) and not _is_unchanged(snapshot, now, name)]
 
     def _data_now(self) -> Any:
-        """As in R, the variable comes first: `d = d[d.x > 0]` is an edit too."""
+        """Find the caller's data.
+
+        As in R, the variable's name is tried first, so that `d = d[d.x > 0]` counts as an edit.
+        """
         with contextlib.suppress(LmpyError):
             if self.variable and (found := caller_values([self.variable], _is_in_memory)):
                 return found[self.variable]

@@ -11,7 +11,7 @@ from lmpy.design.coding import INTERCEPT
 from lmpy.errors import listing
 from lmpy.fitting.fit import Fit
 
-# Beside the coefficient that moves the rows most, one that moves them by less than this share is not named.
+# A coefficient is named only if it moves the linear predictor by this fraction of the most that any does.
 _NAMED = 1e-4
 
 

@@ -19,7 +19,7 @@ from lmpy.design.frame import Frame, Frames
 from lmpy.design.rows import Rows
 from lmpy.errors import LmpyError
 from lmpy.expressions.evaluate import Evaluator
-from lmpy.fitting.arguments import ready_for
+from lmpy.fitting.arguments import with_names_from
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.problem import prepare
 from lmpy.fitting.request import Request
@@ -29,11 +29,11 @@ from lmpy.formula.tree import Node, names_in
 
 
 def side_terms(request: Request, text: str) -> tuple[Request, Terms]:
-    """The terms of a one-sided formula, and a request that can evaluate them."""
+    """Return a request that can evaluate a one-sided formula, and that formula's terms."""
     right = parse_formula(text, needs_response=False).right
     if request.scope.cut_down and "." in names_in(right):
         raise LmpyError("`.` stands for all the data's columns, and a pickled fit keeps only its own; name them")
-    request = ready_for(request, [right])
+    request = with_names_from(request, [right])
     written_out = replace(request, formula=Formula(request.formula.response, right)).terms().formula.right
     return request, expand(Formula(None, written_out))
 
@@ -59,19 +59,25 @@ def side_frame(fit: Fit, scope: Scope, variables: Iterable[Node], purpose: str) 
 
 
 def side_matrix(fit: Fit, request: Request, text: str) -> Array:
+    """Return the design matrix of a one-sided formula, on the rows that the fit used."""
     request, terms = side_terms(request, text)
     frames = side_frame(fit, request.scope, terms.variables, "a variance formula")
     return Rows.of(prepare(request, terms, frames).design, frames.template).matrix()
 
 
 class RowLabels(NamedTuple):
-    #: For the rows that the fit uses; and for all rows of its data, if they were given.
+    #: The labels of the rows that the fit uses.
     used: Value
+    #: The labels of all rows of its data, if they were given.
     everywhere: Value | None
 
 
 def row_labels(fit: Fit, given: Any, argument: str, purpose: str) -> list[RowLabels]:
-    """Each variable of a formula, or each column of labels for the data's rows or for those that the fit uses."""
+    """Read an argument that labels rows, such as `cluster`, and return the labels of each variable in it.
+
+    It may be a formula, or one or more columns. A column may cover all the data's rows, or only those that the fit
+    uses.
+    """
     scope = fit.request.scope
     own = fit.cases(purpose).frame
     if isinstance(given, str):

@@ -1,4 +1,4 @@
-"""Other models on exactly the rows of a fit."""
+"""Requests that are derived from a fit: for another formula on exactly its rows, or for another kind of model."""
 
 from __future__ import annotations
 
@@ -21,7 +21,10 @@ from lmpy.formula.tree import Name, Node, Number, Parens, call, joined
 
 
 def on_same_rows(fit: Fit, formula: Formula) -> Request:
-    """The fit's request with another formula. Rows stay out that only the dropped variables' NAs kept out."""
+    """Return the fit's request with another formula, on the same rows.
+
+    A row that was left out for an NA in a variable that is now dropped stays out, by a `subset` of `complete.cases`.
+    """
     request = replace(fit.request, fit_name=None)
     variables = expand(formula).variables
     labels = set(map(column_label, variables))
@@ -40,16 +43,17 @@ def on_same_rows(fit: Fit, formula: Formula) -> Request:
     else:
         request = with_rows(request, np.asarray(fit.cases("a smaller model").frame.used))
         subset = request.selection.subset or complete
-    # An array has no name that R code could show.
+    # A subset that was given as an array has no R code for the call to show.
     is_code = not any(map(is_reserved, names_used([subset])))
     shown = {**shown, "subset": subset if is_code else Name("complete_rows")}
     return replace(request, selection=replace(request.selection, subset=subset), shown=shown)
 
 
 def with_rows(request: Request, positions: Array) -> Request:
-    """The request with these rows of its data as its subset."""
+    """Return the request with the rows at these positions as its subset."""
     scope = request.scope
     subset = cast(Node, Name(reserved_name(CHOSEN_ROWS)))
+    # A mask is compact, but cannot reorder or repeat rows.
     if (positions[1:] > positions[:-1]).all():
         scope = scope.with_values({reserved_name(CHOSEN_ROWS): np.bincount(positions, minlength=scope.size) > 0})
     else:
@@ -60,7 +64,10 @@ def with_rows(request: Request, positions: Array) -> Request:
 def request_for(
     function: str, formula: str | FittedModel, needs: Trait = Trait.LEAST_SQUARES, **arguments: Any
 ) -> Request:
-    """From a formula, or from a fit that has what it `needs`, with its data and arguments unless others are given."""
+    """Make the request of a function that takes either a formula or a fitted model.
+
+    A model must have the traits in `needs`. It brings its own data and arguments, except where others are given.
+    """
     if not kind_of(formula):
         return new_request(function, parse_formula(formula), **arguments)
     fit = unwrap(cast(FittedModel, formula), f"{function.replace('.', '_')} of a fit", needs)

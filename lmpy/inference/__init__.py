@@ -1,1 +1,1 @@
-"""What follows from one fit: its summary, intervals, predictions, covariances and Wald tests."""
+"""Inference from a fit: its summary, intervals, predictions, robust covariances and tests."""

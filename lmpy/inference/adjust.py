@@ -45,7 +45,7 @@ def adjusted(p: Array, method: AdjustMethod, n: int | None = None) -> Array:
 
 
 def _stepwise(p: Array, method: AdjustMethod, n: int) -> Array:
-    """For p-values in ascending order."""
+    """Adjust p-values that are in ascending order, by a step-down or step-up method."""
     if method == "hommel":
         return _hommel(p, n - len(p))
     remaining = np.arange(n, n - len(p), -1.0)
@@ -58,9 +58,10 @@ def _stepwise(p: Array, method: AdjustMethod, n: int) -> Array:
 
 
 def _hommel(p: Array, unseen: int) -> Array:
-    """Closed testing with Simes' test: the hardest set of each size joins a hypothesis to the largest p-values.
+    """Adjust ascending p-values by closed testing with Simes' test.
 
-    The `unseen` p-values count as 1, and so are in every such set.
+    Among the sets of each size that contain a hypothesis, the hardest to reject is the one with the largest other
+    p-values. The `unseen` p-values count as 1, and so are in every such set.
     """
     adjusted = (unseen + 1.0) * p
     for count in range(2, len(p) + 1):

@@ -67,7 +67,7 @@ class CoefficientNames:
 
 
 def _reference_levels(fit: Fit) -> list[tuple[int, str, str]]:
-    """Find the levels that the others are compared with: the position of each among the coefficients, a name, its term.
+    """Find each factor's reference level, and return its position among the coefficients, its name and its term.
 
     Only a factor that is a term by itself, and is coded by dummies, has one.
     """
@@ -101,7 +101,7 @@ def shown_limits(model: Any, estimates: Estimates, positions: Sequence[int], lev
     columns = set(model._fits[0].design.names)
     profiled = [j for j in positions if estimates.names[j] in columns]
     if profiled and len(columns) < len(model._fits[0].design.names):
-        # Names that are shared cannot choose among the coefficients.
+        # Two coefficients share a name, so they cannot be chosen by name and all are profiled.
         table = model.confint(level=level).to_numpy()
         limits[: len(table)] = table
     elif profiled:

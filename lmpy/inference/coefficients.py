@@ -1,4 +1,4 @@
-"""The coefficients' standard errors, covariances, tests and intervals."""
+"""The coefficients' standard errors, covariances, tests and intervals, and lmtest's `coeftest`."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ def _matched(estimates: Estimates, vcov: Any) -> Array:
     names = estimates.names
     kept = estimates.kept_names
     rank = estimates.rank
-    if isinstance(vcov, pd.DataFrame) and not (list(vcov.index) in (kept, names) and _is_square(vcov)):
+    if isinstance(vcov, pd.DataFrame) and not (list(vcov.index) in (kept, names) and _columns_match_rows(vcov)):
         if set(vcov.index) not in (set(kept), set(names)) or set(vcov.index) != set(vcov.columns):
             raise LmpyError(f"'vcov' is for {listing(vcov.index)}, but the coefficients are {listing(kept)}")
         vcov = vcov.loc[kept, kept]
@@ -73,8 +73,8 @@ def _matched(estimates: Estimates, vcov: Any) -> Array:
     return matrix
 
 
-def _is_square(vcov: pd.DataFrame) -> bool:
-    """Whether the columns stand for the rows, in their order."""
+def _columns_match_rows(vcov: pd.DataFrame) -> bool:
+    """Whether the columns are labelled like the rows and in the same order, or are not labelled at all."""
     return isinstance(vcov.columns, pd.RangeIndex) or vcov.columns.equals(vcov.index)
 
 
@@ -106,7 +106,7 @@ def coefficient_tests(estimates: Estimates) -> dict[str, Array]:
 
 
 def labelled_square(estimates: Estimates, matrix: Array, complete: bool = False) -> pd.DataFrame:
-    """A matrix over the kept coefficients; with `complete`, NaN stands for the aliased ones."""
+    """Label a matrix over the kept coefficients. With `complete`, the aliased ones are added as NaN."""
     if not true_or_false("complete", complete):
         return labelled_frame(np.array(matrix), estimates.kept_names, estimates.kept_names)
     padded = estimates.padded
@@ -114,7 +114,7 @@ def labelled_square(estimates: Estimates, matrix: Array, complete: bool = False)
 
 
 def wald_statistic(covariance: Array, departure: Array) -> float:
-    """The squared length of `departure` in the metric of its covariance; NaN if that is singular."""
+    """Return d' V^-1 d for the `departure` d and its `covariance` V, or NaN if V is singular."""
     scale = np.sqrt(covariance.diagonal())
     correlation = covariance / np.outer(scale, scale)
     if not np.isfinite(correlation).all() or np.linalg.matrix_rank(correlation, 1e-11) < len(departure):
@@ -154,14 +154,24 @@ def alias(fit: QRFit) -> pd.DataFrame:
 
 @ieee
 def wald_chisq(estimates: Estimates, restrictions: Array, departure: Array) -> float:
-    """Wald's statistic for `restrictions @ values` missing their targets by `departure`; NaN if it is singular."""
+    """Return Wald's statistic, where `departure` is `restrictions @ values` less its value under the hypothesis.
+
+    It is NaN if the covariance of the restrictions is singular.
+    """
     if estimates.supplied is None:
         return float(np.float64(departure_squares(estimates.root, restrictions, departure)) / estimates.scale**2)
     return wald_statistic(estimates.covariance_of(restrictions), departure)
 
 
+def zero_restrictions(rank: int, columns: Array) -> Array:
+    """Return the matrix of restrictions which say that these kept coefficients are zero."""
+    restrictions = np.zeros((len(columns), rank))
+    restrictions[np.arange(len(columns)), columns] = 1
+    return restrictions
+
+
 def wald_test(chisq: float, count: int, reference: FReference | None) -> tuple[float, float]:
-    """The statistic and p-value of `count` restrictions: F on this `reference`, or without one chi-squared."""
+    """Return the statistic and p-value of `count` restrictions: F if there is a `reference`, and else chi-squared."""
     if reference is None:
         return float(chisq), float(special.chdtrc(count, chisq))
     f = float(reference.scale * chisq / count)
@@ -219,7 +229,7 @@ class CoefficientTests(Result):
     _names: list[str]
     _labels: list[str]
     parameter: float
-    #: The fit's own standard errors, beside which a robust one may be known for rounding noise.
+    #: The fit's own standard errors. A robust one that is tiny beside these is only rounding noise.
     _model_errors: Array
 
     @property

@@ -1,4 +1,4 @@
-"""Fits against each other: whether they can be compared, and `lrtest`."""
+"""Whether fits can be compared with each other, and lmtest's `lrtest`."""
 
 from __future__ import annotations
 
@@ -24,7 +24,8 @@ from lmpy.printing.parts import BLANK, Heading, Part
 from lmpy.printing.tables import PValues, Statistics
 from lmpy.validation import whole_number
 
-#: A fit; or, from the one before, a formula for `update` or the names or numbers of terms to drop.
+#: A model in a sequence. It is a fit, or a change to the model before it: a formula for `update`, or the names or
+#: numbers of terms to drop.
 NextModel: TypeAlias = FittedModel | str | int | Sequence[str] | Sequence[int]
 
 
@@ -38,22 +39,22 @@ def lrtest(*fits: NextModel) -> TestTable:
     >>> round(lrtest(lm("mpg ~ wt", mtcars), lm("mpg ~ wt + hp", mtcars)).statistic, 3)
     11.377
     """
-    records: list[Fit] = []
+    models: list[Fit] = []
     for given in fits:
-        if kind_of(given) or not records:
-            records.append(unwrap(cast(FittedModel, given), "lrtest", Trait.LIKELIHOOD))
+        if kind_of(given) or not models:
+            models.append(unwrap(cast(FittedModel, given), "lrtest", Trait.LIKELIHOOD))
         else:
-            (before := records[-1]).rows("lrtest of a changed model")
-            records.append(before.refit(on_same_rows(before, changed_formula(before.terms, given))))
-    for fit in records:
+            (before := models[-1]).rows("lrtest of a changed model")
+            models.append(before.refit(on_same_rows(before, changed_formula(before.terms, given))))
+    for fit in models:
         fit.require_likelihood("lrtest")
-    if not records:
+    if not models:
         raise LmpyError("lrtest takes one fit or more")
-    if len(records) == 1:
-        records.append(_intercept_only(records[0]))
-    require_comparable(records, same_weights=False)
-    sizes = [fit.parameter_count() for fit in records]
-    likelihoods = [fit.log_likelihood() for fit in records]
+    if len(models) == 1:
+        models.append(_intercept_only(models[0]))
+    require_comparable(models, same_weights=False)
+    sizes = [fit.parameter_count() for fit in models]
+    likelihoods = [fit.log_likelihood() for fit in models]
     df = [after - before for before, after in itertools.pairwise(sizes)]
     chisq = [2 * abs(after - before) for before, after in itertools.pairwise(likelihoods)]
     p = [float(special.chdtrc(abs(d), x)) if d else float(x == 0) for d, x in zip(df, chisq, strict=True)]
@@ -64,12 +65,12 @@ def lrtest(*fits: NextModel) -> TestTable:
         "Chisq": Statistics([None, *chisq]),
         "Pr(>Chisq)": PValues([None, *p]),
     }
-    heading, rows = models_heading("Likelihood ratio test", [fit.terms.formula for fit in records])
+    heading, rows = models_heading("Likelihood ratio test", [fit.terms.formula for fit in models])
     return TestTable(heading, rows, columns, chisq[-1], abs(df[-1]), p[-1])  # type: ignore[arg-type]
 
 
 def changed_formula(terms: Terms, given: Any) -> Formula:
-    """For a `NextModel` that is not a fit."""
+    """Apply a `NextModel` that is not a fit to the terms of the model before it."""
     if isinstance(given, str) and "~" in given:
         return updated(terms.formula, parse_formula(given, needs_response=False))
     dropped = {
@@ -82,7 +83,7 @@ def changed_formula(terms: Terms, given: Any) -> Formula:
 
 
 def _intercept_only(fit: Fit) -> Fit:
-    """The fit's variables stay in the frame, so that their NAs go on excluding rows."""
+    """Fit the intercept alone. The fit's variables stay in the frame, so that their NAs go on excluding rows."""
     fit.rows("lrtest of one fit")
     request = replace(fit.request, formula=Formula(fit.request.formula.response, Number(1)))
     variables = tuple(each for each in fit.terms.variables if each not in fit.terms.offsets)

@@ -30,7 +30,7 @@ from lmpy.printing.result import Result
 from lmpy.printing.tables import estimate_cells, statistic_digits, table_digits, with_p_values
 from lmpy.validation import finite_number
 
-#: The steps that slopes are measured over, as shares of a coefficient's size.
+# The step sizes for numerical derivatives, as fractions of a coefficient's size.
 _STEPS = 0.5 ** np.arange(6, 48)
 
 
@@ -46,7 +46,7 @@ def propagate(
     used = _coefficients_in(node, names, estimates, constants)
     sizes = np.fmax(np.abs(estimates.values), estimates.errors)[list(used.values())]
     point = dict(zip(used, estimates.values[list(used.values())].tolist(), strict=True))
-    estimate, gradient = _value_and_slopes(node, point, np.where(sizes > 0, sizes, 1), constants)
+    estimate, gradient = _value_and_gradient(node, point, np.where(sizes > 0, sizes, 1), constants)
     (error,) = estimates.errors_of(gradient[None], np.array(list(used.values())))
     return deparse(node), estimate, error
 
@@ -86,10 +86,13 @@ def _coefficients_in(
     return used
 
 
-def _value_and_slopes(
+def _value_and_gradient(
     node: Node, point: Mapping[str, float], sizes: Array, constants: Mapping[str, Any]
 ) -> tuple[float, Array]:
-    """Central differences over ever shorter steps, extrapolated; each slope is read where they agree best."""
+    """Evaluate the expression, and differentiate it by central differences with Richardson extrapolation.
+
+    The steps halve again and again, and each derivative is taken where successive estimates agree best.
+    """
 
     def at(columns: Array) -> Array:
         value = Evaluator(Scope(ArrayTable(dict(zip(point, columns, strict=True))), constants)).value(node)
@@ -103,17 +106,21 @@ def _value_and_slopes(
     count = len(point)
     (estimate,) = at(centre)
     steps = sizes[:, None] * _STEPS
-    moves = np.einsum("ij,s,jk->ijsk", np.eye(count), [1, -1], steps).reshape(count, -1)
+    displacements = np.einsum("ij,s,jk->ijsk", np.eye(count), [1, -1], steps).reshape(count, -1)
     with ignoring(LmpyWarning):  # The longer steps may leave a function's domain.
-        values = at(np.hstack([centre + moves, centre]))
+        values = at(np.hstack([centre + displacements, centre]))
     if not np.isclose(values[-1], estimate, rtol=1e-9, atol=0, equal_nan=True):
         raise LmpyError("the expression must be made of functions that take each number by itself, such as exp or pmax")
     above, below = values[:-1].reshape(count, 2, -1).transpose(1, 0, 2)
-    slopes = (above - below) / (2 * steps)
+    derivatives = (above - below) / (2 * steps)
     for ratio in (4, 16):
-        slopes = slopes[:, 1:] + np.diff(slopes) / (ratio - 1)
-    doubts = (np.abs(np.diff(slopes)) + np.spacing(abs(estimate)) / steps[:, 3:]) / np.abs(slopes[:, 1:])
-    return float(estimate), slopes[np.arange(count), np.where(np.isnan(doubts), np.inf, doubts).argmin(axis=1) + 1]
+        derivatives = derivatives[:, 1:] + np.diff(derivatives) / (ratio - 1)
+    relative_errors = (np.abs(np.diff(derivatives)) + np.spacing(abs(estimate)) / steps[:, 3:]) / np.abs(
+        derivatives[:, 1:]
+    )
+    return float(estimate), derivatives[
+        np.arange(count), np.where(np.isnan(relative_errors), np.inf, relative_errors).argmin(axis=1) + 1
+    ]
 
 
 if TYPE_CHECKING:

@@ -1,6 +1,7 @@
-"""Notes on a bare Series or frame of which numbers are only rounding noise, or rough in R, for `assert_matches_r`.
+"""Mark the numbers in a Series or frame that are only rounding noise, or that R computes roughly.
 
-A note is left in `attrs` only where there is such a number, because pandas copies `attrs` at every step.
+`assert_matches_r` reads these notes from `attrs`, and allows for them. A note is left only where there is such a
+number, because pandas copies `attrs` at every step.
 """
 
 from __future__ import annotations

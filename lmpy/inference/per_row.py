@@ -1,4 +1,4 @@
-"""What has one value for each row of the fit, under the data's own labels."""
+"""Results with a value for each row, such as residuals and the model frame, under the data's own row labels."""
 
 from __future__ import annotations
 

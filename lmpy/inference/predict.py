@@ -1,4 +1,4 @@
-"""Predictions, with their standard errors and intervals."""
+"""Predictions, with their standard errors and intervals; and predictions along a path of coefficients."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class _PredictionPlan:
 
     spec: Spec
     estimates: Estimates
-    #: The link to undo, last of all.
+    #: The link whose inverse is applied at the end.
     link: Link
     checks_estimability: bool
     se_fit: bool
@@ -99,14 +99,14 @@ def predict(
     )
     if newdata is None:
         if weights_node is None:
-            return fit.pieces.map(partial(_predict_own, plan, None)).collection()
-        return _predict_own(plan, scope, fit.cases("predict with `weights` and no `newdata`"))
+            return fit.pieces.map(partial(_predict_fitted_rows, plan, None)).collection()
+        return _predict_fitted_rows(plan, scope, fit.cases("predict with `weights` and no `newdata`"))
     if scope.partitions is None:
-        return _predict_new(plan, scope)
-    # On no rows, this refuses what cannot be computed a partition at a time.
+        return _predict_new_rows(plan, scope)
+    # A trial on the empty template refuses at once whatever cannot be computed a partition at a time.
     _row_weights(plan, scope, fit.spec.rows(scope))
     names = [*scope.labels] if weights is not None or variance else names_used(fit.spec.inputs)
-    return scope.pieces(names).map(partial(_predict_new, plan)).collection()
+    return scope.pieces(names).map(partial(_predict_new_rows, plan)).collection()
 
 
 def linear_predictor(estimates: Estimates, rows: Rows) -> Array:
@@ -116,10 +116,10 @@ def linear_predictor(estimates: Estimates, rows: Rows) -> Array:
 
 
 def inestimable_rows(estimates: Estimates, rows: Rows) -> Array:
-    broken = np.zeros(len(rows.frame), bool)
+    inestimable = np.zeros(len(rows.frame), bool)
     for positions, matrix in rows.dense() if estimates.aliased.any() else ():
-        broken[positions] = estimates.estimability.inestimable(matrix)
-    return broken
+        inestimable[positions] = estimates.estimability.inestimable(matrix)
+    return inestimable
 
 
 def _with_weights(scope: Scope, weights: Any) -> tuple[Scope, Node]:
@@ -158,7 +158,7 @@ def _row_weights(plan: _PredictionPlan, scope: Scope, rows: Rows) -> Array | Non
 
 
 @ieee
-def _predict_new(plan: _PredictionPlan, scope: Scope) -> Any:
+def _predict_new_rows(plan: _PredictionPlan, scope: Scope) -> Any:
     rows = plan.spec.rows(scope)
     if plan.terms is not None:  # An NA spoils only the terms that it is in.
         rows = replace(rows, frame=replace(rows.frame, used=None), responses=np.empty((0, scope.size)))
@@ -169,7 +169,7 @@ def _predict_new(plan: _PredictionPlan, scope: Scope) -> Any:
 
 
 @ieee
-def _predict_own(plan: _PredictionPlan, scope: Scope | None, cases: Cases) -> Any:
+def _predict_fitted_rows(plan: _PredictionPlan, scope: Scope | None, cases: Cases) -> Any:
     weights = cases.frame.weights if scope is None else _row_weights(plan, scope, cases.rows)
     return _with_attributes(
         plan, cases.labelled(*_table(plan, cases.rows, cases.linear_predictor, weights, cases.counted))
@@ -187,23 +187,27 @@ def _with_attributes(plan: _PredictionPlan, result: Any) -> Any:
 def _table(
     plan: _PredictionPlan, rows: Rows, means: Array, weights: Array | None, fitted_to: Array | None
 ) -> tuple[Array, Any]:
-    """The numbers for the complete rows, and their column labels; none for a single column."""
+    """Return the predictions for the complete rows, and their column labels, or None for a single column.
+
+    `fitted_to` marks the rows that the model was fitted to, which are always estimable.
+    """
     estimates = plan.estimates
     needs_errors = plan.se_fit or plan.interval != "none"
     if plan.terms is not None:
         means, errors = _by_term(plan, plan.terms, rows, needs_errors)
     else:
-        means, errors = means[:, None], np.empty((len(means), 1))
+        means = means[:, None]
+        errors = np.empty((len(means), 1))
         for positions, matrix in rows.dense() if needs_errors else ():
             errors[positions, 0] = estimates.errors_of(matrix[:, estimates.kept])
     parts = {"fit": means}
     if plan.interval != "none":
-        noise = (
+        residual_sd = (
             estimates.scale / np.sqrt(1 if weights is None else weights[:, None])
             if plan.interval == "prediction"
             else 0
         )
-        margin = plan.critical_value * np.hypot(errors, noise)
+        margin = plan.critical_value * np.hypot(errors, residual_sd)
         parts |= {"lwr": means - margin, "upr": means + margin}
     if plan.se_fit:
         parts["se.fit"] = errors
@@ -211,14 +215,14 @@ def _table(
         [*(parts if plan.link is IDENTITY else _on_response_scale(plan.link, parts)).values()], axis=1
     )
     if plan.checks_estimability and (fitted_to is None or not fitted_to.all()):
-        broken = inestimable_rows(estimates, rows) & (True if fitted_to is None else ~fitted_to)
-        if broken.any():
-            first = rows.frame.row_label(int(broken.argmax()))
+        inestimable = inestimable_rows(estimates, rows) & (True if fitted_to is None else ~fitted_to)
+        if inestimable.any():
+            first = rows.frame.row_label(int(inestimable.argmax()))
             warn(
                 "prediction from rank-deficient fit; NAs produced for non-estimable cases: "
-                f"{broken.sum():,} rows, the first of them {first}"
+                f"{inestimable.sum():,} rows, the first of them {first}"
             )
-            values[broken] = np.nan
+            values[inestimable] = np.nan
     names = list(parts)
     if plan.terms is None:
         return (values, names) if needs_errors else (values[:, 0], None)
@@ -236,6 +240,7 @@ def _on_response_scale(link: Link, parts: dict[str, Array]) -> dict[str, Array]:
 
 
 def _by_term(plan: _PredictionPlan, terms: list[int], rows: Rows, needs_errors: bool) -> tuple[Array, Array]:
+    """Return each term's centred contribution to the linear predictor, and its standard error."""
     estimates = plan.estimates
     design = plan.spec.design
     kept = plan.estimates.kept
@@ -267,7 +272,7 @@ def require_room(rows: int, steps: int) -> None:
 
 @ieee
 def path_predictions(rows: Rows, coefficients: Array) -> Array:
-    """A column of predictions for each row of `coefficients`."""
+    """Return a column of predictions for each row of `coefficients`, such as those under each ridge penalty."""
     require_room(len(rows.frame), len(coefficients))
     if len(coefficients) == 1:
         values = rows.times(coefficients[0])[:, None]
@@ -280,19 +285,21 @@ def path_predictions(rows: Rows, coefficients: Array) -> Array:
 
 
 def predict_path(fit: Fit, coefficients: Array, columns: pd.Index | None, newdata: Any) -> Any:
-    """A frame with these columns, or a Series without any; lazy if the data is partitioned."""
+    """Label the predictions of a path: as a frame with these `columns`, or a Series. It is lazy for a Dask frame."""
     if newdata is None:
-        return fit.rows("predict without `newdata`").map(partial(_of_own, coefficients, columns)).collection()
+        return (
+            fit.rows("predict without `newdata`").map(partial(_path_of_fitted_rows, coefficients, columns)).collection()
+        )
     pieces = fit.spec.scope(newdata).pieces(names_used(fit.spec.inputs))
-    return pieces.map(partial(_of_new, fit.spec, coefficients, columns)).collection()
+    return pieces.map(partial(_path_of_new_rows, fit.spec, coefficients, columns)).collection()
 
 
-def _of_own(coefficients: Array, columns: pd.Index | None, cases: Cases) -> Any:
+def _path_of_fitted_rows(coefficients: Array, columns: pd.Index | None, cases: Cases) -> Any:
     values = path_predictions(cases.rows, coefficients)
     return cases.labelled(values[:, 0] if columns is None else values, columns)
 
 
-def _of_new(spec: Spec, coefficients: Array, columns: pd.Index | None, scope: Scope) -> Any:
+def _path_of_new_rows(spec: Spec, coefficients: Array, columns: pd.Index | None, scope: Scope) -> Any:
     rows = spec.rows(scope)
     values = rows.frame.on_all_rows(path_predictions(rows, coefficients))
     return pd.Series(values[:, 0], scope.index) if columns is None else pd.DataFrame(values, scope.index, columns)

@@ -1,4 +1,4 @@
-"""The search for profile limits: how far a coefficient can be held from its estimate before the fit is too poor."""
+"""Find profile-likelihood confidence limits, for any model that can give its deviance and score vector."""
 
 from __future__ import annotations
 
@@ -12,16 +12,18 @@ from lmpy.fitting.estimates import Estimates
 from lmpy.linalg.products import times
 from lmpy.progress import progress
 
+# How many limits are sought together.
 _MOST_AT_ONCE = 256
 _MOST_PASSES = 25
 _SETTLED = 1e-9
 _MOST_POINTS = 80
-# Newton's step from a root this near leaves an error of about its square.
+# When the root of the deviance is this near its target, one more Newton step leaves an error of about the square.
 _NEAR = 1e-4
-# The profile is given up as flat this many units out.
+# Beyond this many standard errors, the profile is taken to be flat and the limit infinite.
 _FAR = 1e3
 
-#: For each column of kept coefficients: the rise in the scaled deviance, NaN out of range, and the score vector.
+#: Takes a column of kept coefficients for each point. Returns the rise in the scaled deviance at each, which is NaN out
+#: of range, and a column with its score vector.
 RisesAndScores = Callable[[Array], tuple[Array, Array]]
 
 
@@ -60,7 +62,7 @@ def likelihood_limits(
 def _limits_at_once(
     estimates: Estimates, columns: Array, sides: Array, target: float, rises_and_scores: RisesAndScores
 ) -> Array:
-    """NaN for a limit that has not settled.
+    """Seek many limits in the same passes over the rows. One that does not converge is NaN.
 
     A limit is the furthest that its coefficient can go on the contour where the deviance has risen enough (Venzon and
     Moolgavkar, 1988). Each step solves that problem for a quadratic model of the deviance. In units of the estimates'
@@ -93,7 +95,7 @@ def _limits_at_once(
             break
         active = active[going]
         directions, points, gradients, step = (each[:, going] for each in (directions, points, gradients, step))
-        history = [(moved[:, going], turned[:, going]) for moved, turned in history]
+        history = [(move[:, going], change[:, going]) for move, change in history]
     return limits
 
 
@@ -103,15 +105,18 @@ def _dots(first: Array, second: Array) -> Array:
 
 
 def _times_inverse_curvature(history: list[tuple[Array, Array]], vectors: Array) -> Array:
-    """The two loops of L-BFGS (Nocedal, 1980), from each step so far and the change that it made in the gradient."""
-    curvatures = [_dots(moved, turned) for moved, turned in history]
+    """Multiply by the inverse Hessian, by the two-loop recursion of L-BFGS (Nocedal, 1980).
+
+    `history` holds each move so far, and the change that it made in the gradient.
+    """
+    curvatures = [_dots(move, change) for move, change in history]
     weights = [np.where(each > 0, 1 / each, 0) for each in curvatures]
-    shares = []
-    for (moved, turned), weight in zip(reversed(history), reversed(weights), strict=True):
-        shares.append(weight * _dots(moved, vectors))
-        vectors = vectors - shares[-1][:, None] * turned
-    for (moved, turned), weight, share in zip(history, weights, reversed(shares), strict=True):
-        vectors = vectors + (share - weight * _dots(turned, vectors))[:, None] * moved
+    alphas = []
+    for (move, change), weight in zip(reversed(history), reversed(weights), strict=True):
+        alphas.append(weight * _dots(move, vectors))
+        vectors = vectors - alphas[-1][:, None] * change
+    for (move, change), weight, alpha in zip(history, weights, reversed(alphas), strict=True):
+        vectors = vectors + (alpha - weight * _dots(change, vectors))[:, None] * move
     return vectors
 
 
@@ -120,8 +125,9 @@ class ProfilePoint(NamedTuple):
 
     distance: float
     parameters: Array
-    #: The square root of the scaled deviance that was gained, and its derivative by the distance.
+    #: The square root of the rise in the scaled deviance.
     root: float
+    #: The derivative of `root` with respect to the distance.
     slope: float
 
 

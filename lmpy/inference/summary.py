@@ -50,7 +50,7 @@ class Shown(NamedTuple):
 
 
 def deleted_rows(fit: Fit) -> list[str]:
-    """R's words for the rows that NA cost."""
+    """Return R's words for the number of rows that were dropped for NA."""
     missing = fit.counts.missing
     noun = "observation" if missing == 1 else "observations"
     return [count(missing), f" {noun} deleted due to missingness"] if missing else []
@@ -135,8 +135,8 @@ class FitSummary(Result):
         note = [" (", count(sum(aliased)), " not defined because of singularities)"] if any(aliased) else []
         columns = {
             label: [
-                None if gone else value
-                for gone, value in zip(aliased, fit.solution.padded(values).tolist(), strict=True)
+                None if is_aliased else value
+                for is_aliased, value in zip(aliased, fit.solution.padded(values).tolist(), strict=True)
             ]
             for label, values in coefficient_tests(fit.estimates).items()
         }
@@ -170,13 +170,13 @@ class FitSummary(Result):
 @ieee
 def coefficient_cells(fits: Sequence[QRFit], digits: int | None) -> list[Printed]:
     cells = format_numbers(with_na(value for fit in fits for value in fit.coefficients.tolist()), digits)
-    # Coefficients are in units of their own, so each is noise only beside the response in those units.
+    # Each coefficient has its own units, so its noise level is the response's, converted to those units.
     noise = [1e-12 * norm(fit.triangle[:, -1]) * fit.solution.padded(fit.solution.unit_errors) for fit in fits]
     return with_leeway(cells, np.concatenate(noise))
 
 
 def call_and_coefficients(fits: Sequence[QRFit]) -> list[Part]:
-    """For one fit, or for those of a matrix response."""
+    """Lay out `print(fit)` for one fit, or for the fits of a matrix response."""
     names = fits[0].design.names
     cells = coefficient_cells(fits, table_digits(3))
     body: list[Part] = [Heading("Coefficients:"), Vector(names, cells, gap=2)] if names else [Line("No coefficients")]

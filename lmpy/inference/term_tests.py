@@ -1,4 +1,4 @@
-"""The three types of tests of a model's terms: which other terms each is tested after."""
+"""Tests of a model's terms: which other terms each is tested after, and the F tests of an analysis of variance."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def numeral_of(type: int | str) -> Numeral:
 
 
 class Adjustment(NamedTuple):
-    """A term's own coefficients, and the others that it is tested after."""
+    """The positions of a term's `own` coefficients, and of the `others` that it is tested after."""
 
     label: str
     own: Array
@@ -68,6 +68,7 @@ def numeral_for(design: Design, wanted: Numeral) -> Numeral:
 
 
 def check_type_3(fit: Fit) -> None:
+    """Refuse aliased coefficients, and warn of contrasts under which type III tests depend on the baseline."""
     design = fit.design
     if aliased := listing(fit.estimates.aliased_names):
         raise LmpyError(f"there are aliased coefficients in the model ({aliased}), so type 3 is undefined; use type=2")
@@ -106,15 +107,15 @@ def f_test(mean: Any, df: Any, error_mean: Any, error_df: int) -> tuple[Any, Any
 def f_tests(sources: Sequence[VarianceSource], residual: VarianceSource) -> dict[str, list[MaybeNumber]]:
     """The columns of a table of the sources and the residuals."""
     rows = [*sources, residual]
-    means = [np.float64(row.squares) / row.df if row.df else np.nan for row in rows]
+    mean_squares = [np.float64(row.squares) / row.df if row.df else np.nan for row in rows]
     tests = [
-        f_test(mean, row.df, means[-1], residual.df) if row.df else (None, None)
-        for row, mean in zip(sources, means, strict=False)
+        f_test(mean_square, row.df, mean_squares[-1], residual.df) if row.df else (None, None)
+        for row, mean_square in zip(sources, mean_squares, strict=False)
     ]
     return {
         "Df": [row.df for row in rows],
         "Sum Sq": [row.squares if row.df or row is residual else None for row in rows],
-        "Mean Sq": [*means],
+        "Mean Sq": [*mean_squares],
         "F value": Statistics([*(f for f, _ in tests), None]),
         "Pr(>F)": PValues([*(p for _, p in tests), None]),
     }

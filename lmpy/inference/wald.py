@@ -1,4 +1,4 @@
-"""Wald tests under any covariance matrix: of nested models as in lmtest, and of each term as in car."""
+"""Wald tests under any covariance matrix: lmtest's `waldtest`, and car's `Anova` and `linearHypothesis`."""
 
 from __future__ import annotations
 
@@ -27,6 +27,7 @@ from lmpy.inference.coefficients import (
     require_no_aliases,
     wald_chisq,
     wald_test,
+    zero_restrictions,
 )
 from lmpy.inference.comparison import NextModel, changed_formula, models_heading, require_comparable
 from lmpy.inference.results import AnovaTable, Restriction, TestTable, formula_part
@@ -62,15 +63,15 @@ def waldtest(*fits: NextModel, vcov: Covariance = None, test: Literal["F", "Chis
     if len(fits) > 2 and not (vcov is None or callable(vcov)):
         raise LmpyError("to compare more than 2 models `vcov' needs to be a function, such as vcov_hc")
     kind = one_of("test", test, ("F", "Chisq"))
-    models = [_of_fit(fits[0])]
+    models = [_from_fit(fits[0])]
     for number, given in enumerate(fits[1:] or [None], start=2):
-        models.append(_next(models[-1], given, is_last=number >= len(fits)))
+        models.append(_next_model(models[-1], given, is_last=number >= len(fits)))
     fitted = [model.fitted for model in models if model.fitted is not None]
     if fitted[1:]:
-        require_comparable([_record(each) for each in fitted], same_weights=False)
-    rows = _record(fitted[0]).n
+        require_comparable([_fit_of(each) for each in fitted], same_weights=False)
+    rows = _fit_of(fitted[0]).n
     df = [len(after.names) - len(before.names) for before, after in itertools.pairwise(models)]
-    tests = [_compared(before, after, vcov, kind) for before, after in itertools.pairwise(models)]
+    tests = [_test_nested(before, after, vcov, kind) for before, after in itertools.pairwise(models)]
     columns: dict[str, Numbers] = {
         "Res.Df": [rows - len(model.names) for model in models],
         "Df": [None, *df],
@@ -78,28 +79,30 @@ def waldtest(*fits: NextModel, vcov: Covariance = None, test: Literal["F", "Chis
         f"Pr(>{kind})": PValues([None, *(p_value for _, p_value in tests)]),
     }
     heading, labels = models_heading("Wald test", [model.formula for model in models])
-    left = rows - max(len(model.names) for model in models[-2:])
-    parameter = (abs(df[-1]), left) if kind == "F" else abs(df[-1])
-    return TestTable(heading, labels, columns, tests[-1][0], parameter, tests[-1][1])
+    df_residual = rows - max(len(model.names) for model in models[-2:])
+    parameter = (abs(df[-1]), df_residual) if kind == "F" else abs(df[-1])
+    statistic, p_value = tests[-1]
+    return TestTable(heading, labels, columns, statistic, parameter, p_value)
 
 
-def _record(model: Any) -> Fit:
+def _fit_of(model: Any) -> Fit:
     return unwrap(model, "waldtest", Trait.ESTIMATES)
 
 
-def _of_fit(model: Any) -> _Model:
-    fit = _record(model)
+def _from_fit(model: Any) -> _Model:
+    fit = _fit_of(model)
     require_no_aliases(fit.estimates)
     return _Model(fit.terms.formula, fit.estimates.names, model)
 
 
-def _next(before: _Model, given: Any, is_last: bool) -> _Model:
+def _next_model(before: _Model, given: Any, is_last: bool) -> _Model:
+    """Return the model that `given` stands for. A last model that only drops coefficients is not fitted."""
     model: Any = before.fitted
-    fit = _record(model)
+    fit = _fit_of(model)
     if kind_of(given):
-        if _setting(fit) != _setting(_record(given)):
+        if _assumptions(fit) != _assumptions(_fit_of(given)):
             raise LmpyError("nesting of models cannot be determined: they differ in their kind, family or offsets")
-        return _of_fit(given)
+        return _from_fit(given)
     formula = _intercept_only(fit.terms) if given is None else changed_formula(fit.terms, given)
     terms = expand(formula)
     if not set(terms.offsets) <= set(fit.terms.offsets):
@@ -110,11 +113,11 @@ def _next(before: _Model, given: Any, is_last: bool) -> _Model:
         if len(names) < len(before.names):
             return _Model(formula, names, None)
     fit.rows("waldtest of a changed model")
-    return _of_fit(replace(model, _fits=[fit.refit(on_same_rows(fit, formula))]))
+    return _from_fit(replace(model, _fits=[fit.refit(on_same_rows(fit, formula))]))
 
 
-def _setting(fit: Fit) -> object:
-    """What nested models have in common, beside their rows."""
+def _assumptions(fit: Fit) -> object:
+    """Return what nested models must have in common, beside their rows."""
     return fit.assumptions, {*fit.terms.offsets, fit.request.selection.offset}
 
 
@@ -122,9 +125,9 @@ def _intercept_only(terms: Terms) -> Formula:
     return Formula(terms.formula.response, Number(1) if terms.intercept else Chain(("-",), (Number(1), Number(1))))
 
 
-def _compared(first: _Model, second: _Model, vcov: Covariance, test: str) -> tuple[float, float]:
+def _test_nested(first: _Model, second: _Model, vcov: Covariance, test: str) -> tuple[float, float]:
     small, large = sorted((first, second), key=lambda model: len(model.names))
-    # An interaction's name follows the order in which its variables first appear.
+    # The same interaction may be named a:b in one model and b:a in another.
     shared, keys = ([tuple(sorted(name.split(":"))) for name in model.names] for model in (small, large))
     tested = np.array([j for j, key in enumerate(keys) if key not in shared], int)
     if not 0 < len(tested) == len(keys) - len(shared):
@@ -134,32 +137,27 @@ def _compared(first: _Model, second: _Model, vcov: Covariance, test: str) -> tup
         )
     model: Any = large.fitted
     estimates = estimates_of(model, "waldtest", vcov)
-    return _judged(_chisq(estimates, tested), _record(model), estimates, tested, test)
-
-
-def _selector(estimates: Estimates, columns: Array) -> Array:
-    """The restrictions that these coefficients are zero."""
-    selector = np.zeros((len(columns), estimates.rank))
-    selector[np.arange(len(columns)), columns] = 1
-    return selector
+    return _test_result(_chisq(estimates, tested), _fit_of(model), estimates, tested, test)
 
 
 def _chisq(estimates: Estimates, columns: Array) -> float:
     """Wald's statistic for these coefficients all being zero."""
     if len(columns) == 0:
         return 0
-    chisq = wald_chisq(estimates, _selector(estimates, columns), estimates.values[columns])
+    chisq = wald_chisq(estimates, zero_restrictions(estimates.rank, columns), estimates.values[columns])
     if estimates.supplied is not None and not chisq >= 0:
         names = listing(estimates.names[j] for j in columns)
         raise LmpyError(f"'vcov' is singular, or no covariance, for {names}: as with fewer clusters than coefficients")
     return chisq
 
 
-def _judged(chisq: float, fit: Fit, estimates: Estimates, columns: Array, test: str) -> tuple[float, float]:
+def _test_result(chisq: float, fit: Fit, estimates: Estimates, columns: Array, test: str) -> tuple[float, float]:
     """The statistic and its p-value."""
     if fit.df_residual == 0 and (test == "F" or not np.isfinite(chisq)):
         raise LmpyError("residual df = 0: there is no error variance to test against")
-    reference = estimates.f_reference(_selector(estimates, columns), fit.df_residual) if test == "F" else None
+    reference = (
+        estimates.f_reference(zero_restrictions(estimates.rank, columns), fit.df_residual) if test == "F" else None
+    )
     return wald_test(chisq, len(columns), reference)
 
 
@@ -174,11 +172,11 @@ def wald_by_term(fit: Fit, estimates: Estimates, wanted: Numeral, test: str) -> 
     for label, own, others in adjustments(fit, numeral):
         if len(own):
             # What the term adds to the statistic of the terms that contain it.
-            above = np.delete(np.arange(len(estimates.values)), np.append(own, others))
-            chisq = max(0, _chisq(estimates, np.append(above, own)) - _chisq(estimates, above))
+            containing = np.delete(np.arange(len(estimates.values)), np.append(own, others))
+            chisq = max(0, _chisq(estimates, np.append(containing, own)) - _chisq(estimates, containing))
             rows.append(label)
             counts.append(len(own))
-            tests.append(_judged(chisq, fit, estimates, own, test))
+            tests.append(_test_result(chisq, fit, estimates, own, test))
     blank = [None] if test == "F" else []
     columns: dict[str, Numbers] = {
         "Df": [*counts, fit.df_residual] if blank else counts,
@@ -224,8 +222,11 @@ def linear_hypothesis(
     names = estimates.names
     matrix, target = _restrictions(hypothesis, rhs, names)
     count = len(matrix)
-    spread = matrix @ estimates.root
-    if not matrix.any(axis=1).all() or np.linalg.matrix_rank(spread / column_norms(spread.T)[:, None]) < count:
+    covariance_root = matrix @ estimates.root
+    if (
+        not matrix.any(axis=1).all()
+        or np.linalg.matrix_rank(covariance_root / column_norms(covariance_root.T)[:, None]) < count
+    ):
         raise LmpyError("the restrictions are not independent: one is empty, or follows from or contradicts the others")
     departure = matrix @ estimates.values - target
     reference = estimates.f_reference(matrix, model.df_residual)
@@ -233,8 +234,8 @@ def linear_hypothesis(
     if vcov is None and Trait.LEAST_SQUARES in fit._kind.traits:
         squares = departure_squares(estimates.root, matrix, departure)
         chisq = float(squares / estimates.scale**2)
-        own = float(cast(QRFit, model).rss)
-        rss = [own + squares, own]
+        full_rss = float(cast(QRFit, model).rss)
+        rss = [full_rss + squares, full_rss]
         columns |= {"RSS": rss, "Df": [None, count], "Sum of Sq": Differences([None, squares], rss)}
     else:
         chisq = wald_chisq(estimates, matrix, departure)
@@ -281,7 +282,7 @@ def _restrictions(hypothesis: Any, rhs: Any, names: list[str]) -> tuple[Array, A
 
 
 def _parsed(equation: str, names: list[str]) -> Array:
-    """The multiplier of each coefficient, then the constant, with everything moved to the left."""
+    """Parse an equation into the multiplier of each coefficient and then the constant, with all moved to the left."""
     spelled = {re.sub(r"\s", "", name): j for j, name in enumerate(names)} | {name: j for j, name in enumerate(names)}
     known = "|".join(map(re.escape, sorted(spelled, key=len, reverse=True)))
     summand = re.compile(rf"\s*([-+]?)\s*(?:(?:({_NUMBER})\s*\*?\s*)??({known})|({_NUMBER}))\s*(?=[-+=]|$)")
@@ -305,7 +306,7 @@ def _parsed(equation: str, names: list[str]) -> Array:
 
 
 def _equation(row: Array, value: float, names: Sequence[str]) -> str:
-    """A restriction in car's spelling, odd spaces and all."""
+    """Write a restriction exactly as car prints it, with its odd spacing."""
     summands = [
         ("- " if multiplier < 0 else " + ")
         + ("" if abs(multiplier) == 1 else f"{as_character(abs(multiplier))} ")

@@ -1,4 +1,4 @@
-"""Some rows of a design matrix, held without multiplying out their factors."""
+"""Some rows of a design matrix, stored compactly: factors are not expanded into their columns."""
 
 from __future__ import annotations
 
@@ -15,30 +15,38 @@ _FEWEST_DENSE_ROWS = 4096
 
 
 def dense_rows(width: int) -> int:
-    """How many rows of this width to work on at once: few enough for the cache, enough for LAPACK."""
+    """Return how many rows of this width to work on at once: few enough for the cache, but enough for LAPACK."""
     return max(_FEWEST_DENSE_ROWS, _DENSE_ENTRIES // max(width, 1))
 
 
 @dataclass(frozen=True, eq=False)
 class RowBlock:
-    """Rows sorted into cells, within which every factor is constant.
+    """Rows of a design matrix, with their responses and weights.
+
+    A *cell* is a set of rows that have the same levels of some factors. Each design column is a *product* of numeric
+    variables (or all ones), times a *code*: the value of those factors' contrasts, which is constant within a cell. In
+    `y ~ x * g` with a cell for each level of g, the only products are 1 and x, however many levels there are.
 
     The design entry for row i and column j is `data[source[j], i] * coding[cell of i, j]`.
     """
 
-    #: The distinct products of numbers and then the responses, each as a row of the array.
+    #: A row of this array for each distinct product, and then one for each response.
     data: Array
-    responses: int
+    response_count: int
     weights: Array | None
     #: Where these rows stand among all rows.
     positions: Array | slice
+    #: For each design column, the row of `data` that holds its product.
     source: Array
-    #: How many leading products meet a code. Each later one is a design column as it stands.
+    #: How many products, at the top of `data`, are multiplied by codes that vary between cells. Each later product is a
+    #: design column as it stands.
     varying: int
-    #: The first row of each cell, and each cell's codes. There are none without factors.
+    #: The first row of each cell. It is empty if there are no cells.
     starts: Array
+    #: The codes, with a row for each cell and a column for each design column.
     coding: Array
-    #: Each row's cell, in place of `starts`, where the rows are not sorted. Such a block cannot be reduced.
+    #: Each row's cell, in place of `starts`, if the rows are not sorted by cell. Such a block can be multiplied by
+    #: coefficients, but not reduced to a triangle.
     cells: Array | None = None
 
     @property
@@ -47,16 +55,15 @@ class RowBlock:
 
     @property
     def products(self) -> Array:
-        return self.data[: len(self.data) - self.responses]
+        return self.data[: len(self.data) - self.response_count]
 
     @property
-    def targets(self) -> Array:
-        """The responses."""
-        return self.data[len(self.data) - self.responses :]
+    def responses(self) -> Array:
+        return self.data[len(self.data) - self.response_count :]
 
     def reweighted(self, response: Array, weights: Array) -> RowBlock:
-        """The same rows with this one response, under these weights. A block that is not read-only is used up."""
-        if self.data.flags.writeable and self.responses:
+        """Return the same rows with this one response and these weights. Writable data is overwritten."""
+        if self.data.flags.writeable and self.response_count:
             data = self.data[: len(self.products) + 1]
             data[-1] = response
         else:
@@ -65,30 +72,31 @@ class RowBlock:
 
     @property
     def origins(self) -> Array:
-        """Where each design column, and then each response, stands in `data`."""
+        """The row of `data` behind each design column, and then behind each response."""
         return np.concatenate([self.source, np.arange(len(self.products), len(self.data))])
 
     @cached_property
     def counts(self) -> Array:
+        """The number of rows in each cell."""
         return np.append(self.starts[1:], self.size) - self.starts
 
     @cached_property
     def plain_columns(self) -> Array:
-        """The design columns that no factor touches, in the order of their products."""
+        """The design columns that are not multiplied by a code, in the order of their products."""
         return np.flatnonzero(self.source >= self.varying)
 
     def spread(self, by_cell: Array) -> Array:
         """Repeat each cell's value, along the last axis, for the rows of that cell."""
         return np.repeat(by_cell, self.counts, axis=-1) if self.cells is None else by_cell.take(self.cells, axis=-1)
 
-    def by_cell(self, by_row: Array) -> Array:
+    def sum_by_cell(self, by_row: Array) -> Array:
         """Add up the rows of each cell, along the last axis."""
         return np.add.reduceat(by_row, self.starts, axis=-1)
 
     def times(self, coefficients: Array) -> Array:
-        """The design times a vector."""
+        """Multiply the design matrix by a vector of coefficients."""
         plain = coefficients[self.plain_columns] if self.varying else coefficients
-        # einsum, because numpy's BLAS threads would wait on the cores that scipy's need next.
+        # einsum avoids numpy's BLAS, whose threads would compete with scipy's (see products.py).
         result: Array = np.einsum("j,ji->i", plain, self.products[self.varying :])
         for product in range(self.varying):
             slopes = np.einsum("cj,j->c", self.coding, np.where(self.source == product, coefficients, 0))
@@ -96,7 +104,7 @@ class RowBlock:
         return result
 
     def dense(self) -> Iterator[tuple[slice, Array]]:
-        """The design multiplied out, a few rows at a time, with each slice of rows."""
+        """Yield slices of a few rows, each with those rows of the ordinary design matrix."""
         step = dense_rows(len(self.source))
         cells = self.spread(np.arange(len(self.coding))) if self.varying else self.starts
         for start in range(0, self.size, step):

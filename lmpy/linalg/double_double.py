@@ -1,4 +1,4 @@
-"""Arithmetic on pairs of floats whose sum carries about twice float64's digits."""
+"""Double-double arithmetic: a number is the sum of a high and a low float, which gives about 32 digits."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from lmpy.arrays import Array
 
+#: The high part and the low part.
 Pair = tuple[Array, Array]
 
 _SPLITTER = np.array(2.0**27 + 1)
@@ -15,28 +16,36 @@ _FOUR = np.array(4.0)
 
 
 def two_sum(a: Array, b: Array) -> Pair:
-    """The rounded sum and its rounding error (Knuth)."""
+    """Return the rounded sum of two floats and its rounding error (Knuth)."""
     total = a + b
     from_b = total - a
     return total, (a - (total - from_b)) + (b - from_b)
 
 
 def add(a: Pair, b: Pair) -> Pair:
-    total, error = two_sum(a[0], b[0])
-    return two_sum(total, error + (a[1] + b[1]))
+    a_high, a_low = a
+    b_high, b_low = b
+    total, error = two_sum(a_high, b_high)
+    return two_sum(total, error + (a_low + b_low))
 
 
 def multiply(a: Array, b: Pair, a_halves: Pair | None = None) -> Pair:
-    """A float times a pair, with the rounding error of the leading product recovered (Dekker)."""
-    product = a * b[0]
-    (a_high, a_low), (b_high, b_low) = a_halves or halves(a), halves(b[0])
-    return product, ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + (a_low * b_low + a * b[1])
+    """Multiply a float by a pair, recovering the rounding error of the leading product (Dekker).
+
+    `a_halves` is `halves(a)`, if the caller already has it.
+    """
+    b_leading, b_trailing = b
+    product = a * b_leading
+    a_high, a_low = a_halves or halves(a)
+    b_high, b_low = halves(b_leading)
+    return product, ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + (a_low * b_low + a * b_trailing)
 
 
 def total(terms: Pair, axis: int, add_up: Callable[[Array], Array] | None = None) -> Pair:
-    """Sum along `axis`, or in the groups along it that `add_up` makes. The two parts of the sum may overlap.
+    """Sum pairs along `axis`, or within the groups along it that `add_up` sums.
 
-    The leading bits of the terms are cut off on a common grid, where they add without error (Rump).
+    The terms are rounded to multiples of one power of two, which add without error, and what is left is summed apart
+    (Rump). The two parts of the result may overlap; `two_sum` makes a proper pair of them.
     """
     high, low = terms
     ceiling = np.ldexp(_FOUR, np.frexp(np.add.reduce(np.abs(high), axis, keepdims=True))[1])
@@ -46,7 +55,7 @@ def total(terms: Pair, axis: int, add_up: Callable[[Array], Array] | None = None
 
 
 def halves(a: Array) -> Pair:
-    """Two floats of 26 bits each that add up to `a`."""
+    """Split `a` into two floats of 26 bits each, whose products with other halves are exact."""
     scaled = _SPLITTER * a
     high = scaled - (scaled - a)
     return high, a - high

@@ -1,4 +1,4 @@
-"""The triangles of many groups of rows at once, and their solutions."""
+"""Solve many small least-squares problems at once, one for each group of rows."""
 
 from __future__ import annotations
 
@@ -14,37 +14,38 @@ from lmpy.linalg.triangle import project_out, weighted_data
 
 
 class Triangles(NamedTuple):
-    """A square triangle for each of some groups, which are the last axis."""
+    """The square triangle of [X | y] for each of some groups."""
 
     groups: Array
+    #: The triangles, with the groups along the last axis.
     stack: Array
 
     @staticmethod
     def of(block: RowBlock, groups: Array, shifts: Array | None = None) -> Triangles:
-        """The block's cells are the groups, and its data is multiplied out."""
+        """Reduce a block whose cells are the groups, and whose data holds every design column in full."""
         data = weighted_data(block, shifts)
         return Triangles(groups, np.array([project_out(block, data, column) for column in range(len(data))]))
 
 
 def merged(*parts: Triangles) -> Triangles:
-    """One triangle for each group: the rows of a group's several triangles are reduced once more."""
+    """Return one triangle for each group. A group's several triangles are stacked and reduced again."""
     groups = np.concatenate([part.groups for part in parts])
     stack = np.dstack([part.stack for part in parts])
     order = np.argsort(groups, kind="stable")
     distinct, firsts, counts = np.unique(groups[order], return_index=True, return_counts=True)
-    whole = stack[:, :, order[firsts]]
-    split = counts > 1
+    combined = stack[:, :, order[firsts]]
+    is_repeated = counts > 1
     width = len(stack)
-    if split.any():
-        data = stack[:, :, order[np.repeat(split, counts)]].transpose(1, 2, 0).reshape(width, -1)
-        starts = width * (np.cumsum(counts[split]) - counts[split])
+    if is_repeated.any():
+        data = stack[:, :, order[np.repeat(is_repeated, counts)]].transpose(1, 2, 0).reshape(width, -1)
+        starts = width * (np.cumsum(counts[is_repeated]) - counts[is_repeated])
         block = RowBlock(data, 1, None, slice(None), np.arange(width - 1), 0, starts, np.empty((0, 0)))
-        whole[:, :, split] = Triangles.of(block, distinct[split]).stack
-    return Triangles(distinct, whole)
+        combined[:, :, is_repeated] = Triangles.of(block, distinct[is_repeated]).stack
+    return Triangles(distinct, combined)
 
 
 class Solutions(NamedTuple):
-    """Groups are the first axis. Only the `sound` ones hold answers."""
+    """The solution of each group, with the groups along the first axis. Only `sound` groups hold valid numbers."""
 
     #: Whether a group has no aliased column and needs no refinement.
     sound: Array
@@ -55,7 +56,10 @@ class Solutions(NamedTuple):
 
 
 def solve_each(stack: Array, shifts: Array | None, tol: float) -> Solutions:
-    """Regress each triangle's last column on the others. `shifts` were taken off the columns."""
+    """Regress each triangle's last column on the others.
+
+    `shifts` are constants that were subtracted from the columns.
+    """
     shifted = stack.transpose(2, 0, 1)
     triangles = shifted.copy()
     columns = len(stack) - 1

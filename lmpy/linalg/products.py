@@ -23,11 +23,15 @@ def times(left: Array, right: Array) -> Array:
     """The product of two matrices."""
     if left.size + right.size < _THREADED or not (left.size and right.size):
         return left @ right
-    # BLAS reads columns. An array that is held by rows goes in turned, which spares a copy.
-    turn_left = left.flags.c_contiguous
-    turn_right = right.flags.c_contiguous
+    # BLAS expects column-major arrays. A row-major one is passed as its transpose, which saves a copy.
+    transpose_left = left.flags.c_contiguous
+    transpose_right = right.flags.c_contiguous
     return blas.dgemm(
-        1.0, left.T if turn_left else left, right.T if turn_right else right, trans_a=turn_left, trans_b=turn_right
+        1.0,
+        left.T if transpose_left else left,
+        right.T if transpose_right else right,
+        trans_a=transpose_left,
+        trans_b=transpose_right,
     )
 
 

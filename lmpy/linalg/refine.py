@@ -1,4 +1,8 @@
-"""Iterative refinement: residuals and gradients in double precision twice over, corrections from the triangle."""
+"""Iterative refinement, which makes least-squares coefficients accurate to the last digit.
+
+Each step computes the residuals and X'W(y - Xb) in double-double arithmetic, and solves for a correction with the
+triangle of the QR decomposition.
+"""
 
 from __future__ import annotations
 
@@ -15,14 +19,18 @@ from lmpy.linalg.block import RowBlock
 from lmpy.linalg.double_double import Pair
 from lmpy.linalg.solve import Solution, norm, solve_triangle
 
+# Up to this many entries in [X | y], a step costs too little to notice.
 _CHEAP_ENTRIES = 50_000
 _ILL_CONDITIONED = 1e3
+# A fit is close if its residuals are shorter than this fraction of its fitted values.
 _CLOSE_FIT = 1e-6
-# Rounding errors that grow this much leave a coefficient under thirteen digits, and the residuals under fifteen.
+# If rounding errors are magnified more than this, a coefficient has fewer than thirteen correct digits.
 _MOST_GROWTH = 1e3
+# If they are magnified more than this, the residuals have fewer than fifteen.
 _MOST_RESIDUAL_GROWTH = 20
-# A coefficient with this share of the response may be a true zero, which refinement would show as one.
-_NEAR_ZERO = 1e-12
+#: A column that contributes less than this fraction of the response may have a true coefficient of zero, which
+#: refinement would make exact.
+NEAR_ZERO = 1e-12
 # With this few residual degrees of freedom, a summary lists the residuals, and some are often zero.
 _FEW_DF = 5
 # Splitting and multiplying numbers beyond this range would overflow or underflow.
@@ -30,13 +38,13 @@ _SAFE_RANGE = (1e-120, 1e120)
 
 
 class Gradient(NamedTuple):
-    """X'W(y - Xb), which is zero at the solution, and the residual sum of squares there."""
+    """The `value` of X'W(y - Xb), which is zero at the solution, and the residual sum of squares at b."""
 
-    gradient: Pair
+    value: Pair
     rss: float
 
     def plus(self, other: Gradient) -> Gradient:
-        return Gradient(double_double.add(self.gradient, other.gradient), self.rss + other.rss)
+        return Gradient(double_double.add(self.value, other.value), self.rss + other.rss)
 
 
 class Refined(NamedTuple):
@@ -46,7 +54,7 @@ class Refined(NamedTuple):
 
 
 def steps_needed(solution: Solution, rows: int, columns: int) -> int:
-    """How many corrections to make: none where QR alone is accurate, and its errors cannot show."""
+    """Return the number of steps to take. It is zero if QR alone is accurate enough that no error would show."""
     explained = float(norm(solution.effects[:, 0]))
     unexplained = float(norm(solution.remainder[:, 0]))
     size = math.hypot(explained, unexplained)
@@ -59,34 +67,35 @@ def steps_needed(solution: Solution, rows: int, columns: int) -> int:
         return 2
     estimates = solution.estimates.tolist()
     if rows * (columns + 1) > _CHEAP_ENTRIES:
-        return int(any(abs(each) * length < _NEAR_ZERO * size for each, length in zip(estimates, lengths, strict=True)))
+        return int(any(abs(each) * length < NEAR_ZERO * size for each, length in zip(estimates, lengths, strict=True)))
     if rows - solution.rank <= _FEW_DF or size > _MOST_RESIDUAL_GROWTH * unexplained:
         return 1
-    return int(any(map(_shows_errors, estimates, (size * solution.unit_errors).tolist())))
+    return int(any(map(_may_show_rounding, estimates, (size * solution.unit_errors).tolist())))
 
 
-def _shows_errors(estimate: float, error_scale: float) -> bool:
-    """Whether it may have lost digits, or may be a round number, such as 2.5, that is to come out exactly."""
+def _may_show_rounding(estimate: float, error_scale: float) -> bool:
+    """Whether an estimate may have lost digits, or may be a round number such as 2.5 that should be exact."""
     return error_scale > _MOST_GROWTH * abs(estimate) or abs(float(f"{estimate:.7e}") / estimate - 1) < 1e-11
 
 
 def is_delicate(condition: Array, explained: Array, unexplained: Array) -> Array:
-    """Which of many problems need refinement, whatever their size."""
+    """Tell which of many problems are so ill-conditioned, or fit so closely, that they always need refinement."""
     return ~((condition <= _ILL_CONDITIONED) & (unexplained >= _CLOSE_FIT * explained))
 
 
 def noise_floor(solution: Solution) -> float:
-    """The size below which a refined residual or effect is zero, to the precision that pairs carry."""
+    """Return the size below which a refined residual or effect cannot be told from zero."""
     return float(1e-28 * min(solution.condition, 1e8) * norm(solution.effects[:, 0]))
 
 
-def refine(solution: Solution, steps: int, slope_at: Callable[[Pair], Gradient]) -> Refined | None:
-    """None if the problem is too ill-conditioned to improve."""
+def refine(solution: Solution, steps: int, gradient_at: Callable[[Pair], Gradient]) -> Refined | None:
+    """Improve the coefficients by up to `steps` corrections, or return None if the problem is too ill-conditioned."""
     high, low = solution.estimates, np.zeros(solution.rank)
+    # Each correction must move the fitted values less than the one before, or the steps are diverging.
     limit = 1e-2 * math.hypot(norm(solution.effects[:, 0]), norm(solution.remainder[:, 0]))
     for step in range(steps):
-        gradient, rss = slope_at((solution.padded(high, 0), solution.padded(low, 0)))
-        change = solve_triangle(solution.triangle, (gradient[0] + gradient[1])[solution.kept], transposed=True)
+        (gradient_high, gradient_low), rss = gradient_at((solution.padded(high, 0), solution.padded(low, 0)))
+        change = solve_triangle(solution.triangle, (gradient_high + gradient_low)[solution.kept], transposed=True)
         if not norm(change) <= limit:
             if step == 0:
                 return None
@@ -103,8 +112,12 @@ def refine(solution: Solution, steps: int, slope_at: Callable[[Pair], Gradient])
 
 
 def explained_norm(solution: Solution, refined: Refined, first: int) -> np.float64:
-    """What the columns from `first` on explain, by whichever of two ways cancels less."""
-    values = refined.coefficients[0][solution.kept][first:]
+    """Return the root of the sum of squares that the columns from `first` on explain.
+
+    It comes either from the coefficients or as total less residual, whichever loses fewer digits by cancellation.
+    """
+    coefficients, _ = refined.coefficients
+    values = coefficients[solution.kept][first:]
     explained = norm(solution.triangle[first:, first:] @ values)
     total = math.hypot(norm(solution.effects[first:, 0]), norm(solution.remainder[:, 0]))
     if not total:
@@ -115,19 +128,18 @@ def explained_norm(solution: Solution, refined: Refined, first: int) -> np.float
 
 
 def exact_residuals(block: RowBlock, coefficients: Pair, halves: Pair | None = None) -> Pair:
-    """`halves` are those of the block's data that meets no code."""
+    """Return y - Xb in double-double arithmetic.
+
+    `halves` is `double_double.halves` of the block's plain products and response, if the caller already has it.
+    """
+    b_high, b_low = coefficients
     plain = block.plain_columns if block.varying else slice(None)
     # The response is one more term of the sum.
-    multipliers = np.zeros((2, len(block.data) - block.varying, 1))
-    multipliers[0, :-1, 0] = -coefficients[0][plain]
-    multipliers[1, :-1, 0] = -coefficients[1][plain]
-    multipliers[0, -1] = 1
-    residuals = double_double.total(
-        double_double.multiply(block.data[block.varying :], (multipliers[0], multipliers[1]), halves), 0
-    )
+    multipliers = np.append(-b_high[plain], 1)[:, None], np.append(-b_low[plain], 0)[:, None]
+    residuals = double_double.total(double_double.multiply(block.data[block.varying :], multipliers, halves), 0)
     for product in range(block.varying):
         columns = block.source == product
-        terms = double_double.multiply(block.coding[:, columns], (-coefficients[0][columns], -coefficients[1][columns]))
+        terms = double_double.multiply(block.coding[:, columns], (-b_high[columns], -b_low[columns]))
         high, low = double_double.two_sum(*double_double.total(terms, axis=1))
         residuals = double_double.add(
             residuals, double_double.multiply(block.data[product], (block.spread(high), block.spread(low)))
@@ -135,13 +147,13 @@ def exact_residuals(block: RowBlock, coefficients: Pair, halves: Pair | None = N
     return double_double.two_sum(*residuals)
 
 
-def exact_slope(blocks: Iterable[RowBlock], coefficients: Pair) -> Gradient:
-    parts = [_block_slope(block, coefficients) for block in blocks]
+def exact_gradient(blocks: Iterable[RowBlock], coefficients: Pair) -> Gradient:
+    parts = [_block_gradient(block, coefficients) for block in blocks]
     zeros = np.zeros(len(coefficients[0]))
     return functools.reduce(Gradient.plus, parts) if parts else Gradient((zeros, zeros), 0)
 
 
-def _block_slope(block: RowBlock, coefficients: Pair) -> Gradient:
+def _block_gradient(block: RowBlock, coefficients: Pair) -> Gradient:
     plain = block.data[block.varying :]
     halves = double_double.halves(plain)
     residuals = exact_residuals(block, coefficients, halves)
@@ -155,9 +167,10 @@ def _block_slope(block: RowBlock, coefficients: Pair) -> Gradient:
     for product in range(block.varying):
         columns = block.source == product
         high, low = double_double.two_sum(
-            *double_double.total(double_double.multiply(block.data[product], weighted), 0, block.by_cell)
+            *double_double.total(double_double.multiply(block.data[product], weighted), 0, block.sum_by_cell)
         )
         gradient[:, columns] = double_double.total(
             double_double.multiply(block.coding[:, columns], (high[:, None], low[:, None])), 0
         )
-    return Gradient((gradient[0], gradient[1]), rss)
+    high, low = gradient
+    return Gradient((high, low), rss)

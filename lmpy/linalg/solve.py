@@ -1,4 +1,4 @@
-"""Least squares from a triangle, with R's rule for which columns are aliased."""
+"""Solve least squares from a triangle, with R's rule for which columns are aliased; and find leverages."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from scipy.linalg import blas, lapack
 from lmpy.arrays import Array
 from lmpy.linalg.triangle import column_norms, triangulated
 
+# Once a column is aliased, the rest are triangulated again in panels of this many columns.
 _PANEL = 64
 
 
@@ -29,13 +30,18 @@ def solve_triangle(triangle: Array, right: Array, transposed: bool = False) -> A
 
 @dataclass(frozen=True)
 class Solution:
+    """A least-squares problem after its QR decomposition. Q is an orthonormal basis of the kept columns."""
+
     #: The design columns that are not aliased, in their own order.
     kept: Array
-    #: Their triangle, and what it takes to express each aliased column and each response in its basis.
+    #: The factor R of the kept columns.
     triangle: Array
+    #: Q' times each aliased column.
     aliased_effects: Array
+    #: Q' times each response, with a column for each response.
     effects: Array
-    #: A root of the residuals' cross products; of their sums of squares alone, for responses that were kept apart.
+    #: A matrix whose columns have the same cross products as the residuals. If the responses were too many to
+    #: triangulate together, only the columns' lengths are right.
     remainder: Array
 
     @property
@@ -49,6 +55,7 @@ class Solution:
 
     @cached_property
     def aliased(self) -> Array:
+        """Whether each design column is aliased."""
         mask = np.ones(self.rank + self.aliased_effects.shape[1], bool)
         mask[self.kept] = False
         return mask
@@ -60,12 +67,13 @@ class Solution:
 
     @cached_property
     def inverse(self) -> Array:
+        """The inverse of the triangle, which is a square root of the inverse of X'X."""
         inverse: Array = lapack.dtrtri(self.triangle)[0] if self.rank else self.triangle
         return inverse
 
     @property
     def design_effects(self) -> Array:
-        """All the design's columns, in the basis that the responses' effects are in."""
+        """Q' times every design column, whether kept or aliased."""
         effects = self.padded(self.triangle.T).T
         effects[:, self.aliased] = self.aliased_effects
         return effects
@@ -82,21 +90,24 @@ class Solution:
 
     @cached_property
     def unit_errors(self) -> Array:
-        """The standard errors for a sigma of one: one over each kept column's distance from the others."""
+        """The standard errors if sigma were one. Each is one over its column's distance from the other columns."""
         return column_norms(self.inverse.T)
 
     @cached_property
     def condition(self) -> float:
-        """The largest ratio of a kept column's length to its distance from the others; it ignores their units."""
+        """The largest ratio of a column's length to its distance from the others.
+
+        This condition number ignores units.
+        """
         return max([1.0, *(self.lengths * self.unit_errors).tolist()])
 
     def padded(self, values: Array, fill: float = np.nan) -> Array:
-        """Values for the kept columns, with `fill` for the aliased ones."""
+        """Expand values for the kept columns to all columns, with `fill` for the aliased ones."""
         return padded(values, self.aliased, fill)
 
 
 def padded(values: Array, aliased: Array, fill: float = np.nan) -> Array:
-    """Rows of `values` for the columns that are not `aliased`, with `fill` put in for those that are."""
+    """Insert a row of `fill` among `values` for each `aliased` column."""
     if len(values) == len(aliased):
         return np.array(values, float)
     full = np.full((len(aliased), *values.shape[1:]), fill, float)
@@ -105,26 +116,26 @@ def padded(values: Array, aliased: Array, fill: float = np.nan) -> Array:
 
 
 def stands_alone(distance: Any, least: Any) -> Any:
-    """The rank rule: whether a column this far from the earlier ones is kept."""
+    """Apply the rank rule: a column is kept if its `distance` from the earlier columns is at least `least`."""
     return (distance >= least) & (distance > 0)
 
 
 def solve(triangle: Array, columns: int, tol: float, rows: int | None = None, lengths: Array | None = None) -> Solution:
-    """Regress the later columns of a `triangle` on its first `columns`.
+    """Regress the later columns of a `triangle` on its first `columns` columns.
 
-    Columns keep their order. One is aliased when less than `tol` of its length is left after the earlier
-    kept ones are projected out. `rows` is how many the triangle stands for, which bounds the rank.
-    `lengths` gives the columns' first lengths, if others are projected out already.
+    Columns keep their order. One is aliased when less than `tol` of its length is left after the earlier kept ones are
+    projected out. `rows` is the number of observations behind the triangle, which bounds the rank. If other columns
+    were projected out beforehand, `lengths` gives the lengths that these had before that.
     """
     least = tol * (column_norms(triangle[:, :columns]) if lengths is None else lengths)
-    most_rank = min(len(triangle), columns if rows is None else rows)
-    checked = min(columns, most_rank)
-    sound = stands_alone(np.abs(triangle.diagonal()[:checked]), least[:checked]).tolist()
-    kept = list(range(checked if all(sound) else sound.index(False)))
-    if len(kept) < len(sound):
+    max_rank = min(len(triangle), columns if rows is None else rows)
+    checked = min(columns, max_rank)
+    is_independent = stands_alone(np.abs(triangle.diagonal()[:checked]), least[:checked]).tolist()
+    kept = list(range(checked if all(is_independent) else is_independent.index(False)))
+    if len(kept) < len(is_independent):
         triangle = np.array(triangle, order="F")
         for start in range(len(kept), columns, _PANEL):
-            _sift_panel(triangle, range(start, min(start + _PANEL, columns)), kept, least, most_rank)
+            _triangulate_panel(triangle, range(start, min(start + _PANEL, columns)), kept, least, max_rank)
     rank = len(kept)
     top = triangle[: len(kept)]
     indices = np.array(kept, np.intp)
@@ -148,16 +159,19 @@ def regress(
 
 
 def departure_squares(root: Array, restrictions: Array, departure: Array) -> float:
-    """The squared length of `departure`, measured against the covariance `restrictions @ root` times its transpose.
+    """Return d' V^-1 d, where d is the `departure` and V = (restrictions @ root)(restrictions @ root)'.
 
-    With the inverse triangle for `root`, that is what the restrictions add to the residual sum of squares.
+    If `root` is the inverse triangle, this is what the restrictions add to the residual sum of squares.
     """
     triangle = triangulated((restrictions @ root).T)
     return float(norm(solve_triangle(triangle, departure, transposed=True)) ** 2)
 
 
-def _sift_panel(work: Array, panel: range, kept: list[int], least: Array, most_rank: int) -> None:
-    """Keep or skip each column of the panel, then turn all later columns by its reflections at once."""
+def _triangulate_panel(work: Array, panel: range, kept: list[int], least: Array, max_rank: int) -> None:
+    """Triangulate some columns of `work` in place, skipping aliased ones and appending the others to `kept`.
+
+    The panel's Householder reflections are then applied to all later columns at once.
+    """
     first = len(kept)
     rows = slice(first, panel.stop)
     height = len(work[rows])
@@ -167,7 +181,7 @@ def _sift_panel(work: Array, panel: range, kept: list[int], least: Array, most_r
         done = len(kept) - first
         rest = work[rows][done:, j : panel.stop]
         length = norm(rest[:, 0])
-        if len(kept) == most_rank or not stands_alone(length, least[j]):
+        if len(kept) == max_rank or not stands_alone(length, least[j]):
             rest[:, 0] = 0
             continue
         packed, (scale,), *_ = lapack.dgeqrf(rest[:, :1])
@@ -185,13 +199,14 @@ def _sift_panel(work: Array, panel: range, kept: list[int], least: Array, most_r
 
 
 def orthonormal_rows(solution: Solution, matrix: Array, root_weights: Array) -> Array:
-    """Rows of Q in the QR decomposition of the weighted design, from the same rows of the design."""
+    """Convert rows of the design to the same rows of Q, in the QR decomposition of the weighted design."""
     kept = matrix if solution.rank == matrix.shape[1] else matrix[:, solution.kept]
     rows = np.multiply(kept, root_weights[:, None], order="F")
     return blas.dtrsm(1.0, solution.triangle, rows, side=1, overwrite_b=True) if rows.size else rows
 
 
 def leverages(solution: Solution, orthonormal: Array) -> Array:
+    """Return the hat values of these rows of Q. A value within rounding error of one becomes exactly one."""
     hat: Array = np.einsum("ij,ij->i", orthonormal, orthonormal)
     if np.maximum.reduce(hat, initial=0) > 1 - 1e-8:
         hat[hat > 1 - min(1e-8, 2e-14 * solution.condition)] = 1

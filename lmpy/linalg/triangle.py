@@ -1,4 +1,7 @@
-"""The triangle R of weighted rows [X | y] = QR. The triangles of separate rows merge into that of all."""
+"""Reduce weighted rows [X | y] to the triangle R of their QR decomposition.
+
+The triangles of separate sets of rows merge into the triangle of all, so the rows never need to be in memory at once.
+"""
 
 from __future__ import annotations
 
@@ -11,9 +14,9 @@ from scipy.linalg import blas, lapack
 from lmpy.arrays import Array
 from lmpy.linalg.block import RowBlock
 
-#: Past this many, responses are not triangulated against each other unless that is asked for.
+#: With more responses than this, the residuals' cross products are computed only on request, as they are costly.
 MOST_JOINT_RESPONSES = 100
-# A Gram matrix loses the square of the condition, so this bound costs at most three digits of sixteen.
+# Forming the Gram matrix X'X squares the condition number, so this bound costs at most three digits of sixteen.
 _WELL_CONDITIONED = 30
 _FEWEST_GRAM_ENTRIES = 40_000
 #: From this many rows in a cell, it is quicker to reduce each cell by itself than all of them at once.
@@ -33,9 +36,10 @@ def column_norms(matrix: Array) -> Array:
 
 
 def fold(triangle: Array, rows: Array, pivots: int | None = None) -> Array:
-    """The triangle of `triangle` and `rows` together; it never has more rows than columns. `rows` is overwritten.
+    """Add `rows` to a `triangle`, and return the new triangle, which never has more rows than columns.
 
-    With `pivots`, only that many columns are triangulated. One more row holds the length that is left of each other.
+    `rows` is overwritten. With `pivots`, only that many leading columns are triangulated, and one last row holds the
+    residual length of each other column.
     """
     width = triangle.shape[1]
     if len(rows) == 0 or width == 0:
@@ -53,8 +57,8 @@ def fold(triangle: Array, rows: Array, pivots: int | None = None) -> Array:
         reflectors, panels = _householder(rows[:, :pivots])
         rest = lapack.dgemqrt(reflectors[:, : len(rows)], panels, rest, trans="T", overwrite_c=True)[0]
         rows = np.hstack([_upper(reflectors[:pivots]), rest[:pivots]])
-    left = np.concatenate([np.zeros(pivots), column_norms(rest[pivots:])])
-    return np.vstack([rows[:pivots], left]) if len(rest) > pivots else rows
+    residual_lengths = np.concatenate([np.zeros(pivots), column_norms(rest[pivots:])])
+    return np.vstack([rows[:pivots], residual_lengths]) if len(rest) > pivots else rows
 
 
 def _householder(rows: Array) -> tuple[Array, Array]:
@@ -82,6 +86,7 @@ def _upper_mask(rows: int, columns: int) -> Array:
 
 
 def merge(first: Array, second: Array, pivots: int | None = None) -> Array:
+    """Return the triangle of the rows behind two triangles, without changing either."""
     return fold(first, second.copy(order="F"), pivots)
 
 
@@ -93,9 +98,9 @@ def triangulated(matrix: Array) -> Array:
 def reduce_blocks(
     blocks: Iterable[RowBlock], width: int, shifts: Array | None = None, pivots: int | None = None
 ) -> Array:
-    """The triangle of the blocks' weighted rows, with `shifts` taken off the columns that no cell's code touches.
+    """Return the triangle of the blocks' weighted rows. Writable blocks are overwritten.
 
-    Blocks that are not read-only are overwritten.
+    `shifts` are constants to subtract from the columns. They must be zero for a column that is multiplied by a code.
     """
     triangle = np.empty((0, width))
     waiting: list[Array] = []
@@ -110,9 +115,9 @@ def reduce_blocks(
             rest = data[block.varying :].T
             if tries_gram and rest.size >= _FEWEST_GRAM_ENTRIES and len(rest) > 2 * rest.shape[1]:
                 root = _root_of_gram(rest)
-                # One block that is ill conditioned says that the next will be.
+                # After one ill-conditioned block, the others are likely to be so too.
                 rest, tries_gram = (rest, False) if root is None else (root, True)
-            waiting.append(_among_columns(block, rest) if block.varying else rest)
+            waiting.append(_in_design_columns(block, rest) if block.varying else rest)
         # Folding a few rows into a wide triangle costs nearly as much as folding many.
         if sum(map(len, waiting)) >= width + width // 2 or pivots is not None:
             triangle = fold(triangle, _stacked(waiting), pivots)
@@ -121,7 +126,7 @@ def reduce_blocks(
 
 
 def weighted_data(block: RowBlock, shifts: Array | None = None) -> Array:
-    """The block's data, shifted and weighted, in an array that may be overwritten."""
+    """Return the block's data less its `shifts` and times the roots of its weights, in a writable array."""
     data = block.data
     roots = None if block.weights is None else np.sqrt(block.weights)
     if shifts is not None:
@@ -136,7 +141,10 @@ def weighted_data(block: RowBlock, shifts: Array | None = None) -> Array:
 
 
 def _root_of_gram(rows: Array) -> Array | None:
-    """The rows' triangle by Cholesky's method, which is several times quicker; None where it is less accurate."""
+    """Return the rows' triangle as the Cholesky factor of X'X, or None if that would be inaccurate.
+
+    This is several times quicker than a QR decomposition.
+    """
     gram = blas.dsyrk(1.0, rows, trans=1)
     squares = gram.diagonal().copy()
     if not (squares.min() > 1e-200 and squares.max() < 1e200):
@@ -149,7 +157,7 @@ def _root_of_gram(rows: Array) -> Array | None:
 
 
 def _triangles_of_cells(block: RowBlock, data: Array) -> Iterator[Array]:
-    """Each cell's rows reduced to a triangle, which is then multiplied out into the design's columns."""
+    """Reduce each cell's products to a triangle, and expand that into the design's columns with the cell's codes."""
     for start, count, codes in zip(block.starts.tolist(), block.counts.tolist(), block.coding, strict=True):
         rows = data[:, start : start + count].T
         root = _root_of_gram(rows)
@@ -159,15 +167,18 @@ def _triangles_of_cells(block: RowBlock, data: Array) -> Iterator[Array]:
 
 
 def _rows_of_cells(block: RowBlock, data: Array) -> Iterator[Array]:
-    """A row for each cell and varying product. With what is then left in `data`, they have the rows' triangle."""
+    """Project each varying product out of `data` within every cell, and yield one design row for each cell.
+
+    These rows, with what is then left in `data`, have the same cross products as the block's own rows.
+    """
     for product in range(block.varying):
         rows = project_out(block, data, product)[block.origins].T
         rows[:, : len(block.source)] *= block.coding
         yield rows
 
 
-def _among_columns(block: RowBlock, rest: Array) -> Array:
-    """The products that meet no code, and the responses, in their places among the design's columns."""
+def _in_design_columns(block: RowBlock, rest: Array) -> Array:
+    """Place the plain products and the responses in their columns of [X | y], with zeros in the other columns."""
     rest = triangulated(rest) if len(rest) > rest.shape[1] else rest
     rows = np.zeros((len(rest), len(block.origins)), order="F")
     rows[:, block.origins >= block.varying] = rest
@@ -175,15 +186,18 @@ def _among_columns(block: RowBlock, rest: Array) -> Array:
 
 
 def project_out(block: RowBlock, data: Array, product: int) -> Array:
-    """One Gram-Schmidt step within every cell: take a product out of the later ones, and return its row for each."""
+    """Make one Gram-Schmidt step within every cell: project one product out of the later rows of `data`.
+
+    Return that product's row of each cell's triangle, with a column for each cell.
+    """
     largest = np.maximum.reduceat(np.abs(data[product]), block.starts)
     direction = data[product] / block.spread(np.where(largest > 0, largest, 1))
-    length = np.sqrt(block.by_cell(direction * direction))
+    length = np.sqrt(block.sum_by_cell(direction * direction))
     direction /= block.spread(np.where(length > 0, length, 1))
     rows = np.zeros((len(data), len(block.starts)))
     rows[product] = largest * length
     for later in range(product + 1, len(data)):
-        rows[later] = block.by_cell(data[later] * direction)
+        rows[later] = block.sum_by_cell(data[later] * direction)
         along = block.spread(rows[later])
         along *= direction
         data[later] -= along

@@ -30,7 +30,7 @@ class Model:
     _kind: ClassVar[Kind]
     #: One fit for each column of the response.
     _fits: Sequence[Fit]
-    #: The constructor's second half, from a request to a model.
+    #: Fits a request and returns a model of this kind. `update` calls it.
     _build: Callable[[Request], Model]
     #: How `step` came to this model, if it did.
     _search: Search | None = None
@@ -46,13 +46,14 @@ class Model:
         return cast(Self, self._updated(formula, arguments))
 
     def _fit_for(self, needs: Trait) -> Fit:
-        """The record that shared code works from, for a purpose with these needs."""
+        """Return the `Fit` for a purpose that needs these traits."""
         return self._fits[0]
 
     def _updated(self, formula: str | None, arguments: Mapping[str, Any]) -> Model:
         return self._build(self._changed(formula, arguments))
 
     def _changed(self, formula: str | None, arguments: Mapping[str, Any]) -> Request:
+        """Return this model's request with the changes that `update` was given."""
         old = self._fits[0].request
         if arguments.get("data") is None:
             self._fits[0].rows("update without `data`")

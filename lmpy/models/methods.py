@@ -11,7 +11,7 @@ import pandas as pd
 from lmpy.diagnostics import influence
 from lmpy.diagnostics.influence import InfluenceMeasures, measure
 from lmpy.fitting.fit import Fit, QRFit
-from lmpy.fitting.kinds import Kind
+from lmpy.fitting.kinds import Kind, Trait
 from lmpy.inference import coefficients, per_row
 from lmpy.inference.coefficient_choice import Names
 from lmpy.inference.coefficients import Covariance, estimates_of
@@ -32,6 +32,10 @@ class HasEstimates:
 
     _kind: ClassVar[Kind]
     _fits: Sequence[Fit]
+
+    if TYPE_CHECKING:  # `Model` provides it.
+
+        def _fit_for(self, needs: Trait) -> Fit: ...
 
     @property
     def _fit(self) -> Fit:

@@ -29,41 +29,43 @@ from lmpy.printing.tables import Differences, Numbers, PValues, Statistics
 from lmpy.validation import one_of
 
 _TITLE = "Analysis of Deviance Table"
-# Rows times columns, times the number of terms or coefficients to refit for: each is a few seconds' work.
-_MOST_STAGED = 5e8
+# The most work that saving a fit spends on the sequential table, as rows times columns times terms. It takes a few
+# seconds.
+_MOST_SEQUENTIAL = 5e8
+# The same for profile limits, as rows times columns times coefficients.
 _MOST_PROFILED = 5e7
 
 
 def with_refits(fit: GlmFit) -> GlmFit:
-    """The fit with what `anova` and `confint` would go back to its rows for, so that it can be parted from them.
+    """Add the results of `anova` and `confint` that need the rows, so that the fit can be saved without them.
 
     Either is left out if it would take long.
     """
     if not fit.has_rows:
         return fit
     entries = fit.counts.rows * fit.rank
-    stages = None
+    submodels = None
     limits = None
-    # What the refits warn of was said by the fit, or shows as NaN in the limits.
+    # The refits' warnings were already given by the fit, or show as NaN in the limits.
     with ignoring(LmpyWarning), contextlib.suppress(LmpyError):
         if entries * fit.rank <= _MOST_PROFILED and (isinstance(fit.pieces, InMemory) or fit.rank <= 10):
             limits = profile_limits(fit, fit.solution.kept.tolist(), SAVED_LEVEL)
-        if entries * len(fit.terms.terms) <= _MOST_STAGED:
-            stages = _stages(fit, Submodels(fit.irls("anova")))
-    return replace(fit, refits=Refits(stages, limits))
+        if entries * len(fit.terms.terms) <= _MOST_SEQUENTIAL:
+            submodels = _sequential_deviances(fit, Submodels(fit.irls("anova")))
+    return replace(fit, refits=Refits(submodels, limits))
 
 
-def _stages(fit: GlmFit, models: Submodels) -> tuple[SubmodelDeviance, ...]:
+def _sequential_deviances(fit: GlmFit, models: Submodels) -> tuple[SubmodelDeviance, ...]:
     results = [models.fitted(models.assign <= term) for term in range(1, len(fit.terms.terms))]
-    stages = [
+    submodels = [
         *(SubmodelDeviance(result.solution.rank, result.deviance) for result in results),
         SubmodelDeviance(fit.rank, fit.deviance),
     ]
-    return tuple(stages[: len(fit.terms.terms)])
+    return tuple(submodels[: len(fit.terms.terms)])
 
 
 def _chosen_test(largest: GlmFit, test: str | bool | None) -> str | None:
-    """None is R's default, which depends on the dispersion, and False is no test."""
+    """Resolve the `test` argument. None means R's default, which depends on the dispersion, and False means no test."""
     known = largest.estimates.df == np.inf
     if test is False:
         return None
@@ -84,18 +86,18 @@ def sequential_table(fit: GlmFit, test: str | bool | None) -> AnovaTable:
     scores = []
     if found is None or test == "Rao":
         models = Submodels(fit.irls("anova"))
-        found = _stages(fit, models)
+        found = _sequential_deviances(fit, models)
         if test == "Rao":
             scores = [models.score_statistic(models.assign <= i, models.assign <= i + 1) for i in range(len(found))]
-    stages = [SubmodelDeviance(int(fit.terms.intercept), fit.null_deviance), *found]
-    df_left = [fit.n - each.rank for each in stages]
-    deviances = [each.deviance for each in stages]
-    df = _falls(df_left)
-    changes = [max(each, 0.0) for each in _falls(deviances)]
+    submodels = [SubmodelDeviance(int(fit.terms.intercept), fit.null_deviance), *found]
+    residual_df = [fit.n - each.rank for each in submodels]
+    deviances = [each.deviance for each in submodels]
+    df = _decreases(residual_df)
+    changes = [max(each, 0.0) for each in _decreases(deviances)]
     columns: dict[str, Numbers] = {
         "Df": [None, *df],
         "Deviance": Differences([None, *changes], deviances),
-        "Resid. Df": df_left,
+        "Resid. Df": residual_df,
         "Resid. Dev": deviances,
     }
     heading: list[Part] = [
@@ -108,7 +110,7 @@ def sequential_table(fit: GlmFit, test: str | bool | None) -> AnovaTable:
             BLANK,
         ),
     ]
-    tests = _tests(fit, test, df_left, deviances, scores if test == "Rao" else changes)
+    tests = _tests(fit, test, residual_df, deviances, scores if test == "Rao" else changes)
     return AnovaTable(heading, ["NULL", *fit.terms.labels], columns | tests)
 
 
@@ -120,37 +122,43 @@ def nested_table(fits: Sequence[GlmFit], test: str | bool | None) -> AnovaTable:
         raise LmpyError(f"deviances under different families do not compare ({names}); use lrtest or compare_fits")
     largest = min(fits, key=lambda fit: fit.df_residual)
     test = _chosen_test(largest, test)
-    df_left = [fit.df_residual for fit in fits]
+    residual_df = [fit.df_residual for fit in fits]
     deviances = [fit.deviance for fit in fits]
-    changes = _falls(deviances)
+    changes = _decreases(deviances)
     columns: dict[str, Numbers] = {
-        "Resid. Df": df_left,
+        "Resid. Df": residual_df,
         "Resid. Dev": deviances,
-        "Df": [None, *_falls(df_left)],
+        "Df": [None, *_decreases(residual_df)],
         "Deviance": Differences([None, *changes], deviances),
     }
     statistics = list(itertools.starmap(_score_between, itertools.pairwise(fits))) if test == "Rao" else changes
     heading, rows = models_heading(_TITLE, [fit.terms.formula for fit in fits])
-    return AnovaTable(heading, rows, columns | _tests(largest, test, df_left, deviances, statistics))
+    return AnovaTable(heading, rows, columns | _tests(largest, test, residual_df, deviances, statistics))
 
 
-def _falls(values: Sequence[float]) -> list[float]:
+def _decreases(values: Sequence[float]) -> list[float]:
     return [before - after for before, after in itertools.pairwise(values)]
 
 
 def _tests(
-    largest: GlmFit, test: str | None, df_left: Sequence[int], deviances: Sequence[float], statistics: Sequence[float]
+    largest: GlmFit,
+    test: str | None,
+    residual_df: Sequence[int],
+    deviances: Sequence[float],
+    statistics: Sequence[float],
 ) -> dict[str, Numbers]:
-    """`statistics` are unscaled, and have the sign of their degrees of freedom."""
+    """Return the columns of a test. The `statistics` are unscaled, and have the sign of their degrees of freedom."""
     scale = np.float64(largest.dispersion)
     rows = largest.counts.rows
     if test is None:
         return {}
     if test == "Cp":
-        return {"Cp": Statistics(each + 2 * scale * (rows - df) for each, df in zip(deviances, df_left, strict=True))}
+        return {
+            "Cp": Statistics(each + 2 * scale * (rows - df) for each, df in zip(deviances, residual_df, strict=True))
+        }
     f_values = Statistics([None])
     p_values = PValues([None])
-    for df, statistic in zip(_falls(df_left), statistics, strict=True):
+    for df, statistic in zip(_decreases(residual_df), statistics, strict=True):
         f = statistic / df / scale if df and not statistic / df < 0 else None
         f_values.append(f)
         if f is None:
@@ -165,13 +173,14 @@ def _tests(
 
 
 def _score_between(first: GlmFit, second: GlmFit) -> float:
+    """Return Rao's unscaled score statistic between two nested fits. It is negative if the first is the larger."""
     smaller, larger = (first, second) if first.df_residual > second.df_residual else (second, first)
     cases = smaller.cases("the score test between fits")
     if not cases.frame.index.equals(larger.cases("the score test between fits").frame.index):
         raise LmpyError("the score test between fits needs their rows in the same order")
     models = Submodels(larger.irls("anova"))
     problem = models.irls.problem.with_rows(partial(_with_response, cases.residuals, cases.root_weights**2))
-    step = problem.step(lambda block: Working(block.targets[0], np.asarray(block.weights), np.zeros(0)))
+    step = problem.step(lambda block: Working(block.responses[0], np.asarray(block.weights), np.zeros(0)))
     score = models.explained(step.triangle, np.ones(len(models.assign), bool))
     return -score if first.df_residual < second.df_residual else score
 

@@ -1,4 +1,4 @@
-"""The per-row side of a glm."""
+"""The residuals and influence measures of a glm."""
 
 from __future__ import annotations
 
@@ -18,11 +18,14 @@ from lmpy.models.glm.response import Response
 
 @dataclass(frozen=True, eq=False)
 class GlmCases(Cases):
-    """`residuals` and `root_weights` are the working ones, so leverages and scores are made as in least squares."""
+    """The rows of a glm.
+
+    `residuals` and `root_weights` are the working ones, so that leverages and scores are computed as in least squares.
+    """
 
     family: ExponentialFamily
     eta: Array
-    #: The coefficients that the last step's weights came from. None is the family's own start.
+    #: The coefficients that the last step's weights came from. None stands for the family's own starting means.
     previous: Array | None
 
     @staticmethod
@@ -35,7 +38,7 @@ class GlmCases(Cases):
 
     @property
     def response(self) -> Array:
-        """As a number; for a binomial, the share of successes."""
+        """The response as numbers. For a binomial it is the proportion of successes."""
         return Response(*self.rows.responses).y
 
     @property
@@ -106,7 +109,7 @@ class GlmInfluence(Influence):
         return values
 
     def deviance_left(self) -> Array:
-        """Less than none means that the one-step estimate has failed, which gives NaN."""
+        """A negative value means that the one-step approximation has failed. It is kept, so that it gives NaN."""
         return self._deviance_left
 
     @property

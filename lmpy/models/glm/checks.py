@@ -20,12 +20,12 @@ from lmpy.models.glm.cases import GlmCases
 from lmpy.models.glm.fit import GlmFit
 
 
-def _parts(subject: Subject) -> tuple[GlmFit, GlmCases]:
+def _fit_and_cases(subject: Subject) -> tuple[GlmFit, GlmCases]:
     return cast(GlmFit, subject.fit), cast(GlmCases, subject.fit.cases("diagnose"))
 
 
 def _overdispersion(subject: Subject) -> Finding:
-    fit, cases = _parts(subject)
+    fit, cases = _fit_and_cases(subject)
     if fit.family.estimates_dispersion:
         raise LmpyError(f"the {fit.family.name} family estimates its dispersion")
     y = cases.response[cases.counted]
@@ -47,7 +47,7 @@ def _overdispersion(subject: Subject) -> Finding:
 
 def _link(subject: Subject) -> Finding:
     """Pregibon's (1980) idea, as a score test: would the square of the linear predictor add to the model?"""
-    fit, cases = _parts(subject)
+    fit, cases = _fit_and_cases(subject)
     if fit.separated or not fit.converged:
         raise LmpyError("the estimates have not settled")
     eta = cases.linear_predictor
@@ -71,7 +71,7 @@ def _link(subject: Subject) -> Finding:
 
 
 def _separation(subject: Subject) -> Finding:
-    fit, _ = _parts(subject)
+    fit, _ = _fit_and_cases(subject)
     if not fit.family.distribution.discrete:
         raise LmpyError("it is a fault of models of counts and shares")
     detail = (

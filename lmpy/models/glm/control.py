@@ -19,7 +19,7 @@ from lmpy.validation import real_array, whole_number
 
 
 class Implied(str):
-    """A default that was not typed, so that the call does not show it."""
+    """A default value that the user did not type, so that the call does not show it."""
 
 
 DEFAULT_FAMILY = Implied("gaussian")
@@ -37,7 +37,7 @@ DEFAULT = Control()
 
 
 def changed_control(old: Control, given: Mapping[str, Any]) -> tuple[Control, dict[str, Node | None]]:
-    """`old` with the given arguments, where None restores a default; and how the call shows each, if it does."""
+    """Return `old` with the given arguments, and how the call shows each. None restores a default."""
     values: dict[str, Any] = {}
     shown: dict[str, Node | None] = {}
     for name, value in given.items():
@@ -81,4 +81,5 @@ def _maxit(value: Any) -> tuple[int, Node | None]:
     return maxit, None if maxit == DEFAULT.maxit else Number(maxit)
 
 
+#: For each argument, a function that checks it and returns its value and how the call shows it.
 READERS: dict[str, Any] = {"family": _family, "start": _start, "epsilon": _epsilon, "maxit": _maxit}

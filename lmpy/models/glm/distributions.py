@@ -17,7 +17,7 @@ _TINY = 1e-300
 
 
 class Totals(NamedTuple):
-    """What a log-likelihood takes from all the rows."""
+    """The sums over all rows that a log-likelihood is computed from."""
 
     rows: int
     weight: float
@@ -48,7 +48,7 @@ class Distribution(ABC):
         return totals.row_terms
 
     def first_means(self, y: Array, weights: Array | float) -> Array:
-        """Where the iterations start: the response itself, moved off a bound."""
+        """Return the means that the iterations start from, R's `mustart`: the response, moved off any bound."""
         return y
 
 
@@ -82,12 +82,12 @@ class Binomial(Distribution):
 
     def deviances(self, y: Array, mu: Array) -> Array:
         failed = 1 - y
-        if not inner(y, failed):  # Every response is 0 or 1, so one logarithm does.
+        if not inner(y, failed):  # Every response is 0 or 1, so one logarithm is enough.
             return -2 * np.log((failed - mu) * (failed - y))
         return 2 * (_log_ratio(y, mu) + _log_ratio(failed, 1 - mu))
 
     def row_terms(self, y: Array, mu: Array, weights: Array, trials: Array) -> Array:
-        """Counts are rounded. A weight beyond the number of trials repeats the row."""
+        """As in R, counts are rounded, and a prior weight on top of the number of trials repeats the row."""
         size = np.rint(trials)
         successes = np.rint(trials * y)
         terms = successes * np.log(mu) + (size - successes) * np.log(1 - mu)
@@ -135,8 +135,8 @@ class NegativeBinomial(Poisson):
             return super().row_terms(y, mu, weights, trials)
         # Counts repeat, and the beta function is slow.
         places, counts = pd.factorize(y)
-        ways = -(special.betaln(counts + 1, theta) + np.log(counts + theta))[places]
-        return weights * (ways - y * np.log1p(theta / mu) - theta * np.log1p(mu / theta))
+        log_coefficients = -(special.betaln(counts + 1, theta) + np.log(counts + theta))[places]
+        return weights * (log_coefficients - y * np.log1p(theta / mu) - theta * np.log1p(mu / theta))
 
     def first_means(self, y: Array, weights: Array | float) -> Array:
         return np.where(y == 0, 1 / 6, y)
@@ -154,7 +154,7 @@ class Gamma(Distribution):
 
     def log_lik(self, totals: Totals) -> float:
         shape = totals.weight / np.float64(totals.deviance)
-        # The two sides are equal by Stirling's series; the left one cancels badly for a large shape.
+        # The exact form loses digits by cancellation for a large shape, so Stirling's series takes over there.
         each = (
             shape * (np.log(shape) - 1) - special.gammaln(shape)
             if shape < 1e3

@@ -126,7 +126,7 @@ class ExponentialFamily:
 
     @cached_property
     def is_canonical(self) -> bool:
-        """Whether it is logistic or log-linear, so that the derivative of the mean equals its variance."""
+        """Whether it is logistic or log-linear, so that `mu_eta` equals the variance function."""
         return (self.is_binomial and self.link.name == "logit") or (self.is_poisson and self.link.name == "log")
 
     def information(self, eta: Array) -> Array:

@@ -37,16 +37,16 @@ from lmpy.models.glm.separation import separated_columns
 from lmpy.models.glm.submodels import fitted_null_deviance, needs_null_fit, null_intercept
 from lmpy.validation import non_negative
 
-# Below this, rounding noise would pass for a column of its own.
+# With a smaller tolerance, rounding noise would pass for an independent column.
 _LEAST_TOL = 1e-13
 # R warns of a fitted value that is within this of its bound.
 _AT_BOUND = 10 * np.finfo(float).eps
-# How far from whole R lets a binomial's counts be.
+# How far from a whole number R lets a binomial's counts be.
 _BINOMIAL_SLACK = 1e-3
 # The same for other counts, as a share of the count.
 _COUNT_SLACK = 1e-7
-# A fit that has settled moves no row's linear predictor by this much in its last step.
-_FAR = 0.01
+# If the last step moves some row's linear predictor by more than this, the fit is checked for separation.
+_LARGE_STEP = 0.01
 
 
 class SubmodelDeviance(NamedTuple):
@@ -68,7 +68,10 @@ class Refits:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class GlmFit(QRFit):
-    """Its `triangle` is that of the last iteration, and its `residual_norm` is the square root of the deviance."""
+    """A fitted glm.
+
+    The inherited `triangle` is that of the last iteration, and `residual_norm` is the root of the deviance.
+    """
 
     description = "a glm"
     wald_test = "Chisq"
@@ -105,11 +108,11 @@ class GlmFit(QRFit):
         return ExponentialFamily.of(self.control.family)
 
     def irls(self, purpose: str, terms: Terms | None = None) -> IRLS:
-        """The fit's rows, ready for submodels: with its own columns, or with those of other `terms`."""
+        """Set up IRLS on the fit's rows, to fit submodels of its own design or of the design of other `terms`."""
         if self.problem is None:
             raise needs_rows(purpose)
         problem = self.problem if terms is None else prepare_response(self.family, self.request, terms)[0]
-        return IRLS(problem.with_rows(_as_shares), replace(self.control, start=None))
+        return IRLS(problem.with_rows(_as_proportions), replace(self.control, start=None))
 
     def for_display(self, kept: Digest) -> Self:
         return replace(super().for_display(kept), problem=None)
@@ -216,13 +219,17 @@ def at_dispersion(fit: GlmFit, dispersion: float | None) -> GlmFit:
     return replace(fit, estimates=replace(fit.estimates, scale=dispersion**0.5, df=np.inf))
 
 
-def _as_shares(rows: Rows) -> Rows:
-    """R refits a `cbind` response as shares with weights, whose iterations start elsewhere."""
-    return rows if Response(*rows.responses).trials is None else replace(rows, responses=rows.responses[:2])
+def _as_proportions(rows: Rows) -> Rows:
+    """Drop the trials of a `cbind` response.
+
+    R refits it as proportions with weights, which have other starting means.
+    """
+    has_trials = Response(*rows.responses).trials is not None
+    return replace(rows, responses=rows.responses[:-1]) if has_trials else rows
 
 
 def prepare_glm(control: Control, request: Request, terms: Terms | None = None) -> tuple[IRLS, tuple[str, ...]]:
-    """The iterations, ready to run; and the labels of failure and success, if the response has any."""
+    """Set up IRLS for a request. Also return the labels of failure and success, if the response has any."""
     if "tol" not in request.shown:
         # Working weights can be tiny, so R aliases a column of a glm only when next to nothing of it is left.
         request = replace(request, tol=min(TOLERANCE, max(control.epsilon / 1000, _LEAST_TOL)))
@@ -233,7 +240,7 @@ def prepare_glm(control: Control, request: Request, terms: Terms | None = None) 
             f"length of 'start' should equal {len(names)} and correspond to initial coefs for {listing(names, 10)}"
         )
     irls = IRLS(problem, control)
-    # A row of no trials is no observation, which the survey of the rows could not know.
+    # A row with no trials is not an observation. The survey counted it, since it does not know the family.
     observations = int(irls.totals.observations)
     if observations == 0:
         raise LmpyError("0 (non-NA) cases: no row has any successes or failures")
@@ -293,7 +300,11 @@ def run_glm(irls: IRLS, labels: tuple[str, ...] = (), finds_start: bool = False)
 def iterated(
     irls: IRLS, finds_start: bool, deviance_at: Callable[[Array, Array | None], float] | None = None
 ) -> IrlsResult:
-    """Run from R's start. Where that is not valid, either find one that is, or name it in the refusal."""
+    """Run IRLS from R's starting values.
+
+    If they are not valid, start from the mean response where `finds_start` is true, and otherwise suggest that start in
+    the error.
+    """
     names = irls.problem.design.names
     try:
         result = irls.run(deviance_at=deviance_at)
@@ -314,25 +325,30 @@ def iterated(
 
 
 class _FinalSums(NamedTuple):
-    """What the last pass over the rows adds up. It makes no triangle."""
+    """The sums from the last pass over the rows, which needs no QR decomposition."""
 
     #: NaN if a mean is out of range.
     deviance: float
-    #: Of the model with the null intercept plus the offset.
+    #: The deviance of the model with the null intercept plus the offset.
     null_deviance: float
-    #: Of the working residuals under the last step's weights, which is what R estimates the dispersion from.
+    #: The sum of squared working residuals under the last step's weights, from which R estimates the dispersion.
     working_squares: float
+    #: The sum of the distribution's `row_terms`, for the log-likelihood.
     row_terms: float
     #: Positive if some row has its mean on a bound.
     at_bound: float
     #: Positive if some count is not whole.
     fractional: float
-    #: Positive if the last step moved some row far.
+    #: Positive if the last step moved some row's linear predictor by more than `_LARGE_STEP`.
     moving: float
 
 
 class _LastPass:
-    """It keeps its latest sums, since the deviance among them may be what ends the iterations."""
+    """Computes the `_FinalSums`, and caches the latest.
+
+    IRLS asks it for the deviance of a step that looks like the last. If that step is the last, no further pass is
+    needed.
+    """
 
     def __init__(self, irls: IRLS) -> None:
         self._irls = irls
@@ -364,7 +380,7 @@ def _final_sums(
 def _sums_of_block(
     family: ExponentialFamily, eta: Array, previous_eta: Array, null_intercept: float, block: RowBlock
 ) -> _FinalSums:
-    response = Response(*block.targets)
+    response = Response(*block.responses)
     y = response.y
     weights = block.weights
     mu = family.link.inverse(eta)
@@ -390,7 +406,7 @@ def _sums_of_block(
         row_terms=np.nan if family.quasi else row_terms,
         at_bound=mu.min() < low + _AT_BOUND or mu.max() > high - _AT_BOUND,
         fractional=fractional,
-        moving=np.abs(eta - previous_eta).max() > _FAR,
+        moving=np.abs(eta - previous_eta).max() > _LARGE_STEP,
     )
 
 

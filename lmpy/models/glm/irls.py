@@ -23,14 +23,14 @@ from lmpy.models.glm.control import Control
 from lmpy.models.glm.families import ExponentialFamily
 from lmpy.models.glm.response import Response
 
-# No link has cut off a mean or its derivative at this distance from a bound.
+# With every variance above this, the link has clipped no mean and no derivative.
 _WELL_INSIDE = 1e-6
 
 
 class Iterate(NamedTuple):
     """What one pass over the rows finds at some coefficients."""
 
-    #: Of [design | working response] under the working weights. The next coefficients are solved from it.
+    #: The triangle of [design | working response] under the working weights. It gives the next coefficients.
     triangle: Array
     #: NaN if a mean is out of range.
     deviance: float
@@ -74,9 +74,9 @@ class IrlsResult(NamedTuple):
 
     @property
     def diverged(self) -> bool:
-        """Whether it overshot to where the means are cut off at their bounds, so that the deviance stopped changing.
+        """Whether the iterations overshot to where the means are clipped at their bounds and the deviance is flat.
 
-        The sign of that is a last step which is far too long for the deviance that was left to lose.
+        That looks like convergence, but the last step is far too long for the deviance that was left to lose.
         """
         if self.previous is None or self.iterations < 2:
             return False
@@ -89,6 +89,8 @@ class NoValidStart(LmpyError):
 
 @dataclass(frozen=True, eq=False)
 class IRLS:
+    """The iterations for one problem and family. They can be run for the full design or for any submodel."""
+
     problem: Problem
     control: Control
     #: Whether to halve a step that raises the deviance, which R does not.
@@ -106,19 +108,21 @@ class IRLS:
 
     @property
     def first_iterate(self) -> Iterate:
-        """At `start`, or at the responses themselves. Every smaller model shares the latter."""
-        return self._first_pass[0]
+        """The iterate at `start`, or else at the family's starting means, which are the same for every submodel."""
+        iterate, _ = self._first_pass
+        return iterate
 
     @property
     def totals(self) -> ResponseTotals:
-        return self._first_pass[1]
+        _, totals = self._first_pass
+        return totals
 
     def iterate_at(self, coefficients: Array) -> Iterate:
         triangle, (deviance, overflows) = self.problem.step(partial(working_at, self.family, coefficients))
         return Iterate(triangle, deviance, bool(overflows))
 
     def flat_start(self) -> Array:
-        """The coefficients that give every row the mean response, if there is an intercept and no offset."""
+        """Return coefficients with the link of the mean response as the intercept, and zero for the others."""
         design = self.problem.design
         mean = np.array(self.totals.weighted_response / self.totals.weight)
         start = np.zeros(len(design.names))
@@ -132,9 +136,9 @@ class IRLS:
         start: Array | Iterate | None = None,
         deviance_at: Callable[[Array, Array | None], float] | None = None,
     ) -> IrlsResult:
-        """Iterate from `start`, which is coefficients or a first iterate.
+        """Iterate from `start`, which is either coefficients or a first iterate.
 
-        A step that promises to be the last needs only its deviance, and no triangle. `deviance_at` may compute that.
+        A step that is expected to be the last needs only its deviance, and no triangle. `deviance_at` may compute that.
         """
         control = self.control
         coefficients: Array | None
@@ -154,14 +158,14 @@ class IRLS:
             solution, coefficients = self.solved(triangle, submodel)
             is_last = iteration == control.maxit
             deviance = np.nan
-            if is_last or self._promises_to_settle(triangle, coefficients, previous, former_deviance):
+            if is_last or self._expects_to_converge(triangle, coefficients, previous, former_deviance):
                 deviance = (deviance_at or self._deviance_at)(coefficients, previous)
             shortened: list[str] = []
-            if not (self._settled(deviance, former_deviance) or (is_last and np.isfinite(deviance))):
-                coefficients, iterate, shortened = self._within_range(coefficients, previous, former_deviance)
+            if not (self._has_converged(deviance, former_deviance) or (is_last and np.isfinite(deviance))):
+                coefficients, iterate, shortened = self._halved_until_valid(coefficients, previous, former_deviance)
                 deviance = iterate.deviance
                 truncations += shortened
-            if converged := self._settled(deviance, former_deviance):
+            if converged := self._has_converged(deviance, former_deviance):
                 break
         assert coefficients is not None
         return IrlsResult(
@@ -177,7 +181,10 @@ class IRLS:
         )
 
     def restarted(self, result: IrlsResult, start: Array, submodel: Submodel | None = None) -> IrlsResult:
-        """In place of a `result` that diverged, one from `start` whose steps only descend, if that does better."""
+        """Run again from `start`, halving any step that raises the deviance.
+
+        Return that or `result`, whichever is better.
+        """
         with contextlib.suppress(LmpyError):
             again = replace(self, descends=True).run(submodel, start)
             if again.deviance < result.deviance:
@@ -202,23 +209,26 @@ class IRLS:
     def _deviance_at(self, coefficients: Array, previous: Array | None) -> float:
         return float(total(self.problem.repeated_rows, partial(_total_deviance, self.family, coefficients)))
 
-    def _settled(self, deviance: float, former: float) -> bool:
+    def _has_converged(self, deviance: float, former: float) -> bool:
         """The stopping rule of `?glm.control`."""
         return bool(abs(deviance - former) < self.control.epsilon * (abs(deviance) + 0.1))
 
-    def _promises_to_settle(self, triangle: Array, coefficients: Array, previous: Array | None, former: float) -> bool:
+    def _expects_to_converge(self, triangle: Array, coefficients: Array, previous: Array | None, former: float) -> bool:
         if previous is None:
             return False
-        return self._settled(former - _expected_gain(triangle, coefficients - previous), former)
+        return self._has_converged(former - _expected_gain(triangle, coefficients - previous), former)
 
-    def _within_range(
+    def _halved_until_valid(
         self, coefficients: Array, previous: Array | None, former: float
     ) -> tuple[Array, Iterate, list[str]]:
-        """Halve the step until its deviance is finite and its means are in range. Also gives R's warnings of that."""
+        """Halve the step until its deviance is finite and its means are in range.
+
+        Also return R's warnings about that.
+        """
         warnings: list[str] = []
         for _ in range(2 * self.control.maxit + 1):
             iterate = self.iterate_at(coefficients)
-            rises = self.descends and iterate.deviance > former and not self._settled(iterate.deviance, former)
+            rises = self.descends and iterate.deviance > former and not self._has_converged(iterate.deviance, former)
             if math.isfinite(iterate.deviance) and not rises:
                 return coefficients, iterate, warnings
             if previous is None:
@@ -243,8 +253,8 @@ def starting_predictor(family: ExponentialFamily, response: Response, weights: A
 
 
 def predictor_at(family: ExponentialFamily, coefficients: Array | None, block: RowBlock) -> Array:
-    """The linear predictor. No coefficients stand for the family's own starting means."""
-    response = Response(*block.targets)
+    """Return the linear predictor. If `coefficients` is None, it is that of the family's starting means."""
+    response = Response(*block.responses)
     if coefficients is None:
         return starting_predictor(family, response, block.weights)
     eta = block.times(coefficients)
@@ -258,13 +268,15 @@ def _total_deviance(family: ExponentialFamily, coefficients: Array, rows: Rows) 
     for block in rows.blocks():
         eta = predictor_at(family, coefficients, block)
         mu = family.link.inverse(eta)
-        deviance += family.deviance(Response(*block.targets).y, mu, block.weights) if family.allows(eta, mu) else np.nan
+        deviance += (
+            family.deviance(Response(*block.responses).y, mu, block.weights) if family.allows(eta, mu) else np.nan
+        )
     return deviance
 
 
 def working_at(family: ExponentialFamily, coefficients: Array | None, block: RowBlock) -> Working:
-    """The working response and weights of one block. Its sums are the last two fields of an `Iterate`."""
-    response = Response(*block.targets)
+    """Return one block's working response and weights. The sums are the deviance, and whether it overflowed."""
+    response = Response(*block.responses)
     eta = predictor_at(family, coefficients, block)
     mu = family.link.inverse(eta)
     deviance = family.deviance(response.y, mu, block.weights)
@@ -286,7 +298,7 @@ def working_at(family: ExponentialFamily, coefficients: Array | None, block: Row
 def _first_working(family: ExponentialFamily, start: Array | None, block: RowBlock) -> Working:
     """As `working_at`, but its sums are the deviance and the `ResponseTotals`."""
     working = working_at(family, start, block)
-    response = Response(*block.targets)
+    response = Response(*block.responses)
     weights = np.ones(block.size) if block.weights is None else block.weights
     deviance, _ = working.sums
     totals = ResponseTotals(

@@ -1,4 +1,4 @@
-"""Profile-likelihood intervals of a glm: where the least deviance with one coefficient held reaches a bound."""
+"""Profile-likelihood intervals for the coefficients of a glm."""
 
 from __future__ import annotations
 
@@ -26,6 +26,7 @@ from lmpy.models.glm.irls import IRLS, Submodel
 from lmpy.models.glm.response import Response
 from lmpy.validation import probability
 
+#: The confidence level of the limits that are saved with a fit.
 SAVED_LEVEL = 0.95
 _ENTRIES_IN_CACHE = 1 << 15
 
@@ -78,6 +79,7 @@ def profile_limits(fit: GlmFit, columns: Sequence[int], level: float) -> Array:
 
 
 def _one_limit(fit: GlmFit, irls: IRLS, target: float, column: int, side: int) -> float:
+    """Find one limit by refitting at each trial value. `side` is -1 for the lower limit and 1 for the upper."""
     estimates = fit.estimates
     place = int(np.searchsorted(estimates.kept, column))
     estimate = estimates.values[place]

@@ -1,4 +1,4 @@
-"""A glm's response: from what the user wrote to one number and one weight a row."""
+"""Convert a glm's response from what the user wrote to one number and one weight for each row."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from lmpy.formula.terms import Terms
 from lmpy.formula.tree import Name, Node, String
 from lmpy.models.glm.families import ExponentialFamily
 
-#: Where a frame keeps a response of labels while its numbers stand in for it.
+# The name under which a frame keeps a text or factor response while 0 and 1 stand in for it.
 _LABELS = Name(reserved_name("labels"))
 
 #: R's words for a response out of range.
@@ -39,12 +39,12 @@ _NEGATIVE_COUNT = "negative values not allowed for the negative binomial family"
 
 
 class Response(NamedTuple):
-    """What `Rows.responses` holds in a glm. Those at the end are there only if they are needed."""
+    """Names for the rows of `Rows.responses` in a glm. The offset and the trials are stored only if they are needed."""
 
     #: For a binomial response, the share of successes.
     y: Array
     offset: Array | float = 0.0
-    #: Of a `cbind(successes, failures)` response. The rows' weights have them multiplied in.
+    #: The row totals of a `cbind(successes, failures)` response. The rows' weights are already multiplied by them.
     trials: Array | None = None
 
     @property
@@ -121,8 +121,9 @@ def _with_response(family: ExponentialFamily, rows: Rows) -> Rows:
         if (negative := (given < 0).any(axis=1)).any():
             row = frame.row_label(int(negative.argmax()))
             raise LmpyError(f"{_IMPOSSIBLE[family.name]}: '{column_label(response)}' has a negative count in row {row}")
-        trials = given[:, 0] + given[:, 1]
-        y = given[:, 0] / np.where(trials > 0, trials, 1)
+        successes, failures = given.T
+        trials = successes + failures
+        y = successes / np.where(trials > 0, trials, 1)
         weights = trials if weights is None else weights * trials
     else:
         y = given.ravel()

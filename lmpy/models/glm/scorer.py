@@ -16,40 +16,42 @@ from lmpy.formula.update import with_terms
 from lmpy.models.glm.fit import GlmFit
 from lmpy.models.glm.submodels import Submodels
 from lmpy.printing.tables import Differences, Numbers, PValues, Statistics
-from lmpy.selection.stepwise.scorer import Move, Score, Scorer
+from lmpy.selection.stepwise.scorer import Move, Score, Scorer, term_numbers
 from lmpy.validation import non_negative, one_of
 
 
 class DevianceScorer(Scorer):
     def __init__(self, fit: GlmFit, scale: float, k: float) -> None:
         super().__init__(fit, non_negative("scale", scale), k)
-        self._present = fit
-        #: For each move's term: where its two models are, as masks of columns, the smaller first.
+        self._current = fit
+        #: For each move's term: the design that holds both its models, and the masks of the smaller's and the larger's
+        #: columns.
         self._pairs: dict[Term, tuple[Submodels, Array, Array]] = {}
 
     def check(self, stepping: bool) -> None:
-        fit = self._present
+        fit = self._current
         if stepping and fit.family.quasi:
             raise LmpyError("AIC is not defined for this model, so 'step' cannot proceed; use drop1(test=\"F\")")
         if stepping and not np.isfinite(fit.aic()):
             raise LmpyError(f"AIC is {'-' if fit.aic() < 0 else ''}infinity for this model, so 'step' cannot proceed")
 
     def score(self) -> Score:
-        return Score(self._present.rank, self._present.deviance, self._present.extract_aic(self.k)[1])
+        _, aic = self._current.extract_aic(self.k)
+        return Score(self._current.rank, self._current.deviance, aic)
 
     def move_to(self, terms: Terms) -> None:
         super().move_to(terms)
-        self._present = self._present.refit(replace(self.fit.request, formula=terms.formula))
+        self._current = self._current.refit(replace(self.fit.request, formula=terms.formula))
 
-    def arrived(self) -> Fit:
-        return self._present
+    def current_fit(self) -> Fit:
+        return self._current
 
     def drops(self, terms: Sequence[Term]) -> list[Move]:
         if not terms:
             return []
-        models = Submodels(self._present.irls("drop1"))
+        models = Submodels(self._current.irls("drop1"))
         moves = []
-        numbers = {frozenset(term): i for i, term in enumerate(self._present.terms.terms, start=1)}
+        numbers = term_numbers(self._current.terms)
         for term in terms:
             smaller = models.assign != numbers[frozenset(term)]
             self._pairs[term] = models, smaller, np.ones(len(smaller), bool)
@@ -59,15 +61,13 @@ class DevianceScorer(Scorer):
     def additions(self, terms: Sequence[Term]) -> list[Move]:
         """As in R, the columns are coded as in the model that has all the candidates."""
         union = expand(with_terms(self.terms, [*self.terms.terms, *terms]))
-        # The fit's own variables stay in the frame, so that their NAs go on excluding rows.
-        union = replace(union, variables=tuple(dict.fromkeys(union.variables + self.fit.terms.variables)))
-        self.require_same_rows(union)
-        models = Submodels(self._present.irls("add1", union))
+        union = self.with_own_variables(union)
+        models = Submodels(self._current.irls("add1", union))
         moves = []
-        numbers = {frozenset(term): i for i, term in enumerate(union.terms, start=1)}
+        numbers = term_numbers(union)
         smaller = ~np.isin(models.assign, [numbers[frozenset(term)] for term in terms])
         before = self.score()
-        if self._present.control.start is not None or smaller.sum() != len(self._present.design.names):
+        if self._current.control.start is not None or smaller.sum() != len(self._current.design.names):
             before = before._replace(
                 rank=models.fitted(smaller).solution.rank, deviance=models.fitted(smaller).deviance
             )
@@ -83,7 +83,7 @@ class DevianceScorer(Scorer):
             "Df": [None, *(move.df for move in moves)],
             "Deviance": [score.deviance for score in scores],
         }
-        return columns if self._present.family.quasi else columns | {"AIC": [score.criterion for score in scores]}
+        return columns if self._current.family.quasi else columns | {"AIC": [score.criterion for score in scores]}
 
     def tests(self, moves: Sequence[Move], test: str) -> dict[str, Numbers]:
         test = one_of("test", test, ("none", "Chisq", "LRT", "Rao", "F"))
@@ -96,13 +96,13 @@ class DevianceScorer(Scorer):
             values = [float(models.score_statistic(*masks) / self._dispersion) for models, *masks in pairs]
         else:
             label = "scaled dev." if scaled else "LRT"
-            values = [max(move.sign * self._misfit_lost(move.before, move.after.deviance), 0) for move in moves]
+            values = [max(move.sign * self._likelihood_ratio(move.before, move.after.deviance), 0) for move in moves]
         p_values = [special.chdtrc(move.df, x) if move.df else None for move, x in zip(moves, values, strict=True)]
-        sums = [self._present.null_deviance / self._dispersion]
+        sums = [self._current.null_deviance / self._dispersion]
         return {label: Differences([None, *values], sums), "Pr(>Chi)": PValues([None, *p_values])}
 
     def _f_tests(self, moves: Sequence[Move]) -> dict[str, Numbers]:
-        fit = self._present
+        fit = self._current
         statistics = Statistics([None])
         p_values = PValues([None])
         if not fit.family.estimates_dispersion:
@@ -118,11 +118,11 @@ class DevianceScorer(Scorer):
 
     @property
     def _dispersion(self) -> np.float64:
-        return np.float64(self.scale or self._present.dispersion)
+        return np.float64(self.scale or self._current.dispersion)
 
-    def _misfit_lost(self, before: Score, deviance: float) -> float:
-        """The fall in -2 log-likelihood: exact for a gaussian family, and else at the present dispersion."""
-        if self._present.family.name == "gaussian" and not self.scale:
+    def _likelihood_ratio(self, before: Score, deviance: float) -> float:
+        """Return the fall in -2 log-likelihood: exact for a gaussian family, else at the current dispersion."""
+        if self._current.family.name == "gaussian" and not self.scale:
             return float(self.fit.counts.rows * np.log(np.float64(before.deviance) / deviance))
         return float((before.deviance - deviance) / self._dispersion)
 
@@ -130,6 +130,6 @@ class DevianceScorer(Scorer):
         result = models.fitted(columns)
         rank = result.solution.rank
         deviance = result.deviance
-        criterion = before.criterion - self._misfit_lost(before, deviance) + self.k * (rank - before.rank)
+        criterion = before.criterion - self._likelihood_ratio(before, deviance) + self.k * (rank - before.rank)
         change = max(sign * (before.deviance - deviance), 0)
         return Move(sign, term, sign * (rank - before.rank), change, before, Score(rank, deviance, criterion))

@@ -16,16 +16,17 @@ from lmpy.models.glm.irls import IRLS, IrlsResult
 from lmpy.models.glm.response import Response
 
 _MOST_STEPS = 12
-# Beside the largest movement, one of less than this share is taken for none.
+# A movement of less than this fraction of the largest counts as none.
 _STILL = 1e-6
 
 
 @ieee
 def separated_columns(irls: IRLS, result: IrlsResult) -> Array:
-    """The columns whose estimates are infinite, for a fit whose last step still moved some rows far.
+    """Return the columns whose estimates are infinite, for a fit whose last step still moved some rows far.
 
-    Further steps settle the finite part of the fit, and what is left of them is tested against the definition of
-    Albert and Anderson (1984): it moves rows only toward a bound that their response lies on.
+    After a few more steps the finite coefficients have converged, and only the infinite ones still move. That direction
+    is tested against the definition of Albert and Anderson (1984): it must move each row only toward a bound that its
+    response lies on.
     """
     family = irls.family
     coefficients = result.coefficients
@@ -44,7 +45,8 @@ def separated_columns(irls: IRLS, result: IrlsResult) -> Array:
         iterate = irls.iterate_at(coefficients)
         if not (np.isfinite(iterate.deviance) and np.isfinite(iterate.triangle).all()):
             break
-        direction = irls.solved(iterate.triangle, None)[1] - coefficients
+        _, following = irls.solved(iterate.triangle, None)
+        direction = following - coefficients
         coefficients = coefficients + direction
     return np.empty(0, np.intp)
 

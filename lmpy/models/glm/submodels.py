@@ -56,7 +56,7 @@ class Submodels:
 
     @ieee
     def score_statistic(self, smaller: Array, larger: Array) -> float:
-        """Rao's, unscaled: what the larger model explains of the smaller one's working residuals."""
+        """Return Rao's unscaled statistic: what the larger model explains of the smaller one's working residuals."""
         result = self.fitted(smaller)
         step = self.irls.problem.step(
             partial(_working_residuals, self.irls.family, result.coefficients, result.previous)
@@ -64,6 +64,7 @@ class Submodels:
         return self.explained(step.triangle, larger)
 
     def explained(self, triangle: Array, columns: Array) -> float:
+        """Return the sum of squares of the triangle's response that these columns explain, beyond the intercept."""
         problem = self.irls.problem
         solution = regress(triangle, np.flatnonzero(columns), problem.request.tol, problem.survey.observations)
         return float(norm(solution.effects[int(problem.design.terms.intercept) :, 0]) ** 2)
@@ -74,7 +75,7 @@ def _working_residuals(
 ) -> Working:
     """The working residuals of a fit, under the weights of its last step."""
     eta = predictor_at(family, coefficients, block)
-    residuals = (Response(*block.targets).y - family.link.inverse(eta)) / family.link.mu_eta(eta)
+    residuals = (Response(*block.responses).y - family.link.inverse(eta)) / family.link.mu_eta(eta)
     return working_at(family, previous, block)._replace(response=residuals)
 
 
@@ -95,7 +96,10 @@ def null_intercept(irls: IRLS) -> float:
 
 
 def fitted_null_deviance(irls: IRLS, whole: IrlsResult) -> float:
-    """As in R, the iterations start from the `whole` model's means. Other starts are tried where that one fails."""
+    """Fit the intercept and offset alone.
+
+    As in R, it starts from the `whole` model's means, and then tries other starts.
+    """
     problem = irls.problem
     design = laid_out(replace(problem.design.terms, terms=()), {}, {})
     intercept_only = replace(problem, design=design).with_rows(partial(replace, design=design))

@@ -20,7 +20,9 @@ def glm_parts(fit: GlmFit) -> list[Part]:
     digits = table_digits(3)
     names = fit.design.names
     table = [Heading("Coefficients:"), Vector(names, coefficient_cells([fit], digits), gap=2)]
-    null, deviance = _beside_null(fit, [format_significant(each, digits) for each in (fit.null_deviance, fit.deviance)])
+    null, deviance = _with_noise_allowance(
+        fit, [format_significant(each, digits) for each in (fit.null_deviance, fit.deviance)]
+    )
     aic = Printed("NA") if fit.family.quasi else format_significant(fit.aic(), digits)
     return [
         *(BLANK, Code(fit.request.call_lines(), "Call:  "), BLANK),
@@ -33,8 +35,8 @@ def glm_parts(fit: GlmFit) -> list[Part]:
     ]
 
 
-def _beside_null(fit: GlmFit, deviances: list[Printed]) -> list[Printed]:
-    """The deviance of a saturated model is rounding noise."""
+def _with_noise_allowance(fit: GlmFit, deviances: list[Printed]) -> list[Printed]:
+    """Let a comparison with R ignore differences that are tiny beside the null deviance, as in a saturated model."""
     return with_leeway(deviances, 1e-9 * fit.null_deviance if math.isfinite(fit.null_deviance) else 0)
 
 
@@ -106,7 +108,9 @@ class GlmSummary(FitSummary):
     def _layout(self) -> list[Part]:
         fit = self._fit
         digits = self._shown.digits or table_digits(3)
-        null, deviance = _beside_null(fit, format_numbers([fit.null_deviance, fit.deviance], max(5, digits + 1)))
+        null, deviance = _with_noise_allowance(
+            fit, format_numbers([fit.null_deviance, fit.deviance], max(5, digits + 1))
+        )
         df_null, df = format_numbers([fit.df_null, fit.df_residual], scipen=100)
         aic = Printed("NA") if fit.family.quasi else format_number(fit.aic(), max(4, digits + 1))
         correlations = self._correlation_parts(2)

@@ -13,6 +13,7 @@ from lmpy.arrays import Array, ieee
 from lmpy.design.coding import INTERCEPT
 from lmpy.errors import LmpyError, warn
 from lmpy.fitting.kinds import FittedModel
+from lmpy.inference.coefficients import zero_restrictions
 from lmpy.inference.comparison import models_heading, require_comparable
 from lmpy.inference.results import AnovaTable
 from lmpy.inference.term_tests import Numeral, VarianceSource, adjustments, f_tests, numeral_for
@@ -25,7 +26,10 @@ from lmpy.validation import one_of
 
 
 def sequential_effects(solution: Solution, assign: Array, labels: Sequence[str]) -> list[tuple[str, Array]]:
-    """What each term adds to those before it, a row for each df; the intercept too. A wholly aliased term has none."""
+    """Return each term's label and its effects after the terms before it, with a row for each degree of freedom.
+
+    The intercept is included, and a wholly aliased term is left out.
+    """
     names = [INTERCEPT, *labels]
     effects = []
     first = 0
@@ -40,7 +44,7 @@ def sequential(solution: Solution, assign: Array, labels: Sequence[str]) -> list
 
 
 def sources_of(terms: Iterable[tuple[str, Array]]) -> list[VarianceSource]:
-    """From the effects of one response."""
+    """Turn each term's effects on one response into its sum of squares."""
     return [VarianceSource(label, len(effects), float(norm(effects[:, 0]) ** 2)) for label, effects in terms]
 
 
@@ -66,19 +70,13 @@ def sequential_table(fit: LeastSquaresFit) -> AnovaTable:
 
 
 def without_columns(solution: Solution, triangle: Array, columns: Array, tol: float) -> tuple[int, float]:
-    """The degrees of freedom and sum of squares lost with some of the columns that `solution` was made from."""
+    """Return the degrees of freedom and the sum of squares that are lost by dropping these columns."""
     if solution.aliased.any():
         smaller = regress(triangle, np.delete(np.arange(len(solution.aliased)), columns), tol)
         lost = solution.rank - smaller.rank
         return lost, max(0, smaller.rss - solution.rss) if lost else 0
-    return len(columns), squares_of(solution, columns, solution.estimates[columns])
-
-
-def squares_of(solution: Solution, columns: Array, values: Array) -> float:
-    """What the residual sum of squares gains when these kept columns' coefficients go from `values` to zero."""
-    selector = np.zeros((len(columns), solution.rank))
-    selector[np.arange(len(columns)), columns] = 1
-    return departure_squares(solution.inverse, selector, values)
+    restrictions = zero_restrictions(solution.rank, columns)
+    return len(columns), departure_squares(solution.inverse, restrictions, solution.estimates[columns])
 
 
 @ieee
@@ -136,14 +134,15 @@ def _nested(fits: Sequence[LeastSquaresFit], test: str | None) -> AnovaTable:
         "Df": [None, *df],
         "Sum of Sq": Differences([None, *squares], [fit.rss for fit in fits]),
     }
-    tested = [(abs(d), s / d / scale) if d and not s / d < 0 else None for d, s in zip(df, squares, strict=True)]
+    # R leaves the test blank if the df do not change, or if the larger model fits worse.
+    f_values = [s / d / scale if d and not s / d < 0 else None for d, s in zip(df, squares, strict=True)]
+    tests = list(zip(map(abs, df), f_values, strict=True))
     if test == "F":
-        columns["F"] = Statistics([None, *(each and each[1] for each in tested)])
-        columns["Pr(>F)"] = PValues(
-            [None, *(each and special.fdtrc(each[0], largest.df_residual, each[1]) for each in tested)]
-        )
+        columns["F"] = Statistics([None, *f_values])
+        p_values = [None if f is None else special.fdtrc(d, largest.df_residual, f) for d, f in tests]
+        columns["Pr(>F)"] = PValues([None, *p_values])
     elif test == "Cp":
         columns["Cp"] = Statistics([fit.rss + 2 * scale * (largest.counts.rows - fit.df_residual) for fit in fits])
     elif test is not None:
-        columns["Pr(>Chi)"] = PValues([None, *(each and special.chdtrc(each[0], each[0] * each[1]) for each in tested)])
+        columns["Pr(>Chi)"] = PValues([None, *(None if f is None else special.chdtrc(d, d * f) for d, f in tests)])
     return AnovaTable(*models_heading("Analysis of Variance Table", [fit.terms.formula for fit in fits]), columns)

@@ -1,7 +1,8 @@
-"""The profile log-likelihood of a Box-Cox power, as a function of the power that needs no rows.
+"""The profile log-likelihood of the Box-Cox power, as a function that needs no rows.
 
-The transformed response, and so its residuals, are smooth in the power. One pass finds the residuals' triangle at the
-Chebyshev points of a few stretches of powers; any other power's residuals are then a combination of those.
+The transformed response is smooth in the power, and so are its residuals. The range of powers is cut into equal
+stretches. One pass finds the triangle of the residuals at the Chebyshev points of each stretch, and the residuals at
+any other power are interpolated from those.
 """
 
 from __future__ import annotations
@@ -21,10 +22,11 @@ from lmpy.linalg.solve import norm
 from lmpy.linalg.triangle import column_norms, merge, reduce_blocks, triangulated
 from lmpy.models.lm.fit import LeastSquaresFit
 
-#: Over a stretch, the log of any row's power moves by at most twice `_REACH`. So many points then give 13 digits.
+# Over one stretch, the log of any row's transformed response changes by at most twice this.
 _REACH = 6
+# This many Chebyshev points in a stretch then give 13 digits.
 _POINTS = 26
-#: More in one triangle would cost the square of their number.
+# How many stretches share a triangle, whose cost grows as the square of that number.
 _STRETCHES_TOGETHER = 3
 #: Powers beyond exp(300) have squares that overflow.
 _LARGEST_LOG = 300
@@ -37,12 +39,13 @@ _TO_SERIES = np.cos(np.outer(_ANGLES, np.arange(_POINTS))) * np.append(1, np.ful
 class PowerProfile:
     rows: int
     ends: tuple[float, float]
-    #: For each of the equal stretches, the series of a vector that is as long as the residuals.
+    #: For each stretch, the Chebyshev series of a short vector that has the same norm as the residuals.
     series: list[Array]
 
     @ieee
     def __call__(self, powers: Array) -> Array:
-        (low, high), count = self.ends, len(self.series)
+        low, high = self.ends
+        count = len(self.series)
         places = (powers - low) / (high - low) * count
         stretches = np.minimum(places.astype(int), count - 1)
         polynomials = np.cos(np.arange(_POINTS)[:, None] * np.arccos(2 * np.minimum(1, places - stretches) - 1))
@@ -116,7 +119,7 @@ def _logs(name: str, cases: Cases) -> Array:
 
 @ieee
 def _triangles(centre: float, batches: list[Array], cases: Cases) -> list[Array]:
-    """Of the design and each batch of powers of the response, which is first divided by its geometric mean."""
+    """Return the triangle of the design and each batch of powers of the response, scaled by its geometric mean."""
     rows = cases.rows
     columns = len(cases.rows.design.names)
     return [
@@ -130,11 +133,13 @@ def _merged(first: list[Array], second: list[Array]) -> list[Array]:
 
 
 def _with_powers(centre: float, powers: Array, block: RowBlock) -> RowBlock:
-    logs = np.log(block.targets[0]) - centre
+    """Replace the block's response by its Box-Cox transforms, one for each power."""
+    logs = np.log(block.responses[0]) - centre
     products = block.products
     data = np.empty((len(products) + len(powers), block.size))
-    data[: len(products)], lines = products, data[len(products) :]
-    np.multiply(powers[:, None], logs if block.weights is None else np.where(block.weights, logs, 0), out=lines)
-    np.expm1(lines, out=lines)
-    lines /= powers[:, None]
-    return replace(block, data=data, responses=len(powers))
+    data[: len(products)] = products
+    transformed = data[len(products) :]
+    np.multiply(powers[:, None], logs if block.weights is None else np.where(block.weights, logs, 0), out=transformed)
+    np.expm1(transformed, out=transformed)
+    transformed /= powers[:, None]
+    return replace(block, data=data, response_count=len(powers))

@@ -1,4 +1,4 @@
-"""Weights estimated from the residuals."""
+"""Feasible weighted least squares (`fwls`), whose weights are estimated from the residuals."""
 
 from __future__ import annotations
 
@@ -65,12 +65,12 @@ def without_weights(request: Request) -> Request:
 
 @ieee
 def fit_weighted(unweighted: LeastSquaresFit, variance: str | None) -> LeastSquaresFit:
-    """The fit again, on the rows as they were prepared, under weights from its variance model."""
+    """Refit on the same prepared rows, with weights from a model of the residuals' variance."""
     model = _variance_model(unweighted, variance)
     request = unweighted.request
     cases = model.cases("fwls")
     weights = cases.frame.on_all_rows(np.exp(-cases.fitted))
-    # To `step` and its like, the weights are then an array, as if a user had given it.
+    # The weights go into the request as an array, so that `step` and others treat them as if a user had given them.
     scope, node = with_array(request.scope, ESTIMATED_WEIGHTS, weights)
     selection = replace(request.selection, weights=node)
     request = replace(request, scope=scope, selection=selection, shown={**request.shown, "weights": Name("estimated")})

@@ -76,7 +76,7 @@ class LeastSquaresFit(QRFit):
 
     @property
     def has_prediction_intervals(self) -> bool:
-        """Given weights leave the variance of new rows open."""
+        """If the user gave weights, the variance of a new row is unknown."""
         return self.request.selection.weights is None
 
     def warn_if_exact(self) -> None:
@@ -105,6 +105,8 @@ def fit_single(request: Request, terms: Terms | None = None) -> LeastSquaresFit:
 
 
 class _Answer(NamedTuple):
+    """The kept coefficients, the roots of the two sums of squares, and the rows with their residuals."""
+
     values: Array
     residual_norm: np.float64
     explained_norm: np.float64
@@ -112,6 +114,7 @@ class _Answer(NamedTuple):
 
 
 def fit_response(problem: Problem, triangle: Array, solution: Solution, column: int, name: str) -> LeastSquaresFit:
+    """Make the fit of one response from its solution, refining that if needed."""
     answer = _refined(problem, solution, column) or _plain(problem, solution, column)
     df = problem.survey.observations - solution.rank
     scale = float(answer.residual_norm) / (df or np.nan) ** 0.5
@@ -130,7 +133,7 @@ def fit_response(problem: Problem, triangle: Array, solution: Solution, column: 
 
 
 def _plain(problem: Problem, solution: Solution, column: int) -> _Answer:
-    """What the triangle gives as it stands."""
+    """Return the answer of the QR decomposition, without refinement."""
     residual_norm = norm(solution.remainder[:, 0])
     coefficients = solution.padded(solution.estimates, 0)
     pieces = deferred(problem.rows, partial(_cases, coefficients, None, np.inf if residual_norm == 0 else 0, column))
@@ -139,37 +142,39 @@ def _plain(problem: Problem, solution: Solution, column: int) -> _Answer:
 
 
 def _refined(problem: Problem, solution: Solution, column: int) -> _Answer | None:
-    """The answer to the last digit, where that is needed or costs little."""
+    """Return the answer after iterative refinement, or None if that is not needed or not possible."""
     design = problem.design
     rows = problem.rows
     steps = refine.steps_needed(solution, problem.survey.observations, len(design.names))
 
-    def slope_at(coefficients: Pair) -> Gradient:
-        return rows.reduce(partial(_slope, coefficients), Gradient.plus)
+    def gradient_at(coefficients: Pair) -> Gradient:
+        return rows.reduce(partial(_gradient, coefficients), Gradient.plus)
 
-    refined = refine.refine(solution, steps, slope_at) if steps else None
+    refined = refine.refine(solution, steps, gradient_at) if steps else None
     if refined is None:
         return None
     coefficients, residual_norm = refined
+    rounded, _ = coefficients
     floor = np.inf if residual_norm == 0 else refine.noise_floor(solution)
-    pieces = deferred(rows, partial(_cases, coefficients[0], coefficients, floor, column))
+    pieces = deferred(rows, partial(_cases, rounded, coefficients, floor, column))
     explained_norm = refine.explained_norm(solution, refined, int(design.terms.intercept))
-    return _Answer(coefficients[0][solution.kept], residual_norm, explained_norm, pieces)
+    return _Answer(rounded[solution.kept], residual_norm, explained_norm, pieces)
 
 
 @ieee
-def _slope(coefficients: Pair, rows: Rows) -> Gradient:
-    return refine.exact_slope(rows.blocks(), coefficients)
+def _gradient(coefficients: Pair, rows: Rows) -> Gradient:
+    return refine.exact_gradient(rows.blocks(), coefficients)
 
 
 @ieee
 def _cases(coefficients: Array, refined: Pair | None, floor: float, column: int, rows: Rows) -> Cases:
+    """Compute the residuals, in double-double arithmetic if `refined` is given. Those below `floor` become zero."""
     residuals = np.empty(len(rows.frame))
     for block in rows.blocks_to_multiply():
         if refined is None:
             own = block.data[-1] - block.times(coefficients)
         else:
-            own = refine.exact_residuals(block, refined)[0]
+            own, _ = refine.exact_residuals(block, refined)
         if floor and block.weights is None:
             own[np.abs(own) <= floor] = 0
         elif floor and block.weights is not None:

@@ -1,4 +1,4 @@
-"""How well least squares fits: for one fit from numbers, or for many at once from arrays."""
+"""R², F and the likelihood of least-squares fits."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ from lmpy.validation import non_negative
 
 @dataclass(frozen=True, eq=False)
 class Goodness:
+    """Measures of fit. Each field is a number for one fit, or an array for many fits at once."""
+
     n: Any
     rank: Any
     intercept: bool
@@ -51,7 +53,7 @@ class Goodness:
     @property
     @ieee
     def f(self) -> Any:
-        """NaN without terms."""
+        """The overall F statistic, which is NaN for a model without terms."""
         return (self.explained_norm / self.sigma) ** 2 / self.model_df
 
     @property

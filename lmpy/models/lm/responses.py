@@ -1,4 +1,4 @@
-"""The fits of a matrix response: their numbers side by side, and a whole fit only for a response that needs one."""
+"""The fits of a matrix response. All are solved together, and a response gets a full fit only when one is needed."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ RESPONSES = Kind("a fit of several responses", Trait.MEANS, "fit one response at
 
 @dataclass(frozen=True, eq=False)
 class Responses:
-    """Arrays here have the responses along their last axis. It holds no rows."""
+    """The estimates of all responses, which lie along the last axis of each array. It holds no rows."""
 
     names: list[str]
     design: Design
@@ -62,7 +62,7 @@ class Responses:
 
     @property
     def estimates(self) -> Estimates:
-        """With a row for each response in the values, and so in their errors and tests."""
+        """The estimates with a row of values for each response, so that errors and tests have such a row too."""
         scales = cast(float, self.sigmas[:, None])
         n = self.counts.observations
         estimability = Estimability.of(self.solution, n, self.tol)
@@ -72,7 +72,7 @@ class Responses:
 
 
 class Origin(Protocol):
-    """What the rest of a response's fit comes from: the rows, or a file."""
+    """Makes the full fit of one response on demand, from the rows or from a saved file."""
 
     def fit(self, column: int) -> LeastSquaresFit: ...
 
@@ -83,9 +83,11 @@ class Origin(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class ResponseFits(Sequence[LeastSquaresFit]):
+    """The fit of each response, made when it is first asked for."""
+
     responses: Responses
     origin: Origin
-    #: The columns whose numbers were refined, so that only their own fits have their exact residuals.
+    #: The responses that were refined. Their exact residuals must come from their own fits.
     refined: Sequence[int] = ()
     made: dict[int, LeastSquaresFit] = field(default_factory=dict)
 
@@ -120,12 +122,9 @@ def as_responses(fits: Sequence[Fit]) -> ResponseFits:
     return cast(ResponseFits, fits)
 
 
-# Up to this condition the triangle alone gives about ten digits, which saves a pass for each of many responses.
+# Up to this condition number, QR alone gives about ten digits. With very many responses that must do, since refinement
+# takes a pass for each.
 _WORTH_MANY_PASSES = 1e5
-
-
-# A coefficient with this share of its response may be a true zero, which refinement would show as one.
-_MAYBE_ZERO = 1e-12
 
 
 def fit_model(request: Request) -> Sequence[LeastSquaresFit]:
@@ -144,7 +143,7 @@ def fit_problem(problem: Problem) -> Sequence[LeastSquaresFit]:
 
 
 def _fit_responses(problem: Problem, triangle: Array, joint: Solution, names: list[str]) -> ResponseFits:
-    """All responses at once. Only those that the triangle leaves short of digits are refined, one by one."""
+    """Solve for all responses at once. Only those that would lack digits are refined, one by one."""
     values = solve_triangle(joint.triangle, joint.effects)
     residual_norms = column_norms(joint.remainder)
     explained_norms = column_norms(joint.effects[int(problem.design.terms.intercept) :])
@@ -167,12 +166,16 @@ def _need_refining(responses: Responses) -> Array:
     condition = solution.condition if few or solution.condition > _WORTH_MANY_PASSES else 1
     delicate = refine.is_delicate(np.array(condition), sizes, responses.residual_norms)
     if few:
-        return delicate | np.any(np.abs(responses.values) * solution.lengths[:, None] < _MAYBE_ZERO * sizes, axis=0)
+        return delicate | np.any(
+            np.abs(responses.values) * solution.lengths[:, None] < refine.NEAR_ZERO * sizes, axis=0
+        )
     return delicate & ((responses.explained_norms > 0) | (responses.residual_norms > 0))
 
 
 @dataclass(frozen=True, eq=False)
 class _Solved:
+    """The `Origin` of a model that has its rows."""
+
     problem: Problem
     triangle: Array
     responses: Responses
@@ -189,7 +192,7 @@ class _Solved:
         )
 
     def residual_root(self, purpose: str) -> Array:
-        """Many responses were solved apart, and take another pass."""
+        """With very many responses, the residuals' cross products were skipped, and take another pass."""
         if len(self.responses.names) <= MOST_JOINT_RESPONSES:
             return self.responses.solution.remainder
         return self.problem.solve(self.problem.triangle(joint=True)).remainder

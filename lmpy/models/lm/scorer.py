@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 from scipy import special
@@ -21,20 +20,20 @@ from lmpy.models.lm.anova import warn_if_perfect, without_columns
 from lmpy.models.lm.fit import LeastSquaresFit
 from lmpy.models.lm.goodness import selection_criterion
 from lmpy.printing.tables import Differences, Numbers, PValues, Statistics
-from lmpy.selection.stepwise.scorer import Move, Score, Scorer
+from lmpy.selection.stepwise.scorer import Move, Score, Scorer, term_numbers
 from lmpy.validation import one_of
 
 
 class SquaresScorer(Scorer):
-    """Holds the triangle of some design, and goes back to the rows only for columns that it lacks."""
+    """Keeps the triangle of the latest design, and goes back to the rows only for columns that it lacks."""
 
     fit: LeastSquaresFit
 
     def __init__(self, fit: LeastSquaresFit, scale: float, k: float) -> None:
         super().__init__(fit, scale, k)
-        self._hold(fit.design, fit.triangle)
-        # The present model as columns of a triangle, the response last.
-        self._own = fit.triangle
+        self._keep_triangle(fit.design, fit.triangle)
+        # The current model's columns of that triangle, with the response last.
+        self._model_columns = fit.triangle
         self._assign = fit.design.assign
         self._solution = fit.solution
 
@@ -52,15 +51,15 @@ class SquaresScorer(Scorer):
 
     def move_to(self, terms: Terms) -> None:
         super().move_to(terms)
-        self._own, self._assign = self._columns(terms)
-        self._solution = regress(self._own, np.arange(len(self._assign)), self.fit.request.tol, self.fit.n)
+        self._model_columns, self._assign = self._columns(terms)
+        self._solution = regress(self._model_columns, np.arange(len(self._assign)), self.fit.request.tol, self.fit.n)
 
     def drops(self, terms: Sequence[Term]) -> list[Move]:
-        numbers = {frozenset(term): i for i, term in enumerate(self.terms.terms, start=1)}
+        numbers = term_numbers(self.terms)
         moves = []
         for term in terms:
             own = np.flatnonzero(self._assign == numbers[frozenset(term)])
-            df, squares = without_columns(self._solution, self._own, own, self.fit.request.tol)
+            df, squares = without_columns(self._solution, self._model_columns, own, self.fit.request.tol)
             moves.append(self._move(-1, term, df, squares, self._solution))
         return moves
 
@@ -68,7 +67,7 @@ class SquaresScorer(Scorer):
         """As in R, the columns are coded as in the model that has all the candidates."""
         union = expand(with_terms(self.terms, [*self.terms.terms, *terms]))
         triangle, assign = self._columns(union)
-        numbers = {frozenset(term): i for i, term in enumerate(union.terms, start=1)}
+        numbers = term_numbers(union)
         is_new = np.isin(assign, [numbers[frozenset(term)] for term in terms])
         order = np.concatenate([np.flatnonzero(~is_new), np.flatnonzero(is_new), [-1]])
         tol = self.fit.request.tol
@@ -98,10 +97,12 @@ class SquaresScorer(Scorer):
         statistics = Statistics([None])
         p_values = PValues([None])
         for move in moves:
-            least = np.float64(min(move.after.deviance, move.before.deviance))
+            larger_rss = np.float64(min(move.after.deviance, move.before.deviance))
             df_residual = self.fit.df_residual - (move.df if move.sign > 0 else 0)
-            f = np.float64(move.change) / move.df / (least / df_residual)
-            chisq = move.change / self.scale if self.scale else self.fit.counts.rows * np.log1p(move.change / least)
+            f = np.float64(move.change) / move.df / (larger_rss / df_residual)
+            chisq = (
+                move.change / self.scale if self.scale else self.fit.counts.rows * np.log1p(move.change / larger_rss)
+            )
             p_value = special.fdtrc(move.df, df_residual, f) if test == "F" else special.chdtrc(move.df, chisq)
             statistics.append(f if move.df else None)
             p_values.append(p_value if move.df else None)
@@ -117,26 +118,25 @@ class SquaresScorer(Scorer):
         after = self._scored(base.rank + sign * df, max(0, before.deviance - sign * squares))
         return Move(sign, term, df, squares, before, after)
 
-    def _hold(self, design: Design, triangle: Array) -> None:
+    def _keep_triangle(self, design: Design, triangle: Array) -> None:
         self._triangle = triangle
         self._factors = design.factors
-        self._held = {
+        self._term_columns = {
             (frozenset(term), frozenset(crossing)): design.columns_of(i)
             for i, (term, crossing) in enumerate(zip(design.terms.terms, design.crossings, strict=True))
         }
 
     def _columns(self, terms: Terms) -> tuple[Array, Array]:
+        """Return the triangle's columns for these terms and the response, and the term number of each."""
+
         def keys() -> list[tuple[frozenset[Node], frozenset[tuple[Node, bool]]]]:
             crossings = code_terms(terms, self._factors)
             return [(frozenset(term), frozenset(each)) for term, each in zip(terms.terms, crossings, strict=True)]
 
-        if not all(key in self._held for key in keys()):
+        if not all(key in self._term_columns for key in keys()):
             self.fit.rows("adding a term")
-            # The fit's own variables stay in the frame, so that their NAs go on excluding rows.
-            widened = replace(terms, variables=tuple(dict.fromkeys(terms.variables + self.fit.terms.variables)))
-            self.require_same_rows(widened)
-            problem = prepare(self.fit.request, widened)
-            self._hold(problem.design, problem.triangle())
-        groups = [np.arange(int(terms.intercept)), *(self._held[key] for key in keys())]
+            problem = prepare(self.fit.request, self.with_own_variables(terms))
+            self._keep_triangle(problem.design, problem.triangle())
+        groups = [np.arange(int(terms.intercept)), *(self._term_columns[key] for key in keys())]
         assign = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
         return self._triangle[:, np.concatenate([*groups, [-1]])], assign

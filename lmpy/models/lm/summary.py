@@ -107,10 +107,10 @@ class Summary(FitSummary):
         r_squared, adjusted, f = (
             format_c(float(each), digits) for each in (goodness.r_squared, goodness.adj_r_squared, goodness.f)
         )
-        above = format_number(goodness.model_df)
-        below = format_number(goodness.df_residual)
+        numerator_df = format_number(goodness.model_df)
+        denominator_df = format_number(goodness.df_residual)
         (p_value,) = format_p_values([float(goodness.f_p_value)], digits)
         return [
             Line("Multiple R-squared:  ", r_squared, ",\tAdjusted R-squared:  ", adjusted, " "),
-            Line("F-statistic: ", f, " on ", above, " and ", below, " DF,  p-value: ", p_value),
+            Line("F-statistic: ", f, " on ", numerator_df, " and ", denominator_df, " DF,  p-value: ", p_value),
         ]

@@ -1,4 +1,4 @@
-"""M-estimation: the reweighted solve under weights that fall as a row's residual grows (Huber, 1981, chapter 7)."""
+"""M-estimation by iteratively reweighted least squares, with less weight for large residuals (Huber, 1981, ch. 7)."""
 
 from __future__ import annotations
 
@@ -29,14 +29,14 @@ from lmpy.linalg.products import cross_products, times
 from lmpy.linalg.solve import Solution, leverages, norm
 from lmpy.models.lm.goodness import normal_log_lik
 
-#: The median size of a standard normal, as MASS rounds it.
+# The median absolute value of a standard normal, as MASS rounds it.
 _NORMAL_MAD = 0.6745
 #: The iterations stop when the residuals change by less than this share of their length.
 _ACCURACY = 1e-4
 
 
 class Psi(NamedTuple):
-    """Functions of a residual's size, in units of the scale."""
+    """An influence function psi. Both fields take an absolute residual u, in units of the scale."""
 
     #: psi(u) / u.
     weight: Callable[[Array], Array]
@@ -60,7 +60,11 @@ PSI = {
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class RlmFit(QRFit):
-    """`triangle` is under the given weights alone, and `estimates.scale` is what the standard errors are made from."""
+    """A robust fit.
+
+    Its `triangle` uses the given weights alone, without the robustness weights. The standard errors are made from
+    `estimates.scale`, which is not the same as `scale`.
+    """
 
     description = "an rlm"
     shows_df = False
@@ -87,12 +91,12 @@ class RlmFit(QRFit):
         return RCall("MASS", "rlm", {"psi": f"MASS::psi.{self.psi}", "maxit": repr(self.maxit)})
 
     def estimating_equations(self) -> RlmEquations:
-        root = _inverse_root(self, _steepness)
+        root = _inverse_root(self, _absolute_derivative)
         bread = root @ root.T @ self.solution.inverse.T
         return RlmEquations(bread, self.solution, _inverse_root(self, attrgetter("robustness_weights")))
 
     def influence(self, purpose: str) -> Influence:
-        """Leverages need no bread, and some fits have none."""
+        """Leverages need no bread, so it is left empty here: for some fits it cannot be computed."""
         cases = self.cases(purpose)
         equations = RlmEquations(np.empty(0), self.solution, _inverse_root(self, attrgetter("robustness_weights")))
         return RlmInfluence(cases, equations, self.sigma, self.residual_norm, self.df_residual)
@@ -127,14 +131,19 @@ class RlmCases(Cases):
     @property
     @ieee
     def sizes(self) -> Array:
-        """Of the weighted residuals, in units of the scale."""
+        """The absolute weighted residuals, in units of the scale."""
         return _in_units(self.weighted_residuals, self.scale)
 
     @cached_property
     @ieee
     def robustness_weights(self) -> Array:
-        residuals = (self.rows.responses[0] - self.rows.times(self.previous)) * self.root_weights
+        residuals = _residuals(self.rows, self.previous) * self.root_weights
         return PSI[self.psi].weight(_in_units(residuals, self.scale))
+
+
+def _residuals(rows: Rows, coefficients: Array) -> Array:
+    (response,) = rows.responses
+    return response - rows.times(coefficients)
 
 
 def _in_units(residuals: Array, scale: float) -> Array:
@@ -149,42 +158,51 @@ def fit_rlm(psi: str, maxit: int, request: Request, terms: Terms | None = None) 
     if problem.frames.template.values[problem.design.terms.variables[0]].width > 1:
         raise LmpyError(f"rlm takes one response, and '{name}' has several columns; fit one at a time")
     triangle = problem.triangle()
-    plain = _full_rank(problem, triangle, "earlier columns determine {}")
+    least_squares = _full_rank(problem, triangle, "earlier columns determine {}")
     n = problem.survey.observations
-    df = problem.survey.observations - plain.rank
+    df = problem.survey.observations - least_squares.rank
     if not names or df == 0:
         raise LmpyError("rlm needs at least one coefficient, and more rows than coefficients")
     # A scale this small is the rounding noise of rows that are fitted exactly.
     noise = 1e-15 * norm(triangle[:, -1]) / np.sqrt(n)
-    here = previous = plain.estimates
+    coefficients = previous = least_squares.estimates
     iterations = 0
     converged = False
     scale = 0.0
     while iterations < maxit and not converged:
-        scale = float(quantiles(problem.repeated_rows.map(partial(_residual_sizes, here)), [0.5])[0]) / _NORMAL_MAD
+        scale = (
+            float(quantiles(problem.repeated_rows.map(partial(_residual_sizes, coefficients)), [0.5])[0]) / _NORMAL_MAD
+        )
         if scale <= noise:
-            previous = here
+            previous = coefficients
             scale = 0.0
             converged = True
             warn("rlm: half the rows or more are fitted exactly, so the scale is zero and the tests mean nothing")
             break
-        step = problem.step(partial(_working, psi, here, scale))
-        previous = here
+        step = problem.step(partial(_working, psi, coefficients, scale))
+        previous = coefficients
         iterations = iterations + 1
-        here = _full_rank(problem, step.triangle, "the rows that determine {} have lost all their weight").estimates
-        converged = bool(norm(triangle[:, :-1] @ (here - previous)) <= _ACCURACY * scale * np.sqrt(step.sums[0]))
+        coefficients = _full_rank(
+            problem, step.triangle, "the rows that determine {} have lost all their weight"
+        ).estimates
+        (scaled_squares,) = step.sums
+        converged = bool(
+            norm(triangle[:, :-1] @ (coefficients - previous)) <= _ACCURACY * scale * np.sqrt(scaled_squares)
+        )
     if not converged:
         warn(f"'rlm' failed to converge in {maxit} steps; raise `maxit`")
-    pieces = problem.rows.map(partial(_cases, here, psi, scale, previous))
+    pieces = problem.rows.map(partial(_cases, coefficients, psi, scale, previous))
     return RlmFit(
         request=problem.request,
         spec=problem.spec,
-        estimates=problem.estimates(plain, here, scale * _spread(pieces, n, plain.rank), np.inf),
+        estimates=problem.estimates(
+            least_squares, coefficients, scale * _stddev_over_scale(pieces, n, least_squares.rank), np.inf
+        ),
         counts=problem.survey.counts,
         response_name=name,
-        solution=plain,
+        solution=least_squares,
         triangle=triangle,
-        residual_norm=norm(triangle @ np.append(-here, 1)),
+        residual_norm=norm(triangle @ np.append(-coefficients, 1)),
         pieces=pieces,
         psi=psi,
         maxit=maxit,
@@ -203,28 +221,29 @@ def _full_rank(problem: Problem, triangle: Array, cause: str) -> Solution:
 
 
 def _residual_sizes(coefficients: Array, rows: Rows) -> Array:
-    sizes = np.abs(rows.responses[0] - rows.times(coefficients))
+    sizes = np.abs(_residuals(rows, coefficients))
     return sizes if rows.weights is None else (sizes * np.sqrt(rows.weights))[rows.weights > 0]
 
 
 def _working(psi: str, coefficients: Array, scale: float, block: RowBlock) -> Working:
-    sizes = np.abs(block.targets[0] - block.times(coefficients)) / scale
+    (response,) = block.responses
+    sizes = np.abs(response - block.times(coefficients)) / scale
     if block.weights is not None:
         sizes *= np.sqrt(block.weights)
     weights = PSI[psi].weight(sizes)
     squares = np.array([np.einsum("i,i->", sizes, sizes)])
-    return Working(block.targets[0], weights if block.weights is None else weights * block.weights, squares)
+    return Working(response, weights if block.weights is None else weights * block.weights, squares)
 
 
 def _cases(coefficients: Array, psi: str, scale: float, previous: Array, rows: Rows) -> RlmCases:
-    return RlmCases(rows, rows.responses[0] - rows.times(coefficients), 0, psi, scale, previous)
+    return RlmCases(rows, _residuals(rows, coefficients), 0, psi, scale, previous)
 
 
-def _spread(pieces: Chunks[RlmCases], n: int, rank: int) -> float:
-    """Huber's ratio of the coefficients' sigma to the scale, with his correction for small samples."""
-    squares, slopes, squared_slopes = total(pieces, _psi_sums)
-    mean = slopes / n
-    correction = 1 + rank * (squared_slopes - slopes * mean) / (n - 1) / (n * mean**2)
+def _stddev_over_scale(pieces: Chunks[RlmCases], n: int, rank: int) -> float:
+    """Return the ratio of MASS's `stddev` to the scale: Huber's asymptotic factor, with his small-sample correction."""
+    squares, derivatives, squared_derivatives = total(pieces, _psi_sums)
+    mean = derivatives / n
+    correction = 1 + rank * (squared_derivatives - derivatives * mean) / (n - 1) / (n * mean**2)
     return float(np.sqrt(squares / (n - rank)) * correction / mean)
 
 
@@ -232,13 +251,13 @@ def _spread(pieces: Chunks[RlmCases], n: int, rank: int) -> float:
 def _psi_sums(cases: RlmCases) -> Array:
     sizes = cases.sizes[cases.counted]
     psi = PSI[cases.psi]
-    slopes = psi.derivative(sizes)
-    return np.array([np.square(sizes * psi.weight(sizes)).sum(), slopes.sum(), np.square(slopes).sum()])
+    derivatives = psi.derivative(sizes)
+    return np.array([np.square(sizes * psi.weight(sizes)).sum(), derivatives.sum(), np.square(derivatives).sum()])
 
 
 @dataclass(frozen=True, eq=False)
 class RlmEquations(NormalEquations):
-    """Each residual is bounded by psi. As in R, the leverages are those of the last step."""
+    """The equations of M-estimation, in which psi bounds each residual. As in R, the leverages are the last step's."""
 
     #: Makes the basis orthonormal under the last step's weights.
     last_step_root: Array
@@ -260,8 +279,8 @@ class RlmInfluence(Influence):
         )
 
 
-def _steepness(cases: RlmCases) -> Array:
-    """As in R, a psi that falls again counts by the size of its derivative."""
+def _absolute_derivative(cases: RlmCases) -> Array:
+    """As in R, a redescending psi counts by the absolute value of its derivative."""
     return np.abs(PSI[cases.psi].derivative(cases.sizes))
 
 

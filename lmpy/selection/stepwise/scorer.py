@@ -18,6 +18,8 @@ from lmpy.printing.tables import Numbers
 
 
 class Score(NamedTuple):
+    """What is compared between models. The `criterion` is the AIC, or Mallows' Cp."""
+
     rank: int
     #: For least squares, the residual sum of squares.
     deviance: float
@@ -25,7 +27,7 @@ class Score(NamedTuple):
 
 
 class Move(NamedTuple):
-    """A term to add (sign 1) or drop (sign -1), and the deviance that it accounts for."""
+    """Adding (sign 1) or dropping (sign -1) one term. `change` is the deviance that the term accounts for."""
 
     sign: int
     term: Term
@@ -35,8 +37,16 @@ class Move(NamedTuple):
     after: Score
 
 
+def term_numbers(terms: Terms) -> dict[frozenset[Node], int]:
+    """Number the terms from 1, as `assign` does. The keys are sets, since a:b and b:a are the same term."""
+    return {frozenset(term): number for number, term in enumerate(terms.terms, start=1)}
+
+
 class Scorer(ABC):
-    """Stands at one model, at first the fit's own, and scores the models that are one term away."""
+    """Holds a current model, at first the fit's own, and scores the models that differ from it by one term.
+
+    `scale` is a known variance or dispersion, or zero if it is unknown. `k` is the AIC's penalty for a parameter.
+    """
 
     def __init__(self, fit: Fit, scale: float, k: float) -> None:
         self.fit = fit
@@ -47,11 +57,14 @@ class Scorer(ABC):
 
     @abstractmethod
     def check(self, stepping: bool) -> None:
-        """Refuse, or warn of, a fit whose terms cannot be chosen in this way."""
+        """Refuse, or warn of, a fit that is unsuited to selection.
+
+        `stepping` is true for `step`, which needs an AIC.
+        """
 
     @abstractmethod
     def score(self) -> Score:
-        """Of the present model, with the criterion that `extract_aic` gives."""
+        """Score the current model, with the criterion that `extract_aic` gives."""
 
     @abstractmethod
     def drops(self, terms: Sequence[Term]) -> list[Move]: ...
@@ -61,23 +74,33 @@ class Scorer(ABC):
 
     @abstractmethod
     def columns(self, moves: Sequence[Move]) -> dict[str, Numbers]:
-        """R's table: the model as it is, then after each move. The criterion is its last column."""
+        """Return R's table, with a row for the current model and one for each move.
+
+        The criterion is the last column.
+        """
 
     @abstractmethod
     def tests(self, moves: Sequence[Move], test: str) -> dict[str, Numbers]:
         """The columns that a `test` adds to that table."""
 
     def move_to(self, terms: Terms) -> None:
+        """Make the model of these terms the current one."""
         self.require_same_rows(terms)
         self.terms = terms
 
-    def arrived(self) -> Fit:
-        """The present model as a fit."""
+    def current_fit(self) -> Fit:
+        """Return the current model as a fit."""
         fit = self.fit
         return fit if self.terms is fit.terms else fit.refit(replace(fit.request, formula=self.terms.formula))
 
+    def with_own_variables(self, terms: Terms) -> Terms:
+        """Add the fit's own variables to the frame of these terms, so that their NAs go on excluding rows."""
+        widened = replace(terms, variables=tuple(dict.fromkeys(terms.variables + self.fit.terms.variables)))
+        self.require_same_rows(widened)
+        return widened
+
     def require_same_rows(self, terms: Terms) -> None:
-        """Refuse a model whose variables leave other rows complete."""
+        """Refuse a model that would use other rows than the fit, because of NAs in the variables that differ."""
         fit = self.fit
         variables = frozenset(terms.variables)
         if variables == set(fit.terms.variables) or (variables < set(fit.terms.variables) and not fit.counts.missing):

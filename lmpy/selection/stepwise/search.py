@@ -1,4 +1,4 @@
-"""`step`."""
+"""R's `step`: add or drop one term at a time, for as long as the AIC falls."""
 
 from __future__ import annotations
 
@@ -24,11 +24,11 @@ from lmpy.printing.result import Result
 from lmpy.printing.tables import reordered
 from lmpy.selection.stepwise.scorer import Move, Scorer
 from lmpy.selection.stepwise.single_terms import (
-    able_to_add,
     addable,
     droppable,
     require_within,
     scope_terms,
+    with_candidates,
 )
 from lmpy.validation import one_of, true_or_false, whole_number
 
@@ -37,7 +37,7 @@ _SYMBOLS = {1: "+", -1: "-"}
 
 @dataclass(frozen=True, repr=False, eq=False)
 class VisitedModel(Result):
-    """A model that the search came to, and by which move."""
+    """A model that the search reached, and the move that led to it. The first model's move is empty."""
 
     move: str
     formula: Formula
@@ -52,13 +52,13 @@ class VisitedModel(Result):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Search(Result):
-    """The stages of a search and the tables between them, as its trace shows them."""
+    """The models that a search visited and the tables between them, as its trace shows them."""
 
     entries: list[Result]
 
     def to_frame(self) -> pd.DataFrame:
-        stages = [each for each in self.entries if isinstance(each, VisitedModel)]
-        rows = [(each.move, each.df_residual, each.deviance, each.criterion) for each in stages]
+        models = [each for each in self.entries if isinstance(each, VisitedModel)]
+        rows = [(each.move, each.df_residual, each.deviance, each.criterion) for each in models]
         table = pd.DataFrame(rows, columns=["Step", "Resid. Df", "Resid. Dev", "AIC"])
         table.insert(1, "Df", table["Resid. Df"].diff())
         table.insert(2, "Deviance", table["Resid. Dev"].diff().abs())
@@ -81,10 +81,10 @@ def step(
 ) -> tuple[Fit, Search]:
     default = "backward" if scope is None else "both"
     trace = true_or_false("trace", trace)
-    way = one_of("direction", default if direction is None else direction, ("both", "backward", "forward"))
+    chosen_direction = one_of("direction", default if direction is None else direction, ("both", "backward", "forward"))
     fit.rows("step")
-    lower, upper = _bounds(fit.terms, scope)
-    fit = able_to_add(fit, upper)
+    lower, upper = _lower_and_upper(fit.terms, scope)
+    fit = with_candidates(fit, upper)
     fixed = set(map(frozenset, lower))
     scorer = scorer_of(fit, scale, k)
     search = Search([])
@@ -95,18 +95,18 @@ def step(
         if trace:
             print(entry, flush=True)
 
-    def arrive(move: str) -> float:
+    def record_model(move: str) -> float:
         score = scorer.score()
         show(VisitedModel(move, scorer.terms.formula, fit.n - score.rank, score.deviance, score.criterion))
         return score.criterion
 
-    criterion = arrive("")
+    criterion = record_model("")
     for _ in range(whole_number("steps", steps, 0)):
         free = [term for term in scorer.terms.terms if frozenset(term) not in fixed]
-        moves = scorer.drops(droppable(free) if way != "forward" else [])
-        # A term that adds no column goes first, without a table.
+        moves = scorer.drops(droppable(free) if chosen_direction != "forward" else [])
+        # As in R, a term that is wholly aliased is dropped first, without a table.
         move = next((each for each in reversed(moves) if each.df == 0), None)
-        if move is None and way != "backward" and (absent := addable(scorer.terms.terms, upper)):
+        if move is None and chosen_direction != "backward" and (absent := addable(scorer.terms.terms, upper)):
             moves += scorer.additions(absent)
         if move is None and moves:
             move, table = _best_move(scorer, [each for each in moves if each.df])
@@ -116,18 +116,22 @@ def step(
         change = Formula(None, Chain((_SYMBOLS[move.sign],), (DOT, term_node(move.term))))
         scorer.move_to(expand(updated(scorer.terms.formula, change)))
         former = criterion
-        criterion = arrive(_label(move))
+        criterion = record_model(_label(move))
         if criterion >= former + 1e-7:
             break
-    final = scorer.arrived()
+    final = scorer.current_fit()
     request = replace(final.request, formula=scorer.terms.formula)
-    again = partial(_chosen, scorer_of, copy.deepcopy(scope), scale, way, steps, k)
-    choice = Choice.after(fit, again, (variable for term in upper for variable in term))
+    search_again = partial(_search_again, scorer_of, copy.deepcopy(scope), scale, chosen_direction, steps, k)
+    choice = Choice.after(fit, search_again, (variable for term in upper for variable in term))
     return replace(final, request=request, choice=choice), search
 
 
-def _chosen(scorer_of: type[Scorer], scope: Any, scale: float, direction: str, steps: int, k: float, fit: Fit) -> Fit:
-    return step(scorer_of, fit, scope, scale, direction, False, steps, k)[0]
+def _search_again(
+    scorer_of: type[Scorer], scope: Any, scale: float, direction: str, steps: int, k: float, fit: Fit
+) -> Fit:
+    """Repeat a search silently on another fit, as cross-validation does in each fold."""
+    chosen, _ = step(scorer_of, fit, scope, scale, direction, False, steps, k)
+    return chosen
 
 
 def _label(move: Move) -> str:
@@ -135,6 +139,7 @@ def _label(move: Move) -> str:
 
 
 def _best_move(scorer: Scorer, moves: list[Move]) -> tuple[Move | None, AnovaTable]:
+    """Return the move with the least criterion, or None if staying is best; and the sorted table."""
     columns = scorer.columns(moves)
     labels = ["<none>", *map(_label, moves)]
     # Rounding keeps noise from choosing between terms that tie.
@@ -143,7 +148,7 @@ def _best_move(scorer: Scorer, moves: list[Move]) -> tuple[Move | None, AnovaTab
     return [None, *moves][order[0]], AnovaTable([], [labels[i] for i in order], ordered)
 
 
-def _bounds(model: Terms, scope: Any) -> tuple[list[Term], list[Term]]:
+def _lower_and_upper(model: Terms, scope: Any) -> tuple[list[Term], list[Term]]:
     if scope is None:
         return [], list(model.terms)
     given = scope if isinstance(scope, Mapping) else {"upper": scope}

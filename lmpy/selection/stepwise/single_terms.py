@@ -8,7 +8,7 @@ from typing import Any
 
 from lmpy.arrays import ieee
 from lmpy.errors import LmpyError, listing
-from lmpy.fitting.arguments import ready_for
+from lmpy.fitting.arguments import with_names_from
 from lmpy.fitting.fit import Fit
 from lmpy.formula.terms import Term, Terms, expand, parse_formula, term_label
 from lmpy.formula.update import updated
@@ -31,7 +31,7 @@ def drop1(scorer_of: type[Scorer], fit: Fit, scope: Any, scale: float, test: str
 @ieee
 def add1(scorer_of: type[Scorer], fit: Fit, scope: Any, scale: float, test: str | None, k: float) -> AnovaTable:
     terms = scope_terms(fit.terms, scope)
-    fit = able_to_add(fit, terms)
+    fit = with_candidates(fit, terms)
     if hasattr(scope, "formula") or (isinstance(scope, str) and "~" in scope):
         require_within(fit.terms.terms, terms, "upper scope lacks {}, which the model has; start it with '~ . +'")
         terms = addable(fit.terms.terms, terms)
@@ -51,7 +51,7 @@ def _table(title: str, scorer: Scorer, moves: list[Move], test: str | None) -> A
 
 
 def scope_terms(model: Terms, scope: Any) -> list[Term]:
-    """A scope is a formula, in which `.` is the model's own right side; or a fit; or term labels."""
+    """Return the terms of a scope: a formula in which `.` is the model's own right side, a fit, or term labels."""
     scope = getattr(scope, "formula", scope)
     if isinstance(scope, str) and "~" in scope:
         return list(expand(updated(model.formula, parse_formula(scope, needs_response=False))).terms)
@@ -61,8 +61,9 @@ def scope_terms(model: Terms, scope: Any) -> list[Term]:
     return [term for each in labels for term in expand(parse_formula(f"~ {each}", needs_response=False)).terms]
 
 
-def able_to_add(fit: Fit, terms: Iterable[Term]) -> Fit:
-    return replace(fit, request=ready_for(fit.request, [variable for term in terms for variable in term]))
+def with_candidates(fit: Fit, terms: Iterable[Term]) -> Fit:
+    """Return the fit with a request that can evaluate these further terms."""
+    return replace(fit, request=with_names_from(fit.request, [variable for term in terms for variable in term]))
 
 
 def require_within(terms: Iterable[Term], others: Iterable[Term], message: str) -> None:
@@ -72,13 +73,13 @@ def require_within(terms: Iterable[Term], others: Iterable[Term], message: str) 
 
 
 def droppable(terms: Sequence[Term]) -> list[Term]:
-    """Marginality: a term stays while another contains it."""
+    """Return the terms that marginality lets go: those that no other term contains."""
     interactions = [set(term) for term in terms if len(term) > 1]
     return [term for term in terms if not any(other > set(term) for other in interactions)]
 
 
 def addable(model: Sequence[Term], upper: Sequence[Term]) -> list[Term]:
-    """Marginality: a term waits until those within it are in the model."""
+    """Return the terms of `upper` that marginality lets in: those whose lower-order terms are all present."""
     present = set(map(frozenset, model))
     absent = {frozenset(term): term for term in upper if frozenset(term) not in present}
     return [term for members, term in absent.items() if len(term) == 1 or not any(other < members for other in absent)]
