@@ -65,18 +65,18 @@ class Likelihood:
         return self.model.parameter_map(self.basis)
 
     def derivatives(self, parameters: Array) -> Derivatives:
-        derivatives: Derivatives = total(self._batches, partial(_derivatives, self.model, parameters))
+        derivatives: Derivatives = total(self.batches, partial(_derivatives, self.model, parameters))
         return derivatives
 
     def movements(self, direction: Array) -> Movements:
-        return self._batches.reduce(partial(_movements, self.model, direction), _further)
+        return self.batches.reduce(partial(_movements, self.model, direction), _further)
 
     @cached_property
     @ieee
     def start(self) -> Array:
         coefficients = np.zeros((1, self.solution.rank))
         if self.sample.offset_columns:
-            coefficients = coefficients + total(self._batches, _offset_products) / self.total_weight
+            coefficients = coefficients + total(self.batches, _offset_products) / self.total_weight
         totals = np.array(list(self.sample.totals.values()))
         return self.model.start(totals, coefficients, self.sample.problem.design.terms.intercept)
 
@@ -109,7 +109,7 @@ class Likelihood:
         return maximise(self, free @ (self.start @ free), free, SETTLED_DEVIANCE)
 
     @cached_property
-    def _batches(self) -> Chunks[Iterable[Batch]]:
+    def batches(self) -> Chunks[Iterable[Batch]]:
         return self.sample.pieces.map(partial(_Batches, self.solution.kept, self.basis))
 
 

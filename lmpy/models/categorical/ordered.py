@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -13,6 +13,7 @@ import pandas as pd
 from scipy import linalg
 
 from lmpy.arrays import Array, ieee
+from lmpy.data.chunks import total
 from lmpy.errors import listing, warn
 from lmpy.fitting.estimates import Estimates, critical_value
 from lmpy.fitting.fit import RCall
@@ -20,7 +21,7 @@ from lmpy.fitting.links import IDENTITY
 from lmpy.fitting.mean_structure import MeanStructure
 from lmpy.fitting.request import Request
 from lmpy.formula.terms import Terms
-from lmpy.inference.profile import ProfilePoint, profile_distance
+from lmpy.inference.profile import ProfilePoint, likelihood_limits, profile_distance
 from lmpy.linalg.solve import norm
 from lmpy.models.categorical.fit import (
     CategoricalFit,
@@ -31,7 +32,7 @@ from lmpy.models.categorical.fit import (
 from lmpy.models.categorical.latent import Latent
 from lmpy.models.categorical.likelihood import Likelihood
 from lmpy.models.categorical.newton import SETTLED_DEVIANCE, maximise
-from lmpy.models.categorical.probabilities import Cumulative
+from lmpy.models.categorical.probabilities import Batch, Cumulative
 from lmpy.models.categorical.response import prepare_sample
 from lmpy.validation import one_of
 
@@ -132,11 +133,31 @@ class OrderedFit(CategoricalFit):
         """A row for each of these kept slopes. A limit is infinite where the deviance never reaches its bound."""
         target = float(critical_value(level, np.inf))
         likelihood = self.likelihood("confint")
-        limits = np.empty((len(slopes), 2))
-        for row, slope in enumerate(slopes):
-            runs_off = self.separated and self.estimates.kept_names[slope] in self.runaway
-            limits[row] = [_profile_limit(likelihood, slope, side, target, runs_off) for side in (-1, 1)]
-        return limits
+        estimates = self.estimates
+        infinite = self.runaway if self.separated else ()
+        to_coefficients = linalg.lu_factor(likelihood.to_coefficients)
+
+        def rises_and_scores(coefficients: Array) -> tuple[Array, Array]:
+            moves = linalg.lu_solve(to_coefficients, coefficients - estimates.values[:, None], check_finite=False)
+            sums = total(likelihood.batches, partial(_at_points, self.model, likelihood.maximum.parameters + moves.T))
+            scores = linalg.lu_solve(to_coefficients, sums[:, 1:].T, trans=1, check_finite=False)
+            return -2 * sums[:, 0] - self.deviance, scores
+
+        def one_limit(column: int, side: int) -> float:
+            slope = int(np.searchsorted(estimates.kept, column))
+            return _profile_limit(likelihood, slope, side, target, estimates.names[column] in infinite)
+
+        columns = estimates.kept[list(slopes)].tolist()
+        return likelihood_limits(estimates, columns, target, rises_and_scores, one_limit, infinite)
+
+
+@ieee
+def _at_points(model: Cumulative, points: Array, batches: Iterable[Batch]) -> Array:
+    """For each row of parameters, a row with the log-likelihood and then the score."""
+    sums = np.zeros((len(points), points.shape[1] + 1))
+    for batch in batches:
+        sums += [model.log_lik_and_score(parameters, batch) for parameters in points]
+    return sums
 
 
 def _summed_probabilities(model: Cumulative, sums: Array | None, predictors: Array) -> tuple[Array, Array]:
@@ -145,6 +166,7 @@ def _summed_probabilities(model: Cumulative, sums: Array | None, predictors: Arr
 
 
 def _profile_limit(likelihood: Likelihood, slope: int, side: int, target: float, runs_off: bool) -> float:
+    """One limit by Newton's method, which is slow but copes with a flat profile."""
     best = likelihood.maximum
     # The slope is `size * along @ parameters`, so holding it leaves the parameters free at right angles to `along`.
     row = likelihood.to_coefficients[slope]

@@ -147,22 +147,33 @@ class Cumulative(CategoryModel):
         lower_curvature = weights * lower.curvature
         upper_curvature = weights * upper.curvature
 
-        def by_cutpoint(at_lower: Array, at_upper: Array) -> Array:
-            sums = [np.bincount(category, each, self.categories) for each in (at_lower, at_upper)]
-            return np.asarray(sums[0][1:] + sums[1][:-1])
-
-        slope_scores = -np.einsum("ji,i->j", columns, weights * (lower.score + upper.score))
-        cutpoint_scores = by_cutpoint(weights * lower.score, weights * upper.score)
         neighbours = np.bincount(category, both, self.categories)[1:-1]
-        cutpoint_block = np.diag(by_cutpoint(lower_curvature, upper_curvature))
+        cutpoint_block = np.diag(self._by_cutpoint(category, lower_curvature, upper_curvature))
         cutpoint_block += np.diag(neighbours, 1) + np.diag(neighbours, -1)
         slope_block = times(columns * (lower_curvature + upper_curvature + 2 * both), columns.T)
         mixed_block = -times(self._at_cutpoints(category, lower_curvature + both, upper_curvature + both), columns.T)
         return Derivatives(
             float(inner(weights, log_probability)),
-            np.concatenate([slope_scores, cutpoint_scores]),
+            self._score(batch, lower, upper),
             np.vstack([np.hstack([slope_block, mixed_block.T]), np.hstack([mixed_block, cutpoint_block])]),
         )
+
+    def log_lik_and_score(self, parameters: Array, batch: Batch) -> Array:
+        """The log-likelihood and then the score in one vector, for a search that needs no information."""
+        log_probability, lower, upper = self._limits(parameters, batch)
+        return np.append(inner(batch.weights, log_probability), self._score(batch, lower, upper))
+
+    def _score(self, batch: Batch, lower: _Limit, upper: _Limit) -> Array:
+        at_lower = batch.weights * lower.score
+        at_upper = batch.weights * upper.score
+        by_slopes = -np.einsum("ji,i->j", batch.columns[1:], at_lower + at_upper)
+        return np.concatenate([by_slopes, self._by_cutpoint(batch.outcome, at_lower, at_upper)])
+
+    def _by_cutpoint(self, category: Array, at_lower: Array, at_upper: Array) -> Array:
+        """For each cutpoint, the sum over the rows whose category it bounds from below or from above."""
+        below = np.bincount(category, at_lower, self.categories)
+        above = np.bincount(category, at_upper, self.categories)
+        return np.asarray(below[1:] + above[:-1])
 
     def case_scores(self, parameters: Array, batch: Batch) -> Array:
         _, lower, upper = self._limits(parameters, batch)

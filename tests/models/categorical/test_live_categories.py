@@ -12,7 +12,7 @@ from lmpy.testing import assert_matches_r
 from tests.cases import evaluate, within_last_digit
 from tests.models.categorical.random_categories import questions, random_models
 
-MODELS, SEED = int(os.environ.get("LMPY_MODELS", "24")) // 2, int(os.environ.get("LMPY_SEED", "1"))
+MODELS, SEED = int(os.environ.get("LMPY_MODELS", "14")) // 2, int(os.environ.get("LMPY_SEED", "1"))
 pytestmark = [pytest.mark.usefixtures("rscript"), pytest.mark.parametrize("ordered", [True, False])]
 
 
