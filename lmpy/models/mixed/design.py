@@ -21,9 +21,9 @@ from lmpy.formula.deparse import deparse
 from lmpy.linalg.products import times
 from lmpy.linalg.solve import Solution, norm, solve
 from lmpy.models.mixed.engine.elimination import Effects
-from lmpy.models.mixed.engine.likelihood import Criterion, FactorRows, Likelihood
-from lmpy.models.mixed.engine.sums import Sums, criterion_of
-from lmpy.models.mixed.grouping import Grouping, find_grouping
+from lmpy.models.mixed.engine.likelihood import FactorRows, MixedCriterion, MixedLikelihood
+from lmpy.models.mixed.engine.sums import CrossProducts, criterion_of
+from lmpy.models.mixed.grouping import GroupingFactor, find_grouping
 from lmpy.models.mixed.terms import RandomTerm
 from lmpy.settings import current
 
@@ -39,7 +39,7 @@ class CodedTerm:
 
     term: RandomTerm
     design: Design
-    grouping: Grouping
+    grouping: GroupingFactor
     #: Turns the term's columns into uncorrelated ones of unit size, so that their units and origins do not matter.
     standardiser: Array
 
@@ -62,7 +62,7 @@ class CodedTerm:
 
 def by_grouping(terms: Sequence[CodedTerm]) -> list[list[CodedTerm]]:
     """The terms of each grouping factor, with the factors in the order of their first terms."""
-    factors: dict[Grouping, list[CodedTerm]] = {}
+    factors: dict[GroupingFactor, list[CodedTerm]] = {}
     for term in terms:
         factors.setdefault(term.grouping, []).append(term)
     return list(factors.values())
@@ -92,7 +92,7 @@ class MixedProblem:
     #: In lme4's order.
     terms: Sequence[CodedTerm]
     #: Over the grouping factors, in the order of their first terms.
-    sums: Sums
+    sums: CrossProducts
 
     @cached_property
     def nested(self) -> list[int]:
@@ -113,11 +113,11 @@ class MixedProblem:
         """The terms in the order of the criterion's parameters."""
         return [term for factor in self.factors for term in factor]
 
-    def criterion(self, reml: bool) -> Criterion:
+    def criterion(self, reml: bool) -> MixedCriterion:
         shapes = _shapes(by_grouping(self.terms))
         return criterion_of(self.sums, shapes, self.nested, self.counts.observations, reml)
 
-    def in_own_units(self, likelihood: Likelihood) -> float:
+    def in_own_units(self, likelihood: MixedLikelihood) -> float:
         """The criterion of the data as they are, from that of the standardised and weighted data."""
         least_squares, length = self.standardised
         value = likelihood.value + 2 * likelihood.criterion.df * np.log(length) - self.counts.log_weight_sum
@@ -131,7 +131,7 @@ def mixed_problem(fixed: Problem, triangle: Array, random: Sequence[RandomTerm])
     """`fixed` must have the random terms' variables in its frames, and `triangle` is its own."""
     terms = _coded_terms(fixed, random)
     standardised = _standardised(fixed, triangle)
-    sums = fixed.rows.reduce(partial(_sums, by_grouping(terms), standardised), Sums.plus)
+    sums = fixed.rows.reduce(partial(_sums, by_grouping(terms), standardised), CrossProducts.plus)
     problem = MixedProblem(fixed.survey.counts, standardised, terms, sums)
     _check_crossed({by_grouping(terms)[factor][0].grouping.name: sums.width(factor) for factor in problem.crossed})
     return problem
@@ -161,7 +161,7 @@ def _coded_terms(fixed: Problem, random: Sequence[RandomTerm]) -> list[CodedTerm
     return sorted(terms, key=lambda term: len(term.grouping))[::-1]
 
 
-def _coded_term(fixed: Problem, term: RandomTerm, grouping: Grouping) -> CodedTerm:
+def _coded_term(fixed: Problem, term: RandomTerm, grouping: GroupingFactor) -> CodedTerm:
     observations = fixed.survey.observations
     if not term.terms.terms:
         return CodedTerm(term, laid_out(term.terms, {}, {}), grouping, np.array([[_unit_intercept(fixed)]]))
@@ -241,6 +241,6 @@ def fixed_runs(standardised: Standardised, rows: Rows) -> Iterator[tuple[Array |
 
 
 @ieee
-def _sums(factors: Sequence[Sequence[CodedTerm]], fixed: Standardised, rows: Rows) -> Sums:
+def _sums(factors: Sequence[Sequence[CodedTerm]], fixed: Standardised, rows: Rows) -> CrossProducts:
     width = fixed.least_squares.rank + 1
-    return Sums.of(_shapes(factors), factor_rows(factors, rows), width, fixed_runs(fixed, rows))
+    return CrossProducts.of(_shapes(factors), factor_rows(factors, rows), width, fixed_runs(fixed, rows))

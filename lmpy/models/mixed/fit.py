@@ -25,7 +25,7 @@ from lmpy.fitting.fit import Fit, RCall
 from lmpy.fitting.influence import Influence, PlotStyle
 from lmpy.fitting.problem import Problem, check_contrasts, prepare
 from lmpy.fitting.request import Request
-from lmpy.formula.deparse import deparse
+from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import Terms
 from lmpy.formula.tree import Node
 from lmpy.linalg.products import times
@@ -34,7 +34,7 @@ from lmpy.linalg.triangle import merge, reduce_blocks, triangulated
 from lmpy.models.mixed.design import CodedTerm, MixedProblem, factor_rows, fixed_runs, mixed_problem
 from lmpy.models.mixed.engine.degrees import Asymptotic, KenwardRoger, Satterthwaite
 from lmpy.models.mixed.engine.elimination import congruent
-from lmpy.models.mixed.engine.likelihood import Likelihood
+from lmpy.models.mixed.engine.likelihood import MixedLikelihood
 from lmpy.models.mixed.engine.optimum import Information, Optimum, minimised, symmetric_matrices
 from lmpy.models.mixed.terms import RandomTerm, split_terms
 from lmpy.printing.names import make_names
@@ -47,6 +47,8 @@ SINGULAR = "boundary (singular) fit"
 _MOST_ROWS_FOR_KENWARD_ROGER = 3000
 # A change below this, in a direction of unit size, is a rounding error.
 _NEGLIGIBLE = 1e-5
+# The square of a standard deviation must be a float.
+_LARGEST_DEVIATION = 1e140
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +118,7 @@ class Solved:
     weighted_rows: Chunks[Rows] | None
     triangle: Array
 
-    def optimum(self, reml: bool) -> Optimum[Likelihood]:
+    def optimum(self, reml: bool) -> Optimum[MixedLikelihood]:
         criterion = self.problem.criterion(reml)
         return (
             Optimum(criterion.at(self.roots), self.converged) if reml == self.reml else minimised(criterion, self.roots)
@@ -217,7 +219,7 @@ class MixedFit(Fit):
     def spread(self) -> ShownResiduals:
         return self.digest.spread or digest.residual_spread(self.pieces, np.iinfo(int).max)
 
-    def more(self) -> Extras:
+    def further_results(self) -> Extras:
         if self.extras is None:
             raise needs_rows("this")
         return self.extras
@@ -289,7 +291,7 @@ class MixedFit(Fit):
     @property
     def _log_volume(self) -> float:
         """The restricted likelihood changes with the fixed effects' coding, by this amount."""
-        columns = self.more().unweighted_triangle[:, self.estimates.kept]
+        columns = self.further_results().unweighted_triangle[:, self.estimates.kept]
         return float(np.log(np.abs(triangulated(columns).diagonal())).sum())
 
     def estimates_under(self, ddf: str) -> Estimates:
@@ -301,7 +303,7 @@ class MixedFit(Fit):
         return self.estimates if ddf == SATTERTHWAITE else replace(self.estimates, approximate_df=None)
 
     def _kenward_roger(self) -> Estimates:
-        if (estimates := self.more().kenward_roger) is None:
+        if (estimates := self.further_results().kenward_roger) is None:
             raise LmpyError("Kenward-Roger's method needs a REML fit that converges; use ddf='Satterthwaite'")
         return estimates
 
@@ -395,7 +397,7 @@ def _fitted(fixed: Problem, random: Sequence[RandomTerm], reml: bool) -> MixedFi
         spec=fixed.spec,
         estimates=estimates,
         counts=problem.counts,
-        response_name=deparse(fixed.design.terms.variables[0]),
+        response_name=column_label(fixed.design.terms.variables[0]),
         pieces=deferred(fixed.rows, partial(_cases, estimates.padded(estimates.values, 0), terms)),
         random=terms,
         reml=reml,
@@ -406,7 +408,7 @@ def _fitted(fixed: Problem, random: Sequence[RandomTerm], reml: bool) -> MixedFi
     )
 
 
-def _confounded(problem: MixedProblem, optimum: Likelihood) -> list[str]:
+def _confounded(problem: MixedProblem, optimum: MixedLikelihood) -> list[str]:
     """The terms with parameters that the data say nothing about. If the fixed effects' errors hang on them, refuse."""
     unknown = Information.at(optimum).unknown
     if not unknown.size:
@@ -424,13 +426,13 @@ def _confounded(problem: MixedProblem, optimum: Likelihood) -> list[str]:
     return terms
 
 
-def _covariance_root(problem: MixedProblem, optimum: Likelihood) -> tuple[Array, float]:
+def _covariance_root(problem: MixedProblem, optimum: MixedLikelihood) -> tuple[Array, float]:
     """A root of the fixed effects' covariance over σ², and σ."""
     least_squares, length = problem.standardised
     return least_squares.inverse @ optimum.directions[:-1, :-1].T, length * optimum.variance**0.5
 
 
-def _fixed_estimates(fixed: Problem, problem: MixedProblem, optimum: Likelihood) -> Estimates:
+def _fixed_estimates(fixed: Problem, problem: MixedProblem, optimum: MixedLikelihood) -> Estimates:
     least_squares, length = problem.standardised
     observations = problem.counts.observations
     root, sigma = _covariance_root(problem, optimum)
@@ -445,13 +447,15 @@ def _fixed_estimates(fixed: Problem, problem: MixedProblem, optimum: Likelihood)
     )
 
 
-def _term_estimates(problem: MixedProblem, optimum: Likelihood, sigma: float) -> list[TermEstimates]:
+def _term_estimates(problem: MixedProblem, optimum: MixedLikelihood, sigma: float) -> list[TermEstimates]:
     found, roots = {}, iter(optimum.roots)
     means = optimum.predicted_effects(optimum.directions[-1:])
     for terms, (effects,), covariances in zip(problem.factors, means, optimum.conditional_covariances(), strict=True):
         start = 0
         for term in terms:
             root, scaling = next(roots), sigma * term.standardiser
+            if not 1 / _LARGEST_DEVIATION < np.abs(scaling).max() < _LARGEST_DEVIATION:
+                raise LmpyError(f"the variances of {term.term} are out of the range of floats; change the data's units")
             own = slice(start, start + len(root))
             start = own.stop
             found[term] = TermEstimates(

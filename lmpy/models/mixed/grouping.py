@@ -20,7 +20,7 @@ from lmpy.formula.terms import Term
 
 
 @dataclass(frozen=True, eq=False)
-class Grouping:
+class GroupingFactor:
     variables: Term
     #: Each variable's value in each level. Numbers stay numbers, as few of 50,000 labels are ever shown.
     values: tuple[Value, ...]
@@ -55,10 +55,10 @@ def labels_of(values: Sequence[Value]) -> list[str]:
     return list(map(":".join, zip(*texts, strict=True)))
 
 
-def find_grouping(variables: Term, frames: Chunks[Frame]) -> Grouping:
+def find_grouping(variables: Term, frames: Chunks[Frame]) -> GroupingFactor:
     values = frames.reduce(partial(_distinct_in, variables), _merged)
     order = np.lexsort([sort_keys(value) for value in reversed(values)])
-    return Grouping(variables, tuple(value.take(order) for value in values))
+    return GroupingFactor(variables, tuple(value.take(order) for value in values))
 
 
 def _as_grouped(value: Value) -> Value:

@@ -17,7 +17,7 @@ from lmpy.fitting.estimates import Estimates
 from lmpy.models.mixed.design import CodedTerm
 from lmpy.models.mixed.engine.degrees import KenwardRoger, Satterthwaite
 from lmpy.models.mixed.fit import MixedFit, TermEstimates
-from lmpy.models.mixed.grouping import Grouping
+from lmpy.models.mixed.grouping import GroupingFactor
 from lmpy.models.mixed.model import MixedModel, build_lmer
 from lmpy.models.mixed.terms import RandomTerm
 from lmpy.saving.fits import SavedEstimates, SavedFit
@@ -33,14 +33,14 @@ class _Grouping(Record):
     values: list[SavedValue]
 
     @staticmethod
-    def of(grouping: Grouping) -> _Grouping:
+    def of(grouping: GroupingFactor) -> _Grouping:
         return _Grouping(list(map(Code, grouping.variables)), [SavedValue.of(_used(each)) for each in grouping.values])
 
-    def restored(self) -> Grouping:
+    def restored(self) -> GroupingFactor:
         values = tuple(each.restored() for each in self.values)
         if len(values) != len(self.variables) or len({each.data.shape for each in values}) != 1:
             raise ValueError("one of its grouping factors lacks levels")
-        return Grouping(tuple(each.node for each in self.variables), values)
+        return GroupingFactor(tuple(each.node for each in self.variables), values)
 
 
 def _used(value: Value) -> Value:
@@ -74,7 +74,7 @@ class _Term(Record):
             conditional_covariances=term.conditional_covariances,
         )
 
-    def restored(self, grouping: Grouping, spec: Spec) -> TermEstimates:
+    def restored(self, grouping: GroupingFactor, spec: Spec) -> TermEstimates:
         design = self.spec.restored({}, spec.options).design
         size = len(design.names)
         require_shapes(
@@ -138,7 +138,7 @@ class SavedLmer(Record):
     @classmethod
     def of(cls, model: MixedModel) -> Self:
         fit = model._fit
-        extras, rule = fit.more(), fit.estimates.approximate_df
+        extras, rule = fit.further_results(), fit.estimates.approximate_df
         assert isinstance(rule, Satterthwaite)
         groupings = list(dict.fromkeys(term.coded.grouping for term in fit.random))
         return cls(

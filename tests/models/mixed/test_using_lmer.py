@@ -245,6 +245,7 @@ def test_an_aliased_random_effect_has_no_variance(fit):
         ("y ~ (0 + I(0 * w) | school)", "nothing to vary"),
         ("y ~ (1 | poly(w, 2))", "is a matrix"),
         ("y ~ (1 | shcool)", "Did you mean 'school'"),
+        ("I(y * 1e-170) ~ (1 | school)", "out of the range of floats"),
         ("cbind(y, w) ~ (1 | school)", "one response"),
         ("f ~ (1 | school)", "needs numbers"),
         ("I(2 * w) ~ w + (1 | school)", "fit the response exactly"),

@@ -15,7 +15,7 @@ import numpy as np
 from lmpy.arrays import Array, ieee
 from lmpy.fitting.estimates import FReference
 from lmpy.linalg.products import times
-from lmpy.models.mixed.engine.likelihood import Likelihood
+from lmpy.models.mixed.engine.likelihood import MixedLikelihood
 from lmpy.models.mixed.engine.optimum import Chart, Information
 
 
@@ -39,7 +39,7 @@ class Satterthwaite:
     method = "satterthwaite"
 
     @staticmethod
-    def at(optimum: Likelihood) -> Satterthwaite:
+    def at(optimum: MixedLikelihood) -> Satterthwaite:
         """From the observed information. A variance that is estimated as zero counts as known."""
         chart = Chart(optimum.roots, optimum.criterion.floors, optimum.derivatives)
         # The estimate of log σ² errs with the parameters, through the residual sum of squares, and also by itself.
@@ -76,7 +76,7 @@ class KenwardRoger:
     method = "kenward-roger"
 
     @staticmethod
-    def at(optimum: Likelihood) -> KenwardRoger:
+    def at(optimum: MixedLikelihood) -> KenwardRoger:
         """`optimum` is that of the restricted likelihood."""
         root = Information.at(optimum).inverse_root
         identity = np.eye(len(optimum.directions) - 1)

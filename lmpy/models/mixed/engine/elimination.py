@@ -30,10 +30,10 @@ from lmpy.arrays import Array
 from lmpy.linalg.products import times
 from lmpy.models.mixed.engine.links import (
     DenseLinks,
-    Directions,
     Links,
     Nesting,
     Remainder,
+    Vectors,
     applied,
     combined,
     flat,
@@ -232,10 +232,10 @@ class NestedStep:
         half -= times(flat(leftover), flat(applied(self.covariance, leftover)).T)
         return half + half.T
 
-    def extended(self, directions: Directions, linked: Array) -> Directions:
+    def extended(self, directions: Vectors, linked: Array) -> Vectors:
         """The directions with the own effects that best offset them. `linked` is B times the directions."""
         nested = [-applied(self.covariance, linked), self.links.nesting.spread(directions.nested)]
-        return Directions(np.concatenate(nested, axis=1), directions.shared)
+        return Vectors(np.concatenate(nested, axis=1), directions.shared)
 
     def conditional(self, later: Remainder) -> Array:
         """The covariance of each level's effects given the data, from that of the later effects."""

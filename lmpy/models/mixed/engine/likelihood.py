@@ -14,7 +14,7 @@ from scipy.linalg import lapack
 
 from lmpy.arrays import Array
 from lmpy.models.mixed.engine.elimination import CrossedStep, Derivatives, Effects, NestedProducts, NestedStep
-from lmpy.models.mixed.engine.links import Directions, Nesting, Remainder, combined
+from lmpy.models.mixed.engine.links import Nesting, Remainder, Vectors, combined
 
 _ENTRIES_AT_ONCE = 1 << 22
 
@@ -28,7 +28,7 @@ class FactorRows(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Criterion:
+class MixedCriterion:
     """-2 times the log-likelihood, or the restricted one, as a function of the random terms' relative covariances."""
 
     #: The nested factors from the finest up, with where their levels lie, and then the crossed factors.
@@ -55,9 +55,9 @@ class Criterion:
         """For each term, the relative variance at which a level's effect is about as large as its noise."""
         return [each.levels / self.observations for each in self.factors for _ in each.sizes]
 
-    def at(self, roots: Sequence[Array]) -> Likelihood:
+    def at(self, roots: Sequence[Array]) -> MixedLikelihood:
         """`roots` has a square root of each term's relative covariance."""
-        return Likelihood(self, roots)
+        return MixedLikelihood(self, roots)
 
 
 class Slopes(NamedTuple):
@@ -69,10 +69,10 @@ class Slopes(NamedTuple):
     covariance: Array
 
 
-class Likelihood:
+class MixedLikelihood:
     """The fixed effects and the residual variance are at their best for the given relative covariances."""
 
-    def __init__(self, criterion: Criterion, roots: Sequence[Array]) -> None:
+    def __init__(self, criterion: MixedCriterion, roots: Sequence[Array]) -> None:
         self.criterion = criterion
         self.roots = roots
         terms = iter(roots)
@@ -178,10 +178,10 @@ class Likelihood:
             total -= sum(self.crossed.curvature(fixed, mix) for mix in mixes.T)
         return total
 
-    def _over_shared(self, rows: Array) -> Directions:
+    def _over_shared(self, rows: Array) -> Vectors:
         """Combinations of the fixed columns and the response, with the crossed effects that best offset them."""
         shared = np.hstack([rows, -rows @ self.crossed.solved.T]) if self.crossed else rows
-        return Directions(np.empty((len(rows), 0, 1)), shared)
+        return Vectors(np.empty((len(rows), 0, 1)), shared)
 
     def _stacked(self, rows: Array) -> list[Array]:
         """Each nested step's stack times these combinations."""
@@ -222,7 +222,7 @@ class Likelihood:
         return nested + ([crossed.conditional(each) for each in range(len(crossed.factors))] if crossed else [])
 
     def leverages(self, factors: Sequence[FactorRows], runs: Iterable[tuple[Array | slice, Array]]) -> Array:
-        """The variance of each row's weighted fitted value, over σ². The rows are given as to `Sums.of`."""
+        """The variance of each row's weighted fitted value, over σ². The rows are given as to `CrossProducts.of`."""
         fixed = self.directions[:-1]
         effects = self.predicted_effects(fixed)
         leverages = self._variances_given_fixed(factors)

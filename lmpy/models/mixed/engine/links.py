@@ -229,7 +229,7 @@ class Remainder(NamedTuple):
         return Remainder(self.nested + other.nested, self.links + other.links, self.shared + other.shared)
 
 
-class Directions(NamedTuple):
+class Vectors(NamedTuple):
     """Some vectors over the columns of a `Remainder`."""
 
     #: The axes are (vector, nested effect, level).
@@ -246,7 +246,7 @@ class Links:
     shared: DenseLinks | SparseLinks
     nesting: Nesting
 
-    def times(self, directions: Directions) -> Array:
+    def times(self, directions: Vectors) -> Array:
         result = self.shared.times(directions.shared)
         if len(self.nested):
             result += product(self.nesting.spread(directions.nested), self.nested)
@@ -279,7 +279,7 @@ class Links:
         """B times the covariance's columns for some crossed effects."""
         crossed = covariance.shared[columns]
         fixed = np.zeros((len(crossed), self.width - len(covariance.shared)))
-        return self.times(Directions(covariance.links[columns], np.hstack([fixed, crossed])))
+        return self.times(Vectors(covariance.links[columns], np.hstack([fixed, crossed])))
 
     def random_columns(self, crossed: int) -> Array:
         """Dense links with the parents' effects, and then with the crossed ones."""

@@ -14,7 +14,7 @@ import numpy as np
 
 from lmpy.arrays import Array, ieee
 from lmpy.models.mixed.engine.elimination import Derivatives
-from lmpy.models.mixed.engine.likelihood import Criterion, Likelihood, block_diagonal
+from lmpy.models.mixed.engine.likelihood import MixedCriterion, MixedLikelihood, block_diagonal
 
 MOST_STEPS = 200
 _MOST_SCORING_STEPS = 8
@@ -113,7 +113,7 @@ class Information(NamedTuple):
         return Information(units @ axes[:, known] / np.sqrt(values[known]), units @ axes[:, ~known])
 
     @staticmethod
-    def at(point: Likelihood) -> Information:
+    def at(point: MixedLikelihood) -> Information:
         """The expected information on the parameters, and last on a factor that multiplies all of V."""
         blocks = []
         for root, floor in zip(point.roots, point.criterion.floors, strict=True):
@@ -201,7 +201,7 @@ def newton(
     return Optimum(point, converged=False)
 
 
-def _scored(point: Likelihood) -> Likelihood:
+def _scored(point: MixedLikelihood) -> MixedLikelihood:
     """Take steps of Fisher scoring while they gain much. In a balanced design the first one reaches the optimum."""
     criterion = point.criterion
     for _ in range(_MOST_SCORING_STEPS):
@@ -226,7 +226,7 @@ def _scored(point: Likelihood) -> Likelihood:
     return point
 
 
-def _is_well_determined(point: Likelihood) -> bool:
+def _is_well_determined(point: MixedLikelihood) -> bool:
     """Whether the variance along each principal axis stands clear of zero."""
     chart = Chart(point.roots, point.criterion.floors, point.derivatives)
     curvatures, axes = np.linalg.eigh(chart.hessian)
@@ -240,7 +240,7 @@ def _is_well_determined(point: Likelihood) -> bool:
     return True
 
 
-def _other_starts(criterion: Criterion, parameters: int) -> list[Array]:
+def _other_starts(criterion: MixedCriterion, parameters: int) -> list[Array]:
     """Relative standard deviations for the terms: all alike and, where rows are scarce, each large by itself."""
     terms = len(criterion.floors)
     starts = [np.full(terms, size) for size in _OTHER_STARTS]
@@ -250,7 +250,7 @@ def _other_starts(criterion: Criterion, parameters: int) -> list[Array]:
 
 
 @ieee
-def minimised(criterion: Criterion, start: Sequence[Array] | None = None) -> Optimum[Likelihood]:
+def minimised(criterion: MixedCriterion, start: Sequence[Array] | None = None) -> Optimum[MixedLikelihood]:
     """The lowest minimum that is found from the start, and from others too where the data leave room for several."""
     units = [np.eye(size) for factor in criterion.factors for size in factor.sizes]
     best = newton(criterion.at, _scored(criterion.at(start or units)), criterion.floors)

@@ -15,7 +15,7 @@ import numpy as np
 
 from lmpy.arrays import Array, ieee
 from lmpy.models.mixed.engine.elimination import Derivatives
-from lmpy.models.mixed.engine.likelihood import Likelihood
+from lmpy.models.mixed.engine.likelihood import MixedLikelihood
 from lmpy.models.mixed.engine.optimum import lower_triangle, newton
 
 # How many times as curved as the deviance the penalty is, roughly.
@@ -28,7 +28,7 @@ _MOST_WIDENINGS = 40
 _AT_END = 1e-8
 
 
-class ProfilePoint(NamedTuple):
+class _Reached(NamedTuple):
     quantity: float
     deviance: float
 
@@ -41,7 +41,7 @@ Quantity = Callable[[Array], tuple[float, Derivatives]]
 class _Penalised:
     """The deviance, with the residual variance as a last 1 × 1 matrix, plus the penalty."""
 
-    likelihood: Likelihood
+    likelihood: MixedLikelihood
     roots: Sequence[Array]
     quantity: Quantity
     target: float
@@ -72,7 +72,7 @@ class _Penalised:
 class Profile:
     """Intervals around a maximum of the likelihood. Variances are relative to the response's standardised scale."""
 
-    def __init__(self, optimum: Likelihood, cutoff: float) -> None:
+    def __init__(self, optimum: MixedLikelihood, cutoff: float) -> None:
         self.optimum = optimum
         self.criterion = optimum.criterion
         #: The rise of the deviance at the limits.
@@ -87,7 +87,7 @@ class Profile:
         others = np.linalg.svd(combination[None])[2][1:]
         roots = optimum.roots
 
-        def held_at(value: float) -> ProfilePoint:
+        def held_at(value: float) -> _Reached:
             nonlocal roots
             columns = np.zeros((len(combination), len(combination) + 1))
             columns[:-1, :-1] = others
@@ -95,7 +95,7 @@ class Profile:
             held = replace(criterion, columns=columns)
             point = newton(held.at, held.at(roots), criterion.floors, _ENOUGH).point
             roots = point.roots
-            return ProfilePoint(value, point.value)
+            return _Reached(value, point.value)
 
         *spread, negated = optimum.directions[:, :-1] @ combination
         error = float(np.linalg.norm(spread) * np.sqrt(optimum.variance))
@@ -165,14 +165,14 @@ class Profile:
         point = _Penalised(self.optimum, start, quantity, 0, strength)
         estimate = point.measured[0]
 
-        def pulled_to(target: float) -> ProfilePoint:
+        def pulled_to(target: float) -> _Reached:
             nonlocal point
 
             def evaluate(roots: Sequence[Array]) -> _Penalised:
                 return _Penalised(self.criterion.at(roots[:-1]), roots, quantity, target, strength)
 
             point = newton(evaluate, replace(point, target=target), floors, _ENOUGH).point
-            return ProfilePoint(point.measured[0], point.likelihood.value_at(point.variance))
+            return _Reached(point.measured[0], point.likelihood.value_at(point.variance))
 
         limits = []
         for side, end in zip((-1, 1), ends, strict=True):
@@ -180,12 +180,12 @@ class Profile:
             limits.append(self._limit(pulled_to, estimate, side * error, end))
         return limits
 
-    def _limit(self, profile: Callable[[float], ProfilePoint], estimate: float, error: float, end: float) -> float:
+    def _limit(self, profile: Callable[[float], _Reached], estimate: float, error: float, end: float) -> float:
         """Search from the estimate, in the direction of the signed standard error, as far as the `end` of the range."""
         from scipy.optimize import brentq
 
         wanted = np.sqrt(self.cutoff)
-        points = {0.0: ProfilePoint(estimate, self.optimum.value)}
+        points = {0.0: _Reached(estimate, self.optimum.value)}
 
         def excess(distance: float) -> float:
             # The root of the rise is nearly linear in the distance.

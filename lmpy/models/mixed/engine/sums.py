@@ -16,7 +16,7 @@ import pandas as pd
 from lmpy.arrays import Array
 from lmpy.linalg.products import cross_products
 from lmpy.models.mixed.engine.elimination import Effects, NestedProducts
-from lmpy.models.mixed.engine.likelihood import Criterion, FactorRows
+from lmpy.models.mixed.engine.likelihood import FactorRows, MixedCriterion
 from lmpy.models.mixed.engine.links import DenseLinks, Links, Nesting, Remainder, SparseLinks, transposed
 
 # Links are held as a sparse matrix if fewer than this share are there, and a dense product would take a millisecond.
@@ -52,7 +52,7 @@ class Cells(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Sums:
+class CrossProducts:
     #: For each factor: (effect, effect, level), and (fixed column or response, effect, level).
     own: Sequence[Array]
     with_fixed: Sequence[Array]
@@ -66,7 +66,7 @@ class Sums:
         factors: Sequence[FactorRows],
         width: int,
         runs: Iterable[tuple[Array | slice, Array]],
-    ) -> Sums:
+    ) -> CrossProducts:
         """`runs` has the weighted fixed columns and response of a few rows at a time, with those rows' positions."""
         own = [np.empty((each.size, each.size, each.levels)) for each in shapes]
         for sums, (levels, columns) in zip(own, factors, strict=True):
@@ -85,10 +85,10 @@ class Sums:
         for (i, first), (j, second) in itertools.combinations(enumerate(factors), 2):
             products = (left * right for left in first.columns for right in second.columns)
             cells[i, j] = Cells.of(first.levels, second.levels, products, (len(first.columns), len(second.columns)))
-        return Sums(own, with_fixed, cells, fixed)
+        return CrossProducts(own, with_fixed, cells, fixed)
 
-    def plus(self, other: Sums) -> Sums:
-        return Sums(
+    def plus(self, other: CrossProducts) -> CrossProducts:
+        return CrossProducts(
             list(map(np.add, self.own, other.own)),
             list(map(np.add, self.with_fixed, other.with_fixed)),
             {pair: cells.plus(other.cells[pair]) for pair, cells in self.cells.items()},
@@ -120,8 +120,8 @@ class Sums:
 
 
 def criterion_of(
-    sums: Sums, shapes: Sequence[Effects], nested: Sequence[int], observations: int, reml: bool
-) -> Criterion:
+    sums: CrossProducts, shapes: Sequence[Effects], nested: Sequence[int], observations: int, reml: bool
+) -> MixedCriterion:
     """Arrange the sums for elimination: the `nested` factors from the finest up, and then the others in their order."""
     crossed = [factor for factor in range(len(shapes)) if factor not in nested]
     finest, *coarser = nested
@@ -133,7 +133,7 @@ def criterion_of(
     for number in reversed(range(len(coarser))):
         later = _with_factor(sums, coarser[number:], crossed, nestings[number + 1], later)
     links = Links(_with_parents(sums, nested), _shared_links(sums, finest, crossed), nestings[0])
-    return Criterion(
+    return MixedCriterion(
         nested=[shapes[factor] for factor in nested],
         nestings=nestings,
         crossed=[shapes[factor] for factor in crossed],
@@ -144,14 +144,14 @@ def criterion_of(
     )
 
 
-def _with_parents(sums: Sums, nested: Sequence[int]) -> Array:
+def _with_parents(sums: CrossProducts, nested: Sequence[int]) -> Array:
     """The first factor's links with the levels that its own lie in: (parent's effect, own effect, level)."""
     parents = [transposed(sums.between(nested[0], other).by_first().sums) for other in nested[1:]]
     return np.concatenate([sums.own[nested[0]][:0], *parents])
 
 
 def _with_factor(
-    sums: Sums, nested: Sequence[int], crossed: Sequence[int], nesting: Nesting, later: Remainder
+    sums: CrossProducts, nested: Sequence[int], crossed: Sequence[int], nesting: Nesting, later: Remainder
 ) -> Remainder:
     """The cross products of the first `nested` factor and of all that comes `later`, over that factor's levels."""
     own, with_parents = sums.own[nested[0]], _with_parents(sums, nested)
@@ -168,7 +168,7 @@ def _with_factor(
     return Remainder(blocks, links, later.shared)
 
 
-def _crossed_links(sums: Sums, factor: int, crossed: Sequence[int]) -> tuple[Array, Array, Array]:
+def _crossed_links(sums: CrossProducts, factor: int, crossed: Sequence[int]) -> tuple[Array, Array, Array]:
     """A factor's links with the crossed effects: the level and the column of each, and its value for each effect."""
     levels, columns, values = [np.empty(0, np.intp)], [np.empty(0, np.intp)], [np.empty((len(sums.own[factor]), 0))]
     start = 0
@@ -184,7 +184,7 @@ def _crossed_links(sums: Sums, factor: int, crossed: Sequence[int]) -> tuple[Arr
     return np.concatenate(levels), np.concatenate(columns), np.concatenate(values, axis=1)
 
 
-def _dense_links(sums: Sums, factor: int, crossed: Sequence[int]) -> Array:
+def _dense_links(sums: CrossProducts, factor: int, crossed: Sequence[int]) -> Array:
     """A factor's links with all shared columns: (shared column, effect, level)."""
     fixed = sums.with_fixed[factor]
     if not crossed:
@@ -196,7 +196,7 @@ def _dense_links(sums: Sums, factor: int, crossed: Sequence[int]) -> Array:
     return links
 
 
-def _shared_links(sums: Sums, factor: int, crossed: Sequence[int]) -> DenseLinks | SparseLinks:
+def _shared_links(sums: CrossProducts, factor: int, crossed: Sequence[int]) -> DenseLinks | SparseLinks:
     count, width = sums.own[factor].shape[-1], sum(map(sums.width, crossed))
     if count * width**2 > _SPARSE_WORK:
         levels, columns, values = _crossed_links(sums, factor, crossed)
@@ -207,7 +207,7 @@ def _shared_links(sums: Sums, factor: int, crossed: Sequence[int]) -> DenseLinks
     return DenseLinks(_dense_links(sums, factor, crossed))
 
 
-def _shared_products(sums: Sums, crossed: Sequence[int]) -> Array:
+def _shared_products(sums: CrossProducts, crossed: Sequence[int]) -> Array:
     if not crossed:
         return sums.fixed
     links = np.hstack([_dense_links(sums, factor, crossed).reshape(-1, sums.width(factor)) for factor in crossed])

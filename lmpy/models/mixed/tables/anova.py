@@ -91,7 +91,7 @@ def term_tests(fit: MixedFit, numeral: Numeral, ddf: str) -> MixedAnova:
         triangle = fit.estimates.padded(np.linalg.inv(fit.estimates.root).T, 0).T
         contrasts = zip(fit.terms.labels, hypotheses.sequential(design, triangle, kept), strict=True)
         return _f_tests(fit, [Heading("Analysis of Variance Table")], {k: v for k, v in contrasts if len(v)}, ddf)
-    found = _HYPOTHESES[numeral](design, fit.more().unweighted_triangle, kept) if fit.terms.terms else []
+    found = _HYPOTHESES[numeral](design, fit.further_results().unweighted_triangle, kept) if fit.terms.terms else []
     if numeral == "III" and (empty := [name for name in fit.estimates.aliased_names if ":" in name]):
         warn(f"Missing cells, or aliased columns: {listing(empty)}. Interpret type III hypotheses with care")
     # A term that is wholly aliased goes last.
@@ -111,7 +111,7 @@ def _terms_to_drop(fit: MixedFit, scope: Any) -> list[int]:
 
 def drop1(fit: MixedFit, scope: Any, ddf: str) -> MixedAnova:
     """lmerTest's F test of each term that could be dropped."""
-    triangle, kept = fit.more().unweighted_triangle, fit.estimates.kept
+    triangle, kept = fit.further_results().unweighted_triangle, fit.estimates.kept
     contrasts = {
         fit.terms.labels[term]: hypotheses.dropped(fit.design, triangle, kept, term)
         for term in _terms_to_drop(fit, scope)
@@ -126,7 +126,7 @@ def drop1_by_likelihood(fit: MixedFit, scope: Any, with_test: bool) -> MixedAnov
     fit.rows("drop1 by likelihood")
     terms, random = fit.terms, split_terms(fit.terms.formula).random
     numbers = _terms_to_drop(fit, scope)
-    sizes, deviances = [fit.parameter_count()], [fit.more().deviance]
+    sizes, deviances = [fit.parameter_count()], [fit.further_results().deviance]
     for number in numbers:
         formula = with_random(with_terms(terms, terms.terms[:number] + terms.terms[number + 1 :]), random)
         smaller = fit_mixed(False, replace(fit.request, formula=formula), terms.variables)
@@ -188,7 +188,11 @@ def compared(fits: Sequence[Fit], names: Sequence[str], refit: bool) -> MixedAno
 
 def _by_likelihood(fit: Fit) -> Fit:
     """Only the likelihood of what comes back is that of the fit by maximum likelihood."""
-    return replace(fit, reml=False, criterion=fit.more().deviance) if isinstance(fit, MixedFit) and fit.reml else fit
+    if not (isinstance(fit, MixedFit) and fit.reml):
+        return fit
+    if np.isnan(deviance := fit.further_results().deviance):
+        raise LmpyError(f"the fit of {fit.request.formula} by maximum likelihood does not converge")
+    return replace(fit, reml=False, criterion=deviance)
 
 
 @ieee
