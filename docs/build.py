@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import os
 from collections import defaultdict
 from functools import cached_property
 from pathlib import Path
@@ -88,6 +89,7 @@ def main() -> None:
     lmpy.lm("mpg ~ wt + factor(cyl)", mtcars).plot_fit("wt", by="cyl").savefig(IMAGES / "fit.png", dpi=85)
     means = lmpy.emmeans(lmpy.lm("mpg ~ factor(cyl) + wt", mtcars), "~ cyl")
     means.cld().plot().savefig(IMAGES / "means.png", dpi=85)
+    os.environ.pop("MPLBACKEND", None)  # Under another backend than the notebook's own, the tour has no pictures.
     tour = NotebookClient(nbformat.read(HERE / "tour.ipynb", 4), record_timing=False).execute()
     nbformat.write(tour, HERE / "tour.ipynb")
 

@@ -89,9 +89,12 @@ def test_the_manual_lists_the_functions_that_formulas_have():
     assert listed == {name for name in FUNCTIONS if name[0].isalpha() and not name.startswith("np.")}
 
 
-def test_the_tour_runs_and_shows_tables_and_single_pictures(monkeypatch):
+@pytest.mark.parametrize("rerun", [False, True], ids=["as stored", "run again"])
+def test_the_tour_shows_tables_and_single_pictures(rerun, monkeypatch):
     monkeypatch.delenv("MPLBACKEND", raising=False)
-    notebook = NotebookClient(nbformat.read(ROOT / "docs/tour.ipynb", 4), timeout=300).execute()
+    notebook = nbformat.read(ROOT / "docs/tour.ipynb", 4)
+    if rerun:
+        NotebookClient(notebook, timeout=300).execute()
     cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
     assert "data = air" in cells[0].outputs[0].data["text/html"]
     for cell in cells:
