@@ -214,6 +214,9 @@ def linear_hypothesis(
     model = unwrap(fit, "linear_hypothesis", Trait.ESTIMATES)
     kind = one_of("test", model.wald_test if test is None else test, ("F", "Chisq"))
     estimates = estimates_of(fit, "linear_hypothesis", vcov)
+    is_approximate = estimates.approximate_df is not None
+    if is_approximate and kind == "F" and vcov is None:  # As car does, by Kenward and Roger's method.
+        estimates = model.estimates_for_means()
     require_no_aliases(estimates)
     if model.df_residual == 0 and (kind == "F" or np.isnan(estimates.scale)):
         raise LmpyError("residual df = 0: there is no error variance to test against")
@@ -230,7 +233,9 @@ def linear_hypothesis(
         raise LmpyError("the restrictions are not independent: one is empty, or follows from or contradicts the others")
     departure = matrix @ estimates.values - target
     reference = estimates.f_reference(matrix, model.df_residual)
-    columns: dict[str, list[Any]] = {"Res.Df": [reference.df + count, reference.df]}
+    columns: dict[str, list[Any]] = {}
+    if kind == "F" or not is_approximate:
+        columns["Res.Df"] = [reference.df + count, reference.df]
     if vcov is None and Trait.LEAST_SQUARES in fit._kind.traits:
         squares = departure_squares(estimates.root, matrix, departure)
         chisq = float(squares / estimates.scale**2)
