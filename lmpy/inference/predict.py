@@ -122,6 +122,17 @@ def inestimable_rows(estimates: Estimates, rows: Rows) -> Array:
     return inestimable
 
 
+def blank_inestimable(predictions: Array, inestimable: Array, rows: Rows) -> None:
+    """Put NaN in place of the predictions that the fit cannot determine, with a warning if there are any."""
+    if inestimable.any():
+        first = rows.frame.row_label(int(inestimable.argmax()))
+        warn(
+            "prediction from rank-deficient fit; NAs produced for non-estimable cases: "
+            f"{inestimable.sum():,} rows, the first of them {first}"
+        )
+        predictions[inestimable] = np.nan
+
+
 def _with_weights(scope: Scope, weights: Any) -> tuple[Scope, Node]:
     if isinstance(weights, str):
         if scope.partitions is not None and not isinstance(parse(weights.removeprefix("~")), Name | Number):
@@ -216,13 +227,7 @@ def _table(
     )
     if plan.checks_estimability and (fitted_to is None or not fitted_to.all()):
         inestimable = inestimable_rows(estimates, rows) & (True if fitted_to is None else ~fitted_to)
-        if inestimable.any():
-            first = rows.frame.row_label(int(inestimable.argmax()))
-            warn(
-                "prediction from rank-deficient fit; NAs produced for non-estimable cases: "
-                f"{inestimable.sum():,} rows, the first of them {first}"
-            )
-            values[inestimable] = np.nan
+        blank_inestimable(values, inestimable, rows)
     names = list(parts)
     if plan.terms is None:
         return (values, names) if needs_errors else (values[:, 0], None)

@@ -13,9 +13,10 @@ from lmpy.arrays import Array, ieee
 from lmpy.data.scope import Scope
 from lmpy.design.rows import Rows
 from lmpy.design.spec import Spec, names_used
-from lmpy.errors import LmpyError, warn
+from lmpy.errors import LmpyError
 from lmpy.fitting.cases import Cases, on_index
 from lmpy.fitting.estimates import Estimability
+from lmpy.inference.predict import blank_inestimable
 from lmpy.models.categorical.fit import CategoricalFit
 from lmpy.models.categorical.probabilities import CategoryModel
 from lmpy.models.categorical.response import CategoryCases, offsets_of, shares_of
@@ -53,13 +54,7 @@ class Predictor:
             probabilities[positions] = self.model.probabilities(predictors).T
             if aliased.any():
                 inestimable[positions] = self.estimability.inestimable(matrix)
-        inestimable &= ~np.asarray(fitted_to)
-        if inestimable.any():
-            warn(
-                "prediction from rank-deficient fit; NAs produced for non-estimable cases: "
-                f"{inestimable.sum():,} rows, the first of them {rows.frame.row_label(int(inestimable.argmax()))}"
-            )
-            probabilities[inestimable] = np.nan
+        blank_inestimable(probabilities, inestimable & ~np.asarray(fitted_to), rows)
         return probabilities
 
     def of_new_rows(self, kind: str, scope: Scope) -> Any:
