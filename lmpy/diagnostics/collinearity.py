@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.arrays import Array, ieee
-from lmpy.diagnostics.diagnose import Finding, Subject
+from lmpy.diagnostics.diagnose import CheckResult, Subject
 from lmpy.errors import LmpyError, listing, warn
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.kinds import FittedModel, Trait, unwrap
@@ -77,16 +77,16 @@ def _inflations(fit: Fit) -> _Inflations:
 _HIGH_VIF = 10
 
 
-def collinearity(subject: Subject, remedy: str | None = None) -> Finding:
+def collinearity(subject: Subject, remedy: str | None = None) -> CheckResult:
     """The check that `diagnose` makes."""
     fit = subject.fit
     name = subject.name
     if aliased := fit.estimates.aliased_names:
-        return Finding("largest VIF", np.inf, np.nan, f"{name}.alias()", True, f"Aliased: {listing(aliased)}.")
+        return CheckResult("largest VIF", np.inf, np.nan, f"{name}.alias()", True, f"Aliased: {listing(aliased)}.")
     if len(fit.terms.terms) < 2 or not fit.terms.intercept:
         raise LmpyError("VIFs need an intercept and two terms")
     # On this scale a factor's inflation compares with a single column's.
     inflation = generalised_vif(fit)["GVIF^(1/(2*Df))"] ** 2
     high = inflation.index[inflation > _HIGH_VIF]
     detail = f"VIF over {_HIGH_VIF}: {listing(high)}."
-    return Finding("largest VIF", float(inflation.max()), np.nan, remedy or f"vif({name})", len(high) > 0, detail)
+    return CheckResult("largest VIF", float(inflation.max()), np.nan, remedy or f"vif({name})", len(high) > 0, detail)

@@ -46,7 +46,7 @@ def diagnose(fit: FittedModel, alpha: float = 0.05) -> Diagnosis:
             flagged = bool(found.alarming or found.p_value < subject.alpha)
             reading, detail = (check.fault, found.detail) if flagged else ("no sign", "")
         except LmpyError as reason:
-            found = Finding("", np.nan, np.nan, "")
+            found = CheckResult("", np.nan, np.nan, "")
             flagged = False
             reading = "not checked"
             detail = f"{check.name} was not checked: {reason}."
@@ -123,7 +123,7 @@ class Subject(NamedTuple):
         return self.model._fits[0]
 
 
-class Finding(NamedTuple):
+class CheckResult(NamedTuple):
     """The result of one check. Its `remedy` is Python code that runs as it stands."""
 
     test: str
@@ -139,6 +139,6 @@ class Finding(NamedTuple):
 class Check(NamedTuple):
     name: str
     #: Raises an `LmpyError` that says why, if the check does not apply.
-    run: Callable[[Subject], Finding]
+    run: Callable[[Subject], CheckResult]
     #: The word that the table shows if the check is flagged, such as "collinear".
     fault: str

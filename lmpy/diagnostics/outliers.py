@@ -12,7 +12,7 @@ import pandas as pd
 from lmpy.arrays import Array, ieee
 from lmpy.data.row_labels import row_names
 from lmpy.design.frame import Frame
-from lmpy.diagnostics.diagnose import Finding, Subject
+from lmpy.diagnostics.diagnose import CheckResult, Subject
 from lmpy.errors import LmpyError
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.fitting.digest import has_default_index
@@ -26,7 +26,7 @@ from lmpy.printing.result import Result
 from lmpy.validation import non_negative, true_or_false, whole_number
 
 
-def influential_rows(subject: Subject) -> Finding:
+def influential_rows(subject: Subject) -> CheckResult:
     """Check the largest Cook's distance, and test the largest studentized residual with Bonferroni's correction."""
     fit = subject.fit
     influence = fit.influence("diagnose")
@@ -46,7 +46,7 @@ def influential_rows(subject: Subject) -> Finding:
         f"and row {frame.row_label(most_outlying)} the largest "
         f"studentized residual. This leaves out {frame.row_label(suspect)}, since `subset` counts from 1:\n{remedy}"
     )
-    return Finding("largest Cook's D", float(distances.max()), p_value, remedy, bool(distances.max() > 1), detail)
+    return CheckResult("largest Cook's D", float(distances.max()), p_value, remedy, bool(distances.max() > 1), detail)
 
 
 _COLUMNS = ("rstudent", "unadjusted p-value", "Bonferroni p")

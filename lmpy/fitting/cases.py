@@ -117,7 +117,7 @@ def needs_rows(purpose: str) -> LmpyError:
     return LmpyError(f"{purpose} needs the rows of the fit, which are not saved with it; fit it again to its data")
 
 
-class NoRows(Chunks[Any]):
+class AbsentRows(Chunks[Any]):
     """Takes the place of the rows in a fit that has none, such as a loaded one. Every use is refused."""
 
     def map(self, function: Callable[[Any], Any]) -> NoReturn:

@@ -19,7 +19,7 @@ from lmpy.design.survey import Counts
 from lmpy.errors import LmpyError, warn
 from lmpy.expressions.learned import Learned
 from lmpy.fitting import digest
-from lmpy.fitting.cases import Cases, NoRows, needs_rows
+from lmpy.fitting.cases import AbsentRows, Cases, needs_rows
 from lmpy.fitting.digest import Digest, ShownResiduals
 from lmpy.fitting.equations import EstimatingEquations, NormalEquations
 from lmpy.fitting.estimates import Estimates
@@ -29,7 +29,7 @@ from lmpy.fitting.predictors import Predictors, describe_predictors
 from lmpy.fitting.request import Request
 from lmpy.formula.terms import Terms
 from lmpy.formula.tree import Node
-from lmpy.linalg.solve import Solution, norm
+from lmpy.linalg.solve import Solution
 from lmpy.settings import in_force
 from lmpy.validation import non_negative
 
@@ -160,7 +160,7 @@ class Fit(ABC):
 
     @property
     def has_rows(self) -> bool:
-        return not isinstance(self.pieces, NoRows)
+        return not isinstance(self.pieces, AbsentRows)
 
     def rows(self, purpose: str) -> Chunks[Cases]:
         """Return the rows for a `purpose` that can work a partition at a time, or refuse if there are none."""
@@ -180,7 +180,7 @@ class Fit(ABC):
         """Return a copy that holds just enough to print: no rows, and nothing that only new data needs."""
         spec = replace(self.spec, learned=Learned(), constants={})
         request = self.request.without_rows()
-        return replace(self, request=request, spec=spec, pieces=NoRows(), digest=kept, choice=None)
+        return replace(self, request=request, spec=spec, pieces=AbsentRows(), digest=kept, choice=None)
 
     @classmethod
     def extending(cls, fit: Fit, **own: Any) -> Self:
@@ -357,4 +357,4 @@ class QRFit(Fit):
     @ieee
     def coefficient_noise(self) -> Array:
         """A coefficient is rounding noise if its column's whole contribution to the fitted values is."""
-        return NOISE * norm(self.solution.effects[:, 0]) / self.solution.lengths
+        return NOISE * self.solution.fitted_norm / self.solution.lengths

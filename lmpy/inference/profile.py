@@ -120,7 +120,7 @@ def _times_inverse_curvature(history: list[tuple[Array, Array]], vectors: Array)
     return vectors
 
 
-class ProfilePoint(NamedTuple):
+class ProfileFit(NamedTuple):
     """The best fit with one coefficient held at a distance from its estimate."""
 
     distance: float
@@ -132,7 +132,7 @@ class ProfilePoint(NamedTuple):
 
 
 def profile_distance(
-    point_at: Callable[[float, Array], ProfilePoint | None],
+    point_at: Callable[[float, Array], ProfileFit | None],
     best: Array,
     drift: Array,
     *,
@@ -146,7 +146,7 @@ def profile_distance(
     a guess at the parameters, and gives None if it cannot. The guesses start from the `best` parameters and move by
     `drift` for each unit of distance. `unit` is about a standard error of the `estimate`.
     """
-    inside = last = ProfilePoint(0, best, 0, 1 / unit)
+    inside = last = ProfileFit(0, best, 0, 1 / unit)
     beyond = np.inf
     distance = target * unit
     for _ in range(_MOST_POINTS):

@@ -16,7 +16,7 @@ import numpy as np
 from lmpy.arrays import Array
 from lmpy.linalg import double_double
 from lmpy.linalg.block import RowBlock
-from lmpy.linalg.double_double import Pair
+from lmpy.linalg.double_double import Pair, multiply, two_sum
 from lmpy.linalg.solve import Solution, norm, solve_triangle
 
 # Up to this many entries in [X | y], a step costs too little to notice.
@@ -55,8 +55,8 @@ class Refined(NamedTuple):
 
 def steps_needed(solution: Solution, rows: int, columns: int) -> int:
     """Return the number of steps to take. It is zero if QR alone is accurate enough that no error would show."""
-    explained = float(norm(solution.effects[:, 0]))
-    unexplained = float(norm(solution.remainder[:, 0]))
+    explained = float(solution.fitted_norm)
+    unexplained = float(solution.residual_norm)
     size = math.hypot(explained, unexplained)
     lengths = solution.lengths.tolist()
     if solution.rank == 0 or not _SAFE_RANGE[0] < min(size, *lengths) <= max(size, *lengths) < _SAFE_RANGE[1]:
@@ -85,14 +85,14 @@ def is_delicate(condition: Array, explained: Array, unexplained: Array) -> Array
 
 def noise_floor(solution: Solution) -> float:
     """Return the size below which a refined residual or effect cannot be told from zero."""
-    return float(1e-28 * min(solution.condition, 1e8) * norm(solution.effects[:, 0]))
+    return float(1e-28 * min(solution.condition, 1e8) * solution.fitted_norm)
 
 
 def refine(solution: Solution, steps: int, gradient_at: Callable[[Pair], Gradient]) -> Refined | None:
     """Improve the coefficients by up to `steps` corrections, or return None if the problem is too ill-conditioned."""
     high, low = solution.estimates, np.zeros(solution.rank)
     # Each correction must move the fitted values less than the one before, or the steps are diverging.
-    limit = 1e-2 * math.hypot(norm(solution.effects[:, 0]), norm(solution.remainder[:, 0]))
+    limit = 1e-2 * math.hypot(solution.fitted_norm, solution.residual_norm)
     for step in range(steps):
         (gradient_high, gradient_low), rss = gradient_at((solution.padded(high, 0), solution.padded(low, 0)))
         change = solve_triangle(solution.triangle, (gradient_high + gradient_low)[solution.kept], transposed=True)
@@ -100,14 +100,14 @@ def refine(solution: Solution, steps: int, gradient_at: Callable[[Pair], Gradien
             if step == 0:
                 return None
             break
-        high, low = double_double.two_sum(high, low + solve_triangle(solution.triangle, change))
+        high, low = two_sum(high, low + solve_triangle(solution.triangle, change))
         limit = norm(change)
         rss -= limit**2
     floor = noise_floor(solution)
     residual_norm = math.sqrt(max(0, rss))
     if (negligible := np.abs(high) * solution.lengths <= floor).any():
         high[negligible] = low[negligible] = 0
-    is_exact = residual_norm <= floor or norm(solution.remainder[:, 0]) == 0
+    is_exact = residual_norm <= floor or solution.residual_norm == 0
     return Refined((solution.padded(high, 0), solution.padded(low, 0)), np.float64(0 if is_exact else residual_norm))
 
 
@@ -119,7 +119,7 @@ def explained_norm(solution: Solution, refined: Refined, first: int) -> np.float
     coefficients, _ = refined.coefficients
     values = coefficients[solution.kept][first:]
     explained = norm(solution.triangle[first:, first:] @ values)
-    total = math.hypot(norm(solution.effects[first:, 0]), norm(solution.remainder[:, 0]))
+    total = math.hypot(norm(solution.effects[first:, 0]), solution.residual_norm)
     if not total:
         return np.float64(0)
     if np.abs(values) @ solution.lengths[first:] * explained <= total**2:
@@ -136,20 +136,19 @@ def exact_residuals(block: RowBlock, coefficients: Pair, halves: Pair | None = N
     plain = block.plain_columns if block.varying else slice(None)
     # The response is one more term of the sum.
     multipliers = np.append(-b_high[plain], 1)[:, None], np.append(-b_low[plain], 0)[:, None]
-    residuals = double_double.total(double_double.multiply(block.data[block.varying :], multipliers, halves), 0)
+    residuals = double_double.total(multiply(block.data[block.varying :], multipliers, halves), 0)
     for product in range(block.varying):
         columns = block.source == product
-        terms = double_double.multiply(block.coding[:, columns], (-b_high[columns], -b_low[columns]))
-        high, low = double_double.two_sum(*double_double.total(terms, axis=1))
-        residuals = double_double.add(
-            residuals, double_double.multiply(block.data[product], (block.spread(high), block.spread(low)))
-        )
-    return double_double.two_sum(*residuals)
+        terms = multiply(block.coding[:, columns], (-b_high[columns], -b_low[columns]))
+        high, low = two_sum(*double_double.total(terms, axis=1))
+        residuals = double_double.add(residuals, multiply(block.data[product], (block.spread(high), block.spread(low))))
+    return two_sum(*residuals)
 
 
 def exact_gradient(blocks: Iterable[RowBlock], coefficients: Pair) -> Gradient:
     parts = [_block_gradient(block, coefficients) for block in blocks]
-    zeros = np.zeros(len(coefficients[0]))
+    high, _ = coefficients
+    zeros = np.zeros(len(high))
     return functools.reduce(Gradient.plus, parts) if parts else Gradient((zeros, zeros), 0)
 
 
@@ -157,20 +156,18 @@ def _block_gradient(block: RowBlock, coefficients: Pair) -> Gradient:
     plain = block.data[block.varying :]
     halves = double_double.halves(plain)
     residuals = exact_residuals(block, coefficients, halves)
-    weighted = residuals if block.weights is None else double_double.multiply(block.weights, residuals)
-    rss = float(np.add.reduce(residuals[0] * weighted[0]))
-    high, low = double_double.total(double_double.multiply(plain, weighted, halves), axis=1)
+    weighted = residuals if block.weights is None else multiply(block.weights, residuals)
+    residuals_high, _ = residuals
+    weighted_high, _ = weighted
+    rss = float(np.add.reduce(residuals_high * weighted_high))
+    high, low = double_double.total(multiply(plain, weighted, halves), axis=1)
     if not block.varying:
         return Gradient((high[:-1], low[:-1]), rss)
     gradient = np.zeros((2, len(block.source)))
     gradient[:, block.plain_columns] = high[:-1], low[:-1]
     for product in range(block.varying):
         columns = block.source == product
-        high, low = double_double.two_sum(
-            *double_double.total(double_double.multiply(block.data[product], weighted), 0, block.sum_by_cell)
-        )
-        gradient[:, columns] = double_double.total(
-            double_double.multiply(block.coding[:, columns], (high[:, None], low[:, None])), 0
-        )
+        high, low = two_sum(*double_double.total(multiply(block.data[product], weighted), 0, block.sum_by_cell))
+        gradient[:, columns] = double_double.total(multiply(block.coding[:, columns], (high[:, None], low[:, None])), 0)
     high, low = gradient
     return Gradient((high, low), rss)

@@ -49,6 +49,16 @@ class Solution:
         return len(self.kept)
 
     @property
+    def fitted_norm(self) -> np.float64:
+        """The length of the first response's weighted fitted values."""
+        return norm(self.effects[:, 0])
+
+    @property
+    def residual_norm(self) -> np.float64:
+        """The length of the first response's weighted residuals."""
+        return norm(self.remainder[:, 0])
+
+    @property
     def rss(self) -> float:
         """The last response's residual sum of squares."""
         return float(norm(self.remainder[:, -1]) ** 2)

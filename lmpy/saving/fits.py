@@ -12,7 +12,7 @@ import numpy as np
 from lmpy.arrays import Array
 from lmpy.design.survey import Counts
 from lmpy.errors import LmpyError
-from lmpy.fitting.cases import NoRows
+from lmpy.fitting.cases import AbsentRows
 from lmpy.fitting.digest import Digest, ShownResiduals
 from lmpy.fitting.estimates import Estimability, Estimates
 from lmpy.fitting.fit import Fit, QRFit
@@ -148,7 +148,7 @@ class SavedFit(Record):
             "spec": spec.with_dummy_levels(request.dummy_levels),
             "counts": self.counts.restored(),
             "response_name": self.response_name,
-            "pieces": NoRows(),
+            "pieces": AbsentRows(),
             "digest": self.digest.restored(),
         }
 

@@ -13,7 +13,7 @@ import pandas as pd
 from lmpy.arrays import ieee
 from lmpy.data.containers import as_frame
 from lmpy.diagnostics.collinearity import collinearity
-from lmpy.diagnostics.diagnose import Check, Finding, Subject
+from lmpy.diagnostics.diagnose import Check, CheckResult, Subject
 from lmpy.errors import LmpyError
 from lmpy.fitting.arguments import DEFAULTS
 from lmpy.fitting.digest import Digest
@@ -55,14 +55,14 @@ def refuse_unused(unused: Iterable[str], *own: str) -> None:
         raise unused_argument(name, [*DEFAULTS, *own])
 
 
-def _separation(subject: Subject) -> Finding:
+def _separation(subject: Subject) -> CheckResult:
     fit = cast(CategoricalFit, subject.fit)
     detail = "".join(f"{message[0].upper()}{message[1:]}." for message in fit.trouble[-1:])
     remedy = f'{subject.name}.drop1(test="Chisq")'
-    return Finding("infinite estimates", len(fit.runaway), np.nan, remedy, bool(fit.runaway), detail)
+    return CheckResult("infinite estimates", len(fit.runaway), np.nan, remedy, bool(fit.runaway), detail)
 
 
-def _collinearity(subject: Subject) -> Finding:
+def _collinearity(subject: Subject) -> CheckResult:
     found = collinearity(subject)
     return found._replace(remedy=f"{subject.name}.drop1()") if subject.fit.estimates.aliased.any() else found
 

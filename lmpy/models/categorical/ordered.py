@@ -21,7 +21,7 @@ from lmpy.fitting.links import IDENTITY
 from lmpy.fitting.mean_structure import MeanStructure
 from lmpy.fitting.request import Request
 from lmpy.formula.terms import Terms
-from lmpy.inference.profile import ProfilePoint, likelihood_limits, profile_distance
+from lmpy.inference.profile import ProfileFit, likelihood_limits, profile_distance
 from lmpy.linalg.solve import norm
 from lmpy.models.categorical.fit import (
     CategoricalFit,
@@ -179,13 +179,13 @@ def _profile_limit(likelihood: Likelihood, slope: int, side: int, target: float,
     covariances = best.root @ (along @ best.root)
     error = math.sqrt(along @ covariances)
 
-    def point_at(distance: float, guess: Array) -> ProfilePoint | None:
+    def point_at(distance: float, guess: Array) -> ProfileFit | None:
         start = guess + along * (estimate + distance - along @ guess)
         held = maximise(likelihood, start, free, SETTLED_DEVIANCE)
         if not held.converged:
             return None
         root = np.sqrt(max(held.deviance - best.deviance, 0))
-        return ProfilePoint(distance, held.parameters, root, -(along @ held.derivatives.score) / root)
+        return ProfileFit(distance, held.parameters, root, -(along @ held.derivatives.score) / root)
 
     # A step of one moves a typical row's linear predictor by one, which is far enough where the error is huge.
     unit = min(error, 1.0)

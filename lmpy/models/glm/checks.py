@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from lmpy.diagnostics.collinearity import collinearity
-from lmpy.diagnostics.diagnose import Check, Finding, Subject
+from lmpy.diagnostics.diagnose import Check, CheckResult, Subject
 from lmpy.diagnostics.outliers import influential_rows
 from lmpy.errors import LmpyError, listing
 from lmpy.fitting.separation import terms_of
@@ -24,7 +24,7 @@ def _fit_and_cases(subject: Subject) -> tuple[GlmFit, GlmCases]:
     return cast(GlmFit, subject.fit), cast(GlmCases, subject.fit.cases("diagnose"))
 
 
-def _overdispersion(subject: Subject) -> Finding:
+def _overdispersion(subject: Subject) -> CheckResult:
     fit, cases = _fit_and_cases(subject)
     if fit.family.estimates_dispersion:
         raise LmpyError(f"the {fit.family.name} family estimates its dispersion")
@@ -42,10 +42,10 @@ def _overdispersion(subject: Subject) -> Finding:
     if fit.family.is_poisson and link in ("log", "sqrt", "identity"):
         detail += f" glm_nb models the extra variation; {remedy} only widens the errors."
         remedy = f"glm_nb({subject.name})"
-    return Finding("Pearson / df", ratio, p_value, remedy, detail=detail)
+    return CheckResult("Pearson / df", ratio, p_value, remedy, detail=detail)
 
 
-def _link(subject: Subject) -> Finding:
+def _link(subject: Subject) -> CheckResult:
     """Pregibon's (1980) idea, as a score test: would the square of the linear predictor add to the model?"""
     fit, cases = _fit_and_cases(subject)
     if fit.separated or not fit.converged:
@@ -67,10 +67,10 @@ def _link(subject: Subject) -> Finding:
         special.fdtrc(1, fit.df_residual, statistic) if fit.estimates.df < np.inf else special.chdtrc(1, statistic)
     )
     detail = "The linear predictor curves: try another link, a transformed predictor or an interaction."
-    return Finding("Pregibon", statistic, float(p_value), f"{subject.name}.plot(which=1)", detail=detail)
+    return CheckResult("Pregibon", statistic, float(p_value), f"{subject.name}.plot(which=1)", detail=detail)
 
 
-def _separation(subject: Subject) -> Finding:
+def _separation(subject: Subject) -> CheckResult:
     fit, _ = _fit_and_cases(subject)
     if not fit.family.distribution.discrete:
         raise LmpyError("it is a fault of models of counts and shares")
@@ -79,7 +79,7 @@ def _separation(subject: Subject) -> Finding:
         f"{listing(fit.separated)} are infinite. Likelihood ratio tests are still sound."
     )
     remedy = f'{subject.name}.drop1(test="LRT")'
-    return Finding("infinite estimates", len(fit.separated), np.nan, remedy, bool(fit.separated), detail)
+    return CheckResult("infinite estimates", len(fit.separated), np.nan, remedy, bool(fit.separated), detail)
 
 
 GLM_CHECKS = [

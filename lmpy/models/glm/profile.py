@@ -16,7 +16,7 @@ from lmpy.errors import LmpyError, listing, warn
 from lmpy.fitting.estimates import critical_value
 from lmpy.inference.coefficients import percent_labels, positions_of
 from lmpy.inference.noise import with_profile_note
-from lmpy.inference.profile import ProfilePoint, likelihood_limits, profile_distance
+from lmpy.inference.profile import ProfileFit, likelihood_limits, profile_distance
 from lmpy.labelled import labelled_frame
 from lmpy.linalg.products import times
 from lmpy.linalg.solve import norm
@@ -98,7 +98,7 @@ def _one_limit(fit: GlmFit, irls: IRLS, target: float, column: int, side: int) -
 
 def _point(
     fit: GlmFit, irls: IRLS, target: float, column: int, side: int, distance: float, guess: Array
-) -> ProfilePoint | None:
+) -> ProfileFit | None:
     """The fit with one coefficient held at this distance; None if it cannot be reached from the guess."""
     kept = fit.estimates.kept
     held = np.zeros(len(guess))
@@ -113,7 +113,7 @@ def _point(
     if fit.separated and root > target + 2:
         return None  # A guess that far off may be stuck where the means are cut off at their bounds.
     score = result.triangle[:, column] @ (result.triangle @ np.append(-result.coefficients, 1))
-    return ProfilePoint(distance, result.coefficients, root, -side * score / (fit.dispersion * root))
+    return ProfileFit(distance, result.coefficients, root, -side * score / (fit.dispersion * root))
 
 
 @ieee

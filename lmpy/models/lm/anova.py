@@ -53,7 +53,7 @@ def residual_source(fit: LeastSquaresFit) -> VarianceSource:
 
 
 def warn_if_perfect(fit: LeastSquaresFit, message: str) -> None:
-    if fit.residual_norm < 1e-5 * norm(fit.solution.effects[:, 0]):
+    if fit.residual_norm < 1e-5 * fit.solution.fitted_norm:
         warn(message)
 
 

@@ -23,7 +23,6 @@ from lmpy.fitting.side_models import side_frame, side_terms
 from lmpy.formula.terms import Formula, Terms, expand
 from lmpy.formula.tree import Name, Node
 from lmpy.formula.update import with_terms
-from lmpy.linalg.solve import norm
 from lmpy.models.lm.fit import LeastSquaresFit, fit_single
 from lmpy.models.lm.responses import fit_problem
 
@@ -86,7 +85,7 @@ def _variance_model(fit: LeastSquaresFit, variance: str | None) -> LeastSquaresF
     request = fit.request
     sizes = np.abs(cases.residuals)
     # A residual of zero says nothing of the variance, and its logarithm would claim that there is none.
-    informative = sizes > max(1e-8 * fit.sigma, 1e-15 * norm(fit.solution.effects[:, 0]) / np.sqrt(fit.n))
+    informative = sizes > max(1e-8 * fit.sigma, 1e-15 * fit.solution.fitted_norm / np.sqrt(fit.n))
     if not informative.any():
         raise LmpyError("fwls cannot estimate variances from an exact fit: all its residuals are zero")
     typical = 2 * np.log(sizes[informative]).mean()

@@ -80,7 +80,7 @@ class LeastSquaresFit(QRFit):
         return self.request.selection.weights is None
 
     def warn_if_exact(self) -> None:
-        if self.rank and self.sigma < 1e-15 * norm(self.solution.effects[:, 0]) / np.sqrt(self.n):
+        if self.rank and self.sigma < 1e-15 * self.solution.fitted_norm / np.sqrt(self.n):
             warn("essentially perfect fit: summary may be unreliable")
 
     def glance(self) -> pd.DataFrame:
@@ -134,7 +134,7 @@ def fit_response(problem: Problem, triangle: Array, solution: Solution, column: 
 
 def _plain(problem: Problem, solution: Solution, column: int) -> _Answer:
     """Return the answer of the QR decomposition, without refinement."""
-    residual_norm = norm(solution.remainder[:, 0])
+    residual_norm = solution.residual_norm
     coefficients = solution.padded(solution.estimates, 0)
     pieces = deferred(problem.rows, partial(_cases, coefficients, None, np.inf if residual_norm == 0 else 0, column))
     explained_norm = norm(solution.effects[int(problem.design.terms.intercept) :, 0])

@@ -71,14 +71,14 @@ class Responses:
         )
 
 
-class Origin(Protocol):
+class FitSource(Protocol):
     """Makes the full fit of one response on demand, from the rows or from a saved file."""
 
     def fit(self, column: int) -> LeastSquaresFit: ...
 
     def residual_root(self, purpose: str) -> Array: ...
 
-    def with_request(self, request: Request) -> Origin: ...
+    def with_request(self, request: Request) -> FitSource: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +86,7 @@ class ResponseFits(Sequence[LeastSquaresFit]):
     """The fit of each response, made when it is first asked for."""
 
     responses: Responses
-    origin: Origin
+    origin: FitSource
     #: The responses that were refined. Their exact residuals must come from their own fits.
     refined: Sequence[int] = ()
     made: dict[int, LeastSquaresFit] = field(default_factory=dict)
@@ -174,7 +174,7 @@ def _need_refining(responses: Responses) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class _Solved:
-    """The `Origin` of a model that has its rows."""
+    """The `FitSource` of a model that has its rows."""
 
     problem: Problem
     triangle: Array

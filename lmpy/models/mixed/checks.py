@@ -7,7 +7,7 @@ from scipy import special
 
 from lmpy.arrays import Array
 from lmpy.diagnostics.collinearity import collinearity
-from lmpy.diagnostics.diagnose import Check, Finding, Subject
+from lmpy.diagnostics.diagnose import Check, CheckResult, Subject
 from lmpy.errors import LmpyError, listing
 from lmpy.models.lm.checks.residual_tests import SHAPIRO_MOST_ROWS, shapiro_test
 from lmpy.models.mixed.fit import MixedFit
@@ -27,21 +27,21 @@ def _residuals(subject: Subject) -> tuple[Array, Array]:
     return influence.standardized[known], influence.cases.fitted[known]
 
 
-def _normality_of(values: Array, remedy: str) -> Finding:
+def _normality_of(values: Array, remedy: str) -> CheckResult:
     if len(values) <= SHAPIRO_MOST_ROWS:
         test = shapiro_test(values)
-        return Finding("Shapiro-Wilk", test.statistic, test.p_value, remedy)
+        return CheckResult("Shapiro-Wilk", test.statistic, test.p_value, remedy)
     from scipy.stats import jarque_bera
 
     statistic, p_value = jarque_bera(values)
-    return Finding("Jarque-Bera", float(statistic), float(p_value), remedy)
+    return CheckResult("Jarque-Bera", float(statistic), float(p_value), remedy)
 
 
-def _normal_residuals(subject: Subject) -> Finding:
+def _normal_residuals(subject: Subject) -> CheckResult:
     return _normality_of(_residuals(subject)[0], f"{subject.name}.plot(which=2)")
 
 
-def _normal_effects(subject: Subject) -> Finding:
+def _normal_effects(subject: Subject) -> CheckResult:
     """The worst of the random effects, with Bonferroni's allowance for their number."""
     found = []
     for term in _mixed(subject).random:
@@ -58,7 +58,7 @@ def _normal_effects(subject: Subject) -> Finding:
     return worst._replace(p_value=min(1, worst.p_value * len(found)))
 
 
-def _equal_variance(subject: Subject) -> Finding:
+def _equal_variance(subject: Subject) -> CheckResult:
     """Koenker's form of the test, against the fitted values."""
     residuals, fitted = _residuals(subject)
     if np.ptp(fitted) <= 1e-12 * np.abs(fitted).max():
@@ -66,16 +66,16 @@ def _equal_variance(subject: Subject) -> Finding:
     statistic = len(fitted) * float(np.corrcoef(residuals**2, fitted)[0, 1]) ** 2
     detail = "The spread changes with the fitted values; the logarithm or the root of the response may even it out."
     remedy = f"{subject.name}.plot(which=3)"
-    return Finding("Breusch-Pagan", statistic, float(special.chdtrc(1, statistic)), remedy, detail=detail)
+    return CheckResult("Breusch-Pagan", statistic, float(special.chdtrc(1, statistic)), remedy, detail=detail)
 
 
-def _singularity(subject: Subject) -> Finding:
+def _singularity(subject: Subject) -> CheckResult:
     singular = [term.coded.term for term in _mixed(subject).random if term.is_singular]
     detail = f"A variance is zero, or effects are perfectly correlated, in {listing(singular)}."
-    return Finding("singular terms", len(singular), np.nan, f"ranova({subject.name})", bool(singular), detail)
+    return CheckResult("singular terms", len(singular), np.nan, f"ranova({subject.name})", bool(singular), detail)
 
 
-def _collinearity(subject: Subject) -> Finding:
+def _collinearity(subject: Subject) -> CheckResult:
     found = collinearity(subject)
     return (
         found._replace(remedy=f"{subject.name}.fixef(add_dropped=True)")

@@ -17,7 +17,7 @@ from lmpy.design.spec import names_used
 from lmpy.errors import LmpyError, listing
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.expressions.learned import Learned
-from lmpy.fitting.cases import Cases, NoRows
+from lmpy.fitting.cases import AbsentRows, Cases
 from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import parse_formula
 from lmpy.formula.tree import Call, Name, Node
@@ -42,7 +42,7 @@ def predict(fit: MixedFit, newdata: Any, re_form: str | None, allow_new_levels: 
     if not terms:
         return fixed.predict(fit, newdata, se_fit=se_fit)
     # This goes to every partition of the new data, so it must not carry the fit's own rows.
-    bare = replace(fit, request=fit.request.without_rows(), pieces=NoRows(), extras=None)
+    bare = replace(fit, request=fit.request.without_rows(), pieces=AbsentRows(), extras=None)
     names = names_used([*fit.spec.inputs, *(each for term in terms for each in _variables(term))])
     return fit.spec.scope(newdata).pieces(names).map(partial(_predict_new, bare, terms, allow_new_levels)).collection()
 

@@ -11,7 +11,7 @@ from scipy import special
 from lmpy.arrays import Array
 from lmpy.data.values import Value
 from lmpy.diagnostics.collinearity import collinearity
-from lmpy.diagnostics.diagnose import Check, Finding, Subject
+from lmpy.diagnostics.diagnose import Check, CheckResult, Subject
 from lmpy.diagnostics.outliers import influential_rows
 from lmpy.expressions.evaluate import Evaluator
 from lmpy.formula.deparse import deparse
@@ -49,7 +49,7 @@ def _rlm(subject: Subject) -> str | None:
     return f"rlm({subject.name})" if 0 < subject.fit.rank == len(subject.fit.design.names) else None
 
 
-def _normality(subject: Subject) -> Finding:
+def _normality(subject: Subject) -> CheckResult:
     residuals = WeightedRows.of(subject.model, "diagnose").residuals
     centred = (residuals - residuals.mean()) / residuals.std()
     squares = centred * centred
@@ -60,24 +60,26 @@ def _normality(subject: Subject) -> Finding:
     remedy = (_rlm(subject) if has_outliers else _boxcox(subject)) or f"{subject.name}.plot(which=2)"
     if len(residuals) <= SHAPIRO_MOST_ROWS:
         test = shapiro_test(subject.model)
-        return Finding("Shapiro-Wilk", test.statistic, test.p_value, remedy)
+        return CheckResult("Shapiro-Wilk", test.statistic, test.p_value, remedy)
     statistic = len(residuals) * (skew**2 / 6 + excess**2 / 24)
-    return Finding("Jarque-Bera", statistic, float(special.chdtrc(2, statistic)), remedy)
+    return CheckResult("Jarque-Bera", statistic, float(special.chdtrc(2, statistic)), remedy)
 
 
-def _equal_variance(subject: Subject) -> Finding:
+def _equal_variance(subject: Subject) -> CheckResult:
     test = bptest(subject.model)
     power = _boxcox(subject)
     detail = f"A power of the response may even out the variance: see {power}." if power else ""
-    return Finding("Breusch-Pagan", test.statistic, test.p_value, f"coeftest({subject.name}, vcov_hc)", detail=detail)
+    return CheckResult(
+        "Breusch-Pagan", test.statistic, test.p_value, f"coeftest({subject.name}, vcov_hc)", detail=detail
+    )
 
 
-def _autocorrelation(subject: Subject) -> Finding:
+def _autocorrelation(subject: Subject) -> CheckResult:
     test = bgtest(subject.model)
-    return Finding("Breusch-Godfrey", test.statistic, test.p_value, f"coeftest({subject.name}, newey_west)")
+    return CheckResult("Breusch-Godfrey", test.statistic, test.p_value, f"coeftest({subject.name}, newey_west)")
 
 
-def _linearity(subject: Subject) -> Finding:
+def _linearity(subject: Subject) -> CheckResult:
     test = resettest(subject.model)
     remedy = f"{subject.name}.plot(which=1)"
     detail = ""
@@ -89,15 +91,15 @@ def _linearity(subject: Subject) -> Finding:
         else:
             remedy = _boxcox(subject) or remedy
             detail = "No one predictor curves; an interaction may be missing."
-    return Finding("RESET", test.statistic, test.p_value, remedy, detail=detail)
+    return CheckResult("RESET", test.statistic, test.p_value, remedy, detail=detail)
 
 
-def _collinearity(subject: Subject) -> Finding:
+def _collinearity(subject: Subject) -> CheckResult:
     can_shrink = subject.fit.request.selection.weights is None
     return collinearity(subject, f"lm_ridge({subject.name}, lambdas=[0, 0.01, 0.1, 1, 10])" if can_shrink else None)
 
 
-def _influence(subject: Subject) -> Finding:
+def _influence(subject: Subject) -> CheckResult:
     WeightedRows.of(subject.model, "diagnose")  # It refuses an exact fit.
     found = influential_rows(subject)
     # rlm resists outlying responses, but not rows of high leverage.
