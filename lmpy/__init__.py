@@ -76,7 +76,7 @@ from lmpy.selection.information import FitComparison, compare_fits
 from lmpy.selection.validation.cross_validation import CrossValidation, cross_validate
 from lmpy.settings import options, set_options
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "AnovaTable",
