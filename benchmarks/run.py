@@ -93,16 +93,18 @@ def elapsed(command: list[Any]) -> float:
 
 
 def imports() -> None:
-    def seconds(modules: str) -> float:
-        return elapsed([sys.executable, "-c", f"import {modules}"])
+    def seconds(statement: str) -> float:
+        return elapsed([sys.executable, "-c", statement])
 
     # As pip does on installing it.
     subprocess.run([sys.executable, "-m", "compileall", "-q", HERE.parent / "lmpy"], check=True)
-    runs = [(seconds("lmpy"), seconds("numpy, pandas, scipy.linalg, scipy.special, patsy")) for _ in range(15)]
-    ours, floor = map(statistics.median, zip(*runs, strict=True))
-    # Start-up time drifts, so each run is set against the one beside it.
-    ratio = statistics.median(own / libraries for own, libraries in runs)
-    print(f"import lmpy: {ours:.3f} s; its libraries alone: {floor:.3f} s; ratio {ratio:.2f}\n", flush=True)
+    libraries = "import numpy, pandas, scipy.linalg, scipy.special, patsy"
+    for statement in ("import lmpy", "from lmpy import lm", "from lmpy import lmer", "from lmpy import *"):
+        runs = [(seconds(statement), seconds(libraries)) for _ in range(15)]
+        ours, floor = map(statistics.median, zip(*runs, strict=True))
+        # Start-up time drifts, so each run is set against the one beside it.
+        ratio = statistics.median(own / theirs for own, theirs in runs)
+        print(f"{statement}: {ours:.3f} s; its libraries alone: {floor:.3f} s; ratio {ratio:.2f}\n", flush=True)
 
 
 def many_levels() -> None:

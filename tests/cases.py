@@ -17,6 +17,7 @@ from fixtures.record import HERE, excerpts, read_cases
 from lmpy.testing import assert_matches_r
 
 DATA = HERE / "data"
+PUBLIC = {name: getattr(lmpy, name) for name in lmpy.__all__}
 NUMBER = re.compile(r"(-?\d+\.?\d*(?:e[-+]\d+)?)")
 RECORDED = [case for path in sorted(HERE.glob("cases/*.toml")) for case in read_cases(path)]
 
@@ -42,7 +43,7 @@ def load(name, folder=DATA):
 
 def evaluate(case, folder=DATA, **replacements):
     """The value of the case's last expression, what it printed on the way, and its warnings."""
-    names = {"np": np, "pd": pd} | {name: getattr(lmpy, name) for name in lmpy.__all__}
+    names = {"np": np, "pd": pd} | PUBLIC
     names |= {name: load(name, folder) for name in case["data"]} | replacements
     *statements, last = ast.parse(case["py"]).body
     with warnings.catch_warnings(record=True) as caught, contextlib.redirect_stdout(io.StringIO()) as printed:

@@ -39,7 +39,8 @@ def test_the_main_job_in_a_process_of_its_own():
 
 
 def test_import_leaves_the_slow_libraries_alone():
-    code = "import lmpy, sys; print(*{'scipy.stats', 'matplotlib', 'dask', 'tabulate', 'pyuca'} & set(sys.modules))"
+    code = "from lmpy import *; import sys; "
+    code += "print(*{'scipy.stats', 'matplotlib', 'dask', 'tabulate', 'pyuca'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"
 
 

@@ -7,8 +7,9 @@ from pathlib import Path
 import lmpy
 from lmpy.r_names import entries, fields_of, hint_for
 from lmpy.r_names.page import with_tables
+from tests.cases import PUBLIC
 
-CLASSES = [each for each in map(vars(lmpy).get, lmpy.__all__) if inspect.isclass(each)]
+CLASSES = [each for each in PUBLIC.values() if inspect.isclass(each)]
 
 
 def is_a_member(name):
@@ -37,5 +38,5 @@ def test_a_hint_is_found_in_either_spelling():
 
 
 def test_importing_lmpy_does_not_load_the_table():
-    code = "import sys, lmpy; assert not {'lmpy.r_names', 'lmpy.port'} & set(sys.modules)"
+    code = "from lmpy import *; import sys; assert not {'lmpy.r_names', 'lmpy.port'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True, cwd=Path(__file__).parent.parent)

@@ -6,6 +6,7 @@ import contextlib
 import weakref
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -69,9 +70,13 @@ class Request:
         """The options in force when the model was first fitted. Every refit is made under them."""
         return self.scope.options
 
-    @property
+    @cached_property
     def signature(self) -> Signature:
         return SIGNATURES.get(self.function, Signature())
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle keeps the signature, since the process that opens it may not have imported that kind of model."""
+        return vars(self) | {"signature": self.signature}
 
     @property
     def dot_columns(self) -> Iterable[str] | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
@@ -70,7 +71,8 @@ def _is_called(base: type, name: str) -> bool:
     return any(callable(getattr(model, name, None)) for model in _descendants(base))
 
 
-def _descendants(parent: type[object]) -> Iterator[type]:
-    for child in type.__subclasses__(parent):
-        yield child
-        yield from _descendants(child)
+def _descendants(base: type) -> Iterator[type]:
+    """All the public classes of model, those that nothing has imported yet among them."""
+    package = sys.modules["lmpy"]
+    public = (getattr(package, name) for name in package.__all__)
+    return (each for each in public if isinstance(each, type) and issubclass(each, base))

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-import lmpy
 from lmpy import dataset, diagnose, lm, shapiro_test
+from tests.cases import PUBLIC
 
 
 @pytest.fixture
@@ -42,7 +42,7 @@ def test_the_remedy_suits_the_fault(data, formula, check, remedy):
 def test_every_remedy_runs(formula, arguments):
     fit = lm(formula, dataset("airquality"), **arguments)
     for remedy in diagnose(fit).to_frame()["remedy"]:
-        assert eval(remedy, vars(lmpy) | {"fit": fit}) is not None
+        assert eval(remedy, PUBLIC | {"fit": fit}) is not None
 
 
 @pytest.mark.parametrize("size", [3, 4, 5, 6, 11, 12, 50, 5000])

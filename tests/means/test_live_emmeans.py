@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import lmpy
-from tests.cases import within_last_digit
+from tests.cases import PUBLIC, within_last_digit
 from tests.means.random_designs import random_case
 
 MODELS, SEED = int(os.environ.get("LMPY_MODELS", "100")), int(os.environ.get("LMPY_SEED", "1"))
@@ -39,7 +39,7 @@ def answers_of_r(cases, folder):
 
 
 def result_of(data, code):
-    names = {name: getattr(lmpy, name) for name in lmpy.__all__}
+    names = dict(PUBLIC)
     names["d"] = data.assign(o=pd.Categorical(data.o, ordered=True))
     with warnings.catch_warnings():
         warnings.simplefilter("error")

@@ -2,6 +2,7 @@ import pytest
 
 import lmpy
 from lmpy import LmpyError, lm
+from tests.cases import PUBLIC
 
 
 @pytest.mark.parametrize(
@@ -28,7 +29,7 @@ def test_the_advice_runs(mtcars, guess):
     fit = lm("mpg ~ wt + hp", mtcars)
     with pytest.raises(LmpyError) as error:
         getattr(fit, guess)
-    assert eval(str(error.value).partition("; use ")[2], vars(lmpy) | {"fit": fit, "newdata": mtcars}) is not None
+    assert eval(str(error.value).partition("; use ")[2], PUBLIC | {"fit": fit, "newdata": mtcars}) is not None
 
 
 @pytest.mark.parametrize(

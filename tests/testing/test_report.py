@@ -12,6 +12,7 @@ from lmpy import LmpyError
 from lmpy.cli import main
 from lmpy.testing import assert_matches_r, parse_summary
 from lmpy.testing.r_output.transcript import chosen_text, read_exchanges
+from tests.cases import PUBLIC
 from tests.testing.digits import assert_changed_digits_fail
 
 REPORT = HERE / "report"
@@ -89,7 +90,7 @@ PORTS = {
 
 @functools.cache
 def ported():
-    names = {"np": np, "pd": pd, "REPORT": REPORT} | {name: getattr(lmpy, name) for name in lmpy.__all__}
+    names = {"np": np, "pd": pd, "REPORT": REPORT} | PUBLIC
     exec(SETUP, names)
     return {key if isinstance(key, tuple) else (key, None): eval(code, names) for key, code in PORTS.items()}
 

@@ -14,6 +14,7 @@ from lmpy import LmpyError, LmpyWarning, anova, dataset, glm, multinom, polr, vc
 from lmpy.models.categorical.latent import METHODS
 from lmpy.models.categorical.likelihood import batches_of
 from lmpy.testing import assert_matches_r, run_in_r
+from tests.cases import PUBLIC
 
 BOTH = pytest.mark.parametrize("fitter", [polr, multinom])
 
@@ -308,7 +309,7 @@ def test_empty_categories_are_named_and_left_out(data, fitter):
 )
 def test_refusals_name_their_cause(data, code, words):
     with pytest.raises(LmpyError, match=words):
-        eval(code, vars(lmpy) | {"d": data})
+        eval(code, PUBLIC | {"d": data})
 
 
 def test_a_model_without_an_intercept_can_lose_its_last_term(data):
@@ -328,7 +329,7 @@ def test_a_model_without_an_intercept_can_lose_its_last_term(data):
     ],
 )
 def test_a_saved_fit_answers_as_it_did(data, code, tmp_path):
-    fit = eval(code, vars(lmpy) | {"d": data})
+    fit = eval(code, PUBLIC | {"d": data})
     fit.save(tmp_path / "fit.json")
     loaded = lmpy.load(tmp_path / "fit.json")
     loaded.save(tmp_path / "again.json")
