@@ -10,7 +10,7 @@ import lazy_loader
 __version__ = "0.3.0"
 
 # The public names are listed in __init__.pyi. A program loads only the kinds of model that it uses.
-_public_name, _, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_public_name, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
 
 def __getattr__(name: str) -> Any:
@@ -22,7 +22,3 @@ def __getattr__(name: str) -> Any:
     from lmpy.models.guesses import no_name
 
     raise no_name(name, __all__, Model)
-
-
-def __dir__() -> list[str]:
-    return [*__all__, "__version__"]

@@ -142,9 +142,9 @@ class Program:
         self.last_use: dict[str, int] = {}
         #: lmpy's options at this point of the script.
         self.options: dict[str, Any] = {}
-        self.namespace: dict[str, Any] = {name: getattr(lmpy, name) for name in lmpy.__all__} | {"np": np, "pd": pd}
+        self.namespace: dict[str, Any] = {name: getattr(lmpy, name) for name in dir(lmpy)} | {"np": np, "pd": pd}
         self._python_names: dict[str, str] = {}
-        self._taken = {*_RESERVED, *keyword.kwlist, *lmpy.__all__}
+        self._taken = {*_RESERVED, *keyword.kwlist, *dir(lmpy)}
         # The script's own names come first, so that none is lost to a name made up here.
         changed = dict.fromkeys(name for each in recording.statements for name in each.changed)
         for name in sorted(changed, key=lambda name: not name.isidentifier()):
@@ -165,7 +165,7 @@ class Program:
         letters = unicodedata.normalize("NFKC", wish)
         stem = "".join(each if f"_{each}".isidentifier() else "_" for each in letters).strip("_")[:60]
         stem = stem if stem.isidentifier() else f"x_{stem}"
-        name = f"{stem}_" if stem in _RESERVED or keyword.iskeyword(stem) or stem in lmpy.__all__ else stem
+        name = f"{stem}_" if stem in _RESERVED or keyword.iskeyword(stem) or stem in dir(lmpy) else stem
         number = 1
         while name in self._taken:
             number += 1

@@ -179,7 +179,7 @@ def _module(docstring: str, lines: list[str]) -> str:
         body = f"{_HERE}\n\n{body}"
     standard = [line for name, line in _IMPORTS.items() if name in names]
     others = [line for name, line in _OTHER_IMPORTS.items() if name in names]
-    if ours := sorted(names.intersection(lmpy.__all__)):
+    if ours := sorted(names.intersection(dir(lmpy))):
         others.append(f"from lmpy import {', '.join(ours)}")
     if "assert_matches_r" in names:
         others.append("from lmpy.testing import assert_matches_r")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from lmpy.arrays import Array, ieee
 from lmpy.fitting.estimates import two_sided_p
 from lmpy.inference.margins import widened
 from lmpy.models.negative_binomial.fit import NegativeBinomialFit
-from lmpy.printing.numbers import with_leeway
+from lmpy.printing.numbers import Printed, with_leeway
 from lmpy.printing.parts import Part, Vector
 
 #: Of its standard error, for an estimate or theta; of itself, for a standard error; and of one, for a z value.
@@ -38,6 +39,8 @@ def with_coefficient_margins(parts: Sequence[Part], fit: NegativeBinomialFit) ->
     # The logarithm of a p-value changes by about z + 1 for each unit of z.
     columns["Pr(>|z|)"] = of_z * (1 + z_values) * two_sided_p(z_values, np.inf)
     return [
-        replace(part, cells=with_leeway(part.cells, margin=margins)) if isinstance(part, Vector) else part
+        replace(part, cells=with_leeway(cast("list[Printed]", part.cells), margin=margins))
+        if isinstance(part, Vector)
+        else part
         for part in widened(parts, columns)
     ]
