@@ -34,9 +34,6 @@ def counterfactual_means(
     """
     if OFFSET_ARGUMENT in {*shown, *changed}:
         raise LmpyError("with `counterfactuals`, give another offset as `offset=`")
-    for name in changed:
-        if name in reference.parents or any(name in parents for parents in reference.parents.values()):
-            raise LmpyError(f"'{name}' is part of a nest of factors, so its levels cannot be given to all the rows")
     if scale:
         scale.require_inverse()
     mean_function = partial(each_alone, scale.undo) if scale else model.structure.transform
