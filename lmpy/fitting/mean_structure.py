@@ -28,6 +28,8 @@ class MeanStructure:
     #: From predictors (rows by m) to means (rows by k) and their derivatives (rows by k by m), before any averaging.
     #: Without it, k is m.
     transform: Callable[[Array], tuple[Array, Array]] | None = None
+    #: By column and level, the data's own label for a plot, where R prints another: "Week 0" for "Week.0".
+    labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
     @property
     def count(self) -> int:

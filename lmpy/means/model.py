@@ -37,17 +37,12 @@ class MeanModel:
         mode: str | None = None,
         ddf: str | None = None,
         on_response_scale: bool = False,
-        needs_df: bool = True,
     ) -> MeanModel:
-        """`on_response_scale` makes the response's own means the default, in place of emmeans' default `mode`.
-
-        Without `needs_df`, a mixed model keeps its plain covariance.
-        """
+        """`on_response_scale` makes the response's own means the default, in place of emmeans' default `mode`."""
         fit = unwrap(model, purpose, Trait.MEANS)
-        has_one_covariance = Trait.ESTIMATES in model._kind.traits
-        if vcov is not None and not has_one_covariance:
+        if vcov is not None and Trait.ESTIMATES not in model._kind.traits:
             raise LmpyError(f"'vcov' cannot be used with {model._kind.description}, whose errors have several sources")
-        estimates = fit.estimates if has_one_covariance and not needs_df else fit.estimates_for_means(ddf)
+        estimates = fit.estimates_for_means(ddf)
         if vcov is not None and estimates.approximate_df and estimates.approximate_df.method == "kenward-roger":
             # Kenward and Roger's method changes the covariance, so as in R it gives way to the user's.
             estimates = fit.estimates_for_means("Satterthwaite")

@@ -359,7 +359,7 @@ def averages_over_rows(
 ) -> Averages:
     """The mean answers in each group of rows: under the fit's prior weights if `weighted`."""
     fit = model.fit
-    rows = raw_rows(fit.request, fit.spec, fit.rows(purpose), [*fit.spec.input_columns, *by])
+    rows = raw_rows(fit.row_request, fit.spec, fit.rows(purpose), [*fit.spec.input_columns, *by])
     levels = _group_levels(rows, by)
     quantities = sum(question.count for question in questions)
     results = quantities * model.structure.count * np.prod([len(own) for own in levels.values()], dtype=float)

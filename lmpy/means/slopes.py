@@ -14,11 +14,11 @@ from lmpy.data.values import Value
 from lmpy.errors import LmpyError, listing, warn
 from lmpy.fitting.estimates import critical_value, two_sided_p
 from lmpy.fitting.fit import Fit
-from lmpy.fitting.kinds import FittedModel
+from lmpy.fitting.kinds import FittedModel, Trait, unwrap
 from lmpy.fitting.links import IDENTITY, Link
 from lmpy.fitting.predictors import Predictor, columns_behind, is_conversion_to_factor
 from lmpy.formula.deparse import column_label
-from lmpy.inference.coefficients import Covariance, positions_of
+from lmpy.inference.coefficients import Covariance, adjusted_estimates, positions_of
 from lmpy.inference.grid import Grid
 from lmpy.means.model import MeanModel
 from lmpy.means.over_rows import (
@@ -150,19 +150,22 @@ def avg_slopes(
     """
     level = probability("level", level)
     weighted = true_or_false("wts", wts)
-    model = MeanModel.of(fit, "avg_slopes", vcov, on_response_scale=True, needs_df=False)
-    model.fit.rows("avg_slopes")
+    record = unwrap(fit, "avg_slopes", Trait.ESTIMATES | Trait.MEANS)
+    record.rows("avg_slopes")
+    record.warn_of_trouble()
+    # The tests are z tests, so a mixed model needs no more than its plain covariance.
+    model = MeanModel(record, adjusted_estimates(fit, record.estimates, vcov, None), record.response_structure())
     prediction = Prediction.of(model, _mean_function(model))
-    predictors = _chosen_predictors(model.fit, variables)
-    levels = {name: own.values for name, own in predictors.items() if _has_levels(model.fit, name, own)}
+    predictors = _chosen_predictors(record, variables)
+    levels = {name: own.values for name, own in predictors.items() if _has_levels(record, name, own)}
     questions: list[Question] = [
         Counterfactuals(prediction, Grid.crossing({name: levels[name]}, [name]))
         if name in levels
         else Slope(prediction, name, predictor.span)
         for name, predictor in predictors.items()
     ]
-    _warn_of_steps(model.fit, [name for name in predictors if name not in levels])
-    averages = averages_over_rows(model, prediction, questions, _group_columns(model.fit, by), weighted, "avg_slopes")
+    _warn_of_steps(record, [name for name in predictors if name not in levels])
+    averages = averages_over_rows(model, prediction, questions, _group_columns(record, by), weighted, "avg_slopes")
     return _tabulated(model, averages, {name: levels.get(name) for name in predictors}, level)
 
 

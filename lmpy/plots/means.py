@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,6 @@ from matplotlib.figure import Figure
 from lmpy.arrays import Array
 from lmpy.data.values import Value
 from lmpy.errors import LmpyError
-from lmpy.fitting.predictors import level_numbers
 from lmpy.inference.grid import Grid
 from lmpy.plots.canvas import NULL_LINE, PLAIN, Target, caption, legend, name_axes, panels, points
 from lmpy.plots.intervals import draw_intervals, intervals_height
@@ -33,8 +32,9 @@ class Observations(NamedTuple):
     """The raw data behind some means."""
 
     response: Array
-    #: The data's columns, for those of the grid.
-    columns: Mapping[str, Value]
+    #: The values of the grid's covariates, and the level numbers of its other columns: -1 for a level that it lacks.
+    covariates: Mapping[str, Value]
+    level_numbers: Mapping[str, Array]
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +49,7 @@ class Intervals:
     covariates: Collection[str]
     #: Those of them that belong on a logarithmic axis.
     logged: Collection[str] = ()
-    letters: Sequence[str] = field(default_factory=tuple)
+    letters: Sequence[str] = ()
 
     @property
     def curve_column(self) -> str | None:
@@ -97,7 +97,8 @@ def plot_effects(effects: Sequence[Intervals], label: str, title: str, ax: Targe
     if len(effects) > _MOST_PANELS:
         raise LmpyError(f"the fit has {len(effects)} predictors, and a figure takes {_MOST_PANELS}; name some")
     # Each panel makes room for the longest entry in a legend, at about 14 letters to the inch.
-    entries = [name for each in effects for name in _cell_names(each.grid, list(each.grid.levels)[1:], True)]
+    entries = [", ".join(list(each.grid.levels)[1:]) for each in effects]
+    entries += [name for each in effects for name in _cell_names(each.grid, list(each.grid.levels)[1:], False)]
     longest = min(60, max(map(len, entries)))
     width = (5.2 if len(effects) == 1 else 3.8) + (0.6 + longest / 14 if longest else 0)
     figure, all_axes = panels(len(effects), width, 3.6, ax=ax)
@@ -106,7 +107,7 @@ def plot_effects(effects: Sequence[Intervals], label: str, title: str, ax: Targe
         lines = _draw_lines(axes, intervals, np.arange(intervals.grid.size), x, traces)
         name_axes(axes, "", x, label)
         if traces:
-            legend(axes, list(lines.values()), list(lines))
+            legend(axes, list(lines.values()), list(lines), ", ".join(traces))
     _finish(all_axes, title, ax)
     return figure
 
@@ -132,7 +133,7 @@ def _draw_panels(
             _draw_observations(axes, intervals, observations, int(rows[0]), x, traces, facets)
         name_axes(axes, _cell_names(grid.take(rows[:1]), facets, True)[0], x, label)
     if traces:
-        legend(all_axes[-1], list(lines.values()), list(lines))
+        legend(all_axes[-1], list(lines.values()), list(lines), traces[0])
     _finish(all_axes, title, ax)
     return figure, all_axes
 
@@ -174,7 +175,7 @@ def _draw_lines(axes: Axes, intervals: Intervals, rows: Array, x: str, traces: S
             # Lines help to follow a group across the levels, but would suggest a trend between lone means.
             style |= {"marker": _MARKERS[cell % len(_MARKERS)]} | ({} if traces else {"linestyle": "none"})
             line = _draw_points(axes, intervals, own, x, _dodge(cell, int(cells.max()) + 1), style)
-        lines[_cell_names(grid.take(own[:1]), traces, True)[0]] = line
+        lines[_cell_names(grid.take(own[:1]), traces, False)[0]] = line
     if x != intervals.curve_column:
         _label_ticks(axes, intervals, x)
     elif x in intervals.logged:
@@ -231,20 +232,15 @@ def _draw_observations(
 ) -> None:
     """The rows of the data that belong in the panel of the grid's `row`. A covariate does not split them."""
     grid = intervals.grid
-    columns = observations.columns
-    numbers = {
-        name: level_numbers(column, grid.levels[name])
-        for name, column in columns.items()
-        if name not in intervals.covariates
-    }
+    numbers = observations.level_numbers
     inside = np.ones(len(observations.response), bool)
     for name, own in numbers.items():
         inside &= own == grid.numbers[name][row] if name in facets else own >= 0
     trace = next((name for name in traces if name in numbers), None)
     line_of = numbers[trace] if trace else np.zeros(len(inside), int)
     lines = len(grid.levels[trace]) if trace else 1
-    if x in intervals.covariates:
-        places = columns[x].to_python()
+    if x in observations.covariates:
+        places = observations.covariates[x].to_python()
         axes.autoscale(axis="x")
     else:
         ticks, gap = _ticks(intervals, x)
@@ -261,5 +257,5 @@ def _cell_names(grid: Grid, names: Sequence[str], named: bool) -> list[str]:
     for name in names:
         value = grid.column(name)
         texts = [format_number(each) for each in value.data.tolist()] if value.kind == "numeric" else value.strings()
-        columns.append([f"{name} = {text}" if named and name != "contrast" else str(text) for text in texts])
+        columns.append([f"{name} = {text}" if named else str(text) for text in texts])
     return [", ".join(row) for row in zip(*columns, strict=True)] or [""] * grid.size

@@ -26,6 +26,9 @@ from lmpy.means.combinations import ROUNDING, Combinations
 from lmpy.means.emmeans.reference_grid import ReferenceGrid, Weights, require_room
 from lmpy.means.model import MeanModel
 
+# A difference quotient magnifies the rounding errors of what it subtracts.
+_TREND_ROUNDING = 1e-8
+
 
 @dataclass(frozen=True)
 class Trend:
@@ -90,7 +93,11 @@ class Averaging:
         ).reshape(table.size, count, width)
         chosen = np.empty((table.size, width))
         for own, means in self._outcome_groups(table):
-            chosen[own] = _mean_without_rounding(averages[np.ix_(own, means)], 1)
+            chosen[own] = _mean_without_rounding(
+                averages[np.ix_(own, means)], 1, _TREND_ROUNDING if self.trend else ROUNDING
+            )
+        if self.trend:  # A mean that no coefficient moves has no slope either.
+            chosen[~chosen[:, 1:].any(axis=1)] = 0
         return Combinations.by_delta_method(model.estimates, chosen[:, 0], chosen[:, 1:])
 
     def _means_and_gradients(self, grid: Grid) -> Array:
@@ -179,10 +186,10 @@ class Averaging:
         return _Part(np.array(columns), kept, grid.take(rows), shares[rows])
 
 
-def _mean_without_rounding(array: Array, axis: int) -> Array:
+def _mean_without_rounding(array: Array, axis: int, rounding: float = ROUNDING) -> Array:
     """Probabilities add up to one, so the derivatives of their mean must cancel exactly."""
     means = array.mean(axis=axis)
-    return np.where(np.abs(means) <= ROUNDING * np.abs(array).mean(axis=axis), 0, means)
+    return np.where(np.abs(means) <= rounding * np.abs(array).mean(axis=axis), 0, means)
 
 
 def _design(spec: Spec, grid: Grid) -> Array:

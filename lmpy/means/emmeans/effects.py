@@ -47,7 +47,7 @@ def plot_effects(
     model = MeanModel.of(fitted, "plot_effects", vcov, on_response_scale=True)
     fit = model.fit
     reference = ReferenceGrid.of(model, None)
-    rows = raw_rows(fit.request, fit.spec, fit.rows("plot_effects"))
+    rows = raw_rows(fit.row_request, fit.spec, fit.rows("plot_effects"))
     names = [name for name in reference.single_columns if any(name in term for term in reference.terms)]
     if variables is not None:
         names = [names[position] for position in positions_of(variables, names, "predictor column")]

@@ -27,7 +27,7 @@ from lmpy.means.emmeans.display import family_tables, number_cells, p_value_cell
 from lmpy.means.emmeans.estimated import EstimatedMeans
 from lmpy.means.emmeans.reference_grid import ReferenceGrid, Weights, known_column
 from lmpy.means.model import MeanModel, degrees_of_freedom
-from lmpy.printing.numbers import Printed, count, round_half_even
+from lmpy.printing.numbers import count, round_half_even, with_leeway
 from lmpy.printing.parts import Column, Line, Part
 from lmpy.printing.result import Result
 from lmpy.settings import current
@@ -45,6 +45,8 @@ class _Test(NamedTuple):
     chisq: float
     #: The letters of `_NOTES` that apply.
     notes: str
+    #: How far R's F ratio may be from this one's, which it takes from other ratios after rounding them.
+    margin: float = 0
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -96,17 +98,18 @@ class JointTests(Result):
         ratios = numbers["F.ratio"]
         missing = np.isnan(ratios)
         digits = current().digits
+        margins = np.array([test.margin for test in self._tests])
         columns = [
             Column("model term", [test.term for test in self._tests], left=True),
             Column("df1", [count(test.df1) for test in self._tests]),
             Column("df2", number_cells(numbers["df2"], numbers["df2"].round(2), digits)),
-            Column("F.ratio", statistic_cells(ratios, missing)),
+            Column("F.ratio", with_leeway(statistic_cells(ratios, missing), margin=margins)),
         ]
         if "Chisq" in numbers:
-            # R multiplies the F ratio after rounding it, so the last digits may be off by that much.
+            # R multiplies the F ratio after rounding it, and so does the print. The frame does not.
             cells = statistic_cells(round_half_even(ratios, 3) * numbers["df1"], missing)
-            columns.append(Column("Chisq", [Printed(cell, cell.value) for cell in cells]))
-        columns.append(Column("p.value", p_value_cells(numbers["p.value"])))
+            columns.append(Column("Chisq", with_leeway(cells, margin=margins * numbers["df1"])))
+        columns.append(Column("p.value", with_leeway(p_value_cells(numbers["p.value"]), margin=margins)))
         used = [letter for letter in _NOTES if any(letter in test.notes for test in self._tests)]
         if used:
             marks = [" ".join(letter if letter in test.notes else " " for letter in _NOTES) for test in self._tests]
@@ -298,7 +301,9 @@ def _family_tests(contrasts: Mapping[str, Combinations]) -> Iterator[_Test]:
         rank, chisq = everything.wald(like.signs)
         tested_rank, tested_chisq = _Hypothesis.stacked(list(estimable.values())).wald(like.signs)
         if rank > tested_rank:
-            yield _Test("(confounded)", rank - tested_rank, _denominator_df(like, everything), chisq - tested_chisq, "")
+            df1 = rank - tested_rank
+            margin = 5e-4 * (rank + tested_rank) / df1
+            yield _Test("(confounded)", df1, _denominator_df(like, everything), chisq - tested_chisq, "", margin)
 
 
 def _denominator_df(contrasts: Combinations, hypothesis: _Hypothesis) -> float:

@@ -290,6 +290,7 @@ def _source(model: MeanModel, reference: ReferenceGrid) -> Source:
         response_quantity=response,
         as_fitted=not has_link,
         covariates=[name for name, column in reference.columns.items() if column.role in ("covariate", "binned")],
+        labels=structure.labels,
         residual_sd=None,
         trouble=fit.trouble,
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import cast
 
@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from lmpy.data.chunks import InMemory
 from lmpy.errors import LmpyError
-from lmpy.fitting.predictors import RawRows, raw_rows
+from lmpy.fitting.predictors import RawRows, level_numbers, raw_rows
 from lmpy.inference.grid import Grid
 from lmpy.means.emmeans.report import Report
 from lmpy.means.emmeans.scales import response_scale
@@ -38,11 +38,20 @@ def plot_report(report: Report, letters: Sequence[str], points: bool, ax: Target
 
 def intervals_of(report: Report, letters: Sequence[str] = ()) -> Intervals:
     report = report if report.intervals else replace(report, intervals=True, tests=False)
-    grid = report.shown_grid()
+    grid = _with_labels(report.shown_grid(), report.source.labels)
     fit = report.source.fit
     covariates = [name for name in grid.levels if name in report.source.covariates]
     logged = [name for name in covariates if fit and is_logged(fit.spec, name) and (grid.levels[name].data > 0).all()]
     return Intervals(grid, next(iter(report.columns.values())), *report.limits, covariates, logged, letters)
+
+
+def _with_labels(grid: Grid, labels: Mapping[str, Mapping[str, str]]) -> Grid:
+    relabelled = {
+        name: replace(levels, levels=tuple(labels[name][level] for level in levels.levels))
+        for name, levels in grid.levels.items()
+        if name in labels
+    }
+    return replace(grid, levels={**grid.levels, **relabelled})
 
 
 def axis_label(report: Report) -> str:
@@ -65,7 +74,7 @@ def _observations(report: Report) -> Observations:
     if fit.response_structure().transform is not None or cases.offset is not None:
         raise LmpyError("`points` needs a numeric response and no offset, or the data would not be on the means' scale")
     names = [name for name in report.grid.levels if name in fit.spec.input_columns]
-    raw = cast(InMemory[RawRows], raw_rows(fit.request, fit.spec, pieces, names)).piece
+    raw = cast(InMemory[RawRows], raw_rows(fit.row_request, fit.spec, pieces, names)).piece
     levels = fit.response_structure().levels
     outcomes = Grid.crossing(levels, list(levels))
     # Repeated measures have a column of responses for each cell within subjects.
@@ -79,4 +88,7 @@ def _observations(report: Report) -> Observations:
         response = scale.undo(response)[0] if scale else response
     elif not source.as_fitted:
         raise LmpyError("these means are on the scale of a link; to draw `points` with them, use type='response'")
-    return Observations(response, columns)
+    covariates = {name: column for name, column in columns.items() if name in source.covariates}
+    factors = {name: column for name, column in columns.items() if name not in covariates}
+    numbers = {name: level_numbers(column, report.grid.levels[name]) for name, column in factors.items()}
+    return Observations(response, covariates, numbers)

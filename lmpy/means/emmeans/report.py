@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, get_args
@@ -46,6 +46,8 @@ class Source:
     as_fitted: bool
     #: The numeric columns that were set with `at`, which a plot draws as curves.
     covariates: Collection[str]
+    #: As in `MeanStructure`.
+    labels: Mapping[str, Mapping[str, str]]
     #: The default of `eff_size`, where a least-squares fit has one on the estimates' scale.
     residual_sd: ResidualSd | None
     #: The fit's warnings, as of separation.
