@@ -1,4 +1,3 @@
-import io
 import itertools
 import pickle
 import tracemalloc
@@ -10,15 +9,11 @@ import pytest
 from scipy import stats
 
 import lmpy
-from lmpy import LmpyError, LmpyWarning, aov, dataset, emmeans, emtrends, glm, lm, rlm, t_test, tukey_hsd
+from lmpy import LmpyError, LmpyWarning, aov, dataset, emmeans, emtrends, glm, lm, t_test, tukey_hsd
 from lmpy.means.emmeans.letters import letter_groups, spelled
 from tests.cases import load
 
 FORMULA = "log(mpg) ~ factor(cyl) + am + ns(wt, 2) + offset(log(qsec))"
-
-
-def drawn(axes, gid):
-    return [each for each in axes.get_children() if each.get_gid() == gid]
 
 
 @pytest.mark.parametrize("weights", ["equal", "proportional", "cells"])
@@ -125,7 +120,17 @@ def test_unbalanced_strata_are_refused():
     ("ask", "words"),
     [
         (lambda fit: emmeans(fit, "~ cyll"), "Did you mean 'cyl'"),
-        (lambda fit: emmeans(fit, "pairwise ~ cyl"), "one-sided"),
+        (lambda fit: emmeans(fit, "mpg ~ cyl"), "can only name contrasts"),
+        (lambda fit: emmeans(fit, "cyl", ref=2), "asks for none"),
+        (lambda fit: emmeans(fit, "cyl", df=0), "positive number"),
+        (lambda fit: emmeans(fit, "cyl", mode="prob"), "`mode` is not defined"),
+        (lambda fit: emmeans(fit, "cyl", ddf="Satterthwaite"), "`ddf` is not defined"),
+        (lambda fit: emmeans(fit, "cyl").eff_size(-1), "positive number"),
+        (lambda fit: emmeans(fit.update("log(.) ~ ."), "cyl").regrid().eff_size(), "needs `sigma`"),
+        (lambda fit: emtrends(fit, "cyl", "wt").eff_size(), "needs `sigma`"),
+        (lambda fit: emmeans(fit, "pairwise ~ cyl")["SE"], "two tables"),
+        (lambda fit: lmpy.joint_tests(emmeans(fit, "cyl"), weights="cells"), "made already"),
+        (lambda fit: lmpy.joint_tests(fit.update(". ~ 1")), "nothing to test"),
         (lambda fit: emmeans(fit, "cyl", at={"weight": 3}), "No variable named weight"),
         (lambda fit: emmeans(fit, "cyl", at={"cyl": 5}), "new level"),
         (lambda fit: emmeans(fit, "cyl", at={"wt": 0}), "infinite in the reference grid"),
@@ -146,7 +151,7 @@ def test_unbalanced_strata_are_refused():
         (lambda _: t_test("Pair(mpg, hp) ~ am", dataset("mtcars")), "two columns and no groups"),
         (lambda _: lmpy.pairwise_t_test("y ~ g", {"y": [1, 2], "g": ["a", "b"]}, paired=True), "2 pairs"),
         (lambda fit: emtrends(fit, "wt", "cyl"), "no slope"),
-        (lambda fit: emmeans(fit.update("cbind(mpg, hp) ~ ."), "cyl"), "several responses"),
+        (lambda fit: lmpy.avg_slopes(fit.update("cbind(mpg, hp) ~ .")), "several responses"),
         (lambda _: t_test("mpg ~ cyl", dataset("mtcars")), "exactly 2 levels"),
         (lambda _: t_test("I(0 * mpg) ~ am", dataset("mtcars")), "essentially constant"),
     ],
@@ -161,26 +166,6 @@ def test_a_result_pickles_without_the_rows(mtcars):
     means = emmeans(fit, "cyl", type="response").cld()
     kept = pickle.dumps(means)
     assert len(kept) < 6000 and str(pickle.loads(kept)) == str(means)
-
-
-def test_plots_show_the_intervals_and_keep_labels_as_text():
-    data = dataset("warpbreaks").assign(wool=lambda d: d.wool.map({"A": r"$\bad{$", "B": "<b>"}))
-    means = emmeans(lm("breaks ~ wool * tension", data), "~ tension | wool")
-    for result in (means.cld(sort=False), means.pairs().confint()):
-        figure = result.plot()
-        figure.savefig(io.BytesIO(), dpi=30)
-        limits = [line for lines in drawn(figure.axes[0], "intervals") for line in lines.get_segments()]
-        along = 1 if ".group" in result.to_frame() else 0
-        np.testing.assert_allclose(np.array(limits)[:, :, along], result.to_frame()[["lower.CL", "upper.CL"]])
-    assert "<b>" not in means.to_html()
-
-
-def test_plot_fit_draws_a_glm_on_the_response_scale_without_a_prediction_band(mtcars):
-    for fit in (glm("am ~ wt", mtcars, family="binomial"), rlm("mpg ~ wt", mtcars)):
-        (axes,) = fit.plot_fit().axes
-        (line,) = drawn(axes, "fit")
-        assert line.get_ydata()[0] == pytest.approx(fit.fitted()[mtcars.wt.idxmin()])
-        assert drawn(axes, "confidence") and not drawn(axes, "prediction")
 
 
 def test_weights_in_a_series_go_by_their_labels(mtcars):
@@ -227,3 +212,70 @@ def test_all_pairs_of_many_means_take_little_memory():
 def test_tukeys_table_names_a_term_that_it_lacks():
     with pytest.raises(LmpyError, match="no term 'grup'"):
         tukey_hsd(aov("weight ~ group", dataset("PlantGrowth")))["grup"]
+
+
+@pytest.mark.parametrize("partitions", [None, 3])
+def test_nesting_is_found_among_more_cells_than_a_fit_counts(partitions):
+    pupil = np.tile(np.arange(420), 2)
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"pupil": pupil, "room": pupil // 14, "school": pupil // 70, "y": rng.normal(size=len(pupil))})
+    given = dd.from_pandas(data, partitions) if partitions else data
+    fit = lm("y ~ factor(school) + factor(room) + factor(pupil)", given)
+    for name in ("school", "room"):
+        np.testing.assert_allclose(emmeans(fit, name)["emmean"], data.groupby(name).y.mean(), atol=1e-12)
+
+
+def test_a_separated_fit_warns_again():
+    data = pd.DataFrame({"g": list("aaabbbccc"), "y": [0, 1, 0, 1, 1, 1, 0, 1, 1]})
+    with pytest.warns(LmpyWarning, match="separat"):
+        fit = glm("y ~ g", data, family="binomial")
+    with pytest.warns(LmpyWarning, match="separat"):
+        means = emmeans(fit, "g")
+    for ask in (pickle.loads(pickle.dumps(means)).cld, lambda: lmpy.avg_slopes(fit), lambda: lmpy.joint_tests(fit)):
+        with pytest.warns(LmpyWarning, match="separat"):
+            ask()
+
+
+def test_a_formula_with_contrasts_gives_both_tables():
+    fit = lm("weight ~ group", dataset("PlantGrowth"))
+    both = emmeans(fit, "trt.vs.ctrl ~ group", ref="trt1", adjust="Holm")
+    means = emmeans(fit, "group")
+    assert str(both["emmeans"]) == str(means)
+    assert str(both["contrasts"]) == str(means.contrast("trt.vs.ctrl", ref=2, adjust="holm"))
+    assert str(both.cld()) == str(means.cld())
+
+
+def test_joint_tests_are_type_three_under_any_contrasts(mtcars):
+    formula = "mpg ~ factor(cyl) * factor(am)"
+    with lmpy.options(contrasts=("contr.sum", "contr.poly")):
+        expected = lmpy.anova(lm(formula, mtcars), type=3).to_frame()["F value"].iloc[1:4]
+    np.testing.assert_allclose(lmpy.joint_tests(lm(formula, mtcars))["F.ratio"], expected)
+
+
+def test_a_joint_test_needs_a_covariance_of_full_rank(mtcars):
+    fit = lm("mpg ~ factor(carb) + wt", mtcars)
+    tests = lmpy.joint_tests(fit, vcov=lmpy.vcov_cl(fit, mtcars.cyl))
+    assert tests["p.value"].isna().tolist() == [True, False]
+
+
+def test_probabilities_averaged_over_the_categories_have_no_slope(mtcars):
+    trends = emtrends(
+        lmpy.multinom("gears ~ am + mpg", mtcars.assign(gears=pd.Categorical(mtcars.carb.clip(1, 3)))), "am", "mpg"
+    )
+    assert trends.to_frame()[["mpg.trend", "SE"]].to_numpy().tolist() == [[0, 0], [0, 0]]
+
+
+def test_effect_sizes_do_not_depend_on_the_origin():
+    plants = dataset("PlantGrowth")
+    sizes = [
+        emmeans(lm("weight ~ group", plants.assign(weight=plants.weight - origin)), "group").eff_size()
+        for origin in (0, 5)
+    ]
+    pd.testing.assert_frame_equal(*(each.to_frame() for each in sizes))
+
+
+def test_two_nests_are_averaged_over_a_cell_that_the_data_lack():
+    data = pd.DataFrame(itertools.product("abcd", "uvwx", range(2)), columns=["s", "u", "r"])
+    data = data.assign(a=data.s < "c", b=data.u < "w", y=np.sin(data.index))
+    fit = lm("y ~ a + s + b + u", data.iloc[2:])
+    np.testing.assert_allclose(emmeans(fit, "a")["emmean"], fit.predict(data).groupby(data.a).mean())
