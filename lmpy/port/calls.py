@@ -67,6 +67,8 @@ class ModelCall:
         match entry.special:
             case "update":
                 return self._update(subject)
+            case "named_fits" if not any(each.label for each in rest):
+                return self._named_fits(template)
             case "grid":
                 return replace(subject, grid=self._keywords(rest))
             case "wider_scope":
@@ -360,6 +362,14 @@ class ModelCall:
         formula = self.program.literal(" ~ ".join(map(quoted_name, names)))
         filled = {"formula": formula, "data": data}
         return Code(_filled(self.entry.template(self.node.name), filled, self._keywords(rest)))
+
+    def _named_fits(self, template: str) -> Code:
+        """R labels each fit with its code. lmpy does so only for a variable, so other labels go in a dict."""
+        fits = {each.code: self.context.code(each).text for each in self.node.arguments}
+        if all(label == code for label, code in fits.items()):
+            return Code(_filled(template, {"fit": ", ".join(fits)}, {}))
+        pairs = ", ".join(f"{self.program.literal(label)}: {code}" for label, code in fits.items())
+        return Code(_filled(template, {"fit": f"{{{pairs}}}"}, {}))
 
     def _with_scope(self, fit: Code) -> Code:
         """The fit, with those variables of the `scope` that are not in its data."""

@@ -215,6 +215,8 @@ def unknown_function(node: Node) -> str:
         return "this kind of assignment is not translated"
     if node.name in ("$", "[", "[[", *OPERATORS) and node.arguments and node.arguments[0].kind == "call":
         return unknown_function(node.arguments[0])
+    if node.name == "function":
+        return "the script's own functions are not translated"
     if node.package == "R_GlobalEnv":
         return f"{node.name} is the script's own function"
     for entry in entries_for(node.package, node.name):

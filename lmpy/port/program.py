@@ -140,6 +140,8 @@ class Program:
         #: The definition that each Python name holds now, and the last statement that used the name.
         self.defined: dict[str, Definition] = {}
         self.last_use: dict[str, int] = {}
+        #: The value behind each name that was made up for data.
+        self.labels: dict[str, object] = {}
         #: lmpy's options at this point of the script.
         self.options: dict[str, Any] = {}
         self.namespace: dict[str, Any] = {name: getattr(lmpy, name) for name in dir(lmpy)} | {"np": np, "pd": pd}

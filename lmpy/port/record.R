@@ -265,8 +265,9 @@ local(envir = new.env(parent = baseenv()), {
     name <- function_name(expr)
     if (name %in% c("<-", "=", "(")) {
       inner <- expr[[length(expr)]]
-      details <- list(arguments = list(describe(inner, scope, wanted, is_root)))
-      if (name != "(" && !is.call(expr[[2]])) {
+      sets_part <- name != "(" && is.call(expr[[2]])
+      details <- list(arguments = list(describe(inner, scope, wanted, is_root && !sets_part)))
+      if (name != "(" && !sets_part) {
         details$target <- as.character(expr[[2]])
         if (!is_root && is_candidate(inner)) assign(details$target, argument_value(inner, scope)[[1]], scope)
       }
@@ -434,7 +435,7 @@ local(envir = new.env(parent = baseenv()), {
   options(device = function(...) grDevices::pdf(NULL))
   for (i in seq_along(statements)) {
     place <- attr(statements, "srcref")[[i]]
-    writeBin(raw(place[7]), path("reached"))
+    cat(strrep(".", place[7] - sum(file.size(path("reached")), na.rm = TRUE)), file = path("reached"), append = TRUE)
     record <- run(statements[[i]])
     record$lines <- listed(place[c(7, 8)])
     record$source <- paste(as.character(place), collapse = "\n")

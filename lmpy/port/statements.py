@@ -16,7 +16,7 @@ from lmpy.port.program import Code, NotPorted, Program, Sources, UnknownFunction
 from lmpy.port.recording import TRANSPARENT, Node, Recording, Statement
 from lmpy.printing.result import Result
 from lmpy.progress import progress
-from lmpy.r_names import entries_for, python_name
+from lmpy.r_names import entries, entries_for, python_name
 from lmpy.settings import CONTRAST_NAMES, Options, options
 from lmpy.testing.assertions import ListedDeparture, assert_matches_r
 from lmpy.testing.r_output.pasted import NUMBER, number_value
@@ -24,6 +24,9 @@ from lmpy.testing.r_output.pasted import NUMBER, number_value
 #: Statements whose whole effect the port has in another way.
 _NEEDLESS = re.compile(r"(?:suppress\w+\()*(?:library|require|options|attach|detach)\(")
 _OF_PRINT = ("digits", "correlation", "signif.stars")
+_MODELS = [name for entry in entries() if "<formula>" in entry.lmpy for name in entry.names]
+#: The start of a call that fits a model. It is found within loops and functions too, where R records no calls.
+_MODEL_CALL = re.compile(rf"(?<![\w.$])(?:{'|'.join(map(re.escape, _MODELS))})\(")
 #: The summaries that have `digits` of their own.
 _ROUNDED = ("summary.lm", "summary.glm", "summary.rlm", "summary.merMod")
 #: The options that change how a result prints. The others change how a model is fitted.
@@ -113,6 +116,7 @@ class _StatementTranslator:
         statement, block = self.statement, self.program.block
         has_printed = bool((statement.trace + statement.value_printed).strip())
         uses_model = statement.is_model or self.translator.comes_from_model(statement.tree)
+        uses_model |= _MODEL_CALL.search(statement.tree.code) is not None
         uses_model |= statement.visible and statement.tree.name.startswith("contr.")
         if statement.error is not None:
             self._omit(f"R stopped here: {' '.join(statement.error.split())}")
@@ -176,7 +180,7 @@ class _StatementTranslator:
         if has_inner and not loses_model:
             self.program.block.shows_source = True
             self.program.block.note = "Only the model calls in it are ported."
-        elif has_printed or self.statement.changed or not is_wrapper:
+        elif has_printed or not is_wrapper or not all(map(self._is_edited_data, self.statement.changed)):
             self._omit(str(reason))
         else:
             self.program.block.shows_source = True
@@ -250,6 +254,11 @@ class _StatementTranslator:
         program.add_line(f"{name} = {code.text}")
         return name
 
+    def _is_edited_data(self, name: str) -> bool:
+        """Whether the statement changes R's own data. A frame stays data when a column of residuals is added to it."""
+        came_from_model = name in self.program.variables or name in self.program.unported
+        return name in self.statement.tree.uses and not came_from_model
+
     def _forget_changed(self, uses_model: bool) -> None:
         """Whatever R set and the Python did not is from now on either R's data, or not ported."""
         program, statement = self.program, self.statement
@@ -258,9 +267,7 @@ class _StatementTranslator:
             if name in self.translator.assigned.values():
                 program.makers.pop(name, None)
                 continue
-            came_from_model = name in program.variables or name in program.unported
-            # A frame stays data when a column of residuals is added to it.
-            is_edited_data = name in statement.tree.uses and not came_from_model
+            is_edited_data = self._is_edited_data(name)
             program.variables.pop(name, None)
             program.unported.pop(name, None)
             program.makers[name] = makers

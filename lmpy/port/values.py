@@ -82,16 +82,20 @@ def data(program: Program, node: Node, is_whole: bool = True) -> Code:
 
 
 def new_rows(program: Program, node: Node) -> Code:
-    """The `newdata` of a prediction. A few rows that are written into the call stay there, as a dict."""
+    """The `newdata` of a prediction. A few rows are written out, as a dict."""
     value = node.value
-    if node.kind == "call" and value.entries and value.names and all(each.items for each in value.entries):
+    is_snapshot = node.kind == "name" and any(
+        each.node.name == node.name and each.literal is None for each in program.defined.values()
+    )
+    if not is_snapshot and value.entries and value.names and all(each.items for each in value.entries):
         has_plain_rows = value.file is None or isinstance(_frame(program, value).index, pd.RangeIndex)
         if has_plain_rows and not any(each.is_a("matrix") for each in value.entries):
             columns = {
                 name: np.atleast_1d(np.array(each, object)).tolist() for name, each in plain_value(value).items()
             }
             if len(repr(columns)) <= len(columns) * _LONGEST_LITERAL:
-                return Code(program.literal(columns))
+                literal = program.literal(columns)
+                return _defined(program, node, literal) if node.kind == "name" else Code(literal)
     return data(program, node, is_whole=False)
 
 
@@ -134,7 +138,12 @@ def _defined(program: Program, node: Node, literal: str | None) -> Code:
 
 def _label(program: Program, node: Node) -> str:
     """A name for data that R computed within a call. It has a space, which sets it apart from R's own names."""
-    return f"{node.label.strip('.') or 'data'} {node.value.file}"
+    line = program.recording.statements[program.position].lines[0]
+    label = f"{node.label.strip('.') or 'data'} line {line}"
+    # Two values may have one role on one line.
+    while program.labels.setdefault(label, identity(node)) != identity(node):
+        label += " other"
+    return next(label for label, value in program.labels.items() if value == identity(node))
 
 
 def _shaping(value: RValue) -> str:

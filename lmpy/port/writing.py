@@ -166,7 +166,9 @@ def _definition(port: Port, definition: Definition, origin: Origin, unshown: set
     if is_expression:
         lines += _r_source(definition.node.code)
     if origin.snapshot:
-        lines += comment(f"R's snapshot{' of that' if lines else ''}. The tests also prove code that replaces it.")
+        lines += comment(
+            f"R's snapshot of {'that' if lines else definition.node.name}. The tests also prove code that replaces it."
+        )
     return [*lines, f"{definition.name} = {origin.code}"]
 
 

@@ -43,9 +43,14 @@ my.y <- x + rnorm(40)
 z <- gl(2, 20)
 loose <- lm(my.y ~ x)
 anova(loose, update(loose, ~ . + z))
+AIC(loose, update(loose, ~ . + z))
 add1(loose, ~ . + z)
 chosen <- step(lm(my.y ~ x + z))
 coef(lm(my.y ~ x, weights = 1 / (1 + fitted(loose)^2)))
+new <- data.frame(x = 0:1)
+new$fitted <- predict(loose, new)
+both <- lapply(1:2, function(k) lm(my.y ~ poly(x, k))) #-
+anova(both[[1]], both[[2]]) #-
 
 train <- sample(50, 30)
 spline <- lm(dist ~ splines::ns(speed, 3), cars, subset = train)
