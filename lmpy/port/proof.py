@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import enum
 import os
-import subprocess
 import sys
 import textwrap
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from lmpy.errors import LmpyError
+from lmpy.port.recording import run_with_progress
 from lmpy.port.statements import Omission, Output
 from lmpy.port.writing import PortFiles
 
@@ -37,17 +37,24 @@ def run_tests(files: PortFiles, scratch: Path) -> list[Finding]:
     """Run the tests with pytest, as the user will, but without the settings and plugins of any project around them."""
     if not files.subjects:
         return []
-    results, settings = scratch / "results.xml", scratch / "pytest.ini"
+    results = scratch / "results.xml"
+    settings = scratch / "pytest.ini"
     settings.write_text("[pytest]\n", "utf-8")
-    command = [sys.executable, "-B", "-m", "pytest", "-p", "no:cacheprovider", "--noconftest", "--tb=line"]
+    command = [sys.executable, "-B", "-m", "pytest", "-p", "no:cacheprovider", "--noconftest", "--tb=line", "-q"]
     command += ["-c", str(settings), f"--rootdir={files.tests.parent.resolve()}", f"--junitxml={results}"]
     environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": "", "MPLBACKEND": "agg"}
-    run = subprocess.run([*command, str(files.tests.resolve())], capture_output=True, env=environment, check=False)
+    log = scratch / "pytest.txt"
+    # pytest writes a character for each test.
+    run_with_progress(
+        [*command, str(files.tests.resolve())],
+        "running the tests",
+        lambda: log.stat().st_size / len(files.subjects),
+        log,
+        environment,
+    )
     cases = {each.get("name"): each for each in ElementTree.parse(results).iter("testcase")} if results.exists() else {}
     if not files.subjects.keys() <= cases.keys():
-        raise LmpyError(
-            f"pytest could not run {files.tests}:\n{(run.stdout + run.stderr).decode(errors='replace')[-2000:]}"
-        )
+        raise LmpyError(f"pytest could not run {files.tests}:\n{log.read_text('utf-8', 'replace')[-2000:]}")
     return [_finding(subject, cases[name]) for name, subject in files.subjects.items()]
 
 

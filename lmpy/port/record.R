@@ -252,7 +252,9 @@ local(envir = new.env(parent = baseenv()), {
     fun <- function_of(expr[[1]], scope)
     if (is.function(fun)) node$package <- package_of(fun)
     if (name %in% c("~", "function", "for", "while", "repeat", "if", "{", "quote")) return(node)
-    if (!involves_model(expr) && !(wanted && name %in% c("$", "[[")) && !(is_root && name %in% c("<-", "="))) return(node)
+    is_field <- wanted && name %in% c("$", "[[")
+    is_assignment <- is_root && name %in% c("<-", "=")
+    if (!involves_model(expr) && !is_field && !is_assignment) return(node)
     c(node, call_details(expr, fun, scope, is_known, wanted, is_root))
   }
 
@@ -279,10 +281,13 @@ local(envir = new.env(parent = baseenv()), {
       field <- if (is.na(pmatch(typed, fields))) typed else fields[pmatch(typed, fields)]
       return(list(arguments = list(describe(expr[[2]], scope, TRUE)), field_name = field))
     }
-    if (name == "[[" && length(expr) == 3 && is_candidate(expr) && is.list(owner <- argument_value(expr[[2]], scope)[[1]])) {
+    if (name == "[[" && length(expr) == 3 && is_candidate(expr)) {
+      owner <- argument_value(expr[[2]], scope)[[1]]
       index <- argument_value(expr[[3]], scope)[[1]]
       field <- if (is.numeric(index) && !is.null(names(owner))) names(owner)[index] else as.character(index)
-      if (length(field) == 1) return(list(arguments = list(describe(expr[[2]], scope, TRUE)), field_name = field))
+      if (is.list(owner) && length(field) == 1) {
+        return(list(arguments = list(describe(expr[[2]], scope, TRUE)), field_name = field))
+      }
     }
     if (name == "with" && length(expr) == 3 && is.data.frame(frame <- argument_value(expr[[2]], scope)[[1]])) {
       inside <- list2env(as.list(frame), parent = scope)
@@ -324,7 +329,8 @@ local(envir = new.env(parent = baseenv()), {
     others <- Filter(function(each) !is.null(value <- get0(each, inside)) && !is.function(value), others)
     details$variables <- lapply(others, function(each) describe(as.symbol(each), inside, TRUE))
     called <- setdiff(unlist(lapply(code, all.names)), unlist(lapply(code, all.vars)))
-    details$own_functions <- listed(Filter(function(each) exists(each, global, mode = "function", inherits = FALSE), called))
+    is_own <- function(each) exists(each, global, mode = "function", inherits = FALSE)
+    details$own_functions <- listed(Filter(is_own, called))
     if (function_name(expr) == "update" && !is.null(quietly(stats::getCall(values[[1]]))[[1]])) {
       expr$evaluate <- FALSE
       refit <- value_of(expr, scope)[[1]]
@@ -353,7 +359,8 @@ local(envir = new.env(parent = baseenv()), {
     if (is.call(expr) && function_name(expr) %in% c("file.path", "here", "paste0")) expr <- value_of(expr, global)[[1]]
     if (is.symbol(expr) && !is_empty(expr)) expr <- get0(as.character(expr), global, inherits = FALSE)
     if (is.call(expr)) return(if (function_name(expr) != "function") unlist(lapply(arguments_of(expr), files_named_in)))
-    if (is.character(expr) && length(expr) == 1 && isTRUE(quietly(utils::file_test("-f", expr))[[1]])) normalizePath(expr)
+    is_file <- is.character(expr) && length(expr) == 1 && isTRUE(quietly(utils::file_test("-f", expr))[[1]])
+    if (is_file) normalizePath(expr)
   }
 
   global_values <- function() mget(setdiff(ls(global, all.names = TRUE), ".Random.seed"), global)
@@ -392,7 +399,8 @@ local(envir = new.env(parent = baseenv()), {
     record$visible <- isTRUE(result$visible)
     record$value <- small_value(result$value, depth = 2)
     after <- global_values()
-    changed <- Filter(function(name) !name %in% names(before) || !identical(before[[name]], after[[name]]), names(after))
+    is_changed <- function(name) !name %in% names(before) || !identical(before[[name]], after[[name]])
+    changed <- Filter(is_changed, names(after))
     record$changed <- listed(changed)
     record$is_model <- is.null(plain_frame(result$value)) && !is.null(quietly(stats::getCall(result$value))[[1]])
     record$involves_model <- involves_model(expr) || record$is_model
@@ -402,7 +410,7 @@ local(envir = new.env(parent = baseenv()), {
     if (record$involves_model && (has_trace && record$is_model || record$visible && sink.number() > 1)) {
       record$value_printed <- print_of(result$value)
     }
-    if (record$involves_model && record$visible && is.data.frame(result$value) && inherits(result$value, c("anova", "Anova"))) {
+    if (record$visible && is.data.frame(result$value) && inherits(result$value, c("anova", "Anova"))) {
       record$table_printed <- print_of(structure(result$value, class = "data.frame"))
     }
     if (function_name(expr) == "attach") {

@@ -7,7 +7,7 @@ import json
 import os
 import shutil
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from importlib import resources
 from pathlib import Path
@@ -176,30 +176,45 @@ def record(script: Script, rscript: str, folder: Path) -> Recording:
     write_job(script, folder)
     environment = os.environ | {"LMPY_PORT": str(folder), "LANGUAGE": "en", "NO_COLOR": "1"}
     log = folder / "messages.txt"
-    with (
-        r_program("record.R") as recorder,
-        log.open("wb") as messages,
-        progress(f"R is running {script.path.name}") as report,
-        subprocess.Popen(
+    with r_program("record.R") as recorder:
+        status = run_with_progress(
             [rscript, recorder],
-            cwd=script.working_folder(),
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=messages,
-            stderr=messages,
+            f"R is running {script.path.name}",
+            lambda: _line_reached(folder) / len(script.lines),
+            log,
+            environment,
+            script.working_folder(),
+        )
+    recording = read_recording(script, folder)
+    if status:
+        message = f"R ended with status {status}. {log.read_text('utf-8', 'replace')[-1000:]}".strip()
+        if not (line := _line_reached(folder)):
+            raise LmpyError(f"R could not start the script: {message}")
+        recording.statements.append(Statement((line, line), error=message))
+    return recording
+
+
+def run_with_progress(
+    command: list[str],
+    job: str,
+    share_done: Callable[[], float],
+    log: Path,
+    environment: dict[str, str],
+    folder: Path | None = None,
+) -> int:
+    """Run a program with its output in the `log`, and show how far the `job` has come. The result is its status."""
+    with (
+        log.open("wb") as output,
+        progress(job) as report,
+        subprocess.Popen(
+            command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output
         ) as process,
     ):
         while process.poll() is None:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(0.5)
-            report(_line_reached(folder) / len(script.lines))
-    recording = read_recording(script, folder)
-    if process.returncode:
-        message = f"R ended with status {process.returncode}. {log.read_text('utf-8', 'replace')[-1000:]}".strip()
-        if not (line := _line_reached(folder)):
-            raise LmpyError(f"R could not start the script: {message}")
-        recording.statements.append(Statement((line, line), error=message))
-    return recording
+            report(share_done())
+    return process.returncode
 
 
 def _line_reached(folder: Path) -> int:
