@@ -54,24 +54,18 @@ arguments <- c(
 )
 contrasts <- c(named("contrast_names"), values("contrast_matrices"))
 if (length(contrasts)) arguments$contrasts <- contrasts
-if (job[["function"]] == "polr") {
-  # polr fails on a `contrasts` argument, so they are set on its model frame, which passes through `na.action`.
+fitter <- call("::", as.symbol(job$package), as.symbol(job[["function"]]))
+if (job[["function"]] == "polr" && length(contrasts)) {
+  # polr fails on a `contrasts` argument in its call, so they become that argument's default.
+  fitter <- eval(fitter)
+  formals(fitter)$contrasts <- contrasts
   arguments$contrasts <- NULL
-  arguments$na.action <- function(model) {
-    model <- match.fun(job$na_action)(model)
-    for (name in names(contrasts)) {
-      model[[name]] <- factor(model[[name]])
-      stats::contrasts(model[[name]], if (is.matrix(contrasts[[name]])) ncol(contrasts[[name]])) <- contrasts[[name]]
-    }
-    model
-  }
 }
 if (job[["function"]] == "aov_car") {
   # afex chooses the contrasts itself, and has no `subset`.
   if (!is.null(arguments$subset)) arguments$data <- frame[eval(arguments$subset, frame, scope), ]
   arguments[c("subset", "na.action", "contrasts")] <- NULL
 }
-fitter <- call("::", as.symbol(job$package), as.symbol(job[["function"]]))
 fit <- eval(as.call(c(fitter, arguments)), scope)
 
 # The call is only shown, never run.
