@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from lmpy import aov_car, dataset, glm_nb, lm, lmer, multinom, polr
+from lmpy.printing.result import NumberTable
 from lmpy.testing import assert_matches_r, run_in_r
 
 MODELS = {
@@ -49,3 +50,11 @@ def test_no_cause_is_made_up(text):
     with pytest.raises(AssertionError) as failure:
         assert_matches_r(166.0294, text)
     assert "Likely cause" not in str(failure.value)
+
+
+def test_a_plain_covariance_is_not_blamed_on_empty_clusters():
+    fit = lm("dist ~ speed", dataset("cars"))
+    smaller = str(NumberTable(0.9 * fit.vcov()))
+    with pytest.raises(AssertionError) as failure:
+        assert_matches_r(fit.vcov(), smaller)
+    assert "departure" not in str(failure.value)
