@@ -106,8 +106,9 @@ def outlier_test(
     order: bool = True,
     labels: Sequence[str] | None = None,
 ) -> OutlierTest:
-    """car's test of whether any row of `fit` is an outlier, from its studentized residual. In a glm it is a z test.
+    """car's test of whether any row of `fit` is an outlier, from its studentized residual.
 
+    As in car, it is a z test for `glm`, and a t test for `lm` and `glm_nb`.
     It reports up to `n_max` rows whose Bonferroni p-value is at most `cutoff`; either may be infinite. The largest
     residual comes first, unless `order` is False. `labels` names the rows, one for each of `fit.rstudent()`.
 
@@ -127,7 +128,7 @@ def outlier_test(
     if not len(tested):
         raise LmpyError("outlier_test has no studentized residuals to test: the fit is exact, or has too few rows")
     statistics = studentized.to_numpy()[tested]
-    df = influence.outlier_df if Trait.LEAST_SQUARES in fit._kind.traits else np.inf
+    df = record.df_residual - 1 if record.tests_outliers_by_t else np.inf
 
     # Only the rows that can be reported need a p-value.
     sizes = np.abs(statistics)

@@ -84,6 +84,8 @@ class Fit(ABC):
     #: The default `type` of `vcov_cl`, and whether it may be HC2 or HC3.
     cluster_type: ClassVar[str] = "HC0"
     has_cluster_leverages: ClassVar[bool] = False
+    #: Whether `outlier_test` refers a studentized residual to t, and not to the normal distribution.
+    tests_outliers_by_t: ClassVar[bool] = True
     #: Whether emmeans shows degrees of freedom, or NA.
     shows_df: ClassVar[bool] = True
     plot_style: ClassVar[PlotStyle] = PlotStyle()

@@ -23,7 +23,7 @@ from lmpy.fitting.mean_structure import MeanStructure
 from lmpy.fitting.problem import Problem
 from lmpy.fitting.request import TOLERANCE, Request
 from lmpy.fitting.separation import separation_message
-from lmpy.formula.deparse import deparse, source_code
+from lmpy.formula.deparse import column_label, source_code
 from lmpy.formula.terms import Terms
 from lmpy.linalg.block import RowBlock
 from lmpy.linalg.products import inner
@@ -76,6 +76,7 @@ class GlmFit(QRFit):
     description = "a glm"
     wald_test = "Chisq"
     has_cluster_leverages = True
+    tests_outliers_by_t = False
     plot_style = PlotStyle(
         fitted="Predicted values",
         residuals="Pearson Residuals",
@@ -277,7 +278,7 @@ def run_glm(irls: IRLS, labels: tuple[str, ...] = (), finds_start: bool = False)
         spec=problem.spec,
         estimates=problem.estimates(solution, result.coefficients[solution.kept], scale, df, family.link),
         counts=counts,
-        response_name=deparse(problem.design.terms.variables[0]),
+        response_name=column_label(problem.design.terms.variables[0]),
         solution=solution,
         triangle=result.triangle,
         residual_norm=np.sqrt(np.maximum(result.deviance, 0)),

@@ -19,7 +19,7 @@ from lmpy.fitting.fit import QRFit, RCall
 from lmpy.fitting.kinds import FittedModel, Trait, unwrap
 from lmpy.fitting.problem import Problem, prepare
 from lmpy.fitting.request import Request
-from lmpy.formula.deparse import deparse
+from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import Terms
 from lmpy.linalg import refine
 from lmpy.linalg.double_double import Pair
@@ -101,7 +101,7 @@ def fit_single(request: Request, terms: Terms | None = None) -> LeastSquaresFit:
     if (count := problem.frames.template.values[response].width) > 1:
         raise LmpyError(f"this takes one response at a time, and {request.formula} has {count:,}")
     triangle = problem.triangle()
-    return fit_response(problem, triangle, problem.solve(triangle), 0, deparse(response))
+    return fit_response(problem, triangle, problem.solve(triangle), 0, column_label(response))
 
 
 class _Answer(NamedTuple):

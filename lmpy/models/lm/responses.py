@@ -19,7 +19,7 @@ from lmpy.fitting.fit import Fit
 from lmpy.fitting.kinds import Kind, Trait
 from lmpy.fitting.problem import Problem, prepare
 from lmpy.fitting.request import Request
-from lmpy.formula.deparse import deparse
+from lmpy.formula.deparse import column_label
 from lmpy.formula.tree import Node
 from lmpy.linalg import refine
 from lmpy.linalg.solve import Solution, solve_triangle
@@ -209,5 +209,5 @@ class _Solved:
 def _response_names(response: Node, template: Frame) -> list[str]:
     value = template.values[response]
     if value.width == 1:
-        return [deparse(response)]
+        return [column_label(response)]
     return list(value.columns or [""] * value.width)

@@ -43,6 +43,7 @@ class NegativeBinomialFit(GlmFit):
     """The glm at the estimated theta, with a dispersion of one."""
 
     description = "a glm_nb fit"
+    tests_outliers_by_t = True
 
     se_theta: float
 

@@ -22,7 +22,7 @@ from lmpy.fitting.fit import QRFit, RCall
 from lmpy.fitting.influence import Influence
 from lmpy.fitting.problem import Problem, Working, prepare
 from lmpy.fitting.request import Request
-from lmpy.formula.deparse import deparse
+from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import Terms
 from lmpy.linalg.block import RowBlock
 from lmpy.linalg.products import cross_products, times
@@ -153,7 +153,7 @@ def _in_units(residuals: Array, scale: float) -> Array:
 @ieee
 def fit_rlm(psi: str, maxit: int, request: Request, terms: Terms | None = None) -> RlmFit:
     problem = prepare(request, terms)
-    name = deparse(problem.design.terms.variables[0])
+    name = column_label(problem.design.terms.variables[0])
     names = problem.design.names
     if problem.frames.template.values[problem.design.terms.variables[0]].width > 1:
         raise LmpyError(f"rlm takes one response, and '{name}' has several columns; fit one at a time")
