@@ -19,7 +19,7 @@ from lmpy.fitting.fit import Fit, RCall
 from lmpy.fitting.mean_structure import MeanStructure
 from lmpy.fitting.request import Request
 from lmpy.fitting.separation import runaway_positions, separation_message
-from lmpy.formula.deparse import deparse
+from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import Terms
 from lmpy.linalg.products import times
 from lmpy.models.categorical.likelihood import Likelihood, batches_of
@@ -79,7 +79,7 @@ class CategoricalFit(Fit):
             spec=problem.spec,
             estimates=estimates,
             counts=problem.survey.counts,
-            response_name=deparse(problem.design.terms.variables[0]),
+            response_name=column_label(problem.design.terms.variables[0]),
             pieces=sample.pieces,
             model=model,
             categories=tuple(sample.totals),

@@ -354,3 +354,9 @@ def test_run_in_r_fits_the_same_model(data, fitter):
     assert_matches_r(fit.summary(), theirs)
     with pytest.raises(AssertionError):
         assert_matches_r(fit.update(subset=None).summary(), theirs)
+
+
+@BOTH
+def test_a_response_in_backticks_can_be_named_in_emmeans(data, fitter):
+    quoted = lmpy.emmeans(fitter("`my y` ~ g", data.rename(columns={"y": "my y"})), "~ `my y` | g", mode="prob")
+    close(quoted.to_frame()["prob"], lmpy.emmeans(fitter("y ~ g", data), "~ y | g", mode="prob").to_frame()["prob"])
