@@ -41,7 +41,7 @@ def entry(name: str, thing: Any) -> str:
             for each in inspect.signature(thing).parameters.values()
             if each.name not in ("self", "unused")
         ]
-        name += str(inspect.Signature(parameters))
+        name += str(inspect.Signature(parameters)).replace("=Ellipsis", "=...")
     return f"- **`{name}`**: {prose(thing)}"
 
 
