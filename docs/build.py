@@ -89,6 +89,8 @@ def main() -> None:
     lmpy.lm("mpg ~ wt + factor(cyl)", mtcars).plot_fit("wt", by="cyl").savefig(IMAGES / "fit.png", dpi=85)
     means = lmpy.emmeans(lmpy.lm("mpg ~ factor(cyl) + wt", mtcars), "~ cyl")
     means.cld().plot().savefig(IMAGES / "means.png", dpi=85)
+    counts = lmpy.glm("carb ~ factor(am) * hp + wt", mtcars, family="poisson")
+    counts.plot_effects().savefig(IMAGES / "effects.png", dpi=85)
     os.environ.pop("MPLBACKEND", None)  # Under another backend than the notebook's own, the tour has no pictures.
     tour = NotebookClient(nbformat.read(HERE / "tour.ipynb", 4), record_timing=False).execute()
     nbformat.write(tour, HERE / "tour.ipynb")
