@@ -86,7 +86,8 @@ class LargestT:
 
 
 def bonferroni_critical_value(level: float, count: float, df: float) -> float:
-    return float(critical_value(min(1 - (1 - level) / count, 1 - 1e-16), df))
+    """For `count` intervals. The level of each is kept from rounding to 0 or 1."""
+    return float(critical_value(np.clip(1 - (1 - level) / count, 1e-300, 1 - 1e-16), df))
 
 
 @functools.lru_cache(maxsize=64)

@@ -359,6 +359,8 @@ def averages_over_rows(
 ) -> Averages:
     """The mean answers in each group of rows: under the fit's prior weights if `weighted`."""
     fit = model.fit
+    # Weights that were estimated from the variance say how precise a row is, not how many it stands for.
+    weighted = weighted and fit.variance_model is None
     rows = raw_rows(fit.row_request, fit.spec, fit.rows(purpose), [*fit.spec.input_columns, *by])
     levels = _group_levels(rows, by)
     quantities = sum(question.count for question in questions)

@@ -57,6 +57,12 @@ def test_other_columns_split_the_rows_or_are_set_by_at(mtcars):
     np.testing.assert_allclose(means["rate"], np.transpose(predictions).ravel())
 
 
+def test_estimated_weights_do_not_change_which_cars_are_averaged(mtcars):
+    fit = lmpy.fwls("mpg ~ wt * hp", mtcars)
+    expected = fit.coef()["wt"] + fit.coef()["wt:hp"] * mtcars.hp.mean()
+    assert avg_slopes(fit, "wt")["estimate"][0] == pytest.approx(expected)
+
+
 def test_a_corner_has_the_mean_of_its_two_slopes():
     x = np.arange(-3.0, 4)
     fit = lm("y ~ pmax(x, 0) + I(x^2 + 5)", {"x": x, "y": np.sin(x)})

@@ -26,14 +26,17 @@ def oneway_test(formula: str, data: Any = None, *, subset: Any = None, var_equal
     0.01739
     """
     groups = read_groups("oneway_test", parse_formula(formula), data, subset)
-    count, weights = len(groups.labels), groups.sizes / groups.variances()
+    count = len(groups.labels)
+    weights = groups.sizes / groups.variances()
     if true_or_false("var_equal", var_equal):
         table = groups.f_test()
-        f, df = table["F value"][0], table["Df"][1]
+        f = table["F value"][0]
+        _, df = table["Df"]
     else:
         imbalance = ((1 - weights / weights.sum()) ** 2 / (groups.sizes - 1)).sum() / (count**2 - 1)
         between = (weights * (groups.means - (weights * groups.means).sum() / weights.sum()) ** 2).sum() / (count - 1)
-        f, df = between / (1 + 2 * (count - 2) * imbalance), float(1 / (3 * imbalance))
+        f = between / (1 + 2 * (count - 2) * imbalance)
+        df = float(1 / (3 * imbalance))
     method = "One-way analysis of means" + ("" if var_equal else " (not assuming equal variances)")
     p_value = float(special.fdtrc(count - 1, df, f))
     return HypothesisTest(method, groups.name("and"), "F", float(f), {"num df": count - 1, "denom df": df}, p_value)
@@ -49,10 +52,13 @@ def bartlett_test(formula: str, data: Any = None, *, subset: Any = None) -> Hypo
     0.2371
     """
     groups = read_groups("bartlett_test", parse_formula(formula), data, subset)
-    variances, within, df = groups.variances(), groups.sizes - 1, len(groups.labels) - 1
+    variances = groups.variances()
+    within = groups.sizes - 1
+    df = len(groups.labels) - 1
     correction = 1 + ((1 / within).sum() - 1 / within.sum()) / (3 * df)
     statistic = float(within @ np.log(groups.squares.sum() / within.sum() / variances) / correction)
-    method, p_value = "Bartlett test of homogeneity of variances", float(special.chdtrc(df, statistic))
+    method = "Bartlett test of homogeneity of variances"
+    p_value = float(special.chdtrc(df, statistic))
     return HypothesisTest(method, groups.name("by"), "Bartlett's K-squared", statistic, {"df": df}, p_value)
 
 

@@ -1,4 +1,4 @@
-"""The numbers of `response ~ group`, split into their groups; or samples that come apart."""
+"""Read groups of numbers for the classical tests: from `response ~ group`, or from separate samples."""
 
 from __future__ import annotations
 
@@ -25,6 +25,8 @@ from lmpy.inference.term_tests import VarianceSource, f_tests
 
 @dataclass(frozen=True, eq=False)
 class Groups:
+    """The complete values of a response, and the group that each belongs to."""
+
     terms: Terms
     labels: list[str]
     values: Array
@@ -38,17 +40,20 @@ class Groups:
 
     @cached_property
     def means(self) -> Array:
+        """A second pass over the deviations corrects the rounding of the first."""
         rough = np.bincount(self.members, self.values) / self.sizes
         return np.asarray(rough + np.bincount(self.members, self.values - rough[self.members]) / self.sizes)
 
     @cached_property
     def squares(self) -> Array:
+        """Each group's sum of squares about its mean."""
         return np.bincount(self.members, np.square(self.values - self.means[self.members]))
 
     def samples(self) -> list[Array]:
         """Each group's values, in the order of the rows."""
         order = np.argsort(self.members.astype(np.min_scalar_type(len(self.labels))), kind="stable")
-        ordered, ends = self.values[order], np.cumsum(self.sizes).tolist()
+        ordered = self.values[order]
+        ends = np.cumsum(self.sizes).tolist()
         return [ordered[start:end] for start, end in zip([0, *ends], ends, strict=False)]
 
     def variances(self) -> Array:
@@ -61,6 +66,7 @@ class Groups:
         return variances
 
     def name(self, joint: str) -> str:
+        """R's name for the data, such as "weight by group", where `joint` is the word between."""
         return f"{column_label(self.terms.variables[0])} {joint} {deparse(self.terms.formula.right)}"
 
     def f_test(self) -> dict[str, list[Any]]:
@@ -72,7 +78,7 @@ class Groups:
 
 
 def read_groups(purpose: str, formula: Formula, data: Any, subset: Any, least: int = 2) -> Groups:
-    """Several variables on the right are crossed, and numbers count as labels."""
+    """There must be at `least` so many groups. Several variables on the right are crossed; numbers are labels."""
     request = new_request(purpose, formula, data=data, subset=subset)
     if request.scope.partitions is not None:
         raise LmpyError(f"{purpose} needs the data in memory; pass data.compute()")

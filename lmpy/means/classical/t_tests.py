@@ -13,6 +13,7 @@ from scipy import special
 from lmpy.arrays import Array, ieee
 from lmpy.data.callsite import name_of
 from lmpy.errors import LmpyError, listing
+from lmpy.fitting.estimates import two_sided_p
 from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import Formula, parse_formula
 from lmpy.formula.tree import Argument, Call, Chain, Number, Parens, fault_at
@@ -35,12 +36,12 @@ _PAIRED = "mean difference"
 
 def _p_values(t: Array, df: Array, alternative: Alternative) -> Array:
     if alternative == "two.sided":
-        return np.asarray(2 * special.stdtr(df, -np.abs(t)))
+        return two_sided_p(t, df)
     return np.asarray(special.stdtr(df, t if alternative == "less" else -t))
 
 
 def _variance_of_differences(groups: Groups, first: Array, second: Array, pooled: bool) -> tuple[Array, Array]:
-    """With its degrees of freedom: those of all groups together, or Welch's."""
+    """The variance of each difference of two means, and its degrees of freedom: pooled over all groups, or Welch's."""
     sizes = groups.sizes
     if pooled:
         df = np.full(len(first), len(groups.values) - len(sizes))
@@ -61,7 +62,7 @@ def _paired_differences(formula: Formula) -> Formula | None:
 
 
 class _Question(NamedTuple):
-    """One group or two, under the words that R prints for them."""
+    """The one or two groups of a t test, with the words that R prints for the data, the hypothesis and the means."""
 
     groups: Groups
     data_name: str
@@ -124,8 +125,10 @@ def t_test(
     -5.4349
     """
     alternative = one_of("alternative", alternative, get_args(Alternative))
-    mu, level = finite_number("mu", mu), probability("conf_level", conf_level)
-    var_equal, paired = true_or_false("var_equal", var_equal), true_or_false("paired", paired)
+    mu = finite_number("mu", mu)
+    level = probability("conf_level", conf_level)
+    var_equal = true_or_false("var_equal", var_equal)
+    paired = true_or_false("paired", paired)
     if pd.api.types.is_list_like(formula):
         if subset is not None:
             raise LmpyError("`subset` goes with a formula; filter the samples themselves")
@@ -139,20 +142,23 @@ def t_test(
         raise LmpyError("not enough observations to estimate a variance")
     if len(means) == 2:
         variance, df = _variance_of_differences(groups, np.array([0]), np.array([1]), var_equal)
-        method, centre = "Two Sample t-test" if var_equal else "Welch Two Sample t-test", means[0] - means[1]
+        method = "Two Sample t-test" if var_equal else "Welch Two Sample t-test"
+        centre = means[0] - means[1]
     else:
-        variance, df = groups.variances() / groups.sizes, groups.sizes - 1
-        method, centre = "Paired t-test" if subject == _PAIRED else "One Sample t-test", means[0]
+        variance = groups.variances() / groups.sizes
+        df = groups.sizes - 1
+        method = "Paired t-test" if subject == _PAIRED else "One Sample t-test"
+        centre = means[0]
     error = np.sqrt(variance)
     if error[0] <= 10 * np.finfo(float).eps * max(map(abs, means)):
         raise LmpyError("data are essentially constant, so there is no variance to test against")
     t = (centre - mu) / error
-    reach = float(-special.stdtrit(df, (1 - level) / (2 if alternative == "two.sided" else 1))[0] * error[0])
+    margin = float(-special.stdtrit(df, (1 - level) / (2 if alternative == "two.sided" else 1))[0] * error[0])
     return TTest(
         *(method, name, "t", float(t[0]), {"df": float(df[0])}, float(_p_values(t, df, alternative)[0]), alternative),
         conf_int=(
-            -np.inf if alternative == "less" else centre - reach,
-            np.inf if alternative == "greater" else centre + reach,
+            -np.inf if alternative == "less" else centre - margin,
+            np.inf if alternative == "greater" else centre + margin,
         ),
         conf_level=level,
         null_value=mu,
@@ -237,7 +243,9 @@ def pairwise_t_test(
     if paired and pool_sd:
         raise LmpyError("pooling of SD is incompatible with paired tests")
     groups = read_groups("pairwise_t_test", parse_formula(formula), data, subset)
-    count, sizes, means = len(groups.labels), groups.sizes, groups.means
+    count = len(groups.labels)
+    sizes = groups.sizes
+    means = groups.means
     if count > current().max_columns:
         raise LmpyError(
             f"there are {count:,} groups, and the limit is {current().max_columns:,}: see options(max_columns=...)"
@@ -250,7 +258,9 @@ def pairwise_t_test(
             raise LmpyError("not enough observations: paired tests need at least 2 pairs")
         samples = np.array(groups.samples())
         variance = np.concatenate([np.var(samples[i + 1 :] - samples[i], axis=1, ddof=1) for i in range(count - 1)])
-        kind, df, variance = "paired t tests", sizes[first] - 1, variance / sizes[first]
+        variance /= sizes[first]
+        df = sizes[first] - 1
+        kind = "paired t tests"
     else:
         kind = "t tests with pooled SD" if pool_sd else "t tests with non-pooled SD"
         variance, df = _variance_of_differences(groups, first, second, pool_sd)
@@ -313,7 +323,8 @@ class PairwiseTests(Result):
         >>> list(pairwise_t_test("weight ~ group", dataset("PlantGrowth")).tidy())
         ['group1', 'group2', 'p.value']
         """
-        square, labels = self._square(self._p), np.array(self._labels, object)
+        square = self._square(self._p)
+        labels = np.array(self._labels, object)
         rows, columns = np.nonzero(~np.isnan(square))
         return pd.DataFrame({"group1": labels[rows + 1], "group2": labels[columns], "p.value": square[rows, columns]})
 

@@ -225,7 +225,7 @@ def _tests(
             contrasts[places[int(grid.cells(by)[rows[0]])]][":".join(names)] = numbers.take(rows)
     found = [(place, test) for place, own in enumerate(contrasts) for test in _family_tests(own)]
     if not found:
-        raise LmpyError("there is nothing to test: no column has estimable contrasts among its means")
+        raise LmpyError("there is nothing to test: no column has contrasts that can be estimated, with an error")
     family_of, tests = zip(*found, strict=True)
     return JointTests(tests, families.take(np.array(family_of)).only(by))
 
