@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ from lmpy.errors import LmpyError, listing, warn
 from lmpy.expressions.functions.factors import sorted_factor
 from lmpy.fitting.fit import RCall
 from lmpy.fitting.frozen_functions import with_frozen_functions
+from lmpy.fitting.mean_structure import MeanStructure
 from lmpy.fitting.problem import Problem, prepare
 from lmpy.fitting.request import Request
 from lmpy.formula.deparse import column_label
@@ -53,10 +55,15 @@ class RepeatedFit(JointFit):
     settings: RepeatedArguments
     #: The model between subjects, on the data with a row for each of them.
     subjects: Request
+    #: The data's own label for each level within subjects, under afex's.
+    labels: Mapping[str, Mapping[str, str]]
 
     @property
     def row_request(self) -> Request:
         return self.subjects
+
+    def mean_structure(self, mode: str | None = None) -> MeanStructure:
+        return replace(super().mean_structure(mode), labels=self.labels)
 
     def r_call(self) -> RCall:
         numeral, factorize, aggregate = self.settings
@@ -90,16 +97,23 @@ def fit_repeated(request: Request, settings: RepeatedArguments) -> RepeatedFit:
     else:
         solution = fits[0].solution
         residuals = fits[0].cases("aov_car").residuals[:, None]
+    labels = {name: under_afex_names(table.within[name]) for name in reversed(table.within)}
     return RepeatedFit.of(
         fits[0],
         solution,
         triangulated(residuals),
-        {name: factor_of_responses(make_names(table.within[name])) for name in reversed(table.within)},
+        {name: factor_of_responses(list(own)) for name, own in labels.items()},
         request=request,
         response_name=_response_name(terms.variables[0]),
         settings=settings,
         subjects=problem.request,
+        labels=labels,
     )
+
+
+def under_afex_names(levels: Sequence[str]) -> dict[str, str]:
+    """afex makes levels within subjects into R names: 1 is X1, and "Week 0" is Week.0."""
+    return dict(zip(make_names(levels), levels, strict=True))
 
 
 def _response_name(response: Node) -> str:

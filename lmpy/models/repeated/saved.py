@@ -12,7 +12,7 @@ from lmpy.errors import LmpyError
 from lmpy.fitting.estimates import Estimability, Estimates
 from lmpy.linalg.solve import Solution, solve_triangle
 from lmpy.models.multivariate.joint import factor_of_responses
-from lmpy.models.repeated.fit import RepeatedArguments, RepeatedFit
+from lmpy.models.repeated.fit import RepeatedArguments, RepeatedFit, under_afex_names
 from lmpy.models.repeated.model import RepeatedMeasuresModel, model_of
 from lmpy.models.repeated.tables import TableStyle
 from lmpy.saving.fits import SavedFit, digest_of
@@ -50,7 +50,7 @@ class SavedRepeatedMeasures(Record):
             triangle=fit.solution.triangle,
             effects=fit.solution.effects,
             error_root=fit.error_root,
-            within=[(name, list(factor.levels)) for name, factor in fit.levels.items()],
+            within=[(name, list(own.values())) for name, own in fit.labels.items()],
             type="II" if numeral == "II" else "III",
             factorize=factorize,
             fun_aggregate="function" if callable(aggregate) else aggregate,
@@ -77,12 +77,14 @@ class SavedRepeatedMeasures(Record):
         values = solve_triangle(self.triangle, self.effects).T
         df = shared["counts"].observations - rank
         aggregate = _unsaved_function if self.fun_aggregate == "function" else self.fun_aggregate
+        labels = {name: under_afex_names(levels) for name, levels in self.within}
         fit = RepeatedFit(
             **shared,
             estimates=Estimates(names, values, solution.inverse, np.nan, df, Estimability.of_full_rank(rank)),
             solution=solution,
             error_root=self.error_root,
-            levels={name: factor_of_responses(levels) for name, levels in self.within},
+            levels={name: factor_of_responses(list(own)) for name, own in labels.items()},
+            labels=labels,
             settings=RepeatedArguments(self.type, self.factorize, aggregate),
             subjects=shared["request"],
         )

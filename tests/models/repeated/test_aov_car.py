@@ -171,3 +171,10 @@ def test_means_of_a_loaded_fit_and_the_limit_on_their_covariance(scores, tmp_pat
     assert_same(emmeans(load(tmp_path / "fit.json"), "~ phase | treatment"), emmeans(fit, "~ phase | treatment"))
     with options(max_columns=40), pytest.raises(LmpyError, match="joint covariance of 45 coefficients"):
         emmeans(fit, "~ phase")
+
+
+def test_a_plot_of_means_has_the_data_s_labels(scores, tmp_path):
+    fit = aov_car("score ~ gender + Error(id/hour)", scores, fun_aggregate="mean")
+    fit.save(tmp_path / "fit.json")
+    (axes,) = emmeans(load(tmp_path / "fit.json"), "~ hour").plot().axes
+    assert [label.get_text() for label in axes.get_xticklabels()] == list("12345")
