@@ -279,3 +279,10 @@ def test_two_nests_are_averaged_over_a_cell_that_the_data_lack():
     data = data.assign(a=data.s < "c", b=data.u < "w", y=np.sin(data.index))
     fit = lm("y ~ a + s + b + u", data.iloc[2:])
     np.testing.assert_allclose(emmeans(fit, "a")["emmean"], fit.predict(data).groupby(data.a).mean())
+
+
+def test_an_offset_is_no_part_of_a_terms_test_but_is_part_of_the_means(mtcars):
+    fit = glm("carb ~ wt + offset(log(wt))", mtcars, family="poisson")
+    assert lmpy.joint_tests(fit)["Chisq"][0] == pytest.approx(fit.coef()["wt"] ** 2 / fit.vcov().loc["wt", "wt"])
+    means = emmeans(fit, "wt", at={"wt": [2, 4]})
+    assert lmpy.joint_tests(means)["p.value"][0] == pytest.approx(means.pairs()["p.value"][0])

@@ -159,7 +159,9 @@ def joint_tests(
     terms = reference.terms if model.structure.transform is None else [list(reference.predictors.columns)]
     compared = [name for name in reference.varying if name not in families and name != OFFSET_ARGUMENT]
     tested = _terms_to_test(compared, [[*term, *reference.outcomes] for term in terms or [()]], nests)
-    return _tests(Averaging(model, reference, weights).means, tested, families, nests, df)
+    # An offset is no part of the effect of a column that is in both, as t is in t + offset(log(t)).
+    offset = 0.0 if model.structure.transform is None else None
+    return _tests(Averaging(model, reference, weights, offset=offset).means, tested, families, nests, df)
 
 
 def _with_spread_covariates(reference: ReferenceGrid, at: Collection[str]) -> ReferenceGrid:
