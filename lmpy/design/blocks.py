@@ -16,6 +16,8 @@ from lmpy.design.variables import TermVariable
 from lmpy.formula.tree import Node
 from lmpy.linalg.block import RowBlock, dense_rows
 
+# With this many rows in each cell, the work for a cell is small beside that for its rows.
+_ENOUGH_IN_CELL = 200
 _NO_STARTS = np.empty(0, np.intp)
 _NO_CODING = np.empty((0, 0))
 
@@ -75,7 +77,11 @@ class BlockMaker:
         if not self._cell_levels:
             yield from map(BlockRows, self._slices(dense_rows(self._height)))
             return
-        for window in self._slices(max(dense_rows(self._height), self._window_entries // max(1, self._height))):
+        window_rows = dense_rows(self._height)
+        # Sorting within one block keeps the rows in the processor's cache. Many cells need a larger window to fill.
+        if window_rows < _ENOUGH_IN_CELL * math.prod(self._level_counts):
+            window_rows = max(window_rows, self._window_entries // max(1, self._height))
+        for window in self._slices(window_rows):
             yield from self._sorted_block_rows(window)
 
     def for_multiplying(self) -> Iterator[RowBlock]:
@@ -83,7 +89,7 @@ class BlockMaker:
 
         They are left unsorted, which is quicker, if all cells' codes fit in one table.
         """
-        counts = [len(self._arrangement.codings.factors[variable].levels) for variable in self._cell_levels]
+        counts = self._level_counts
         if not counts or math.prod(counts) > min(self._size, self._most_cells):
             yield from self.for_reducing()
             return
@@ -98,6 +104,10 @@ class BlockMaker:
         for some in self._slices(dense_rows(self._height)):
             starts = np.flatnonzero(np.diff(groups[order[some]], prepend=-1))
             yield groups[order[some][starts]], self._block(order[some], starts)
+
+    @property
+    def _level_counts(self) -> list[int]:
+        return [len(self._arrangement.codings.factors[variable].levels) for variable in self._cell_levels]
 
     @property
     def _window_entries(self) -> int:
