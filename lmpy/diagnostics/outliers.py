@@ -41,10 +41,10 @@ def influential_rows(subject: Subject) -> CheckResult:
     suspect = most_outlying if p_value < subject.alpha else most_influential
     subset = json.dumps(subset_without(fit, frame, suspect), ensure_ascii=False)
     remedy = f"{subject.name}.update(subset={subset})"
+    outlier = "and" if most_outlying == most_influential else f"and row {frame.row_label(most_outlying)}"
     detail = (
-        f"Row {frame.row_label(most_influential)} has the largest Cook's distance, "
-        f"and row {frame.row_label(most_outlying)} the largest "
-        f"studentized residual. This leaves out {frame.row_label(suspect)}, since `subset` counts from 1:\n{remedy}"
+        f"Row {frame.row_label(most_influential)} has the largest Cook's distance, {outlier} the largest studentized "
+        f"residual. This leaves out {frame.row_label(suspect)}, by its position in the data, counted from 1:\n{remedy}"
     )
     return CheckResult("largest Cook's D", float(distances.max()), p_value, remedy, bool(distances.max() > 1), detail)
 
