@@ -17,7 +17,7 @@ from pandas.api import types
 from lmpy.arrays import Array
 from lmpy.data.contrasts import stored_contrast
 from lmpy.data.foreign import as_column, converting
-from lmpy.data.values import SECONDS_A_DAY, SECONDS_IN, Kind, Value, coded, integers, logical, zone_name
+from lmpy.data.values import SECONDS_A_DAY, SECONDS_IN, Value, ValueKind, coded, integers, logical, zone_name
 from lmpy.errors import LmpyError, listing
 
 _FAMILIES = {
@@ -25,7 +25,7 @@ _FAMILIES = {
     "character": "factor", "factor": "factor", "Date": "date", "POSIXct": "date", "difftime": "numeric",
 }  # fmt: skip
 _UNDECODED = re.compile("[\ud800-\udfff]")
-_KINDS: dict[str, Kind] = {"b": "logical", "i": "integer", "u": "integer", "f": "numeric"}
+_KINDS: dict[str, ValueKind] = {"b": "logical", "i": "integer", "u": "integer", "f": "numeric"}
 _PLAIN = {kind: Value(kind, np.empty(0)) for kind in _KINDS.values()}
 
 

@@ -20,7 +20,7 @@ from lmpy.data.contrasts import Contrast
 from lmpy.errors import LmpyError, listing
 from lmpy.printing.numbers import as_character
 
-Kind = Literal["numeric", "integer", "logical", "character", "factor", "Date", "POSIXct", "difftime"]
+ValueKind = Literal["numeric", "integer", "logical", "character", "factor", "Date", "POSIXct", "difftime"]
 Unit = Literal["secs", "mins", "hours", "days", "weeks"]
 
 SECONDS_A_DAY = 86_400
@@ -41,7 +41,7 @@ class Value:
     Integers too long for a float stay exact inside an expression: in an integer array, or beside NA as objects.
     """
 
-    kind: Kind
+    kind: ValueKind
     data: Array
     levels: tuple[str, ...] = ()
     ordered: bool = False
@@ -134,7 +134,7 @@ class Value:
         changed.__dict__.update(self.__dict__, **changes)
         return changed
 
-    def with_numbers(self, data: Array, kind: Kind = "numeric") -> Value:
+    def with_numbers(self, data: Array, kind: ValueKind = "numeric") -> Value:
         """Plain numbers with this value's column names."""
         return Value(kind, data.astype(float, copy=False), columns=self.columns)
 
@@ -231,13 +231,13 @@ class Value:
         return str(self.single(argument).strings()[0])
 
 
-def numeric(data: Any, kind: Kind = "numeric") -> Value:
+def numeric(data: Any, kind: ValueKind = "numeric") -> Value:
     """A number, or an array of them, as a value."""
     numbers = np.asarray(data, float)
     return Value(kind, numbers if numbers.ndim else numbers.reshape(1))
 
 
-def integers(numbers: Sequence[int] | Array, kind: Kind = "integer") -> Value:
+def integers(numbers: Sequence[int] | Array, kind: ValueKind = "integer") -> Value:
     """Python's integers as a value that keeps all their digits."""
     data = np.array(numbers, object)
     return Value(kind, data if max(map(abs, numbers), default=0) > EXACT_INTEGERS else data.astype(float))
@@ -248,7 +248,7 @@ def logical(data: Any) -> Value:
     return numeric(data, "logical")
 
 
-def coded(kind: Kind, codes: Array, labels: Iterable[str | None], ordered: bool = False) -> Value:
+def coded(kind: ValueKind, codes: Array, labels: Iterable[str | None], ordered: bool = False) -> Value:
     """Text or a factor from codes into labels. Equal labels become one level, and None becomes NA."""
     labels = list(labels)
     levels = tuple(label for label in dict.fromkeys(labels) if label is not None)

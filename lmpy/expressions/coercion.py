@@ -10,7 +10,7 @@ import pandas as pd
 
 from lmpy.arrays import Array
 from lmpy.data.collation import collated
-from lmpy.data.values import Kind, Value, coded, factor_codes
+from lmpy.data.values import Value, ValueKind, coded, factor_codes
 from lmpy.errors import LmpyError, warn
 
 
@@ -46,7 +46,7 @@ def bare(value: Value) -> Value:
     return Value("numeric", value.data) if value.is_time or value.unit else value
 
 
-def number_kind(*values: Value) -> Kind:
+def number_kind(*values: Value) -> ValueKind:
     """The type that a sum or product of these values has in R."""
     return "integer" if all(value.kind in ("integer", "logical") for value in values) else "numeric"
 
