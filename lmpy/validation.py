@@ -61,6 +61,13 @@ def non_negative(argument: str, value: Any) -> float:
     return float(value)
 
 
+def degrees_of_freedom(df: object, argument: str = "df") -> float:
+    """Return `df` if it is a positive number or infinity."""
+    if isinstance(df, bool) or not (isinstance(df, int | float | np.number) and df > 0):
+        raise LmpyError(f"'{argument}' must be a positive number or infinity, not {df!r}")
+    return float(df) if df < 10**30 else np.inf
+
+
 def real_array(value: Any) -> Array | None:
     """Return `value` as a new array of floats, or None if it holds anything but real numbers."""
     try:

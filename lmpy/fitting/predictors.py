@@ -30,8 +30,6 @@ OFFSET_ARGUMENT = ".static.offset."
 MOST_CELLS = 10_000
 _MOST_BINNED_VALUES = 30
 _FIRST_ROWS = 256
-# R's functions that read a matrix on the left side as counts, and not as several responses.
-_TAKE_COUNTS = ("glm", "multinom")
 
 #: A "factor" is categorical, or made so as by `factor(x)`; an "indicator" is a number with two values. Both keep
 #: their levels. A "covariate" keeps its mean, and so does a "binned" number, with too many values under `cut(x)`.
@@ -115,7 +113,7 @@ def raw_rows(
     request: Request, spec: Spec, pieces: Chunks[Cases], names: Sequence[str] | None = None
 ) -> Chunks[RawRows]:
     """The named columns of the data; by default, those behind the terms and offsets, and the `offset` argument."""
-    has_trials = request.function in _TAKE_COUNTS
+    has_trials = request.signature.takes_counts
     if isinstance(pieces, InMemory):
         return InMemory(_raw(spec, names, has_trials, Evaluator(request.scope), pieces.piece.frame))
     selection = request.selection

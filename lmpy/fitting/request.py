@@ -36,6 +36,8 @@ class Signature(NamedTuple):
     names_formula: bool = True
     #: The `tol` that is the default, and so is not shown. None if the default depends on other arguments.
     tol: float | None = TOLERANCE
+    #: Whether a matrix on the left side holds counts of outcomes, and not several responses.
+    takes_counts: bool = False
 
 
 #: Signatures by the function's name in R. A kind of model adds its own if it differs from that of `lm`.

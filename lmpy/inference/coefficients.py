@@ -26,7 +26,7 @@ from lmpy.printing.numbers import format_numbers
 from lmpy.printing.parts import BLANK, Heading, Part
 from lmpy.printing.result import Result
 from lmpy.printing.tables import coefficient_table, table_digits
-from lmpy.validation import probability, real_array, true_or_false
+from lmpy.validation import degrees_of_freedom, probability, real_array, true_or_false
 
 #: A covariance matrix in place of the model's own, or a function of the fit that gives one, such as `vcov_hc`.
 Covariance: TypeAlias = pd.DataFrame | ArrayLike | Callable[[Any], Any] | None
@@ -45,9 +45,7 @@ def adjusted_estimates(model: FittedModel, estimates: Estimates, vcov: Covarianc
             warn(f"NaNs produced: 'vcov' gives {listing(negative)} a negative variance, as clustering two ways can")
         estimates = replace(estimates, supplied=matrix)
     if df is not None:
-        if isinstance(df, bool) or not (isinstance(df, int | float | np.number) and df > 0):
-            raise LmpyError(f"'df' must be a positive number or infinity, not {df!r}")
-        estimates = replace(estimates, df=df if df < 10**30 else np.inf, approximate_df=None)
+        estimates = replace(estimates, df=degrees_of_freedom(df), approximate_df=None)
     return estimates
 
 

@@ -15,12 +15,6 @@ from lmpy.fitting.mean_structure import MeanStructure
 from lmpy.inference.coefficients import Covariance, adjusted_estimates
 
 
-def degrees_of_freedom(df: object, argument: str = "df") -> float:
-    if isinstance(df, bool) or not (isinstance(df, int | float | np.number) and df > 0):
-        raise LmpyError(f"'{argument}' must be a positive number or infinity, not {df!r}")
-    return float(df) if df < 10**30 else np.inf
-
-
 @dataclass(frozen=True, eq=False)
 class MeanModel:
     """A fit, with the estimates and the mean structure that the user's arguments choose."""

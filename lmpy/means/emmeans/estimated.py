@@ -25,10 +25,9 @@ from lmpy.means.emmeans.multiplicity import Adjustment, adjustment
 from lmpy.means.emmeans.reference_grid import known_column
 from lmpy.means.emmeans.report import Report, ResidualSd, Transform
 from lmpy.means.emmeans.scales import ScaleType
-from lmpy.means.model import degrees_of_freedom
 from lmpy.printing.parts import BLANK, Heading, Line, Part
 from lmpy.printing.result import Result
-from lmpy.validation import finite_number, probability, true_or_false
+from lmpy.validation import degrees_of_freedom, finite_number, probability, true_or_false
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -26,12 +26,12 @@ from lmpy.means.emmeans.comparing import names_in_argument
 from lmpy.means.emmeans.display import family_tables, number_cells, p_value_cells, statistic_cells
 from lmpy.means.emmeans.estimated import EstimatedMeans
 from lmpy.means.emmeans.reference_grid import ReferenceGrid, Weights, known_column
-from lmpy.means.model import MeanModel, degrees_of_freedom
+from lmpy.means.model import MeanModel
 from lmpy.printing.numbers import count, round_half_even, with_leeway
 from lmpy.printing.parts import Column, Line, Part
 from lmpy.printing.result import Result
 from lmpy.settings import current
-from lmpy.validation import one_of
+from lmpy.validation import degrees_of_freedom, one_of
 
 _MOST_TERMS = 1023
 _RANK_TOLERANCE = 1e-9

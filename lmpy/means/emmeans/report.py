@@ -18,9 +18,8 @@ from lmpy.means.combinations import Numbers
 from lmpy.means.emmeans.multiplicity import Adjustment, Simultaneous, adjustment_note, require_tractable
 from lmpy.means.emmeans.scales import Scale, ScaleType, link_scale
 from lmpy.means.largest_t import error_in_r
-from lmpy.means.model import degrees_of_freedom
 from lmpy.printing.numbers import as_character
-from lmpy.validation import one_of
+from lmpy.validation import degrees_of_freedom, one_of
 
 Transform = Literal["response", "log", "logit", "probit", "cloglog", "sqrt"]
 

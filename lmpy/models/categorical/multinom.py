@@ -43,7 +43,7 @@ from lmpy.reports import broom
 from lmpy.settings import current
 from lmpy.validation import true_or_false
 
-SIGNATURES["multinom"] = Signature(("data", "weights", "subset", "na.action", "contrasts"))
+SIGNATURES["multinom"] = Signature(("data", "weights", "subset", "na.action", "contrasts"), takes_counts=True)
 
 
 def multinom(

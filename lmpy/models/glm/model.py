@@ -40,7 +40,9 @@ from lmpy.reports import broom
 from lmpy.validation import one_of, true_or_false
 
 SIGNATURES["glm"] = Signature(
-    ("family", "data", "weights", "subset", "na.action", "start", "offset", "singular.ok", "contrasts"), tol=None
+    ("family", "data", "weights", "subset", "na.action", "start", "offset", "singular.ok", "contrasts"),
+    tol=None,
+    takes_counts=True,
 )
 
 GENERALISED = Kind(
