@@ -1,4 +1,4 @@
-"""Write the list of names from the docstrings, draw the manual's pictures and run the tour: python docs/build.py"""
+"""Write the lists of names, draw the manual's pictures and run the tour: python docs/build.py"""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ import lmpy.testing
 from lmpy.datasets import catalogue
 from lmpy.models.base import Model
 from lmpy.printing.result import Result
-from lmpy.r_names.page import with_tables
+from lmpy.r_names.page import page as r_names
 
 HERE = Path(__file__).parent
 IMAGES = HERE / "images"
@@ -83,7 +83,7 @@ def reference() -> str:
 
 def main() -> None:
     (HERE / "reference/names.md").write_text(reference(), "utf-8")
-    (HERE / "porting.md").write_text(with_tables((HERE / "porting.md").read_text("utf-8")), "utf-8")
+    (HERE / "reference/r-names.md").write_text(r_names(), "utf-8")
     mtcars = lmpy.dataset("mtcars")
     lmpy.lm("mpg ~ wt + hp", mtcars).plot().savefig(IMAGES / "diagnostics.png", dpi=85)
     lmpy.lm("mpg ~ wt + factor(cyl)", mtcars).plot_fit("wt", by="cyl").savefig(IMAGES / "fit.png", dpi=85)

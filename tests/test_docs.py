@@ -57,8 +57,8 @@ def test_each_parameter_is_documented():
     assert silent == []
 
 
-def test_the_porting_table_has_every_function():
-    table = (ROOT / "docs/porting.md").read_text("utf-8")
+def test_the_table_of_r_names_has_every_function():
+    table = (ROOT / "docs/reference/r-names.md").read_text("utf-8")
     functions = [each.__name__ for each in NAMED if inspect.isfunction(each)]
     assert [name for name in functions if not re.search(rf"[`(]{name}[`(]", table)] == []
 

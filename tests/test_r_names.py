@@ -6,7 +6,7 @@ from pathlib import Path
 
 import lmpy
 from lmpy.r_names import entries, fields_of, hint_for
-from lmpy.r_names.page import with_tables
+from lmpy.r_names.page import page
 from tests.cases import PUBLIC
 
 CLASSES = [each for each in PUBLIC.values() if inspect.isclass(each)]
@@ -16,9 +16,8 @@ def is_a_member(name):
     return any(hasattr(each, name) or name in getattr(each, "__dataclass_fields__", ()) for each in CLASSES)
 
 
-def test_the_porting_page_is_current():
-    page = (Path(__file__).parent.parent / "docs/porting.md").read_text("utf-8")
-    assert with_tables(page) == page
+def test_the_manuals_page_is_current():
+    assert (Path(__file__).parent.parent / "docs/reference/r-names.md").read_text("utf-8") == page()
 
 
 def test_every_call_in_the_table_is_one_of_lmpys():

@@ -17,7 +17,7 @@ PLACEHOLDER = re.compile(r"<([\w.*]+)>")
 class Entry:
     """Some functions of R's, and what to write for them in lmpy. Each list is one string, with spaces between."""
 
-    #: The heading that it has on the porting page.
+    #: The heading that it has in the manual.
     section: str
     #: The functions, each as `package::name`.
     r: str = ""
@@ -48,7 +48,7 @@ class Entry:
     elsewhere: str = ""
     #: Other names that people try for it.
     guesses: str = ""
-    #: Its row on the porting page, in place of one made from the template. An empty list leaves the row out.
+    #: Its row in the manual, in place of one made from the template. An empty list leaves the row out.
     example: list[str] | None = None
 
     @property
@@ -66,7 +66,7 @@ class Entry:
         return self.lmpy.replace("<name>", python_name(name)).replace("<Name>", name)
 
     def usage(self, name: str) -> str:
-        """The call in lmpy for the function of this `name`, as a hint or the porting page shows it."""
+        """The call in lmpy for the function of this `name`, as a hint or the manual shows it."""
         template = self.template(name).replace(", <*>", "")
         # Of the arguments that may be left out, only these say something to a reader.
         shown = {*PLACEHOLDER.findall(template)[:1], "data", "newdata", "specs", "y", *self.needs.split()}

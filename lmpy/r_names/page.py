@@ -1,4 +1,4 @@
-"""The tables of the porting page."""
+"""The manual's page of R's names."""
 
 from __future__ import annotations
 
@@ -8,15 +8,19 @@ from lmpy.r_names import PLACEHOLDER, Entry, entries
 
 #: The packages that R loads by itself, and the one that only holds broom's generics.
 _WITHOUT_PREFIX = ("base", "stats", "utils", "graphics", "generics")
+_OPENING = """# R's names
+
+This page gives the call in lmpy for each of R's functions, and says where to find [those that lmpy lacks](#what-lmpy-lacks).
+[Porting from R](../porting.md#by-hand) gives the general rules. `docs/build.py` makes the page from `lmpy/r_names/table.toml`.
+
+"""
 
 
-def with_tables(page: str) -> str:
-    """The `page` with the sections that come from the table written afresh."""
+def page() -> str:
+    """The text of docs/reference/r-names.md."""
     sections = itertools.groupby(entries(), lambda entry: entry.section)
     tables = "".join(_section(title, list(rows)) for title, rows in sections)
-    start = page.index(f"## {entries()[0].section}\n")
-    end = page.index("## Where a port goes wrong\n")
-    return page[:start] + tables + page[end:]
+    return _OPENING + tables.rstrip() + "\n"
 
 
 def _section(title: str, rows: list[Entry]) -> str:
