@@ -15,12 +15,11 @@ from typing import Any
 
 import pandas as pd
 
-from lmpy import OrderedModel, UnorderedModel, __version__, glm, glm_nb, lm, lmer, multinom, polr
+import lmpy
 from lmpy.data.files.dialect import WHITESPACE, Dialect
 from lmpy.data.files.reading import Format, read_file
 from lmpy.data.files.screening import screened
 from lmpy.datasets import catalogue, dataset
-from lmpy.diagnostics.diagnose import diagnose
 from lmpy.errors import LmpyError, suggestion
 from lmpy.formula.deparse import quoted_name
 from lmpy.formula.parser import parse
@@ -28,7 +27,6 @@ from lmpy.formula.terms import parse_formula
 from lmpy.formula.tree import Call, Name, Node, children, column_names
 from lmpy.models.mixed.terms import split_terms
 from lmpy.printing.result import NumberTable, Result
-from lmpy.testing import assert_matches_r
 
 _TAKE_LABELS = frozenset({
     "factor", "as.factor", "ordered", "as.ordered", "C", "relevel", "interaction", "as.numeric", "as.Date",
@@ -90,7 +88,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--occurrence", metavar="N", type=int, help="which run of that command: from 1, or -1 for the last"
     )
-    parser.add_argument("--version", action="version", version=f"lmpy {__version__}")
+    parser.add_argument("--version", action="version", version=f"lmpy {lmpy.__version__}")
     files = parser.add_argument_group("data files: text, .rds, .RData, .xlsx, .dta, .sav or Parquet")
     files.add_argument("--name", help="the sheet, or the object of an .RData file")
     files.add_argument("--sep", type=_separator, help=f"the separator: one character, 'tab' or '{WHITESPACE}'")
@@ -124,6 +122,8 @@ def _run(given: argparse.Namespace) -> int:
         text = str(result) if given.format == "text" else getattr(result, f"to_{given.format}")().rstrip("\n")
         print(text, flush=True)
         return 0
+    from lmpy.testing import assert_matches_r
+
     try:
         assert_matches_r(result, given.check, command=given.command, occurrence=given.occurrence)
     except AssertionError as difference:
@@ -138,29 +138,29 @@ def _constructor(formula: str, family: str | None, data: pd.DataFrame) -> Callab
     if split_terms(parse_formula(formula), map(str, data.columns)).random:
         if family is not None:
             raise LmpyError("a term with a bar asks for a linear mixed model, which takes no --family")
-        return lmer
+        return lmpy.lmer
     if family is None:
-        return lm
+        return lmpy.lm
     found = _OWN_FAMILY.fullmatch(family.strip())
     if found is None:
-        return partial(glm, family=family)
+        return partial(lmpy.glm, family=family)
     link: Any = found["link"]
     if found["name"] == "multinomial":
         if link:
             raise LmpyError("the multinomial family takes no link")
-        return multinom
+        return lmpy.multinom
     if found["name"] == "ordinal":
-        return partial(polr, method="logistic" if link == "logit" else link)
-    return partial(glm_nb, link=link)
+        return partial(lmpy.polr, method="logistic" if link == "logit" else link)
+    return partial(lmpy.glm_nb, link=link)
 
 
 def _result(fit: Any, show: str) -> Result:
     if show == "confint":
         return NumberTable(fit.confint())
-    if show == "anova" and isinstance(fit, OrderedModel | UnorderedModel):
+    if show == "anova" and isinstance(fit, lmpy.OrderedModel | lmpy.UnorderedModel):
         # R has no sequential table for these.
         return fit.anova(type=2)
-    return diagnose(fit) if show == "diagnose" else getattr(fit, show)()
+    return lmpy.diagnose(fit) if show == "diagnose" else getattr(fit, show)()
 
 
 def _data(given: argparse.Namespace) -> pd.DataFrame:

@@ -24,7 +24,7 @@ from lmpy.port.recording import Node, Recording
 LINE_LENGTH = 88
 _LONGEST_STRING = 70
 #: What the program needs beside lmpy's names; and three letters that ruff takes for digits.
-_RESERVED = frozenset({"np", "pd", "Path", "HERE", "print", "l", "O", "I"})
+_RESERVED = frozenset({"np", "pd", "Path", "HERE", "print", "list", "range", "l", "O", "I"})
 
 
 class NotPorted(Exception):
@@ -180,6 +180,9 @@ class Program:
         if isinstance(value, dict):
             return "{" + ", ".join(f"{self.literal(key)}: {self.literal(each)}" for key, each in value.items()) + "}"
         if isinstance(value, list):
+            is_whole = len(value) > 4 and all(type(each) is int for each in value)
+            if is_whole and value == list(range(value[0], value[0] + len(value))):
+                return f"list(range({value[0]}, {value[-1] + 1}))"
             return f"[{', '.join(map(self.literal, value))}]"
         if isinstance(value, str):
             self.sources.strings.add(value)

@@ -102,8 +102,8 @@ def new_rows(program: Program, node: Node) -> Code:
 def _short_literal(program: Program, value: RValue) -> str | None:
     if value.items is None or value.names is not None or value.is_a("factor", "matrix", "array"):
         return None
-    plain = plain_value(value)
-    return program.literal(plain) if len(repr(plain)) <= _LONGEST_LITERAL else None
+    literal = program.literal(plain_value(value))
+    return literal if len(literal) <= _LONGEST_LITERAL else None
 
 
 def _frame(program: Program, value: RValue) -> pd.DataFrame:

@@ -66,7 +66,7 @@ breaks$breaks <- log(breaks$breaks)
 coef(update(looms))
 coef(looms)
 pairs(emmeans(looms, "tension", by = "wool"), adjust = "bonf")
-emmeans(ref_grid(fit, at = list(wt = 2:3)), ~wt)
+emmeans(ref_grid(fit, at = list(wt = 1:5)), ~wt)
 
 summary(lambda)[[1]][["Pr(>F)"]]
 emmeans(looms, pairwise ~ wool)[[2]]
