@@ -16,7 +16,7 @@ from lmpy.port.statements import Omission, Output
 from lmpy.port.writing import PortFiles
 
 _MOST_LINES_SHOWN = 4
-_ALLOWANCES = {"rtol": "R's early stop or numerical derivatives", "noise": "rounding noise"}
+_ALLOWANCES = {"rtol": "R's early stop or approximation", "noise": "rounding noise"}
 
 
 class Verdict(enum.Enum):

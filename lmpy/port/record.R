@@ -143,6 +143,8 @@ local(envir = new.env(parent = baseenv()), {
   value_of <- function(expr, scope) quietly(eval(expr, new.env(parent = scope)))
 
   print_of <- function(value) {
+    # A tibble hides rows, columns and digits, which would then go unproven.
+    if (inherits(value, "tbl_df")) value <- as.data.frame(value)
     text <- attr(quietly(eval(quote(base::print(x)), list(x = value), global)), "printed")
     paste0(text, "\n", collapse = "")
   }
@@ -211,7 +213,9 @@ local(envir = new.env(parent = baseenv()), {
     if (function_name(expr) == "pcr" && package_of(fun) == "pls") return(pls::mvr)
     matched <- quietly(arguments_of(match.call(fun, expr, envir = scope)))[[1]]
     if (!length(matched) || !"UseMethod" %in% all.names(body(fun)) && !isS4(fun)) return(fun)
-    for (class in c(.class2(argument_value(matched[[1]], scope)[[1]]), "default")) {
+    classes <- .class2(argument_value(matched[[1]], scope)[[1]])
+    # emmeans' methods for a list pass their arguments on to those for its elements.
+    for (class in c(sub("^emm_list$", "emmGrid", classes), "default")) {
       method <- quietly(utils::getS3method(function_name(expr), class, TRUE, environment(fun)))[[1]]
       if (!is.null(method)) return(method)
     }
@@ -410,7 +414,8 @@ local(envir = new.env(parent = baseenv()), {
     if (record$involves_model && (has_trace && record$is_model || record$visible && sink.number() > 1)) {
       record$value_printed <- print_of(result$value)
     }
-    if (record$visible && is.data.frame(result$value) && inherits(result$value, c("anova", "Anova"))) {
+    is_table <- is.data.frame(result$value) && inherits(result$value, c("anova", "Anova", "tbl_df"))
+    if (record$involves_model && is_table && (record$visible || function_name(expr) == "print")) {
       record$table_printed <- print_of(structure(result$value, class = "data.frame"))
     }
     if (function_name(expr) == "attach") {

@@ -122,7 +122,7 @@ class Statement:
     trace: str = ""
     #: The print of its value.
     value_printed: str = ""
-    #: For an ANOVA table, its print as a plain data frame, without the heading.
+    #: For an ANOVA table or a tibble, its print as a plain data frame: with no heading, and with nothing hidden.
     table_printed: str = ""
 
 

@@ -40,7 +40,7 @@ class Entry:
     takes_data: bool = False
     #: Whether it draws a plot, in which case R's graphical parameters are dropped too.
     draws: bool = False
-    #: Where R stops early or takes numerical derivatives, the share of its size by which a resulting number may differ.
+    #: Where R stops early or approximates, the share of its size by which a resulting number may differ.
     rtol: float = 0
     #: What to write by hand, where lmpy has the method in another form and the translator leaves it alone.
     advice: str = ""

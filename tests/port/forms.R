@@ -17,6 +17,7 @@ mtcars %>% lm(mpg ~ qsec, data = .) %>% summary
 head(sort(resid(fit)), 2)
 mean(resid(fit)^2)
 predict(fit, data.frame(wt = 3, hp = c(100, 200)), int = "conf")
+broom::augment(fit, newdata = mtcars[1:3, ])
 coeftest(fit, vcov = vcovHC, type = "HC1")
 linearHypothesis(fit, "wt = hp", vcov = function(m) hccm(m, type = "hc1"))
 MASS::dropterm(fit, test = "F")

@@ -39,7 +39,7 @@ def lines_with(verdict, findings):
 def test_every_output_is_proven_but_those_that_cannot_be(findings):
     assert lines_with(Verdict.NOT_PORTED, findings) == {i for i, line in enumerate(LINES, 1) if line.endswith("#-")}
     assert [each for each in findings if each.verdict in (Verdict.DIFFERENT, Verdict.DEPARTURE)] == []
-    assert len(lines_with(Verdict.PROVEN, findings)) == 41
+    assert len(lines_with(Verdict.PROVEN, findings)) == 42
     assert [each.subject.r_code for each in findings if getattr(each.subject, "is_within", False)] == [
         "resid(fit)",
         "predict(loose, new)",
