@@ -77,7 +77,11 @@ def f_tests(table):
 
 def layout(text):
     """The words and lines, without the numbers, whose notation may hang on R's noise, and without the optimiser."""
-    return [NUMBER.sub("", line.replace("NaN", "")).split() for line in text.splitlines() if line and not line.startswith(FOOTER)]
+    return [
+        NUMBER.sub("", line.replace("NaN", "")).split()
+        for line in text.splitlines()
+        if line and not line.startswith(FOOTER)
+    ]
 
 
 def check_units(design, fit, answer):

@@ -453,7 +453,7 @@ def test_the_same_formula_on_slightly_other_data_is_refused(change):
 @pytest.mark.parametrize("result", [lambda each: each.var_corr(), lambda each: each.anova(), lambda each: each.vcov()])
 def test_the_numbers_of_another_model_are_refused(fit, result):
     theirs = f"{result(fit)}\n"
-    for other in (fit.update(reml=False), fit.update(weights="1 + Days / 50"), fit.update(subset="-57")):
+    for other in (fit.update(reml=False), fit.update(weights="1 + Days / 10"), fit.update(subset="-57")):
         with pytest.raises(AssertionError, match="R has"):
             assert_matches_r(result(other), theirs)
 

@@ -76,10 +76,21 @@ def _call(fit: MixedFit) -> list[Part]:
     shown |= {prefix: fit.request.shown[name] for name, prefix in _ARGUMENTS.items() if name in fit.request.shown}
     parts: list[Part] = []
     for prefix, node in shown.items():
-        *broken, last = deparse_lines(node)
-        lines = [*(f"{line} " for line in broken), last]
+        first, *rest = _filled([prefix[:-1], *deparse_lines(node)])
+        lines = [first[len(prefix) :], *rest]
         parts.append(Line(prefix, CallerName("\n".join(lines))) if "Data" in prefix else Code(lines, prefix))
     return parts
+
+
+def _filled(pieces: Sequence[str]) -> list[str]:
+    """The pieces with spaces between them, on as few lines as fit the console: R's `cat(fill = TRUE)`."""
+    lines = [pieces[0]]
+    for piece in pieces[1:]:
+        lines[-1] += " "
+        if display_width(lines[-1] + piece) >= current().width:
+            lines.append("")
+        lines[-1] += piece
+    return lines
 
 
 def _criterion(fit: MixedFit, decimals: int) -> list[Part]:
@@ -92,10 +103,10 @@ def _criterion(fit: MixedFit, decimals: int) -> list[Part]:
 
 
 def _sizes(fit: MixedFit) -> list[Part]:
-    rows = ["Number of obs: ", count(fit.n), ", groups:  "]
+    rows = ["Number of obs: ", count(fit.n), ", groups: "]
     groups = [piece for name, levels in fit.level_counts.items() for piece in ("; ", f"{name}, ", count(levels))][1:]
-    fits = display_width("".join([*rows, *groups])) < current().width
-    return [Line(*rows, *groups)] if fits else [Line(*rows), Line(*groups)]
+    fits = len(_filled(["".join(rows), "".join(groups)])) == 1
+    return [Line(*rows, " ", *groups)] if fits else [Line(*rows, " "), Line(*groups)]
 
 
 def _dropped(fit: MixedFit) -> list[Part]:
