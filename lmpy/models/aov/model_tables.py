@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, cast
@@ -46,7 +47,7 @@ class TermCells:
 
 
 def factor_terms(fit: LeastSquaresFit, wanted: str | Sequence[str] | None) -> list[int]:
-    """The positions of those wanted terms that are made of factors alone, and are not wholly aliased."""
+    """Return the positions of the wanted terms that are made of factors alone, and are not wholly aliased."""
     terms = fit.terms.terms
     labels = fit.terms.labels
     chosen = range(len(terms)) if wanted is None else positions_of(wanted, labels, "term")
@@ -58,19 +59,24 @@ def factor_terms(fit: LeastSquaresFit, wanted: str | Sequence[str] | None) -> li
 
 
 def weights_departure(fit: LeastSquaresFit) -> str | None:
+    """Say how a weighted fit's results differ from R's, for a comparison with R's output to report."""
     if fit.request.selection.weights is None:
         return None
     return "on a weighted fit lmpy uses the weighted variance and replication, and R unweighted ones"
 
 
 def covariate_terms(fit: LeastSquaresFit) -> list[str]:
+    """Return the labels of the terms that have a numeric variable."""
     terms = zip(fit.terms.labels, fit.terms.terms, strict=True)
     return [label for label, term in terms if not set(term) <= fit.design.factors.keys()]
 
 
 @ieee
 def cell_averages(fit: LeastSquaresFit, number: int, means: bool, purpose: str) -> TermCells:
-    """Average by cell what the term adds to the fitted values. `means` also count the terms that it contains."""
+    """Average, in each cell of a term, what that term adds to the fitted values.
+
+    These averages are the term's effects. Its `means` also count the intercept and the other terms that it contains.
+    """
     cases = fit.cases(purpose)
     term = fit.terms.terms[number]
     within: list[Term] = [(), *fit.terms.terms]
@@ -81,7 +87,8 @@ def cell_averages(fit: LeastSquaresFit, number: int, means: bool, purpose: str) 
     shape = tuple(map(len, levels))
     weights = cases.root_weights**2
     cells = np.ravel_multi_index([cases.rows.levels(variable) for variable in term], shape)
-    counts, sums = (np.bincount(cells, each, int(np.prod(shape))).reshape(shape) for each in (weights, weights * part))
+    counts = np.bincount(cells, weights, math.prod(shape)).reshape(shape)
+    sums = np.bincount(cells, weights * part, math.prod(shape)).reshape(shape)
     return TermCells([column_label(variable) for variable in term], levels, sums / counts, counts)
 
 
@@ -196,6 +203,7 @@ class ModelTables(Result):
 
 
 def _balanced(cells: TermCells, digits: int) -> list[Part]:
+    """Lay out a term's table when all its cells have the same replication."""
     texts = format_zapped(cells.values.ravel("F").tolist(), digits)
     if cells.values.ndim == 1:
         return [Line(cells.factors[0]), Vector(cells.levels[0], texts)]
@@ -203,6 +211,7 @@ def _balanced(cells: TermCells, digits: int) -> list[Part]:
 
 
 def _unbalanced(cells: TermCells, digits: int) -> list[Part]:
+    """Lay out a term's table with the replication under each value."""
     if cells.values.ndim == 1:
         pairs = zip(cells.levels[0], with_na(cells.values), cells.counts, strict=True)
         return [Table(["", "rep"], [Column(level, format_numbers(pair, digits)) for level, *pair in pairs])]
@@ -212,7 +221,7 @@ def _unbalanced(cells: TermCells, digits: int) -> list[Part]:
 
 
 def _slices(cells: TermCells, rows: Sequence[str], texts: Sequence[str]) -> list[Part]:
-    """A cross table of the first two factors, for each combination of the others."""
+    """Lay out a cross table of the first two factors for each combination of the others, as R prints an array."""
     combinations = [each[::-1] for each in itertools.product(*cells.levels[:1:-1])]
     parts: list[Part] = []
     for combination, own in zip(combinations, split_columns(texts, len(combinations)), strict=True):

@@ -1,4 +1,4 @@
-"""`print(aov(...))`."""
+"""Lay out what `print(aov(...))` shows."""
 
 from __future__ import annotations
 
@@ -66,6 +66,6 @@ def _description(responses: Sequence[Stratum], rows: Sequence[str], deleted: Seq
 
 
 def _zapped(squares: Array) -> Array:
-    """R rounds all the responses' sums beside the largest, and then formats each row by itself."""
+    """Round all the responses' sums of squares to the digits of the largest, as R's `zapsmall` does."""
     texts = format_zapped(squares.ravel().tolist(), current().digits, 17)
     return np.array([float(text) for text in texts]).reshape(squares.shape)

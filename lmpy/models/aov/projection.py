@@ -1,6 +1,7 @@
-"""Split a fit's columns among the strata of an `Error()` term.
+"""Project a fit's columns on the strata of an `Error()` term.
 
-No column is made for a subject, and only an ill-conditioned design matrix is held whole.
+Each stratum is the space that one error term adds to the terms before it. Its basis is sparse, so the memory does not
+grow with rows times subjects. The design is read in blocks, and is held whole only if it is ill-conditioned.
 """
 
 from __future__ import annotations
@@ -33,7 +34,7 @@ from lmpy.settings import current
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-# Differences of cross products lose the square of the design's condition, so at most six digits of sixteen.
+# A difference of cross products squares the condition number, so up to this it loses at most six digits of sixteen.
 _WELL_CONDITIONED = 1000
 
 
@@ -57,7 +58,10 @@ class _Basis:
         return projection
 
     def converted(self, other: _Basis, coordinates: Array) -> Array:
-        """From coordinates in another basis to those in this one, without making the rows between."""
+        """Project vectors that have these `coordinates` in the `other` basis, and return their coordinates in this.
+
+        The vectors themselves, which have an entry for each row, are never formed.
+        """
         totals = [np.zeros((part.shape[1], coordinates.shape[1])) for part in self.parts]
         start = 0
         for their_part in other.parts:
@@ -89,7 +93,7 @@ class ErrorSpace(NamedTuple):
 
 
 class _Span(NamedTuple):
-    """The columns of an error term: the `slopes` within each of its cells."""
+    """The columns of an error term: within each of its cells, the `slopes`, which are ones if it has only factors."""
 
     term: Term
     factors: frozenset[Node]
@@ -108,7 +112,7 @@ def cells_of(frame: Frame, factors: Iterable[Node]) -> Array:
 
 
 def column_count(terms: Terms, frame: Frame) -> int:
-    """How many columns R's design of the error terms has. It refuses variables that can make none."""
+    """Count the columns of R's design matrix for the error terms, and refuse a factor of one level."""
     labels = survey(terms, frame).labels
     levels = {}
     for variable in terms.predictors:
@@ -130,7 +134,7 @@ def column_count(terms: Terms, frame: Frame) -> int:
 
 
 def error_spaces(terms: Terms, frame: Frame, tol: float) -> list[ErrorSpace]:
-    """The strata of the error terms in their order, and last what is left within them all."""
+    """Return the strata of the error terms in their order, and last the stratum within them all."""
     spaces: list[ErrorSpace] = []
     spans: list[_Span] = []
     earlier = _Basis()
@@ -150,7 +154,7 @@ def error_spaces(terms: Terms, frame: Frame, tol: float) -> list[ErrorSpace]:
 
 
 def stratum_triangles(fit: LeastSquaresFit, spaces: Sequence[ErrorSpace]) -> Iterator[Array]:
-    """For each stratum, the triangle of the part of [design | response] that lies in it."""
+    """Yield for each stratum the QR triangle of the projection of [design | response] on it."""
     cases = fit.cases("aov")
     bases = [space.basis for space in spaces if space.basis is not None]
     earlier = np.zeros((0, len(fit.design.names) + 1))
@@ -187,12 +191,12 @@ def _coordinates(cases: Cases, bases: Sequence[_Basis]) -> list[Array]:
 
 
 def _last_triangle(fit: LeastSquaresFit, space: ErrorSpace, earlier: Array) -> Array:
-    """The last stratum has most of the rows, so its cross products are found as what the earlier strata leave.
+    """Return the last stratum's triangle, from the cross products that the earlier strata leave over.
 
-    Take orthonormal axes for the kept columns and the residuals. A direction among them that has a share s of its
-    sum of squares in the earlier strata has 1 - s in the last. That difference loses digits where s is near 1, as it
-    is for terms between subjects, so those few directions are projected row by row. In an
-    ill-conditioned design, all the columns are.
+    This spares a projection of all the columns, as the last stratum has most of the rows. Take orthonormal axes for the
+    kept columns and the residuals. A direction among them that has a share s of its sum of squares in the earlier
+    strata has 1 - s in the last. That difference loses digits where s is near 1, as it is for terms between subjects,
+    so those few directions are projected row by row. In an ill-conditioned design, all the columns are.
     """
     cases = fit.cases("aov")
     solution = fit.solution
@@ -215,9 +219,9 @@ def _last_triangle(fit: LeastSquaresFit, space: ErrorSpace, earlier: Array) -> A
     is_safe = shares < 0.5
     rows = [np.sqrt(1 - shares[is_safe, None]) * in_directions[is_safe]]
     if not is_safe.all():
-        delicate = directions[:, ~is_safe]
-        coefficients = solution.padded(solve_triangle(solution.triangle, delicate[:-1]), 0)
-        columns = np.outer(residual_axis, delicate[-1])
+        unsafe = directions[:, ~is_safe]
+        coefficients = solution.padded(solve_triangle(solution.triangle, unsafe[:-1]), 0)
+        columns = np.outer(residual_axis, unsafe[-1])
         for block in cases.rows.blocks_to_multiply():
             columns[block.positions] += np.array([block.times(each) for each in coefficients.T]).T
         rows.append(times(triangulated(space.project(columns)), in_directions[~is_safe]))
@@ -235,10 +239,10 @@ def _span_of(term: Term, frame: Frame) -> _Span:
 
 
 def _orthonormal_basis(spans: Sequence[_Span], tol: float) -> _Basis:
-    """A basis of all the spans' columns.
+    """Find an orthonormal basis of all the spans' columns, by block Gram-Schmidt.
 
-    The span with most cells comes first. Each later one is taken within the smallest groups of rows that no cell so
-    far crosses. Those groups are orthogonal, so they can all share the same few columns.
+    The span with most cells comes first. For each later one, the rows are split into the smallest groups that keep
+    whole every cell so far. Such groups are orthogonal, so each is handled by itself, with only its own few columns.
     """
     first, *others = sorted(spans, key=lambda span: -span.cell_count)
     groups = pd.factorize(first.cells)[0]  # In the order of the rows, so that the units' labels change no digit.
@@ -250,7 +254,10 @@ def _orthonormal_basis(spans: Sequence[_Span], tol: float) -> _Basis:
 
 
 def _directions_within(groups: Array, columns: Array, left: Array, tol: float) -> csr_array | Array:
-    """Orthonormal directions within each group for what is `left` of the `columns`, if that is over `tol` of them."""
+    """Return an orthonormal basis, group by group, of what is `left` of the `columns` after projection.
+
+    A direction is dropped as aliased if less than `tol` of the columns' length is left in it.
+    """
     from scipy import sparse
 
     entries = []
@@ -282,7 +289,10 @@ def _singular_directions(stack: Array) -> tuple[Array, Array]:
 
 
 def _shared_columns(groups: Array, span: _Span) -> tuple[Array, Array]:
-    """Join the groups that a cell links, and give the span's columns with its cells numbered within each group."""
+    """Merge the groups that share a cell of the span, and return them with the span's columns.
+
+    The cells are numbered afresh within each merged group, so all the groups use the same few columns.
+    """
     from scipy.sparse import coo_array, csgraph
 
     size = span.cell_count + int(groups.max()) + 1
@@ -304,7 +314,7 @@ def _shared_columns(groups: Array, span: _Span) -> tuple[Array, Array]:
 
 
 def _by_size(groups: Array) -> Iterator[Array]:
-    """The rows of all the groups of each size, as a matrix of groups by rows."""
+    """Yield, for each size of group, a matrix that has a row of positions for each group of that size."""
     order = np.argsort(groups, kind="stable")
     sizes = np.bincount(groups)
     starts = np.cumsum(sizes) - sizes

@@ -63,16 +63,17 @@ def sphericity_test(residuals: Array, contrasts: int, df: int, measurements: int
     singular_values = np.linalg.svd(residuals, compute_uv=False)[:contrasts]
     eigenvalues = (singular_values / singular_values[0]) ** 2
     w, p_value = _mauchly(eigenvalues, df, measurements) if df >= contrasts else (np.nan, np.nan)
-    effective = eigenvalues.sum() ** 2 / np.square(eigenvalues).sum()
-    # With Lecoutre's correction for groups.
-    huynh_feldt = ((df + 1) * effective - 2) / (contrasts * (df - effective)) if df > 1 else np.nan
-    return SphericityTest(contrasts, w, p_value, effective / contrasts, huynh_feldt)
+    effective_contrasts = eigenvalues.sum() ** 2 / np.square(eigenvalues).sum()
+    # This is the Huynh-Feldt estimate with Lecoutre's correction for several groups.
+    huynh_feldt = ((df + 1) * effective_contrasts - 2) / (contrasts * (df - effective_contrasts)) if df > 1 else np.nan
+    return SphericityTest(contrasts, w, p_value, effective_contrasts / contrasts, huynh_feldt)
 
 
 def _mauchly(eigenvalues: Array, df: int, measurements: int) -> tuple[float, float]:
-    """W, and its p-value by Box's expansion (Anderson, An Introduction to Multivariate Statistical Analysis, 10.7).
+    """Return Mauchly's W, and its p-value by Box's asymptotic expansion in chi-squared distributions.
 
-    R's p-values have the count of all a subject's `measurements` in one small place where Anderson has the contrasts'.
+    In the second-order term, R's p-values follow from the number of all a subject's `measurements`, where the textbook
+    formula has the number of contrasts. This follows R.
     """
     q = len(eigenvalues)
     log_w = np.log(eigenvalues / eigenvalues.mean()).sum()

@@ -73,6 +73,7 @@ class Stratum:
 
 
 def error_term(terms: Terms) -> Call | None:
+    """Return the formula's `Error()` call, if it has one, and refuse one that is misplaced."""
     found = [variable for variable in terms.variables if isinstance(variable, Call) and is_call_to("Error", variable)]
     if len(found) > 1:
         raise fault_at(found[1].place, f"there are {len(found)} Error terms: only 1 is allowed")
@@ -91,7 +92,7 @@ def error_terms(terms: Terms, error: Call) -> Terms:
 
 @ieee
 def fit_strata(request: Request, terms: Terms, error: Call) -> StrataFit:
-    """The fit without its strata, and its projection on each of them."""
+    """Fit the model without its `Error()` term, and then within each stratum."""
     if request.selection.weights is not None:
         raise LmpyError("weights are not supported in a multistratum aov() fit; lmer() takes them")
     if request.scope.partitions is not None:
@@ -126,14 +127,17 @@ def fit_strata(request: Request, terms: Terms, error: Call) -> StrataFit:
 
 
 def _refuse_numeric_units(units: Terms, model: Terms, frame: Frame) -> None:
-    """R takes a number in `Error()` as one slope, and prints a wrong table if it labels subjects, plots or times."""
+    """Refuse a number in `Error()` that seems to label subjects, plots or times.
+
+    R takes such a number as one slope, and prints a wrong table without a word.
+    """
     for unit in units.predictors:
         value = frame[unit]
         if not isinstance(unit, Name) or value.is_categorical:
             continue
         # In y ~ day + Error(subject/day), each subject has its own slope.
         is_slope = unit in model.predictors and (unit,) not in units.terms[:1]
-        # Two values span what their factor would, where each of their terms stands beside the term without them.
+        # A number with two values spans the same columns as its factor, if Error() has its terms' margins too.
         margins = {tuple(each for each in term if each != unit) for term in units.terms if unit in term}
         acts_as_factor = len(np.unique(value.numbers)) == 2 and margins <= {(), *units.terms}
         if not (is_slope or acts_as_factor):
@@ -184,16 +188,19 @@ class StrataFit(LeastSquaresFit):
     strata: Sequence[Stratum]
 
     def estimates_for_means(self, ddf: str | None = None) -> Estimates:
-        """In a balanced design, least squares is right whatever the strata's variances, and each adds its own part."""
+        """Return the least-squares estimates, with a covariance that sums a part from each stratum.
+
+        In a balanced design those estimates are the best whatever the strata's variances are.
+        """
         estimates = super().estimates_for_means(ddf)
         strata = self.strata
         _require_balance(self)
         roots = [estimates.root @ (stratum.projection[:, estimates.kept] @ estimates.root).T for stratum in strata]
         if strata[0].name == INTERCEPT and len(strata) > 1:
-            # The grand mean varies as the largest units do.
+            # The grand mean has no error of its own, so it takes the variance of the first stratum.
             roots = [np.hstack(roots[:2]), *roots[2:]]
             strata = strata[1:]
-        # A stratum without residuals has no variance, and `StrataDf` marks what draws on it.
+        # A stratum without residuals has no variance. `StrataDf` gives NaN to any contrast that needs it.
         deviations = [np.sqrt(stratum.variance) if stratum.residual.df else 1 for stratum in strata]
         root = np.hstack([deviation * own for deviation, own in zip(deviations, roots, strict=True)])
         ends = np.cumsum([own.shape[1] for own in roots])
@@ -213,11 +220,11 @@ class StrataDf:
     @ieee
     def of_contrasts(self, rows: Array) -> Array:
         shares = np.array([np.einsum("ij,ij->i", own, own) for own in np.split(rows, self.ends[:-1], axis=1)])
-        # A stratum that a contrast misses, but for rounding, needs no variance of its own.
+        # A share that is only rounding error does not count, so that its stratum may lack degrees of freedom.
         drawn_on = shares > 1e-18 * shares.sum(axis=0)
         spread = np.where(drawn_on, shares**2 / np.where(self.df, self.df, np.nan)[:, None], 0)
         return (shares.sum(axis=0) ** 2 / spread.sum(axis=0)).round(10)
 
     def of_hypothesis(self, rows: Array) -> FReference:
-        """As in emmeans, the least of the contrasts' own."""
+        """Take the least of the contrasts' degrees of freedom, as emmeans does."""
         return FReference(float(self.of_contrasts(rows).min()))

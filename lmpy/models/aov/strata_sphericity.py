@@ -62,7 +62,7 @@ def sphericity(fit: StrataFit, units: Terms) -> Sphericity:
 
 
 def _design_times(fit: StrataFit, stratum: Stratum, coefficients: Array) -> Array:
-    """The columns that the stratum estimates, on all rows, times these coefficients."""
+    """Multiply the design columns that the stratum estimates by these coefficients, on all rows."""
     padded = np.zeros(len(fit.design.names))
     padded[stratum.kept] = coefficients
     return fit.cases("sphericity").rows.times(padded)
@@ -119,11 +119,12 @@ def _require_complete(frame: Frame, layout: _Measurements, subject: Sequence[Nod
 
 
 def _contrast_count(fit: StrataFit, layout: _Measurements, space: ErrorSpace, stratum: Stratum) -> int:
-    """Count a subject's contrasts in the stratum. They must all have the same model between subjects."""
+    """Count a subject's contrasts in the stratum, and refuse unless all have one model between subjects."""
     contrasts, odd_df = divmod(space.df, layout.shape[0])
     groups, odd_rank = divmod(stratum.solution.rank, max(contrasts, 1))
     if not (odd_df or odd_rank):
-        # One more arbitrary combination than there are groups would show any further direction between subjects.
+        # If every contrast has the same model, the subjects' fitted values have rank `groups` whatever the
+        # coefficients are. One more random set of coefficients than that would reveal a higher rank.
         mixtures = np.random.default_rng(0).normal(size=(groups + 1, stratum.solution.rank)) / stratum.solution.lengths
         tables = [layout.table(space.project(_design_times(fit, stratum, each))) for each in mixtures]
         sizes = np.linalg.svd(np.hstack(tables), compute_uv=False)

@@ -102,7 +102,7 @@ class AovSummary(Result):
 
 
 def with_adjusted(table: pd.DataFrame, method: AdjustMethod | None) -> pd.DataFrame:
-    """A tidy table with all its p-values adjusted together, if it has any and a method is given."""
+    """Add to a tidy table the column adj.p.value, if it has p-values and a `method` is given."""
     if method is not None and "p.value" in table:
         table["adj.p.value"] = adjusted(table["p.value"].to_numpy(), one_of("p_adjust", method, METHODS))
     return table
@@ -155,6 +155,7 @@ def _contrast_groups(design: Design, term: int, split: Split) -> list[tuple[str,
 
 
 def _from_one(numbers: int | Sequence[int], count: int, term: str) -> Array:
+    """Turn the user's numbers of contrasts, which count from 1, into positions."""
     given = real_array(numbers)
     if given is None or given.ndim > 1 or not np.isin(given, np.arange(1, count + 1)).all():
         raise LmpyError(f"'split' counts the contrasts of {term} from 1 to {count}")

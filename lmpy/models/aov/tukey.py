@@ -155,8 +155,9 @@ class TukeyDifferences(Result):
         ]
         for term, table in self._tables.items():
             difference, lower, upper, p = (with_na(column) for column in table.numbers.T.tolist())
+            # R integrates the studentized range less accurately, so its last digits may differ by this much.
             error = error_in_r(self._df, len(table.labels))
-            margins = error * (table.numbers[:, 2] - table.numbers[:, 0])
+            margins = error * (np.array(upper, float) - np.array(difference, float))
             cells = [
                 format_numbers(difference),
                 *(with_leeway(format_numbers(limits), 0, margins) for limits in (lower, upper)),

@@ -22,6 +22,8 @@ from lmpy.models.grouped.grouping import as_factor
 
 @dataclass(frozen=True)
 class Baselines:
+    """The levels that the groups' contrasts would be measured from if no group lacked any."""
+
     #: The levels of all the groups together, in order, for each factor in whose levels they differ.
     levels: dict[Node, list[str]]
 
@@ -39,7 +41,7 @@ class Baselines:
         return Baselines(levels)
 
     def lacking(self, design: Design) -> dict[Node, str]:
-        """Each factor whose contrasts mean something else in this group's design, with a level that it lacks."""
+        """Return each factor whose contrasts mean something else in this group's design, with a level it lacks."""
         contrasted = {factor for crossing in design.crossings for factor, has_contrasts in crossing if has_contrasts}
         found = {}
         for factor, levels in self.levels.items():

@@ -1,4 +1,8 @@
-"""Least squares in every group. Groups of plain columns are solved together, and each of the rest as `lm` does it."""
+"""Least squares in every group.
+
+Groups that share one design of full rank are solved together, as a stack of QR triangles. Each other group is fitted by
+itself, as `lm` would fit it.
+"""
 
 from __future__ import annotations
 
@@ -65,7 +69,8 @@ class GroupTable:
         widest_first = sorted((part.design.names for part in parts), key=len, reverse=True)
         columns = {name: j for j, name in enumerate(dict.fromkeys(name for names in widest_first for name in names))}
         coefficients, errors = np.full((2, len(groups), len(columns)), np.nan)
-        present, statistics = np.ones(errors.shape, bool), np.full((len(groups), 5), np.nan)
+        present = np.ones(errors.shape, bool)
+        statistics = np.full((len(groups), 5), np.nan)
         for part in parts:
             if len(set(part.design.names)) < len(part.design.names):
                 raise LmpyError(
@@ -73,13 +78,18 @@ class GroupTable:
                 )
             rows = np.searchsorted(groups, part.groups)
             cells = rows[:, None], np.array([columns[name] for name in part.design.names], np.intp)
-            present[rows], statistics[rows] = False, part.statistics
-            coefficients[cells], errors[cells], present[cells] = part.coefficients, part.errors, True
+            present[rows] = False
+            statistics[rows] = part.statistics
+            coefficients[cells] = part.coefficients
+            errors[cells] = part.errors
+            present[cells] = True
         return GroupTable(list(columns), coefficients, errors, present, statistics)
 
 
 def fit_groups(request: Request, group: Node) -> tuple[Grouping, GroupTable]:
-    terms, factor = request.terms(), as_factor(group)
+    """Fit every group, and warn of those that cannot be fitted."""
+    terms = request.terms()
+    factor = as_factor(group)
     problem = _shared_problem(request, terms, factor)
     selection = replace(request.selection, weights=None, offset=None)
     grouping = Grouping.of(
@@ -101,7 +111,7 @@ def fit_groups(request: Request, group: Node) -> tuple[Grouping, GroupTable]:
 
 
 def _with_one_meaning(parts: list[GroupEstimates], request: Request, grouping: Grouping) -> list[GroupEstimates]:
-    """The estimates, with NaN for each that would mean something else than the others in its column."""
+    """Set to NaN each coefficient that a group measures from another baseline than the other groups do."""
     baselines = Baselines.of(request, [part.design for part in parts])
     kept = []
     causes: dict[int, dict[Node, str]] = {}
@@ -125,7 +135,8 @@ def _with_one_meaning(parts: list[GroupEstimates], request: Request, grouping: G
 
 
 def _fitted_singly(requests: Iterable[tuple[int, Request]]) -> tuple[list[GroupEstimates], dict[int, LmpyError]]:
-    parts, failures = [], {}
+    parts = []
+    failures = {}
     for number, request in requests:
         try:
             parts.append(GroupEstimates.of(number, fit_single(request)))
@@ -135,7 +146,10 @@ def _fitted_singly(requests: Iterable[tuple[int, Request]]) -> tuple[list[GroupE
 
 
 def _shared_problem(request: Request, terms: Terms, factor: Node) -> Problem | None:
-    """All the rows as one problem, if a group with every level has the same design in it as it has by itself."""
+    """Prepare all the rows as one problem, or return None if a group's design could differ from the whole's.
+
+    That is so when a variable is computed from several rows, as the knots of a spline are.
+    """
     selection = request.selection
     nodes = [*terms.variables, *filter(None, [selection.weights, selection.offset])]
     if not all(_is_computed_row_by_row(each, request) for node in nodes for each in walk(node)):
@@ -167,7 +181,9 @@ def _is_computed_row_by_row(node: Node, request: Request) -> bool:
 
 
 def _learned_only_levels(frames: Frames, factor: Node) -> bool:
-    learned, values = frames.learned, frames.template.values
+    """Whether evaluating the variables took nothing from whole columns but the levels of factors."""
+    learned = frames.learned
+    values = frames.template.values
     return not (
         learned.entangled
         or any(column.is_time for name, column in learned.columns.items() if Name(name) not in walk(factor))
@@ -180,30 +196,39 @@ def _learned_only_levels(frames: Frames, factor: Node) -> bool:
 
 class _Sums(NamedTuple):
     triangles: Triangles
-    #: For each group, the rows of positive weight and the sum of their log weights.
-    counts: Array
+    #: For each group, the number of rows of positive weight, and the sum of their log weights.
+    sizes: Array
+    log_weight_sums: Array
 
     def plus(self, other: _Sums) -> _Sums:
-        return _Sums(merged(self.triangles, other.triangles), self.counts + other.counts)
+        triangles = merged(self.triangles, other.triangles)
+        return _Sums(triangles, self.sizes + other.sizes, self.log_weight_sums + other.log_weight_sums)
 
 
 @ieee
 def _reduced(factor: Node, count: int, shifts: Array | None, rows: Rows) -> _Sums:
-    codes, weights, width = rows.frame[factor].data, rows.weights, len(rows.design.names) + 1
+    codes = rows.frame[factor].data
+    weights = rows.weights
+    width = len(rows.design.names) + 1
     none = Triangles(np.empty(0, np.intp), np.empty((width, width, 0)))
     triangles = merged(none, *(Triangles.of(block, groups, shifts) for groups, block in rows.blocks_of_groups(codes)))
     if weights is None:
-        return _Sums(triangles, np.array([np.bincount(codes, minlength=count), np.zeros(count)]))
-    codes, logs = codes[weights > 0], np.log(weights[weights > 0])
-    return _Sums(triangles, np.array([np.bincount(codes, minlength=count), np.bincount(codes, logs, count)]))
+        return _Sums(triangles, np.bincount(codes, minlength=count), np.zeros(count))
+    codes = codes[weights > 0]
+    logs = np.log(weights[weights > 0])
+    return _Sums(triangles, np.bincount(codes, minlength=count), np.bincount(codes, logs, count))
 
 
 @ieee
 def _solved_together(problem: Problem, factor: Node, count: int) -> GroupEstimates:
-    design, shifts = problem.design, problem.shifts(1, of_responses=True)
-    (groups, stack), counts = problem.rows.reduce(partial(_reduced, factor, count, shifts), _Sums.plus)
+    """Solve all the groups at once, and return those whose solution is accurate and has full rank."""
+    design = problem.design
+    shifts = problem.shifts(1, of_responses=True)
+    sums = problem.rows.reduce(partial(_reduced, factor, count, shifts), _Sums.plus)
+    groups, stack = sums.triangles
     solutions = solve_each(stack, shifts, problem.request.tol)
-    n, log_weight_sums = counts[:, groups]
+    n = sums.sizes[groups]
+    log_weight_sums = sums.log_weight_sums[groups]
     rank = len(design.names)
     errors = solutions.unit_errors * (solutions.residual_norms / np.sqrt(n - rank))[:, None]
     explained = np.linalg.norm(solutions.effects[:, int(design.terms.intercept) :], axis=1)

@@ -1,4 +1,4 @@
-"""A request that is split into groups of rows: `y ~ x | group`."""
+"""Split the request for `y ~ x | group` into a request for each group's rows."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _MOST_ROWS_FETCHED = 1_000_000
 
 
 def split_formula(formula: Formula) -> tuple[Formula, Node]:
-    """The model, and what stands after its bar."""
+    """Split `y ~ x | group` into the model `y ~ x` and the grouping variable."""
     match formula.right:
         case Chain(("|",), (right, group)):
             if isinstance(group, Chain) and group.operators[0] in ("+", "*", "/"):
@@ -41,7 +41,8 @@ def split_formula(formula: Formula) -> tuple[Formula, Node]:
 
 def for_any_group(request: Request, group: Node) -> Request:
     """The request with `.` written out, and with a `subset` that means the same in a group as in all the data."""
-    scope, subset = request.scope, request.selection.subset
+    scope = request.scope
+    subset = request.selection.subset
     columns = (
         [name for name in scope.labels if name not in names_in(group)] if "." in names_in(request.formula.right) else []
     )
@@ -111,7 +112,9 @@ class Grouping:
         return np.split(order, np.searchsorted(self.codes[order], np.arange(len(self.levels))))[1:]
 
     def request_of(self, number: int) -> Request:
-        request, key = self.request, self.keys[number]
+        """Return the request for one group's rows, whose printed call shows them as `subset(data, group == level)`."""
+        request = self.request
+        key = self.keys[number]
         if request.scope.partitions is None:
             scope = request.scope.take(self._members[number], self._names)
         else:
@@ -164,6 +167,7 @@ def _sizes(factor: Node, count: int, frame: Frame) -> Array:
 
 
 def _typed(levels: tuple[str, ...], kind: str) -> Any:
+    """Turn the levels' labels back into values of the grouping variable's type."""
     if kind == "logical":
         return [level == "TRUE" for level in levels]
     return list(map({"integer": int, "numeric": float}.get(kind, str), levels))

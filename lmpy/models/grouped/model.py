@@ -150,7 +150,8 @@ class GroupModels(Model, Result):
             raise needs_rows("update without `data`")
         new = self._request.formula
         if formula is not None:
-            change, group = parse_formula(formula, needs_response=False), self._group
+            change = parse_formula(formula, needs_response=False)
+            group = self._group
             if isinstance(change.right, Chain) and change.right.operators[0] == "|":
                 change, group = split_formula(change)
             model = updated(self._model, change)
@@ -200,7 +201,8 @@ class GroupModels(Model, Result):
         """
         table = self._table
         groups, terms = np.nonzero(table.present)
-        estimates, errors = table.coefficients[groups, terms], table.errors[groups, terms]
+        estimates = table.coefficients[groups, terms]
+        errors = table.errors[groups, terms]
         df = self._goodness.df_residual
         statistics = estimates / errors
         columns = {
@@ -233,7 +235,8 @@ class GroupModels(Model, Result):
 
     @ieee
     def _layout(self) -> list[Part]:
-        goodness, shown = self._goodness, self._request.shown
+        goodness = self._goodness
+        shown = self._request.shown
         df = np.nansum(goodness.df_residual)
         pooled = np.sqrt(np.nansum(goodness.residual_norm**2) / df)
         return [

@@ -41,8 +41,8 @@ def response_labels(responses: Responses) -> list[str]:
 
 def stacked_index(labels: Sequence[str], rows: Sequence[str]) -> pd.MultiIndex:
     """An index that has each of the `rows` under each response."""
-    (outer, responses) = text_index(labels).factorize()
-    (inner, terms) = text_index(rows).factorize()
+    outer, responses = text_index(labels).factorize()
+    inner, terms = text_index(rows).factorize()
     codes = [outer.repeat(len(rows)), np.tile(inner, len(labels))]
     return pd.MultiIndex([responses, terms], codes, verify_integrity=False)
 
@@ -132,7 +132,8 @@ class Summaries(Result):
 
 def summarise_each(fits: ResponseFits, correlation: bool, digits: int | None, signif_stars: bool | None) -> Summaries:
     responses = fits.responses
-    # The closest fit is summarised at once, so that its warning and any refusal come from this call.
+    # The other summaries are made on demand. That of the response which is fitted most closely is made now, so that
+    # a warning of a perfect fit, or an error in the arguments, comes from this call.
     sizes = column_norms(responses.solution.effects)
     closest = np.argmin(np.divide(responses.residual_norms, sizes, out=np.ones(len(sizes)), where=sizes > 0))
     template = summarise(fits[int(closest)], correlation, digits, signif_stars)

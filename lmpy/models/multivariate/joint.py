@@ -61,7 +61,7 @@ class JointFit(Fit):
     def of(
         cls, first: LeastSquaresFit, solution: Solution, error_root: Array, levels: Mapping[str, Value], **others: Any
     ) -> Self:
-        """The fit of the `first` response gives all that the responses share."""
+        """Make the joint fit. All that the responses share is taken from the fit of the `first` one."""
         values = solve_triangle(solution.triangle, solution.effects).T
         shared = {each.name: getattr(first, each.name) for each in fields(Fit)}
         shared["estimates"] = replace(first.estimates, values=values, scale=np.nan)
@@ -79,6 +79,7 @@ class JointFit(Fit):
 
     @ieee
     def estimates_for_means(self, ddf: str | None = None) -> Estimates:
+        """Stack the responses' coefficients. Their covariance is the errors' Kronecker times (X'X)⁻¹."""
         each = super().estimates_for_means(ddf)
         responses = self.error_root.shape[1]
         require_room(responses, len(each.names), "emmeans")

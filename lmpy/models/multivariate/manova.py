@@ -60,7 +60,7 @@ def _pillai(eigenvalues: Array, df: int, error_df: int) -> Criterion:
 
 
 def _wilks(eigenvalues: Array, df: int, error_df: int) -> Criterion:
-    """Rao's approximation."""
+    """Wilks's lambda, with Rao's F approximation."""
     responses = len(eigenvalues)
     num_df = len(eigenvalues) * df
     log_ratio = np.log1p(eigenvalues).sum()
@@ -78,7 +78,7 @@ def _hotelling_lawley(eigenvalues: Array, df: int, error_df: int) -> Criterion:
 
 
 def _roy(eigenvalues: Array, df: int, error_df: int) -> Criterion:
-    """The F of Roy's largest root is only an upper bound."""
+    """Roy's largest root, whose F is only an upper bound."""
     num_df = max(len(eigenvalues), df)
     den_df = error_df - num_df + df
     return Criterion(eigenvalues[0], eigenvalues[0] * den_df / num_df, num_df, den_df)
@@ -167,10 +167,10 @@ def anova_of_nested(models: Sequence[ResponseFits], test: ManovaTest) -> AnovaTa
     for change, (before, after) in zip(changes, itertools.pairwise(each @ each.T for each in whitened), strict=True):
         eigenvalues = np.linalg.eigvalsh(after - before if change > 0 else before - after)[::-1]
         criteria.append(CRITERIA[test](eigenvalues, abs(change), error_df) if change else None)
-    variances = [
+    generalised_variances = [
         np.exp(2 * np.log(np.abs(each.diagonal())).mean()) / own for each, own in zip(triangles, df, strict=True)
     ]
-    columns: dict[str, Numbers] = {"Res.Df": df, "Df": [None, *changes], "Gen.var.": variances}
+    columns: dict[str, Numbers] = {"Res.Df": df, "Df": [None, *changes], "Gen.var.": generalised_variances}
     heading, rows = models_heading(
         "Analysis of Variance Table", [fits.responses.design.terms.formula for fits in models]
     )
@@ -222,7 +222,10 @@ def _with_residuals(
 
 
 def _error_triangle(fits: ResponseFits, tol: float) -> Array:
-    """The triangle of the residuals, which must have full rank. As in R, `tol` applies to their correlations."""
+    """Return the QR triangle of the residuals, and refuse if it lacks full rank.
+
+    As in R, `tol` applies to the residuals' correlations.
+    """
     responses = fits.responses
     count = len(fits)
     if responses.df_residual < count:

@@ -42,6 +42,8 @@ from lmpy.printing.parts import Part
 from lmpy.printing.result import Result
 from lmpy.validation import one_of, true_or_false
 
+_PREDICT_DEFAULTS = (("interval", "none"), ("se_fit", False), ("type", "response"))
+
 
 class MultivariateModel(Model, HasDesign, Result):
     """A fit of several responses. Its methods are `LinearModel`'s, with a column or entry for each response.
@@ -184,11 +186,7 @@ class MultivariateModel(Model, HasDesign, Result):
         {'mpg': [23.28], 'qsec': [18.04]}
         """
         for name, value in others.items():
-            if not np.isscalar(value) or (name, value) not in (
-                ("interval", "none"),
-                ("se_fit", False),
-                ("type", "response"),
-            ):
+            if not np.isscalar(value) or (name, value) not in _PREDICT_DEFAULTS:
                 raise LmpyError(RESPONSES.refusal(f"predict with `{name}`"))
         return self.fitted() if newdata is None else _predictions(self._fits, newdata, rankdeficient)
 
@@ -277,7 +275,10 @@ def _explained(responses: Responses, rows: Rows) -> Array:
 
 @ieee
 def residuals_of(fits: ResponseFits, purpose: str) -> Array:
-    """A column for each response. Those that were refined have the residuals of their own fits."""
+    """Return a column of residuals for each response.
+
+    A response whose solution needed iterative refinement takes the more accurate residuals of its own fit.
+    """
     cases = fits[0].cases(purpose)
     residuals: Array = response_matrix(fits[0].terms, cases.frame).T - _explained(fits.responses, cases.rows)
     residuals[np.ix_(cases.counted, fits.responses.residual_norms == 0)] = 0
@@ -293,7 +294,7 @@ def _fitted(fits: ResponseFits, purpose: str) -> Array:
 
 @ieee
 def _predictions(fits: ResponseFits, newdata: Any, rankdeficient: str) -> pd.DataFrame:
-    """The first response's own prediction checks the rows, and says which of them can be estimated."""
+    """Predict all the responses. The first one's own prediction checks the rows, and marks the inestimable."""
     first = predict(fits[0], newdata, rankdeficient=rankdeficient)
     if not isinstance(first, pd.Series):
         raise LmpyError("for several responses this needs the data in memory; fit one response at a time")

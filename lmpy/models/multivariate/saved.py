@@ -68,7 +68,8 @@ class SavedResponses(Record):
         return MultivariateModel(self.restored_fits(env), build_lm)
 
     def restored_fits(self, env: Mapping[str, Any]) -> ResponseFits:
-        first, count = self.fit.restored(env), len(self.names)
+        first = self.fit.restored(env)
+        count = len(self.names)
         require_shapes(
             "responses",
             (self.values, (first.rank, count)),
@@ -107,14 +108,16 @@ class SavedManova(SavedResponses):
 
 @dataclass(frozen=True, eq=False)
 class _Loaded:
-    """Makes any response's fit from the first one's, as the rows would for a fit that has them."""
+    """Makes any response's fit from the first response's and the saved arrays, as a loaded model has no rows."""
 
     first: LeastSquaresFit
     own: SavedResponses
     responses: Responses
 
     def fit(self, column: int) -> LeastSquaresFit:
-        first, own, solution = self.first, self.own, self.responses.column(column)
+        first = self.first
+        own = self.own
+        solution = self.responses.column(column)
         triangle = np.zeros((first.rank + 1, len(first.design.names) + 1))
         triangle[:-1] = np.hstack([solution.design_effects, solution.effects])
         triangle[-1, -1] = own.residual_norms[column]

@@ -60,7 +60,10 @@ class Analysis(NamedTuple):
 
 @ieee
 def analyse(fit: JointFit, numeral: Numeral) -> Analysis:
-    """A term within subjects is the intercept of the model between them, on that term's contrasts."""
+    """Test every term between subjects on every term within them.
+
+    The test of a term within subjects by itself is that of the intercept, on the term's contrasts.
+    """
     between = adjusted_effects(fit, fit.solution, numeral)
     if numeral == "II" and fit.levels:
         between.insert(0, (INTERCEPT, fit.solution.effects[:1]))

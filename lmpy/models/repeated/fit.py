@@ -55,7 +55,7 @@ class RepeatedFit(JointFit):
     settings: RepeatedArguments
     #: The model between subjects, on the data with a row for each of them.
     subjects: Request
-    #: The data's own label for each level within subjects, under afex's.
+    #: For each factor within subjects, a map from afex's name of a level to the data's own label.
     labels: Mapping[str, Mapping[str, str]]
 
     @property
@@ -69,7 +69,7 @@ class RepeatedFit(JointFit):
         numeral, factorize, aggregate = self.settings
         if callable(aggregate):
             raise LmpyError("run_in_r cannot hand a Python function to R as `fun_aggregate`")
-        arguments = {"type": str(len(numeral)), "factorize": str(factorize).upper()}
+        arguments = {"type": "2" if numeral == "II" else "3", "factorize": str(factorize).upper()}
         return RCall("afex", "aov_car", arguments | ({"fun_aggregate": aggregate} if aggregate else {}))
 
     def __getstate__(self) -> dict[str, Any]:
@@ -112,12 +112,12 @@ def fit_repeated(request: Request, settings: RepeatedArguments) -> RepeatedFit:
 
 
 def under_afex_names(levels: Sequence[str]) -> dict[str, str]:
-    """afex makes levels within subjects into R names: 1 is X1, and "Week 0" is Week.0."""
+    """Map afex's name for each level within subjects to the level: X1 to 1, and Week.0 to "Week 0"."""
     return dict(zip(make_names(levels), levels, strict=True))
 
 
 def _response_name(response: Node) -> str:
-    """afex calls log(score) log.score."""
+    """Name the response as afex does, so that log(score) is log.score."""
     names = names_in(response)
     if isinstance(response, Call) and response.function != "I" and len(names) == 1:
         return f"{response.function}.{names[0]}"
@@ -151,9 +151,9 @@ def _between_subjects(request: Request, terms: Terms, table: SubjectTable, conve
 
 
 def _require_estimable(fit: LeastSquaresFit, converted: list[str]) -> None:
-    advice = f" {listing(converted)} was converted to a factor; for a covariate, pass factorize=False." * bool(
-        converted
-    )
+    advice = ""
+    if converted:
+        advice = f" {listing(converted)} was converted to a factor; for a covariate, pass factorize=False."
     if fit.df_residual == 0:
         raise LmpyError(
             f"residual df = 0: the model has as many coefficients as there are complete subjects ({fit.n:,}), so "
@@ -167,7 +167,7 @@ def _require_estimable(fit: LeastSquaresFit, converted: list[str]) -> None:
 
 
 def _warn_of_covariates(fit: LeastSquaresFit, has_within: bool) -> None:
-    """Type III tests a term where the covariates that it interacts with are zero."""
+    """Warn of uncentred covariates, as Type III tests a term where those it interacts with are zero."""
     frame = fit.cases("aov_car").frame
     crossed = {variable for term in fit.terms.terms if has_within or len(term) > 1 for variable in term}
     off_centre = [

@@ -149,7 +149,7 @@ def _response(roles: Roles, frame: Frame) -> Node:
 
 
 def _placed_rows(frame: Frame, roles: Roles) -> Array:
-    """Which rows have all that places them in the design."""
+    """Mark the rows that have a subject, and a value of every factor and covariate."""
     variables = [roles.subject, *roles.within, *roles.between.predictors]
     return ~np.logical_or.reduce([frame[variable].missing_rows for variable in variables])
 
@@ -217,7 +217,7 @@ def _cell_values(response: Array, cells: Array, aggregate: Aggregate) -> Array:
 
 
 def _no_complete_subject(roles: Roles, within: Mapping[str, Sequence[str]], codes: Sequence[Array]) -> LmpyError:
-    """`codes` has each factor's level in each cell that was measured."""
+    """Explain why no subject has every cell. `codes` has each factor's level in each measured cell."""
     if not within:
         return LmpyError(f"0 (non-NA) cases: '{column_label(roles.between.variables[0])}' is NA for every subject")
     measured = set(zip(*(each.tolist() for each in codes), strict=True))

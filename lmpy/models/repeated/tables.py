@@ -125,7 +125,8 @@ def nice_table(analysis: Analysis, style: TableStyle) -> NiceTable:
 
 def _heading(analysis: Analysis, style: TableStyle) -> list[Part]:
     adjustment = "" if style.p_adjust_method == "none" else f", {style.p_adjust_method}-adjusted"
-    title = f"Anova Table (Type {len(analysis.numeral)} tests{adjustment})"
+    number = 2 if analysis.numeral == "II" else 3
+    title = f"Anova Table (Type {number} tests{adjustment})"
     return [Heading(title), BLANK, Line(f"Response: {analysis.response}")]
 
 
@@ -158,7 +159,10 @@ def _epsilon(sphericity: SphericityTest, correction: Correction) -> float:
 
 
 def _generalised_eta_squared(effects: Sequence[Effect], observed: Sequence[str]) -> Array:
-    """Olejnik and Algina's (2003): an effect over the sum of itself, the errors and the observed effects."""
+    """Divide each effect by the sum of itself, the errors and the observed effects.
+
+    This is the generalised eta squared of Olejnik and Algina (2003).
+    """
     known = frozenset().union(*(effect.columns for effect in effects))
     if unknown := [name for name in observed if name not in known]:
         raise LmpyError(

@@ -22,7 +22,7 @@ from lmpy.inference.summary import deleted_rows
 from lmpy.labelled import labelled_frame
 from lmpy.linalg.solve import norm
 from lmpy.models.lm.fit import LeastSquaresFit, fit_single
-from lmpy.models.shrinkage.directions import Directions, centred_predictors
+from lmpy.models.shrinkage.directions import Directions, centred_predictors, numerical_rank
 from lmpy.models.shrinkage.rotation import Rotation, component_names, rotate
 from lmpy.printing.numbers import count, format_numbers
 from lmpy.printing.parts import Column, Heading, Line, Part, Table
@@ -49,7 +49,7 @@ class ComponentRule:
         """The number of components to keep."""
         sdev = rotation.sdev
         wanted = self.ncomp
-        available = min(rows - 1, int((sdev > max(rows, len(rotation.loadings)) * np.finfo(float).eps * sdev[0]).sum()))
+        available = min(rows - 1, numerical_rank(sdev, max(rows, len(rotation.loadings))))
         if wanted is None and self.variance is None and self.eigenvalue is None:
             wanted = max(available, 1)
         elif wanted is None:
@@ -62,11 +62,11 @@ class ComponentRule:
 
 
 def rotation_of(fit: LeastSquaresFit, scale: bool) -> Rotation:
-    """The predictors' components. Rows in memory give the signs that `prcomp` gives; a Dask frame may not."""
+    """Find the predictors' principal components. In memory they have `prcomp`'s signs; on Dask they may not."""
     names = fit.design.names[1:]
     if fit.request.scope.partitions is None:
-        return rotate(fit.cases("pcr").rows.matrix()[:, 1:], names, True, scale)
-    rotation = rotate(centred_predictors(fit.triangle, 1), names, False, scale, fit.n)
+        return rotate(fit.cases("pcr").rows.matrix()[:, 1:], names, center=True, scale=scale)
+    rotation = rotate(centred_predictors(fit.triangle, 1), names, center=False, scale=scale, rows=fit.n)
     return replace(rotation, centres=fit.triangle[0, 1:-1] / fit.triangle[0, 0])
 
 
@@ -85,7 +85,8 @@ class ComponentFits(Sequence[LeastSquaresFit]):
     """The fit on the predictors, and that on the leading components, which is made when it is first asked for."""
 
     def __init__(self, fit: LeastSquaresFit, rotation: Rotation, ncomp: int) -> None:
-        self._fit, self._leading = fit, replace(rotation, loadings=rotation.loadings[:, :ncomp])
+        self._fit = fit
+        self._leading = replace(rotation, loadings=rotation.loadings[:, :ncomp])
 
     def __len__(self) -> int:
         return 2
@@ -95,7 +96,8 @@ class ComponentFits(Sequence[LeastSquaresFit]):
 
     @cached_property
     def _on_scores(self) -> LeastSquaresFit:
-        fit, names = self._fit, component_names(self._leading.loadings.shape[1])
+        fit = self._fit
+        names = component_names(self._leading.loadings.shape[1])
         response = "response" if (label := column_label(fit.terms.variables[0])) in names else label
         scores = fit.pieces.map(partial(_with_scores, self._leading, [response, *names])).collection()
         formula = Formula(Name(response), joined("+", [Name(name) for name in names]))
@@ -105,12 +107,14 @@ class ComponentFits(Sequence[LeastSquaresFit]):
 
 
 def _with_scores(rotation: Rotation, names: list[str], cases: Cases) -> Any:
+    """Return a frame of the response and the rows' scores on the components."""
     return cases.labelled(np.column_stack([cases.response, rotation.scores(cases.rows.matrix()[:, 1:])]), names)
 
 
 @ieee
 def explained_variance(fit: LeastSquaresFit, directions: Directions, most: int) -> ExplainedVariance:
-    lengths, effects = directions.lengths, directions.effects
+    lengths = directions.singular_values
+    effects = directions.effects
     total = np.hypot(norm(effects), directions.residual_norm)
     percent = 100 * np.square([lengths / norm(lengths), effects / total]).cumsum(axis=1)[:, :most]
     table = labelled_frame(percent, ["X", fit.response_name], [f"{j + 1} comps" for j in range(most)])

@@ -30,56 +30,64 @@ def centred_predictors(triangle: Array, first: int) -> Array:
     return np.where(column_norms(centred) > _CONSTANT * column_norms(triangle[:, first:-1]), centred, 0)
 
 
+def numerical_rank(singular_values: Array, longer_side: int) -> int:
+    """Count a matrix's singular values, given largest first, that stand above its rounding errors."""
+    return int((singular_values > longer_side * np.finfo(float).eps * singular_values[0]).sum())
+
+
 @dataclass(frozen=True, eq=False)
 class Directions:
+    """The singular value decomposition of the centred and scaled predictors, and the response's projection on it."""
+
     #: The means of the predictors and then of the response. None without an intercept.
     means: Array | None
     #: What each predictor was divided by.
     scales: Array
-    #: For each direction in which the predictors vary: its length, its loadings, and the response's part along it.
-    lengths: Array
+    #: For each direction in which the predictors vary: its singular value, its loadings and the response's effect.
+    singular_values: Array
     loadings: Array
     effects: Array
-    #: The length of what is left of the response.
+    #: The norm of the least-squares residuals.
     residual_norm: np.float64
 
     @staticmethod
     @ieee
     def of(design: Design, triangle: Array, rows: int, scaled: bool) -> Directions:
-        """From the triangle of [design | response]. Scaled predictors have a mean square of one."""
+        """Decompose the QR triangle of [design | response]. If `scaled`, each predictor gets a mean square of one."""
         first = int(design.terms.intercept)
         if len(triangle) <= first:
             raise LmpyError("the predictors do not vary: there is only one row")
-        centred, response = centred_predictors(triangle, first), triangle[first:, -1]
+        centred = centred_predictors(triangle, first)
+        response = triangle[first:, -1]
         norms = column_norms(centred)
         if scaled and not norms.all():
             names = listing(f"'{design.names[first + j]}'" for j in np.flatnonzero(norms == 0))
             raise LmpyError(f"cannot rescale a constant/zero column to unit variance: {names}; leave it out")
         scales = norms / np.sqrt(rows) if scaled else np.ones(len(norms))
-        left, lengths, right, _ = lapack.dgesdd(centred / scales, full_matrices=False)
-        count = min(rows - first, int((lengths > max(rows, len(norms)) * np.finfo(float).eps * lengths[0]).sum()))
+        left, singular_values, right, _ = lapack.dgesdd(centred / scales, full_matrices=False)
+        count = min(rows - first, numerical_rank(singular_values, max(rows, len(norms))))
         effects = response @ left[:, :count]
         means = triangle[0, 1:] / triangle[0, 0] if first else None
         residual_norm = norm(response - left[:, :count] @ effects)
-        return Directions(means, scales, lengths[:count], right[:count].T, effects, residual_norm)
+        return Directions(means, scales, singular_values[:count], right[:count].T, effects, residual_norm)
 
     @ieee
-    def slopes(self, kept: Array) -> Array:
-        """The slopes of the scaled predictors. Each row of `kept` gives the share of each direction to keep."""
-        slopes: Array = (kept * (self.effects / self.lengths)) @ self.loadings.T
+    def slopes(self, shrinkage: Array) -> Array:
+        """Return the scaled predictors' slopes for each row of `shrinkage`, which has a factor for each direction."""
+        slopes: Array = (shrinkage * (self.effects / self.singular_values)) @ self.loadings.T
         return slopes
 
     @ieee
-    def coefficients(self, kept: Array) -> Array:
-        """The intercept, if there is one, and then those slopes in the variables' own units."""
-        slopes: Array = self.slopes(kept) / self.scales
+    def coefficients(self, shrinkage: Array) -> Array:
+        """Return the intercept, if there is one, and the slopes in the variables' own units."""
+        slopes: Array = self.slopes(shrinkage) / self.scales
         return slopes if self.means is None else np.column_stack([self.means[-1] - slopes @ self.means[:-1], slopes])
 
     @ieee
     def under_penalties(self, lambdas: Sequence[float] | Array) -> Array:
-        """The share of each direction that ridge regression keeps, with a row for each penalty."""
-        return 1 / (1 + np.array(lambdas)[:, None] / self.lengths**2)
+        """Return ridge regression's shrinkage factors d² / (d² + λ), with a row for each penalty."""
+        return 1 / (1 + np.array(lambdas)[:, None] / self.singular_values**2)
 
     def leading(self) -> Array:
-        """The same for regression on the first component, the first two, and so on: all of a direction, or none."""
-        return np.tri(len(self.lengths))
+        """Return the shrinkage factors, 1 or 0, of regression on the first component, the first two, and so on."""
+        return np.tri(len(self.singular_values))

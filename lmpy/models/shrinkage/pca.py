@@ -65,7 +65,8 @@ def prcomp(
     elif data is not None or subset is not None:
         raise LmpyError("'data' and 'subset' go with a formula; without one, pass the rows wanted as `x`")
     else:
-        columns, spec = _numeric_columns(x, "x"), None
+        columns = _numeric_columns(x, "x")
+        spec = None
     rotation = rotate(columns.matrix, columns.labels, center, scale)
     sdev = rotation.sdev
     kept = len(sdev) if rank is None else min(len(sdev), whole_number("rank", rank, 1))
@@ -77,7 +78,7 @@ def prcomp(
     return PrincipalComponents(rotation, columns.labels, (scores, columns.index), spec)
 
 
-class _Columns(NamedTuple):
+class _Variables(NamedTuple):
     """The numbers that components are made of, with the labels of their rows and columns."""
 
     matrix: Array
@@ -90,7 +91,7 @@ def _require_in_memory(data: Any) -> None:
         raise LmpyError("principal components need the data in memory; pass data.compute()")
 
 
-def _formula_columns(text: str, data: Any, subset: Any, env: Mapping[str, Any] | None) -> tuple[_Columns, Spec]:
+def _formula_columns(text: str, data: Any, subset: Any, env: Mapping[str, Any] | None) -> tuple[_Variables, Spec]:
     formula = parse_formula(text, needs_response=False)
     if formula.response is not None:
         raise LmpyError("response not allowed in formula: write it as ~ a + b")
@@ -102,23 +103,24 @@ def _formula_columns(text: str, data: Any, subset: Any, env: Mapping[str, Any] |
         raise LmpyError(f"PCA applies only to numerical variables, not to {listing(others)}")
     problem = prepare(request, terms, frames)
     design = problem.design
-    columns = _Columns(Rows.of(design, frames.template).matrix(), frames.template.index, design.names)
+    columns = _Variables(Rows.of(design, frames.template).matrix(), frames.template.index, design.names)
     return columns, problem.spec
 
 
-def _numeric_columns(x: Any, argument: str, wanted: Sequence[Any] | None = None) -> _Columns:
+def _numeric_columns(x: Any, argument: str, wanted: Sequence[Any] | None = None) -> _Variables:
     """A copy of the columns, or of the wanted ones, as floats. Text is refused by name."""
     if isinstance(x, pd.Series | list | tuple) or (isinstance(x, np.ndarray) and not x.dtype.names):
         cells = x if isinstance(x, np.ndarray) else np.asarray(x, object)
         if cells.ndim not in (1, 2) or (isinstance(x, list | tuple) and cells.ndim == 1 and any(map(np.ndim, x))):
             raise LmpyError(f"'{argument}' must have rows and columns, with as many columns in each row")
-        by_position, x = wanted is not None and not isinstance(x, pd.Series), pd.DataFrame(x, copy=False)
-        if by_position and wanted is not None:
+        has_name = isinstance(x, pd.Series)
+        x = pd.DataFrame(x, copy=False)
+        if wanted is not None and not has_name:
             if x.shape[1] != len(wanted):
                 raise LmpyError(f"'{argument}' does not have the correct number of columns, which is {len(wanted)}")
             x = x.set_axis(wanted, axis=1)
     if wanted is None and _is_all_numbers(x):
-        return _Columns(np.array(x.to_numpy(), float, order="F"), x.index.view(), x.columns.tolist())
+        return _Variables(np.array(x.to_numpy(), float, order="F"), x.index.view(), x.columns.tolist())
     scope = Scope(as_table(x, argument))
     labels = list(scope.table.all_labels()) if wanted is None else wanted
     names = [str(label) for label in labels]
@@ -129,11 +131,11 @@ def _numeric_columns(x: Any, argument: str, wanted: Sequence[Any] | None = None)
     if texts := [f"'{name}'" for name, value in zip(names, values, strict=True) if value.is_coded or value.is_time]:
         raise LmpyError(f"'{argument}' must be numeric, and {listing(texts)} is not; leave it out")
     lines = np.array([value.numbers for value in values], float).reshape(len(values), scope.size)
-    return _Columns(lines.T, scope.index, labels)
+    return _Variables(lines.T, scope.index, labels)
 
 
 def _is_all_numbers(x: Any) -> bool:
-    """Such a frame comes out in one piece, far quicker than a column at a time."""
+    """Whether this is a frame of plain numbers, which converts far quicker whole than a column at a time."""
     if not (isinstance(x, pd.DataFrame) and x.columns.nlevels == 1 and x.columns.is_unique):
         return False
     return all(isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in x.dtypes.tolist())
@@ -154,7 +156,7 @@ class PrincipalComponents(Result):
 
     _rotation: Rotation
     _labels: Sequence[Any]
-    #: With their rows' labels. A `pcr` fit that was loaded, or made on Dask, has none.
+    #: The scores and their rows' labels. A `pcr` fit that was loaded, or made on Dask, has none.
     _scores: tuple[Array, pd.Index] | None
     #: How a formula made the columns.
     _spec: Spec | None = None
@@ -219,9 +221,13 @@ class PrincipalComponents(Result):
         if wanted == "eigenvalues":
             return self.summary().tidy()
         if wanted == "scores":
-            name, labels, numbers = "row", row_names(self.x.index), self.x.to_numpy()
+            name = "row"
+            labels = row_names(self.x.index)
+            numbers = self.x.to_numpy()
         else:
-            name, labels, numbers = "column", [str(each) for each in self._labels], self._rotation.loadings
+            name = "column"
+            labels = [str(each) for each in self._labels]
+            numbers = self._rotation.loadings
         rows, components = np.indices(numbers.shape).reshape(2, -1)
         return pd.DataFrame({name: np.array(labels, object)[rows], "PC": components + 1, "value": numbers.ravel()})
 
@@ -231,7 +237,8 @@ class PrincipalComponents(Result):
         >>> prcomp(dataset("USArrests"), scale=True).summary().importance["PC1"].round(4).tolist()
         [1.5749, 0.6201, 0.6201]
         """
-        sdev, shares = self._rotation.sdev, self._rotation.shares
+        sdev = self._rotation.sdev
+        shares = self._rotation.shares
         rows = ["Standard deviation", "Proportion of Variance", "Cumulative Proportion"]
         table = labelled_frame(np.array([sdev, shares, shares.cumsum()]), rows, component_names(len(sdev)))
         return Importance(table, self._rotation.loadings.shape[1])
@@ -327,7 +334,8 @@ class Importance(Result):
         )
 
     def _layout(self) -> list[Part]:
-        total, columns = self.importance.shape[1], []
+        total = self.importance.shape[1]
+        columns = []
         which = ["first k=", count(self._shown), " (out of ", count(total), ") "] if self._shown < total else []
         for name, values in self.importance.iloc[:, : self._shown].items():
             columns.append(Column(str(name), format_rounded(values.tolist(), [np.inf, 5, 5], table_digits(3))))

@@ -116,15 +116,23 @@ class ComponentRegression(Model, Result):
     _rule: ComponentRule
     _rotation: Rotation
 
+    @property
+    def _on_predictors(self) -> LeastSquaresFit:
+        return self._fits[0]
+
+    @property
+    def _on_components(self) -> LeastSquaresFit:
+        return self._fits[1]
+
     @cached_property
     def ncomp(self) -> int:
         """The number of components kept."""
-        return self._rule.count(self._rotation, self._fits[0].n)
+        return self._rule.count(self._rotation, self._on_predictors.n)
 
     @property
     def pca(self) -> PrincipalComponents:
         """All the predictors' principal components."""
-        fit = self._fits[0]
+        fit = self._on_predictors
         if not fit.has_rows or fit.request.scope.partitions is not None:
             return self._without_scores
         rows = fit.cases("pca").rows
@@ -132,7 +140,7 @@ class ComponentRegression(Model, Result):
 
     @property
     def _without_scores(self) -> PrincipalComponents:
-        return PrincipalComponents(self._rotation, self._fits[0].design.names[1:], None, self._fits[0].spec)
+        return PrincipalComponents(self._rotation, self._on_predictors.design.names[1:], None, self._on_predictors.spec)
 
     def update(self, formula: str | None = None, **arguments: Unpack[PcrUpdateArguments]) -> Self:
         """Refit with a changed `formula`, or with other `arguments` of `pcr`. None removes an argument.
@@ -144,7 +152,9 @@ class ComponentRegression(Model, Result):
         """
         given: dict[str, Any] = dict(arguments)
         names = "ncomp", "variance", "eigenvalue"
-        ncomp, variance, eigenvalue = self._rule.ncomp, self._rule.variance, self._rule.eigenvalue
+        ncomp = self._rule.ncomp
+        variance = self._rule.variance
+        eigenvalue = self._rule.eigenvalue
         if any(given.get(name) is not None for name in names):
             ncomp = variance = eigenvalue = None
         scale = given.pop("scale", self._rule.scale)
@@ -167,7 +177,7 @@ class ComponentRegression(Model, Result):
         >>> pcr("mpg ~ wt + hp", dataset("mtcars"), ncomp=2).coef().round(3).tolist()
         [37.227, -3.878, -0.032]
         """
-        fit = self._fits[0]
+        fit = self._on_predictors
         kept = self.ncomp if ncomp is None else self._checked_count(ncomp)
         return labelled_series(component_coefficients(fit, self._rotation, kept), fit.design.names)
 
@@ -205,7 +215,8 @@ class ComponentRegression(Model, Result):
         >>> pcr("mpg ~ wt + hp", mtcars, ncomp=2).predict(mtcars.head(1)).round(3).tolist()
         [23.572]
         """
-        fit, on_scores = self._fits[0], None
+        fit = self._on_predictors
+        on_scores = None
         if ncomp is not None:
             is_list = pd.api.types.is_list_like(ncomp)
             counts = [self._checked_count(each) for each in cast(Any, ncomp if is_list else [ncomp])]
@@ -220,7 +231,7 @@ class ComponentRegression(Model, Result):
                 fit.rows("an interval at another `ncomp`")
                 on_scores = ComponentFits(fit, self._rotation, counts[0])[1]
         scores = None if newdata is None else self._without_scores.predict(newdata)
-        return predict(on_scores or self._fits[1], scores, interval=interval, level=level, se_fit=se_fit)
+        return predict(on_scores or self._on_components, scores, interval=interval, level=level, se_fit=se_fit)
 
     def fitted(self) -> pd.Series:
         """The fitted values.
@@ -228,7 +239,7 @@ class ComponentRegression(Model, Result):
         >>> len(pcr("mpg ~ wt + hp", dataset("mtcars"), ncomp=1).fitted())
         32
         """
-        return fitted(self._fits[1])
+        return fitted(self._on_components)
 
     def resid(self) -> pd.Series:
         """The residuals.
@@ -236,7 +247,7 @@ class ComponentRegression(Model, Result):
         >>> len(pcr("mpg ~ wt + hp", dataset("mtcars"), ncomp=1).resid())
         32
         """
-        return residuals(self._fits[1])
+        return residuals(self._on_components)
 
     def summary(self) -> Summary:
         """The summary of the regression on the components.
@@ -244,7 +255,7 @@ class ComponentRegression(Model, Result):
         >>> round(pcr("mpg ~ wt + hp", dataset("mtcars"), ncomp=2).summary().r_squared, 4)
         0.8268
         """
-        return summarise(self._fits[1])
+        return summarise(self._on_components)
 
     def explained_variance(self, ncomp: int | None = None) -> ExplainedVariance:
         """What each number of components explains of the predictors and of the response: all, or up to `ncomp`.
@@ -253,9 +264,9 @@ class ComponentRegression(Model, Result):
         >>> fit.explained_variance().to_frame()["2 comps"].round(2).to_dict()
         {'X': 97.15, 'mpg': 81.11}
         """
-        fit = self._fits[0]
+        fit = self._on_predictors
         directions = Directions.of(fit.design, fit.triangle, fit.n, self._rule.scale)
-        most = len(directions.lengths)
+        most = len(directions.singular_values)
         return explained_variance(fit, directions, most if ncomp is None else whole_number("ncomp", ncomp, 1, most))
 
     def plot(self, *, ax: Target = None) -> Figure:
@@ -273,7 +284,8 @@ class ComponentRegression(Model, Result):
         return pd.RangeIndex(1, len(self._rotation.sdev) + 1, name="ncomp")
 
     def _layout(self) -> list[Part]:
-        coefficients, request = self.coef(), self._fits[0].request
+        coefficients = self.coef()
+        request = self._on_predictors.request
         shown = {**request.shown, "ncomp": Number(self.ncomp)} | (
             {"scale": Constant("TRUE")} if self._rule.scale else {}
         )

@@ -160,6 +160,7 @@ class RidgePath(Model, Result):
         return predict_path(self._fits[0], *self._at(lambdas), newdata)
 
     def _at(self, lambdas: ArrayLike | None) -> tuple[Array, pd.Index | None]:
+        """Return a row of coefficients for each penalty, and an index for the rows if there are several."""
         penalties = self._lambdas if lambdas is None else _penalties(lambdas)
         index = pd.Index(penalties, name="lambda", copy=True) if len(penalties) > 1 else None
         return self._directions.coefficients(self._directions.under_penalties(penalties)), index
@@ -186,7 +187,8 @@ class RidgePath(Model, Result):
         >>> list(lm_ridge("mpg ~ wt + hp", dataset("mtcars"), lambdas=[0, 1]).tidy())
         ['lambda', 'GCV', 'term', 'estimate', 'scale']
         """
-        slopes, scales = self._scaled_slopes(), self.scales
+        slopes = self._scaled_slopes()
+        scales = self.scales
         penalty, term = np.indices(slopes.shape).reshape(2, -1)
         return pd.DataFrame(
             {
@@ -228,7 +230,8 @@ class RidgePath(Model, Result):
         return pd.Index(self._lambdas, name="lambda", copy=True)
 
     def _layout(self) -> list[Part]:
-        coefficients, design = self._at(None)[0], self._fits[0].design
+        coefficients = self._at(None)[0]
+        design = self._fits[0].design
         names = ["", *design.names[1:]] if design.terms.intercept else design.names
         if len(coefficients) == 1:
             return [Vector(names, format_numbers(coefficients[0]))]
@@ -248,11 +251,12 @@ def generalised_cv(directions: Directions, rows: int, lambdas: Array) -> Array:
 @ieee
 def suggested_penalties(directions: Directions, rows: int, best: float) -> RidgePenalties:
     """The rules of Hoerl, Kennard and Baldwin and of Lawless and Wang. MASS modifies both, with p - 2 for p slopes."""
-    slopes = len(directions.lengths)
+    slopes = len(directions.singular_values)
     df = rows - slopes - (directions.means is not None)
-    noise = (slopes - 2) * directions.residual_norm**2 / (df or np.nan)
-    by_size, by_effect = norm(directions.effects / directions.lengths), norm(directions.effects)
-    return RidgePenalties(float(noise / by_size**2), float(noise * rows / by_effect**2), best)
+    scaled_variance = (slopes - 2) * directions.residual_norm**2 / (df or np.nan)
+    slopes_norm = norm(directions.effects / directions.singular_values)
+    fitted_norm = norm(directions.effects)
+    return RidgePenalties(float(scaled_variance / slopes_norm**2), float(scaled_variance * rows / fitted_norm**2), best)
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -57,7 +57,7 @@ def component_names(count: int) -> list[str]:
 
 @ieee
 def rotate(matrix: Array, labels: Sequence[Any], center: Any, scale: Any, rows: int | None = None) -> Rotation:
-    """All the components of the columns, which are centred and scaled in place.
+    """Find all the principal components of the columns, which are centred and scaled in place.
 
     `matrix` may be the QR triangle of the data, and then `rows` is the data's number of rows.
     """
@@ -66,13 +66,16 @@ def rotate(matrix: Array, labels: Sequence[Any], center: Any, scale: Any, rows: 
     sums = matrix.sum(axis=0)
     if not np.isfinite(sums).all() and (odd := np.asarray(~np.isfinite(matrix).all(axis=0))).any():
         raise LmpyError(f"infinite or missing values in 'x': see {_named(labels, odd)}; drop those rows")
-    centres, spreads = _given("center", center, labels), _given("scale", scale, labels)
+    centres = _given("center", center, labels)
+    spreads = _given("scale", scale, labels)
     if centres is not None:
         matrix -= centres
     elif center:
-        matrix -= (rough := sums / len(matrix))
-        # The first mean's rounding error, without which a constant column would not come to zero.
-        matrix -= (rest := matrix.sum(axis=0) / len(matrix))
+        rough = sums / len(matrix)
+        matrix -= rough
+        # A second pass takes off the mean's rounding error, so that a constant column comes to zero.
+        rest = matrix.sum(axis=0) / len(matrix)
+        matrix -= rest
         centres = rough + rest
     root_df = np.sqrt(max(1, (rows or len(matrix)) - 1))
     if spreads is None and scale:
@@ -92,7 +95,7 @@ def _named(labels: Sequence[Any], chosen: Array) -> str:
 
 
 def _given(argument: str, given: Any, labels: Sequence[Any]) -> Array | None:
-    """The user's number for each column; None for a flag."""
+    """Return the user's centre or scale for each column, or None if the argument is True or False."""
     if isinstance(given, bool | np.bool_):
         return None
     if isinstance(given, pd.Series):

@@ -48,11 +48,12 @@ class SavedPcr(Record):
 
     @classmethod
     def of(cls, model: ComponentRegression) -> Self:
-        rule, rotation = model._rule, model._rotation
+        rule = model._rule
+        rotation = model._rotation
         assert rotation.centres is not None, "pcr always centres"
         return cls(
-            fit=SavedLeastSquares.of(model._fits[0]),
-            on_scores=SavedLeastSquares.of(model._fits[1]),
+            fit=SavedLeastSquares.of(model._on_predictors),
+            on_scores=SavedLeastSquares.of(model._on_components),
             ncomp=rule.ncomp,
             variance=rule.variance,
             eigenvalue=rule.eigenvalue,

@@ -1,4 +1,4 @@
-"""A formula whose design is some of another design's columns."""
+"""Write a formula whose design matrix has only some of another design's columns."""
 
 from __future__ import annotations
 
@@ -15,7 +15,11 @@ from lmpy.formula.update import with_terms
 
 
 def column_formula(design: Design, columns: Sequence[int]) -> Formula:
-    """Whole terms stay as they are where they can. Other columns become variables, written as R code."""
+    """Return a formula for these columns of the design.
+
+    A term that is wanted whole is kept, if its coding stays the same. Any other column becomes a variable of its own,
+    written as R code.
+    """
     terms = design.terms
     touched = [terms.terms[number - 1] for number in dict.fromkeys(design.assign[list(columns)].tolist()) if number]
     whole = with_terms(terms, touched)
@@ -27,7 +31,7 @@ def column_formula(design: Design, columns: Sequence[int]) -> Formula:
     for number, term in enumerate(terms.terms):
         own = design.columns_of(number)
         wanted = np.isin(own, columns)
-        # A factor's coding hangs on the other terms, unless it stands alone beside an intercept.
+        # A factor's coding depends on the other terms, unless it stands alone beside an intercept.
         keeps_coding = not design.crossings[number] or (len(term) == 1 and terms.intercept)
         if len(own) and wanted.all() and keeps_coding:
             written.append(term)
@@ -37,12 +41,14 @@ def column_formula(design: Design, columns: Sequence[int]) -> Formula:
 
 
 def _name_parts(names: Sequence[str]) -> list[list[str]]:
-    """An interaction's name follows the order in which its variables first appear."""
+    """Return the names in a form that ignores order, so that `a:b` and `b:a` compare equal."""
     return sorted(sorted(name.split(":")) for name in names)
 
 
 def _columns_as_terms(design: Design, number: int) -> Iterator[Term]:
-    contrasted, choices = dict(design.crossings[number]), []
+    """Return a term of numeric variables for each column of the design's term with this `number`."""
+    contrasted = dict(design.crossings[number])
+    choices = []
     for variable in design.terms.terms[number]:
         if variable in contrasted:
             factor = design.factors[variable]
@@ -58,7 +64,7 @@ def _columns_as_terms(design: Design, number: int) -> Iterator[Term]:
 
 
 def _coded(variable: Node, levels: Sequence[str], codes: Array) -> Node:
-    """A number for each level of a factor."""
+    """Write one contrast column as R code that gives each level of the factor its code."""
     operand = variable if not isinstance(variable, Chain | Unary) else Parens(variable)
     tests = [joined("==", [operand, String(levels[j])]) for j in np.flatnonzero(codes).tolist()]
     weights = codes[codes != 0].tolist()

@@ -69,11 +69,13 @@ def regsubsets(
     'mpg ~ wt + qsec + am'
     """
     search = one_of("method", method, ("exhaustive", "forward", "backward"))
-    if (kept := whole_number("nbest", nbest, 1, _MOST_OF_A_SIZE)) > 1 and search != "exhaustive":
+    kept = whole_number("nbest", nbest, 1, _MOST_OF_A_SIZE)
+    if kept > 1 and search != "exhaustive":
         raise LmpyError(f"a {search} search follows one model of each size; `nbest` needs method='exhaustive'")
     problem = prepare(new_request("lm", parse_formula(formula), data=data, **arguments))
     design = problem.design
-    inside, outside = _columns_named(design, force_in), _columns_named(design, force_out)
+    inside = _columns_named(design, force_in)
+    outside = _columns_named(design, force_out)
     if both := [f"'{design.names[j]}'" for j in inside if j in outside]:
         raise LmpyError(f"can't force the same variable in and out: {listing(both)}")
     most = len(design.names) + 1 if nvmax is None else whole_number("nvmax", nvmax, len(inside) + 1)
@@ -99,9 +101,11 @@ def regsubsets(
 
 
 def _columns_named(design: Design, names: str | Sequence[str] | None) -> tuple[int, ...]:
+    """Return the positions of the named columns. A term's name stands for all its columns."""
     if names is None:
         return ()
-    first, labels = int(design.terms.intercept), design.terms.labels
+    first = int(design.terms.intercept)
+    labels = design.terms.labels
     meanings = {label: design.columns_of(term).tolist() for term, label in enumerate(labels)}
     meanings |= {name: [j] for j, name in enumerate(design.names) if j >= first and name not in meanings}
     columns = list(meanings.values())
@@ -111,7 +115,8 @@ def _columns_named(design: Design, names: str | Sequence[str] | None) -> tuple[i
 @ieee
 def _statistics(fit: LeastSquaresFit, sizes: Array, norms: Array) -> dict[str, Array]:
     first = int(fit.terms.intercept)
-    unexplained, parameters = (norms / norm(fit.triangle[first:, -1])) ** 2, sizes + first
+    unexplained = (norms / norm(fit.triangle[first:, -1])) ** 2
+    parameters = sizes + first
     return {
         "rsq": 1 - unexplained,
         "rss": norms**2,
@@ -122,7 +127,7 @@ def _statistics(fit: LeastSquaresFit, sizes: Array, norms: Array) -> dict[str, A
 
 
 def _shown(nvmax: int | None, rule: SubsetRule, design: Design) -> dict[str, Node]:
-    """The search's own arguments, where they are not at their defaults."""
+    """Return the search's own arguments for the printed call, where they are not at their defaults."""
     shown: dict[str, Node] = {} if rule.nbest == 1 else {"nbest": Number(rule.nbest)}
     if nvmax != 8:
         shown["nvmax"] = Number(len(design.names) - design.terms.intercept if nvmax is None else rule.nvmax)
@@ -133,7 +138,8 @@ def _shown(nvmax: int | None, rule: SubsetRule, design: Design) -> dict[str, Nod
 
 
 def _heading(fit: LeastSquaresFit, rule: SubsetRule, order: list[int], shown: Mapping[str, Node]) -> list[Part]:
-    request, first = fit.request, int(fit.terms.intercept)
+    request = fit.request
+    first = int(fit.terms.intercept)
     given = {name: request.shown[name] for name in sorted(request.shown, key=lambda name: name != "data")}
     arguments = [Argument(None, request.formula.node), *(Argument(*each) for each in {**given, **shown}.items())]
     forced = [
@@ -151,6 +157,7 @@ def _heading(fit: LeastSquaresFit, rule: SubsetRule, order: list[int], shown: Ma
 
 
 def _fit_of_columns(full: Fit, columns: Sequence[int]) -> LeastSquaresFit:
+    """Fit the model that has only these columns of the `full` fit, on the same rows."""
     with in_force(full.request.options):
         formula = column_formula(full.design, columns)
     variables = expand(formula).variables
@@ -164,7 +171,7 @@ def _fit_of_columns(full: Fit, columns: Sequence[int]) -> LeastSquaresFit:
 
 
 def _searched_again(rule: SubsetRule, names: list[str], row: int, full: Fit) -> Fit:
-    """The model in this row of a search from `full`, which is fitted to other rows than the first search had."""
+    """Repeat the search on a fold's `full` fit, and fit the model in this `row` of its summary."""
     if (rule.forced_in or rule.forced_out) and (absent := [name for name in names if name not in full.design.names]):
         raise LmpyError(f"the search lacks the column {listing(absent)}. Merge that level, or choose other folds")
     subsets = rule.search(full.design, cast(LeastSquaresFit, full).triangle, full.n)

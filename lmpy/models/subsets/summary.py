@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from lmpy.plots.canvas import Target
 
 Scale = Literal["bic", "Cp", "adjr2", "r2"]
-#: The statistic behind each of the plot's scales, and its sign if less is to be better.
+#: The statistic behind each of the plot's scales, and the sign that makes a smaller value the better one.
 _SCALES = {"bic": ("bic", 1), "Cp": ("cp", 1), "adjr2": ("adjr2", -1), "r2": ("rsq", -1)}
 
 
@@ -105,7 +105,8 @@ class SubsetsSummary(Result):
         """
         from lmpy.plots.choices import subsets_plot
 
-        name, sign = _SCALES[label := one_of("scale", scale, list(_SCALES))]
+        label = one_of("scale", scale, list(_SCALES))
+        name, sign = _SCALES[label]
         order = np.argsort(sign * self._statistics[name], kind="stable")[::-1]
         return subsets_plot(self.which.iloc[order], self._statistics[name][order], label, ax)
 

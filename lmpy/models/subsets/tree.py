@@ -18,7 +18,7 @@ from scipy.linalg import lapack
 from lmpy.arrays import Array
 from lmpy.linalg.solve import Solution, norm
 
-#: An aliased column has no dual, so for the bounds alone it is given this much of a direction of its own.
+#: An aliased column has no dual, so for the bounds alone the triangle's diagonal holds this in place of zero.
 _NUDGE = 1e-8
 #: A subset must be better by this share to displace another, so that ties go to the first found.
 _TIE = 1e-10
@@ -29,8 +29,9 @@ _ZERO = 1e-28
 class Branches(NamedTuple):
     """Each array has one entry for each branch, and all the branches have the same number of free columns."""
 
-    #: Whether each column is chosen, and the numbers of the free ones.
+    #: Whether each column is chosen.
     chosen: Array
+    #: The numbers of the free columns.
     free: Array
     #: The response and then the free columns, with the chosen ones projected out.
     columns: Array
@@ -44,7 +45,8 @@ class Branches(NamedTuple):
     @staticmethod
     def of(solution: Solution, lengths: Array) -> Branches:
         """The root, in which every column is free. The columns and the response are scaled to length one."""
-        rank, width = solution.rank, len(lengths)
+        rank = solution.rank
+        width = len(lengths)
         order = np.append(solution.kept, np.flatnonzero(solution.aliased))
         vectors = np.zeros((width + 1, width + 1))
         vectors[1:, :rank] = np.hstack([solution.triangle, solution.aliased_effects]).T / lengths[order, None]
@@ -60,6 +62,11 @@ class Branches(NamedTuple):
     def joined(parts: Sequence[Branches]) -> Branches:
         return parts[0] if len(parts) == 1 else Branches(*map(np.concatenate, zip(*parts, strict=True)))
 
+    @property
+    def size(self) -> int:
+        """The number of branches."""
+        return len(self.least_rss)
+
     def some(self, which: Array | slice) -> Branches:
         return Branches(*(each[which] for each in self))
 
@@ -68,20 +75,23 @@ class Branches(NamedTuple):
         each = np.arange(len(places))
         pivot = Pivot(self.free[each, places], self.columns[each, places + 1], self.duals[each, places + 1])
         self.free[each, places] = self.free[:, -1]
-        self.columns[each, places + 1], self.duals[each, places + 1] = self.columns[:, -1], self.duals[:, -1]
+        self.columns[each, places + 1] = self.columns[:, -1]
+        self.duals[each, places + 1] = self.duals[:, -1]
         return self._replace(free=self.free[:, :-1], columns=self.columns[:, :-1], duals=self.duals[:, :-1]), pivot
 
     def including(self, pivot: Pivot) -> Branches:
+        """Return the branches in which the pivot is chosen."""
         chosen = self.chosen.copy()
         chosen[np.arange(len(chosen)), pivot.number] = True
         return self._replace(chosen=chosen, columns=_projected_off(self.columns, pivot.column))
 
     def excluding(self, pivot: Pivot) -> Branches:
+        """Return the branches in which the pivot is dropped."""
         cost = dots(self.duals[:, 0], pivot.dual) ** 2 / dots(pivot.dual, pivot.dual)
         return self._replace(duals=_projected_off(self.duals, pivot.dual), least_rss=self.least_rss + cost)
 
     def gains(self, tol: float) -> Array:
-        """What adding each free column takes off the residual sum of squares; -Inf if the chosen ones determine it."""
+        """Return what adding each free column takes off the residual sum of squares, or -Inf if it is aliased."""
         squares, along = _projections(self.columns)
         return np.where(squares > tol**2, along, -np.inf)
 
@@ -104,6 +114,7 @@ class Pivot(NamedTuple):
 
 
 def dots(first: Array, second: Array) -> Array:
+    """Return the inner products along the last axis."""
     products: Array = np.einsum("...i,...i->...", first, second)
     return products
 
@@ -115,6 +126,7 @@ def _projections(vectors: Array) -> tuple[Array, Array]:
 
 
 def _projected_off(vectors: Array, directions: Array) -> Array:
+    """Return the residuals of each branch's vectors from their projection on that branch's direction."""
     multiples = dots(vectors, directions[:, None]) / dots(directions, directions)[:, None]
     parts: Array = np.einsum("fj,fi->fji", multiples, directions)
     np.subtract(vectors, parts, out=parts)
@@ -125,7 +137,8 @@ class BestSoFar:
     """The `count` best subsets of each size up to `most`."""
 
     def __init__(self, width: int, most: int, count: int) -> None:
-        self.most, self._count = most, count
+        self.most = most
+        self._count = count
         #: By size, a heap with the worst, and then the latest, on top.
         self._found: list[list[tuple[float, int, tuple[int, ...]]]] = [[] for _ in range(most + 1)]
         self._offered: set[tuple[int, ...]] = set()
@@ -133,14 +146,17 @@ class BestSoFar:
         self.to_beat = np.where(np.arange(width + 3) <= most, np.inf, -np.inf)
 
     def offer(self, chosen: Array, rss: float) -> None:
+        """Keep the subset of the `chosen` columns, if it is among the best of its size."""
         subset = tuple(np.flatnonzero(chosen).tolist())
-        if rss < self.to_beat[size := len(subset)] and subset not in self._offered:
+        size = len(subset)
+        if rss < self.to_beat[size] and subset not in self._offered:
             self._offered.add(subset)
             found = self._found[size]
             push = heapq.heappush if len(found) < self._count else heapq.heappushpop
             push(found, (-rss, -len(self._offered), subset))
             if len(found) == self._count:
-                self.to_beat[size] = -found[0][0] * (1 - _TIE) - _ZERO
+                worst_rss = -found[0][0]
+                self.to_beat[size] = worst_rss * (1 - _TIE) - _ZERO
 
     def offer_additions(self, branches: Branches, gains: Array) -> None:
         """Offer each branch's chosen columns together with any one of its free columns."""
@@ -150,7 +166,8 @@ class BestSoFar:
         promising = np.argwhere(rough < self.to_beat[sizes, None])
         for branch, place in promising[np.argsort(rough[tuple(promising.T)], kind="stable")].tolist():
             if rough[branch, place] < self.to_beat[sizes[branch]]:
-                vectors, chosen = branches.columns[branch : branch + 1], branches.chosen[branch].copy()
+                vectors = branches.columns[branch : branch + 1]
+                chosen = branches.chosen[branch].copy()
                 chosen[branches.free[branch, place]] = True
                 self.offer(chosen, float(np.square(_projected_off(vectors[:, :1], vectors[:, place + 1])).sum()))
 

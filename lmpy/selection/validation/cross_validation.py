@@ -54,7 +54,8 @@ def cross_validate(
     parts = Folds.of(record, folds, seed)
     steps = model._path_index() if path else None
     require_room(len(cases.frame), 1 if steps is None else len(steps))
-    observed, predicted = held_out(record, parts, path, bool(path) or Trait.LEAST_SQUARES in fit._kind.traits)
+    least_squares = bool(path) or Trait.LEAST_SQUARES in fit._kind.traits
+    observed, predicted = held_out(record, parts, path, least_squares)
     squares = np.square(observed[:, None] - predicted)
     squares = squares if cases.rows.weights is None else squares[cases.counted]
     means = squares.mean(axis=0)
@@ -67,11 +68,11 @@ def cross_validate(
         _formula=record.terms.formula,
         _repeats_search=record.choice is not None,
         _response=record.response_name,
-        _held=_Rows(cases, observed, predicted, parts),
+        _held=_HeldOutRows(cases, observed, predicted, parts),
     )
 
 
-class _Rows(NamedTuple):
+class _HeldOutRows(NamedTuple):
     cases: Cases
     observed: Array
     #: A column for each step of a path.
@@ -98,10 +99,10 @@ class CrossValidation(Result):
     _formula: Formula
     _repeats_search: bool
     _response: str
-    #: A pickle leaves them out.
-    _held: _Rows | None
+    #: A pickle leaves the rows out.
+    _held: _HeldOutRows | None
 
-    def _rows(self, purpose: str) -> _Rows:
+    def _rows(self, purpose: str) -> _HeldOutRows:
         if self._held is None:
             raise needs_rows(purpose)
         return self._held
@@ -148,7 +149,7 @@ class CrossValidation(Result):
         return pd.DataFrame(numbers, self._steps, text_index(["mse", "std.error", "rmse"]), copy=False)
 
     def tidy(self) -> pd.DataFrame:
-        """The same, with a path's steps as a column.
+        """The table of `to_frame`, with a path's steps as a column.
 
         >>> list(cross_validate(lm_ridge("mpg ~ .", dataset("mtcars"), lambdas=[1, 10])).tidy())
         ['lambda', 'mse', 'std.error', 'rmse']

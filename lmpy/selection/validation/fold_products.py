@@ -1,7 +1,8 @@
 """Held-out predictions from sparse cross products, for designs that are mostly the dummies of large factors.
 
-Merging such folds' triangles would cost a fit each. The products lose the square of the condition, so they only give
-each fold's change to the coefficients, and only where that condition is mild.
+With such a design, merging the folds' QR triangles would cost as much as a fit for each fold. Cross products square the
+condition number, so they are used only for each fold's change to the coefficients, and only when the design is well
+conditioned.
 """
 
 from __future__ import annotations
@@ -17,22 +18,26 @@ from lmpy.fitting.fit import QRFit
 from lmpy.linalg.products import cross_products
 from lmpy.selection.validation.folds import Folds
 
-_FEWEST_COLUMNS, _MOST_CONDITION = 100, 3000
+_FEWEST_COLUMNS = 100
+_MOST_CONDITION = 3000
 #: Without a fold, each column must keep this share of its distance from the earlier ones.
 _LEAST_DISTANCE = 0.03
 
 
 def by_cross_products(fit: QRFit, cases: Cases, folds: Folds) -> Array | None:
-    """None if that would be slower or less accurate than merging triangles."""
-    solution, columns = fit.solution, len(fit.design.names)
+    """Return the held-out predictions, or None if merging QR triangles would be quicker or more accurate."""
+    solution = fit.solution
+    columns = len(fit.design.names)
     if not _FEWEST_COLUMNS <= columns == fit.rank or not fit.design.factors or solution.condition > _MOST_CONDITION:
         return None
     # A row's entries are multiplied in pairs, which takes ten times as long as a step of a dense decomposition.
     most_in_a_row = min(columns / 8, np.sqrt(len(folds) * columns**3 / (10 * len(cases.frame))))
     if (design := _sparse_design(cases.rows, 1 / solution.lengths, most_in_a_row)) is None:
         return None
-    triangle, roots = solution.triangle / solution.lengths, cases.root_weights
-    whole, predictions = cross_products(triangle), cases.fitted
+    triangle = solution.triangle / solution.lengths
+    roots = cases.root_weights
+    whole = cross_products(triangle)
+    predictions = cases.fitted
     for members in folds.members:
         held = weighted = design[members]
         if cases.rows.weights is not None:
@@ -48,7 +53,9 @@ def by_cross_products(fit: QRFit, cases: Cases, folds: Folds) -> Array | None:
 
 def _sparse_design(rows: Rows, scales: Array, most_in_a_row: float) -> scipy.sparse.csr_array | None:
     """The design with its columns scaled; None if its rows have too many entries."""
-    parts, positions, everywhere = [], [], np.arange(len(rows.frame))
+    parts = []
+    positions = []
+    everywhere = np.arange(len(rows.frame))
     for block in rows.blocks_to_multiply():
         if not block.varying or np.count_nonzero(block.coding) > most_in_a_row * len(block.coding):
             return None

@@ -37,13 +37,18 @@ from lmpy.selection.validation.folds import Folds
 CoefficientPath: TypeAlias = Callable[[Design, Array, int], Array]
 
 #: The most rows that all the refits may have between them, and the most numbers in all the folds' triangles.
-_MOST_ROWS_REFITTED, _MOST_TRIANGLE_ENTRIES = 10**9, 10**8
+_MOST_ROWS_REFITTED = 10**9
+_MOST_TRIANGLE_ENTRIES = 10**8
 
 
 @ieee
 def held_out(fit: QRFit, folds: Folds, path: CoefficientPath | None, least_squares: bool) -> tuple[Array, Array]:
-    """The response, and its predictions: a column for each step of the path, or just one."""
-    cases, learned = fit.cases("cross_validate"), fit.spec.learned
+    """Return the response and its held-out predictions, with a column for each step of the path, or just one.
+
+    Least squares needs no refit, unless the design itself was estimated from the rows.
+    """
+    cases = fit.cases("cross_validate")
+    learned = fit.spec.learned
     # The calls that estimate something from the rows, such as knots. A factor's levels do not count, because they only
     # matter where a fold lacks one, and that is refused.
     estimated = {
@@ -69,11 +74,14 @@ def held_out(fit: QRFit, folds: Folds, path: CoefficientPath | None, least_squar
 
 
 def _by_leverages(fit: QRFit, cases: Cases, folds: Folds) -> Array:
-    hat, roots = np.empty(len(cases.frame)), cases.root_weights
+    """Leave one row out at a time: its prediction error is its residual over one minus its leverage."""
+    hat = np.empty(len(cases.frame))
+    roots = cases.root_weights
     for positions, matrix in cases.rows.dense():
         hat[positions] = leverages(fit.solution, orthonormal_rows(fit.solution, matrix, roots[positions]))
     if (hat == 1).any():
-        with folds.held_out(folds.codes[row := int(hat.argmax())]):
+        row = int(hat.argmax())
+        with folds.held_out(folds.codes[row]):
             raise _not_estimable(cases.rows, row)
     predictions = cases.response - cases.residuals / (1 - hat)
     if not cases.counted.all():
@@ -82,16 +90,19 @@ def _by_leverages(fit: QRFit, cases: Cases, folds: Folds) -> Array:
 
 
 def _by_triangles(fit: QRFit, cases: Cases, folds: Folds, path: CoefficientPath | None) -> Array:
-    columns, counted = len(fit.design.names), cases.counted
+    """Fit each fold's training rows by merging the QR triangles of the other folds."""
+    columns = len(fit.design.names)
+    counted = cases.counted
     parts = folds.split(cases.rows)
     triangles = [reduce_blocks(rows.blocks(), columns + 1) for rows in parts]
     # A fold's training rows are those of the folds before it and after it, so each side is merged only once.
     before = np.empty((0, columns + 1))
-    afters = list(itertools.accumulate(triangles[:0:-1], merge, initial=before))
+    later_folds = list(itertools.accumulate(triangles[:0:-1], merge, initial=before))
     predictions = []
     with progress("cross_validate") as report:
         for fold, (rows, members) in enumerate(zip(parts, folds.members, strict=True)):
-            training, count = merge(before, afters.pop()), fit.n - int(counted[members].sum())
+            training = merge(before, later_folds.pop())
+            count = fit.n - int(counted[members].sum())
             with folds.held_out(fold):
                 if count == 0:
                     raise LmpyError("all weights are zero")
@@ -110,13 +121,18 @@ def _by_triangles(fit: QRFit, cases: Cases, folds: Folds, path: CoefficientPath 
 def _by_refits(
     fit: QRFit, cases: Cases, folds: Folds, path: CoefficientPath | None, rescales: bool
 ) -> tuple[Array, Array]:
-    """Where the response `rescales`, as `scale(y)` does, each fold has it on its own training rows' scale."""
+    """Fit the model again without each fold, and repeat any search that chose its terms.
+
+    `rescales` says that the response is estimated from the rows, as `scale(y)` is. Each fold's response is then put on
+    the scale of its training rows.
+    """
     if len(folds) * len(cases.frame) > _MOST_ROWS_REFITTED:
         raise LmpyError(
             f"this model must be fitted again for each fold, and {len(folds):,} folds of {len(cases.frame):,} rows are "
             f"past the limit of {_MOST_ROWS_REFITTED:,} rows in all; use fewer `folds`, such as 10"
         )
-    observed, predictions = cases.response.copy(), []
+    observed = cases.response.copy()
+    predictions = []
     start = fit.choice.start if fit.choice else fit
     if start is None:
         raise LmpyError(
@@ -175,7 +191,7 @@ def _trained(fit: Fit, scope: Scope, per_row: Collection[str], folds: Folds, fol
 
 
 def _as_new_data(scope: Scope, learned: Learned, nodes: Iterable[Node]) -> Scope:
-    """New rows are looked up in the data alone, so arrays and frames from elsewhere move into it."""
+    """Move the arrays and frames that came from `env` into the data, where alone a prediction looks for rows."""
     names = [name for name in names_used(nodes) if learned.has_rows(name)]
     outside = [name for name in names if name in scope.env and scope.column_name(name) is None]
     if not outside:
@@ -195,10 +211,10 @@ def _as_new_data(scope: Scope, learned: Learned, nodes: Iterable[Node]) -> Scope
 def _predictions(estimates: Estimates, rows: Rows, cases: Cases, members: Array) -> Array:
     """Predict `rows`, which are these `members` of the fit's. Only a row of weight zero may be inestimable."""
     values = path_predictions(rows, estimates.padded(estimates.values, 0)[None])
-    if (broken := inestimable_rows(estimates, rows)).any():
-        if (refused := broken & cases.counted[members]).any():
+    if (inestimable := inestimable_rows(estimates, rows)).any():
+        if (refused := inestimable & cases.counted[members]).any():
             raise _not_estimable(cases.rows, int(members[refused.argmax()]))
-        values[broken] = np.nan
+        values[inestimable] = np.nan
     return estimates.link.inverse(values)
 
 
@@ -215,7 +231,7 @@ def _not_estimable(rows: Rows, row: int) -> LmpyError:
 
 
 def _in_row_order(folds: Folds, predictions: list[Array]) -> Array:
-    """A path goes as far as it does in every fold."""
+    """Put the folds' predictions in the order of the rows. A path is cut to the steps that every fold has."""
     steps = min(each.shape[1] for each in predictions)
     ordered = np.empty((len(folds.codes), steps))
     for members, values in zip(folds.members, predictions, strict=True):
