@@ -303,3 +303,8 @@ def zone_named(name: str) -> datetime.tzinfo:
             offset = datetime.timedelta(hours=int(posix[2]), minutes=int(posix[3] or 0))
             return datetime.timezone(offset if posix[1] == "-" else -offset)
         raise LmpyError(f"unknown time zone {name!r}; give a name such as 'UTC' or 'America/New_York'") from None
+
+
+def factor_of_levels(levels: Sequence[str]) -> Value:
+    """Make a factor that has each of these levels once, in their order."""
+    return Value("factor", np.arange(len(levels)), tuple(levels))

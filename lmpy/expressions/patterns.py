@@ -83,7 +83,10 @@ def _translated(part: str, letters: Collection[str], perl: bool) -> str:
 
 
 def _log_tries(parts: Sequence[str], letters: str, length: int, flags: re.RegexFlag) -> float:
-    """Roughly how many ways a matcher that backtracks, as Python's does, may try on a text of this length."""
+    """Estimate the log of the number of ways that a backtracking matcher may try on a text of this length.
+
+    Python's matcher backtracks and R's does not, so a pattern such as `(a+)+b` is quick in R and would hang here.
+    """
     # For each open group: how many repeats it holds, and the first two parts of each of its alternatives.
     repeats: list[int] = [0]
     starts: list[list[Sequence[str]]] = [[]]

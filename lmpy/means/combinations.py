@@ -42,7 +42,8 @@ class Combinations:
     signs: Array
     #: The degrees of freedom: one number, a rule, or one number a row. In the last case a contrast takes the least.
     df_rule: float | DfRule | Array
-    #: How far each row is from respecting each dependence among the design's columns, and how far rounding explains.
+    #: A row is estimable if it is orthogonal to the design's null space. These are its products with a basis of that
+    #: space, and how large rounding alone could make them.
     violations: Array
     tolerances: Array
     #: Positive where a row draws on a mean that does not exist, such as an average of no cells.
@@ -84,6 +85,7 @@ class Combinations:
         return int(self.root.shape[1] + self.violations.shape[1])
 
     def whole(self) -> Combinations:
+        """Return the combinations themselves. `PairedDifferences.whole` has to work them out first."""
         return self
 
     def take(self, rows: Array) -> Combinations:
@@ -117,6 +119,7 @@ class Combinations:
         )
 
     def _contrasted(self, sums: _RowMap, sizes: _RowMap, least: _RowMap) -> Combinations:
+        """Combine the rows as `_mapped` does, and set to zero what is only rounding error."""
         result = self._mapped(sums, sizes, least)
         # A contrast that the model makes zero must not become a ratio of two rounding errors.
         is_exact = result._root_sizes <= ROUNDING * sizes(self._root_sizes)
@@ -127,7 +130,11 @@ class Combinations:
         return result
 
     def _mapped(self, sums: _RowMap, sizes: _RowMap, least: _RowMap) -> Combinations:
-        """`sizes` is `sums` with all its weights made positive, and `least` takes the least of the rows it adds."""
+        """Apply one linear map of the rows to every field.
+
+        `sums` is the map, `sizes` is the map with all its weights made positive, and `least` takes the least of the
+        rows that it adds.
+        """
         return replace(
             self,
             values=sums(self.values),
@@ -157,7 +164,7 @@ class Combinations:
         )
 
     def divided_by(self, sigma: float, df: float) -> Combinations:
-        """Over a standard deviation that was estimated independently on `df` degrees of freedom."""
+        """Divide by a standard deviation that was estimated independently, on `df` degrees of freedom."""
         # To first order, such an estimate has a variance of sigma^2 / (2 df).
         root = np.column_stack([self.root, self.values / np.sqrt(2 * df)])
         return replace(
@@ -209,6 +216,7 @@ class Combinations:
         return np.asarray((root * self.signs) @ root.T)
 
     def rank(self, rows: Array) -> int:
+        """Count the linearly independent combinations among these rows."""
         blocks = [self.root[rows], self.clear_violations[rows]]
         matrix = np.hstack([block / (np.abs(block).max(initial=0) or 1) for block in blocks])
         lengths = column_norms(matrix.T)
@@ -238,7 +246,7 @@ def _root_of(estimates: Estimates, weights: Array) -> tuple[Array, Array]:
 
 
 @dataclass(frozen=True, eq=False)
-class Differences:
+class PairedDifferences:
     """Stands in for `means.subtracted(first, second)`, and works that out a batch at a time.
 
     All pairs of k means, each with its own root of the covariance, would take memory like k cubed.
@@ -254,12 +262,12 @@ class Differences:
     estimable: Array
 
     @staticmethod
-    def of(numbers: Numbers, first: Array, second: Array) -> Differences:
+    def of(numbers: AnyCombinations, first: Array, second: Array) -> PairedDifferences:
         means = numbers.whole()
         step = max(1, _NUMBERS_AT_ONCE // max(1, means.width))
         batches = (means.subtracted(first[i : i + step], second[i : i + step]) for i in range(0, len(first), step))
         columns = [(each.values, each.estimates, each.errors, each.df, each.estimable) for each in batches]
-        return Differences(means, first, second, *map(np.concatenate, zip(*columns, strict=True)))
+        return PairedDifferences(means, first, second, *map(np.concatenate, zip(*columns, strict=True)))
 
     @property
     def width(self) -> int:
@@ -268,17 +276,20 @@ class Differences:
     def whole(self) -> Combinations:
         return self.means.subtracted(self.first, self.second)
 
-    def take(self, rows: Array) -> Differences:
-        return Differences.of(self.means, self.first[rows], self.second[rows])
+    def take(self, rows: Array) -> PairedDifferences:
+        return PairedDifferences.of(self.means, self.first[rows], self.second[rows])
 
-    def with_df(self, df: float) -> Differences:
-        return Differences.of(self.means.with_df(df), self.first, self.second)
+    def with_df(self, df: float) -> PairedDifferences:
+        return PairedDifferences.of(self.means.with_df(df), self.first, self.second)
 
     def correlation(self, rows: Array) -> Array:
         return self.means.subtracted(self.first[rows], self.second[rows]).correlation(np.arange(len(rows)))
 
     def rank(self, rows: Array) -> int:
-        """A difference between two means that earlier ones already link adds nothing."""
+        """Count the independent differences among these rows.
+
+        Only a spanning forest of the pairs is needed, as a difference of two means that earlier ones link adds nothing.
+        """
         used, ends = np.unique(np.append(self.first[rows], self.second[rows]), return_inverse=True)
         linked = np.arange(len(used))
         needed = []
@@ -289,4 +300,4 @@ class Differences:
         return self.means.subtracted(self.first[needed], self.second[needed]).rank(np.arange(len(needed)))
 
 
-Numbers: TypeAlias = Combinations | Differences
+AnyCombinations: TypeAlias = Combinations | PairedDifferences

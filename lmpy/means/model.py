@@ -32,7 +32,10 @@ class MeanModel:
         ddf: str | None = None,
         on_response_scale: bool = False,
     ) -> MeanModel:
-        """`on_response_scale` makes the response's own means the default, in place of emmeans' default `mode`."""
+        """Take the estimates and the mean structure from the user's `model`.
+
+        `on_response_scale` makes the response's own means the default, in place of emmeans' default `mode`.
+        """
         fit = unwrap(model, purpose, Trait.MEANS)
         if vcov is not None and Trait.ESTIMATES not in model._kind.traits:
             raise LmpyError(f"'vcov' cannot be used with {model._kind.description}, whose errors have several sources")

@@ -176,12 +176,12 @@ class _Batch:
 
     @cached_property
     def first_derivatives(self) -> Array:
-        """Of each mean by each linear predictor, times the row's weight."""
+        """The derivative of each mean by each linear predictor, times the row's weight."""
         return self.prediction.means(self.predictors)[1] * self.weights
 
     @cached_property
     def second_derivatives(self) -> Array:
-        """Of each mean by each two linear predictors, times the row's weight: central differences of the first."""
+        """The weighted second derivatives of each mean, by central differences of the first."""
         prediction = self.prediction
         differences = []
         for j, predictor in enumerate(self.predictors):
@@ -281,7 +281,7 @@ class Slope:
         return Sums(np.einsum("kjn,jn->k", first, changes)[None], gradient[None])
 
     def _derivative(self, batch: _Batch, variable: Node) -> Array:
-        """Of one of the model's variables at each row, by central differences.
+        """Differentiate one of the model's variables by the column at each row, by central differences.
 
         The step shrinks for rows where the differences on the two sides disagree, as they do for log(x) near zero.
         """
@@ -357,7 +357,7 @@ def averages_over_rows(
     weighted: bool,
     purpose: str,
 ) -> Averages:
-    """The mean answers in each group of rows: under the fit's prior weights if `weighted`."""
+    """Average the answers to the `questions` in each group of rows, with prior weights if `weighted`."""
     fit = model.fit
     # Weights that were estimated from the variance say how precise a row is, not how many it stands for.
     weighted = weighted and fit.variance_model is None

@@ -181,7 +181,7 @@ def _inverse_link(link: Link, predictors: Array) -> tuple[Array, Array]:
 
 
 def _chosen_predictors(fit: Fit, variables: str | Sequence[str] | None) -> dict[str, Predictor]:
-    """In the order of R's table: by the codes of the names' characters."""
+    """Return the predictors to report, sorted by character code as in marginaleffects' table."""
     columns = fit.predictors.columns
     names = [name for name in fit.spec.input_columns if name in columns and columns[name].values.width == 1]
     if variables is not None:
@@ -192,7 +192,7 @@ def _chosen_predictors(fit: Fit, variables: str | Sequence[str] | None) -> dict[
 
 
 def _group_columns(fit: Fit, by: str | Sequence[str] | None) -> list[str]:
-    """Reversed, since R sorts the groups by the first column."""
+    """Return the `by` columns in reverse, as a grid's first column changes fastest and R's last does."""
     known = list(dict.fromkeys([*fit.spec.input_columns, *fit.request.scope.labels]))
     positions = [] if by is None else positions_of(by, known, "column")
     return [known[position] for position in dict.fromkeys(positions)][::-1]
@@ -219,7 +219,10 @@ def _warn_of_steps(fit: Fit, numbers: Sequence[str]) -> None:
 
 
 def _tabulated(model: MeanModel, averages: Averages, terms: dict[str, Value | None], level: float) -> AverageSlopes:
-    """`terms` has the levels of each factor, and None for each number. Rows go by term, group, category, contrast."""
+    """Make the table, with its rows in order of term, group, category and contrast.
+
+    `terms` has the levels of each factor, and None for each number.
+    """
     numbers = averages.numbers
     groups, _, categories = averages.places.shape
     pieces = []

@@ -74,7 +74,9 @@ def likelihood_plot(lambdas: Array, log_lik: Array, cutoff: float, marks: Array,
 def error_curve(mse: pd.Series, errors: Array, best: float, ax: Target) -> Figure:
     figure, (axes,) = panels(1, 5.8, 4, ax=ax)
     order = np.argsort(mse.index.to_numpy())
-    steps, means, errors = mse.index.to_numpy()[order], mse.to_numpy()[order], errors[order]
+    steps = mse.index.to_numpy()[order]
+    means = mse.to_numpy()[order]
+    errors = errors[order]
     axes.fill_between(steps, means - errors, means + errors, color="0.88", linewidth=0)
     _curve(axes, steps, means, "0.2")
     axes.axvline(best, color=ACCENT, linestyle=":")

@@ -36,7 +36,7 @@ def biplot(sdev: pd.Series, rotation: pd.DataFrame, scores: pd.DataFrame, choice
     variables = rotation.to_numpy()[:, pair] * lengths
     # The variables have axes of their own, at the top and right.
     ratio = np.abs(variables).max() / np.abs(rows).max()
-    reach = 1.15 * np.abs(rows).max()
+    limit = 1.15 * np.abs(rows).max()
     figure, (axes,) = panels(1, 6.4, 6.4, ax=ax)
     points(axes, rows[:, 0], rows[:, 1], size=3)
     labels = []
@@ -52,7 +52,7 @@ def biplot(sdev: pd.Series, rotation: pd.DataFrame, scores: pd.DataFrame, choice
     if len(rows) <= _MOST_LABELS:
         names = [row_reference(label, quoted=False) for label in scores.index.tolist()]
         labels += [Label(name, x, y) for name, (x, y) in zip(names, rows, strict=True)]
-    axes.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
+    axes.set(xlim=(-limit, limit), ylim=(-limit, limit), aspect="equal")
     stretch: Any = (lambda value: value * ratio, lambda value: value / ratio)
     axes.secondary_xaxis("top", functions=stretch).tick_params(colors=ACCENT)
     axes.secondary_yaxis("right", functions=stretch).tick_params(colors=ACCENT)

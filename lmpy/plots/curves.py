@@ -57,7 +57,7 @@ class _NumberAxis:
 
 @dataclass(frozen=True, eq=False)
 class _LevelAxis(_NumberAxis):
-    """An x axis with a place for each level, where groups stand side by side."""
+    """An x axis with a place for each level, where groups stand side by side, each shifted by its `dodge`."""
 
     factor: Value
 

@@ -21,14 +21,15 @@ from lmpy.errors import LmpyError
 from lmpy.plots.canvas import PLAIN
 from lmpy.printing.frames import row_reference
 
-#: Points are in the way as cells of a grid this fine, so that a million cost no more than a few thousand.
+#: Labels avoid the occupied cells of a grid this fine, and not each point, so that a million points are quick.
 _CELLS_ACROSS = 80
 #: A label farther than this from its point, in typographic points, is tied to it by a line.
 _LOOSE = 6
-#: So many labels stand off from their points, each with its line. More stay as near as they can.
+#: Up to this many labels stand off from their points, each with a line. If there are more, they stay close.
 _FEW = 8
 #: No panel has room for more, and the search grows with the square. The rest go just above their points.
 _MOST_PLACED = 120
+#: Labels avoid at most this many lines, each thinned to this many corners.
 _MOST_STROKES = 20
 _MOST_CORNERS = 16
 _SHEET_DPI = 144

@@ -43,7 +43,9 @@ def lowess(x: Array, y: Array, robust: bool = True) -> tuple[Array, Array]:
 
 
 def _anchor_rows(x: Array) -> list[int]:
-    rows, step = [0], 0.01 * (x[-1] - x[0])
+    """Choose the sorted points at which to fit: each is the last within 1% of the range of the one before."""
+    rows = [0]
+    step = 0.01 * (x[-1] - x[0])
     while x[rows[-1]] < x[-1]:
         last_tie, last_near = np.searchsorted(x, [x[rows[-1]], x[rows[-1]] + step], side="right") - 1
         rows.append(int(max(last_tie + 1, last_near)))

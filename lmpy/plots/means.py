@@ -61,7 +61,11 @@ class Intervals:
 def plot_means(
     intervals: Intervals, label: str, title: str, ax: Target, observations: Observations | None = None
 ) -> Figure:
-    """The first column, or a covariate with many values, runs along the x axis. The next gives lines, others panels."""
+    """Draw means with their intervals.
+
+    The first column, or a covariate with many values, runs along the x axis. The next column gives a line for each of
+    its values, and the others give panels.
+    """
     figure, _ = _draw_panels(intervals, label, title, ax, observations)
     return figure
 
@@ -139,7 +143,7 @@ def _draw_panels(
 
 
 def _finish(all_axes: Sequence[Axes], title: str, ax: Target) -> None:
-    """Panels of one figure share their y axis."""
+    """Give the panels one y axis, unless they are the caller's own, and add the title."""
     if ax is None:
         for axes in all_axes[1:]:
             axes.sharey(all_axes[0])
@@ -230,7 +234,7 @@ def _draw_observations(
     traces: Sequence[str],
     facets: Sequence[str],
 ) -> None:
-    """The rows of the data that belong in the panel of the grid's `row`. A covariate does not split them."""
+    """Draw the data that belong in the panel of the grid's `row`. A covariate does not split them."""
     grid = intervals.grid
     numbers = observations.level_numbers
     inside = np.ones(len(observations.response), bool)
@@ -253,6 +257,7 @@ def _draw_observations(
 
 
 def _cell_names(grid: Grid, names: Sequence[str], named: bool) -> list[str]:
+    """Label each row of the grid by its values in these columns, as "a, 2" or if `named` as "g = a, x = 2"."""
     columns = []
     for name in names:
         value = grid.column(name)

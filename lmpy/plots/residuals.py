@@ -29,7 +29,7 @@ _MOST_BARS = 4000
 
 
 @dataclass(frozen=True)
-class _Rows:
+class _PlottedRows:
     """What the panels show of each row that has a positive weight."""
 
     fit: Fit
@@ -77,17 +77,17 @@ def diagnostic_plots(fit: Fit, which: int | Sequence[int], id_n: int, ax: Target
         if (influence.hat == 1).any():
             exact = map(cases.frame.row_label, np.flatnonzero(influence.hat == 1).tolist())
             warn(f"not plotting observations with leverage one: {listing(exact)}")
-    rows = _Rows(
-        fit,
-        fit.plot_style,
-        cases.frame.index[kept],
-        cases.linear_predictor[kept],
-        influence.plotted_residuals[kept],
-        influence.standardized_pearson[kept],
-        (np.abs(influence.standardized) if fit.plot_style.half_normal else influence.standardized)[kept],
-        influence.hat[kept],
-        influence.cooks_distance[kept],
-        whole_number("id_n", id_n, 0),
+    rows = _PlottedRows(
+        fit=fit,
+        style=fit.plot_style,
+        labels=cases.frame.index[kept],
+        fitted=cases.linear_predictor[kept],
+        residuals=influence.plotted_residuals[kept],
+        standardized=influence.standardized_pearson[kept],
+        sample=(np.abs(influence.standardized) if fit.plot_style.half_normal else influence.standardized)[kept],
+        hat=influence.hat[kept],
+        cook=influence.cooks_distance[kept],
+        labelled=whole_number("id_n", id_n, 0),
     )
     figure, all_axes = panels(len(numbers), ax=ax, fixed_margins=True)
     for number, axes in zip(numbers, all_axes, strict=True):
@@ -100,13 +100,13 @@ def diagnostic_plots(fit: Fit, which: int | Sequence[int], id_n: int, ax: Target
     return figure
 
 
-def _against_fitted(axes: Axes, rows: _Rows) -> None:
+def _against_fitted(axes: Axes, rows: _PlottedRows) -> None:
     rows.draw(axes, rows.fitted, rows.residuals, np.abs(rows.residuals))
     axes.axhline(0, **_GUIDE)
     name_axes(axes, "Residuals vs Fitted", rows.style.fitted, rows.style.residuals)
 
 
-def _normal_quantiles(axes: Axes, rows: _Rows) -> None:
+def _normal_quantiles(axes: Axes, rows: _PlottedRows) -> None:
     def quantile(share: Any) -> Any:
         """Give a quantile of the normal distribution or, for a glm, of the half-normal."""
         return special.ndtri((1 + share) / 2 if rows.style.half_normal else share)
@@ -124,14 +124,14 @@ def _normal_quantiles(axes: Axes, rows: _Rows) -> None:
     name_axes(axes, "Q-Q Residuals", "Theoretical Quantiles", rows.style.quantiles)
 
 
-def _scale_location(axes: Axes, rows: _Rows) -> None:
+def _scale_location(axes: Axes, rows: _PlottedRows) -> None:
     sizes = np.abs(rows.standardized)
     rows.draw(axes, rows.fitted, np.sqrt(sizes), sizes)
     axes.set_ylim(bottom=0)
     name_axes(axes, "Scale-Location", rows.style.fitted, f"√|{rows.style.standardized}|")
 
 
-def _cooks_distance(axes: Axes, rows: _Rows) -> None:
+def _cooks_distance(axes: Axes, rows: _PlottedRows) -> None:
     # Where bars would overlap, the tallest of each run hides the others.
     firsts = np.arange(0, len(rows.cook), -(-len(rows.cook) // _MOST_BARS))
     axes.vlines(firsts + 1, 0, np.fmax.reduceat(rows.cook, firsts), color="0.2", linewidth=1, gid="bars")
@@ -140,14 +140,15 @@ def _cooks_distance(axes: Axes, rows: _Rows) -> None:
     name_axes(axes, "Cook's distance", "Obs. number", "Cook's distance")
 
 
-def _against_leverage(axes: Axes, rows: _Rows) -> None:
+def _against_leverage(axes: Axes, rows: _PlottedRows) -> None:
     axes.axhline(0, **_GUIDE)
     if np.ptp(rows.hat) < 1e-10 * rows.hat.mean() and rows.fit.design.factors:
         _against_levels(axes, rows)
         return
     axes.axvline(0, **_GUIDE)
     rows.draw(axes, rows.hat, rows.standardized, rows.cook)
-    (left, right), (bottom, top) = axes.get_xlim(), axes.get_ylim()
+    (left, right) = axes.get_xlim()
+    (bottom, top) = axes.get_ylim()
     axes.set(xlim=(left, right), ylim=(bottom, top))
     hat = np.linspace(min(rows.hat.min(), right / 100), min(right, 1), 101)
     for level in (0.5, 1):
@@ -160,7 +161,7 @@ def _against_leverage(axes: Axes, rows: _Rows) -> None:
     name_axes(axes, "Residuals vs Leverage", "Leverage", rows.style.standardized)
 
 
-def _against_levels(axes: Axes, rows: _Rows) -> None:
+def _against_levels(axes: Axes, rows: _PlottedRows) -> None:
     """Where all leverages are equal, R spreads the rows by their factors' levels instead."""
     cases = rows.fit.cases("plot")
     factors = rows.fit.design.factors
@@ -184,10 +185,11 @@ def _against_levels(axes: Axes, rows: _Rows) -> None:
     )
 
 
-def _cook_against_leverage(axes: Axes, rows: _Rows) -> None:
+def _cook_against_leverage(axes: Axes, rows: _PlottedRows) -> None:
     odds = rows.hat / (1 - rows.hat)
     rows.draw(axes, odds, rows.cook, rows.cook)
-    right, top = axes.get_xlim()[1], axes.get_ylim()[1]
+    right = axes.get_xlim()[1]
+    top = axes.get_ylim()[1]
     axes.set(xlim=(0, right), ylim=(0, top))
     round_numbers = MaxNLocator(6, steps=[1, 2, 5, 10])
     for residual in round_numbers.tick_values(0, np.nanmax(np.abs(rows.standardized)))[1:]:

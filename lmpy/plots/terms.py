@@ -64,7 +64,8 @@ def plot_terms(fit: Fit, terms: str | Sequence[str] | None, partial_resid: bool,
 
 
 def _main_effects(fit: Fit, names: str | Sequence[str] | None) -> list[int]:
-    terms, labels = fit.terms.terms, fit.terms.labels
+    terms = fit.terms.terms
+    labels = fit.terms.labels
     interactions = [label for label, term in zip(labels, terms, strict=True) if len(term) > 1]
     if names is None:
         wanted = [i for i, term in enumerate(terms) if len(term) == 1]

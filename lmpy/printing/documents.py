@@ -119,7 +119,8 @@ def _printable(text: str) -> str:
 
 
 def _one_line(text: str) -> str:
-    return " ".join(_printable(text).split())
+    """Join the lines of a text. R may break one straight after a bracket, where no space belongs."""
+    return " ".join(_printable(text.replace("[\n", "[")).split())
 
 
 def _as_table(vector: Vector) -> Table:

@@ -133,6 +133,7 @@ def _are_days(times: pd.Series) -> bool:
 
 def _complex_cells(values: Any) -> list[str]:
     known = values[~np.isnan(values)]
-    real, imaginary = format_numbers(known.real), format_numbers(np.abs(known.imag))
+    real = format_numbers(known.real)
+    imaginary = format_numbers(np.abs(known.imag))
     texts = (f"{a}{'-' if z.imag < 0 else '+'}{b}i" for z, a, b in zip(known, real, imaginary, strict=True))
     return ["NA" if np.isnan(value) else next(texts) for value in values]

@@ -89,6 +89,7 @@ def _block(part: Line | Code | Table) -> str:
 
 
 def _tabulars(table: Table) -> list[str]:
+    """Set a table as one `tabular`, or as several if it is too long for a page."""
     is_wide = sum(map(column_width, table.columns)) > _PAGE_WIDTH
     size = r"\footnotesize\setlength{\tabcolsep}{0.45em}" if is_wide else ""
     if table.for_paper:

@@ -98,9 +98,17 @@ def format_rounded(
 
 def format_zapped(values: Sequence[MaybeNumber], kept_digits: int, digits: int | None = None) -> list[Printed]:
     """R's `format(zapsmall(values, kept_digits), digits)`: what is tiny beside the largest becomes zero."""
+    return format_rounded(values, _zapping_decimals(values, kept_digits), digits)
+
+
+def zapsmall(values: Array) -> Array:
+    """R's `zapsmall`: round all the values to `options(digits)` digits of the largest."""
+    return round_half_even(values, _zapping_decimals(values.ravel().tolist(), current().digits))
+
+
+def _zapping_decimals(values: Iterable[MaybeNumber], kept_digits: int) -> int:
     largest = max((abs(value) for value in values if value is not None and not math.isnan(value)), default=0)
-    decimals = math.floor(max(0, kept_digits - math.log10(largest) + 0.5)) if largest else kept_digits
-    return format_rounded(values, decimals, digits)
+    return math.floor(max(0, kept_digits - math.log10(largest) + 0.5)) if largest else kept_digits
 
 
 def format_significant(value: float, digits: int) -> Printed:
@@ -147,7 +155,8 @@ def round_half_even(values: Array, decimals: Any) -> Array:
     scale = np.power(10.0, decimals)
     scaled = size * scale
     below = np.floor(scaled)
-    down, up = below / scale, np.ceil(scaled) / scale
+    down = below / scale
+    up = np.ceil(scaled) / scale
     goes_down = (size - down < up - size) | ((size - down == up - size) & (below % 2 == 0))
     rounded = np.copysign(np.where(goes_down, down, up), values)
     # Beyond 15 digits there is nothing left to round.
@@ -174,7 +183,8 @@ def _common_format(numbers: list[float], digits: int, scipen: int) -> str:
         significant = max(significant, needed)
         if significant == digits and decimals >= digits - exponent - 1:
             break  # Larger numbers can ask for no more.
-    lowest, highest = min(numbers, default=0.0), max(numbers, default=0.0)
+    lowest = min(numbers, default=0.0)
+    highest = max(numbers, default=0.0)
     whole_width = max(_whole_width(highest, digits), _whole_width(lowest, digits) if lowest < 0 else 0)
     fixed_width = whole_width + (decimals + 1 if decimals else 0)
     scientific = f".{significant - 1}e"

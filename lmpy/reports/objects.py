@@ -139,7 +139,8 @@ def _bare_or_quoted(values: pd.Series, valued: bool) -> list[str]:
 
 def _levels_line(factor: pd.CategoricalDtype) -> Line:
     """List a factor's levels, leaving 15 columns free. If some do not fit, the list ends with dots and the last."""
-    levels, between = [escaped(label_text(level)) for level in factor.categories], " < " if factor.ordered else " "
+    levels = [escaped(label_text(level)) for level in factor.categories]
+    between = " < " if factor.ordered else " "
     ends = itertools.accumulate(display_width(level) + len(between) for level in levels)
     fitting = sum(end <= current().width - 15 for end in ends)
     if fitting == len(levels) or len(levels) == 1:

@@ -29,7 +29,7 @@ class Coefficient(NamedTuple):
     high: float
 
 
-class Entry(NamedTuple):
+class StatisticCell(NamedTuple):
     """A cell below the coefficients. An int is a count, and NaN leaves the cell blank."""
 
     value: float | str = math.nan
@@ -49,7 +49,7 @@ class Row(NamedTuple):
     """A row below the coefficients, with an entry for each fit."""
 
     label: str
-    entries: list[Entry]
+    entries: list[StatisticCell]
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -29,7 +29,7 @@ from lmpy.inference.coefficients import (
 from lmpy.printing.frames import label_text
 from lmpy.printing.names import make_unique
 from lmpy.printing.parts import Caption
-from lmpy.reports.paper import Coefficient, Entry, ModelColumn, RegressionTable, Row
+from lmpy.reports.paper import Coefficient, ModelColumn, RegressionTable, Row, StatisticCell
 from lmpy.validation import one_of, probability, true_or_false, whole_number
 
 Statistic = Literal[
@@ -165,7 +165,8 @@ class _TestedFit:
         if level is not None:
             limits = shown_limits(self.model, estimates, positions, level, not self.is_robust and self.given_df is None)
         if exponentiate:
-            values, limits = np.exp(values), np.exp(limits)
+            values = np.exp(values)
+            limits = np.exp(limits)
         rows = np.column_stack([values, errors, statistics, p_values, limits]).tolist()
         return {name: Coefficient(*row) for name, row in zip(names, rows, strict=True)}
 
@@ -174,31 +175,33 @@ class _TestedFit:
         """What the fit's kind reports of the whole model, under broom's names."""
         return self.fit.table_statistics()
 
-    def statistic(self, name: str) -> Entry:
+    def statistic(self, name: str) -> StatisticCell:
         """Give one of the last rows' cells. It is blank if this kind of fit has no such statistic."""
         overall = self.overall
         if name == "F":
             return self._f_test()
         if name == "pseudo.r.squared":
-            return Entry(float(1 - np.float64(overall.get("deviance")) / np.float64(overall.get("null.deviance"))))
+            return StatisticCell(
+                float(1 - np.float64(overall.get("deviance")) / np.float64(overall.get("null.deviance")))
+            )
         value = self.clusters if name == "clusters" else overall.get(name)
         if value is None:
-            return Entry()
+            return StatisticCell()
         if name in ("nobs", "clusters", "df.residual") and float(value).is_integer():
-            return Entry(int(value))
-        return Entry(float(value), has_units=name in ("sigma", "deviance"))
+            return StatisticCell(int(value))
+        return StatisticCell(float(value), has_units=name in ("sigma", "deviance"))
 
-    def _f_test(self) -> Entry:
+    def _f_test(self) -> StatisticCell:
         f = self.overall.get("statistic", np.nan)
         if np.isnan(f):
-            return Entry()
+            return StatisticCell()
         estimates = self.estimates
         first = int(self.fit.terms.intercept)
         slopes = estimates.rank - first
         chisq = f * slopes
         if self.is_robust:
             chisq = wald_statistic(estimates.covariance[first:, first:], estimates.values[first:])
-        return Entry(*wald_test(chisq, slopes, FReference(estimates.df)))
+        return StatisticCell(*wald_test(chisq, slopes, FReference(estimates.df)))
 
     @property
     def reference_distribution(self) -> str:
@@ -286,14 +289,14 @@ def _own_rows(rows: Mapping[str, Any], titles: Sequence[str]) -> Iterator[Row]:
         yield Row(str(label), list(map(_own_entry, values)))
 
 
-def _own_entry(value: Any) -> Entry:
+def _own_entry(value: Any) -> StatisticCell:
     if value is None or value is pd.NA:
-        return Entry()
+        return StatisticCell()
     if isinstance(value, bool | np.bool_):
-        return Entry("yes" if value else "no")
+        return StatisticCell("yes" if value else "no")
     if isinstance(value, Integral):
-        return Entry(int(value))
-    return Entry(float(value), has_units=True) if isinstance(value, Real) else Entry(label_text(value))
+        return StatisticCell(int(value))
+    return StatisticCell(float(value), has_units=True) if isinstance(value, Real) else StatisticCell(label_text(value))
 
 
 def _chosen_statistics(wanted: Sequence[Statistic] | None, tested: Sequence[_TestedFit]) -> list[str]:

@@ -36,8 +36,9 @@ def _opening(sha256: object) -> str:
 
 
 def write_document(path: str | os.PathLike[str], body: Any) -> None:
-    """The new file takes the old one's place only once it is whole."""
-    target, text = _as_path(path), _text_of(body)
+    """Write the file. It takes an older one's place only once it is whole."""
+    target = _as_path(path)
+    text = _text_of(body)
     draft = None
     try:
         target = target.resolve()
@@ -76,7 +77,8 @@ def read_document(path: str | os.PathLike[str]) -> tuple[int, Any]:
         raise LmpyError(f"{path} has format {number}, and this lmpy reads up to format {FORMAT}; use a newer lmpy")
     with contextlib.suppress(ValueError, RecursionError):
         if type(number) is int and number >= 1 and document.keys() == {"content", "format", "sha256", "body"}:
-            sha256, body = document["sha256"], document["body"]
+            sha256 = document["sha256"]
+            body = document["body"]
             if _is_untouched(content, sha256) or sha256 == checksum(body, number):
                 return number, body
     raise LmpyError(f"the saved fit {path} was altered after it was saved: its checksum does not match")

@@ -25,7 +25,7 @@ from lmpy.saving.rows import longest_constant, most_kept, spec_without_rows
 from lmpy.saving.specs import SavedRequest, SavedSpec
 
 
-class _Counts(Record):
+class _RowCounts(Record):
     rows: int
     observations: int
     missing: int
@@ -33,8 +33,8 @@ class _Counts(Record):
     weights_vary: bool
 
     @staticmethod
-    def of(counts: Counts) -> _Counts:
-        return _Counts(counts.rows, counts.observations, counts.missing, counts.log_weight_sum, counts.weights_vary)
+    def of(counts: Counts) -> _RowCounts:
+        return _RowCounts(counts.rows, counts.observations, counts.missing, counts.log_weight_sum, counts.weights_vary)
 
     def restored(self) -> Counts:
         if not (1 <= self.observations <= self.rows < 2**53 and 0 <= self.missing < 2**53):
@@ -120,12 +120,12 @@ class SavedFit(Record):
     request: SavedRequest
     spec: SavedSpec
     response_name: str
-    counts: _Counts
+    counts: _RowCounts
     digest: _Digest
 
     @staticmethod
     def of(fit: Fit, digest: Digest | None = None) -> SavedFit:
-        """`digest` takes the place of `digest_of(fit)`."""
+        """Make the record of a fit. A kind may pass its own `digest` in place of `digest_of(fit)`."""
         request = fit.request
         if request.dummy_levels:
             short = {factor: own for factor, own in fit.spec.dummy_levels.items() if len(own) <= most_kept(fit)}
@@ -134,7 +134,7 @@ class SavedFit(Record):
             request=SavedRequest.of(request),
             spec=SavedSpec.of(spec_without_rows(fit), longest_constant(fit)),
             response_name=fit.response_name,
-            counts=_Counts.of(fit.counts),
+            counts=_RowCounts.of(fit.counts),
             digest=_Digest.of(digest or digest_of(fit)),
         )
 
@@ -256,7 +256,8 @@ class SavedQRFit(Record):
 
     def arguments(self, env: Mapping[str, Any]) -> dict[str, Any]:
         """The keyword arguments for a subclass of `QRFit`, apart from its own."""
-        names, observations = self.fit.spec.names, self.fit.counts.observations
+        names = self.fit.spec.names
+        observations = self.fit.counts.observations
         solution = self.solution.restored(len(names))
         width = len(names) + 1
         require_shapes(

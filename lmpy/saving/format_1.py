@@ -22,6 +22,7 @@ def upgraded(body: Plain) -> Plain:
 
 
 def _joined(old: Plain, /, **new: Any) -> Plain:
+    """Add keys to a record, and refuse the file if it has one of them already."""
     if clashing := old.keys() & new.keys():
         raise ValueError(f"it has the unknown key {min(clashing)!r}")
     return old | new
@@ -32,7 +33,7 @@ def _moved(old: Plain, *keys: str) -> Plain:
 
 
 def _request(old: Plain) -> Plain:
-    """The options were not kept, so those in force at loading stand in for them."""
+    """Upgrade a request. Format 1 kept no options, so those in force at loading stand in for them."""
     return _joined(old, options=None, dummy_levels=[])
 
 
@@ -43,13 +44,17 @@ def _qr_fit(old: Plain) -> Plain:
 
 
 def _least_squares(old: Plain) -> Plain:
-    shared, variance_model = _qr_fit(old), old.pop("variance_model")
+    shared = _qr_fit(old)
+    variance_model = old.pop("variance_model")
     weights = None if variance_model is None else _estimated_weights(variance_model, shared["fit"]["spec"])
     return _joined(old, **_joined(old.pop("own"), qr=shared, estimated_weights=weights))
 
 
 def _estimated_weights(variance_model: Plain, spec: Plain) -> Plain:
-    """The `variance` argument was not kept. If its terms are the model's own, it is taken to have been left out."""
+    """Upgrade the variance model of `fwls`.
+
+    Format 1 did not keep the `variance` argument. If its terms are the model's own, it is taken to have been left out.
+    """
     own = variance_model["spec"]
     variance = None if _term_codes(own) == _term_codes(spec) else f"~ {own['formula']['right']}"
     return {"log_variance": _least_squares(variance_model), "variance": variance}
@@ -74,7 +79,8 @@ def _linear(fits: list[Plain], own: Plain) -> Plain:
 def _glm(fits: list[Plain], own: Plain) -> Plain:
     (old,) = fits
     fit = _iterated(old)
-    control, refits = fit.pop("control"), fit.pop("refits")
+    control = fit.pop("control")
+    refits = fit.pop("refits")
     family = control.pop("family")
     return _joined(own, fit=_joined(fit, **control, **family, **refits, theta=None))
 
@@ -86,7 +92,8 @@ def _rlm(fits: list[Plain], own: Plain) -> Plain:
 
 def _pcr(fits: list[Plain], own: Plain) -> Plain:
     on_predictors, on_scores = map(_least_squares, fits)
-    rule, rotation = own.pop("_rule"), own.pop("_rotation")
+    rule = own.pop("_rule")
+    rotation = own.pop("_rotation")
     return _joined(own, fit=on_predictors, on_scores=on_scores, **rule, **rotation)
 
 
@@ -96,7 +103,8 @@ def _ridge(fits: list[Plain], own: Plain) -> Plain:
 
 
 def _groups(fits: list[Plain], own: Plain) -> Plain:
-    request, table = _request(own.pop("request")), own.pop("table")
+    request = _request(own.pop("request"))
+    table = own.pop("table")
     return _joined(own, request=request, fits=list(map(_least_squares, fits)), **table)
 
 

@@ -17,14 +17,14 @@ class ModelRecord(Protocol):
         """The model again. `env` is that of `load`. A ValueError refuses the file."""
 
 
-class Entry(NamedTuple):
+class Registration(NamedTuple):
     #: The kind's name in a file, which never changes.
     kind: str
     model: type
     record: type[ModelRecord]
 
 
-ENTRIES: list[Entry] = []
+ENTRIES: list[Registration] = []
 
 R = TypeVar("R", bound=type[ModelRecord])
 
@@ -35,7 +35,7 @@ def saves(model: type, kind: str) -> Callable[[R], R]:
     def enter(record: R) -> R:
         if any(entry.kind == kind or entry.model is model for entry in ENTRIES):
             raise ValueError(f"{kind!r} or {model.__name__} has a record already")
-        ENTRIES.append(Entry(kind, model, record))
+        ENTRIES.append(Registration(kind, model, record))
         return record
 
     return enter

@@ -13,7 +13,8 @@ from lmpy.fitting.fit import Fit
 from lmpy.formula.deparse import deparse
 from lmpy.formula.tree import Call, Chain, Name, Node, Unary, call, walk
 
-_ALWAYS_KEPT, _LONGEST_CONSTANT = 20, 100
+_ALWAYS_KEPT = 20
+_LONGEST_CONSTANT = 100
 
 
 def most_kept(fit: Fit) -> float:
@@ -24,24 +25,29 @@ def most_kept(fit: Fit) -> float:
 
 
 def longest_constant(fit: Fit) -> float:
-    """A longer vector of `env` is data, such as a list of IDs, which `load` asks for again."""
+    """The longest vector of `env` that a file may hold. A longer one is data, which `load` asks for again."""
     return min(most_kept(fit), max(_LONGEST_CONSTANT, len(fit.design.names) + 1))
 
 
 def spec_without_rows(fit: Fit) -> Spec:
     """The spec without any list longer than `most_kept`. A variable that needs one is then refused on new data."""
-    spec, most, selection = fit.spec, most_kept(fit), fit.request.selection
+    spec = fit.spec
+    most = most_kept(fit)
+    selection = fit.request.selection
     learned = spec.learned
     long_states = {node for node, state in learned.states.items() if _length(state) > most}
     long_columns = {name for name, column in learned.columns.items() if len(column.levels) > most}
     if not (long_states or long_columns):
         return spec
-    columns, states = dict(learned.columns), dict(learned.states)
+    columns = dict(learned.columns)
+    states = dict(learned.states)
     columns |= {name: replace(columns[name], levels=(), contrast=None) for name in long_columns}
+    # Put back the levels that a factor of the design needs. Withhold any other variable that needs a long list.
     withheld = []
     nodes = filter(None, [*fit.terms.variables, selection.subset, selection.weights, selection.offset])
     for node in sorted(nodes, key=lambda node: not isinstance(node, Name)):
-        factor, behind = fit.design.factors.get(node), long_columns.intersection(names_used([node]))
+        factor = fit.design.factors.get(node)
+        behind = long_columns.intersection(names_used([node]))
         own_states = long_states.intersection(_steps(node))
         if isinstance(node, Name):
             columns |= {name: replace(columns[name], levels=factor.levels) for name in behind if factor}

@@ -70,7 +70,9 @@ class SavedSpec(Record):
 
     @staticmethod
     def of(spec: Spec, longest_constant: float) -> SavedSpec:
-        design, terms, learned = spec.design, spec.design.terms, spec.learned
+        design = spec.design
+        terms = spec.design.terms
+        learned = spec.learned
         places = {variable: i for i, variable in enumerate(terms.variables)}
         values = {
             name: to_value(each, name)
@@ -166,7 +168,8 @@ class SavedRequest(Record):
 
     @staticmethod
     def of(request: Request) -> SavedRequest:
-        selection, given = request.selection, request.options
+        selection = request.selection
+        given = request.options
         return SavedRequest(
             function=request.function,
             formula=SavedFormula.of(request.formula),

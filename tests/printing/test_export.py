@@ -20,6 +20,7 @@ from lmpy import (
     diagnose,
     linear_hypothesis,
     lm,
+    lmer,
     model_tables,
     pcr,
     prcomp,
@@ -212,3 +213,9 @@ def test_regression_table(mtcars):
         robust.to_frame()["(1)", "std.error"], coeftest(large, vcov_hc).to_frame()["Std. Error"]
     )
     assert f"{linear_hypothesis(large, ['wt', 'hp'], vcov=vcov_hc).statistic:.3f}" in str(robust)
+
+
+def test_a_title_that_r_breaks_after_a_bracket_is_joined_without_a_space():
+    summary = lmer("Reaction ~ Days + (1 | Subject)", dataset("sleepstudy")).summary()
+    assert "method [\nlmerModLmerTest]" in str(summary)
+    assert "method [lmerModLmerTest]" in summary.to_html()

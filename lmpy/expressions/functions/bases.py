@@ -159,6 +159,7 @@ def _recurrences(call: Invocation, variables: list[tuple[Value, int]], highest: 
 
 
 def _recurrence(call: Invocation, x: Value, column: int, highest: int) -> tuple[float, list[float], list[float]]:
+    """Find the centre and the recurrence's coefficients by the Stieltjes procedure, in a pass for each degree."""
     numbers = call.whole(x).map(partial(_column, column))
     centre = chunks.mean(numbers)
     if math.isnan(centre) and has_missing(call, x):
@@ -215,7 +216,7 @@ def bs(
     def compute() -> Value:
         learned = call.remember(Knots, lambda: _knots(call, x, knots, Boundary_knots, width - least))
         numbers = x.flat.numbers
-        (low, high) = learned.boundary
+        low, high = learned.boundary
         if ((numbers < low) | (numbers > high)).any() and warn_outside.flag("warn.outside"):
             warn(f"some 'x' values beyond boundary knots may cause ill-conditioned bases, in {deparse(call.node)}")
         values = _splines(learned, power)(numbers)
@@ -268,7 +269,7 @@ def _splines(knots: Knots, degree: int) -> Any:
     """The B-splines. A knot on a boundary leaves the others as they are, and adds one that is zero."""
     import scipy.interpolate
 
-    (low, high) = knots.boundary.tolist()
+    low, high = knots.boundary.tolist()
     inner = knots.inner.tolist()
     within = [knot for knot in inner if low < knot < high]
     sequence = np.array([low] * (degree + 1) + within + [high] * (degree + 1))

@@ -103,9 +103,9 @@ def var(call: Invocation, x: Value, y: Value | None = None, na_rm: Value = FALSE
     return numeric(chunks.Sum.of(first * second).divided_by(len(first) - 1) if len(first) > 1 else np.nan)
 
 
-@variants({"min": [0], "max": [1]}, rows="...", summary=True)
-def extreme(ends: list[int], call: Invocation, *values: Value, na_rm: Value = FALSE) -> Value:
-    return range_(call, *values, na_rm=na_rm).take(np.array(ends))
+@variants({"min": 0, "max": 1}, rows="...", summary=True)
+def extreme(place_in_range: int, call: Invocation, *values: Value, na_rm: Value = FALSE) -> Value:
+    return range_(call, *values, na_rm=na_rm).take(np.array([place_in_range]))
 
 
 @function("range", rows="...", summary=True)
@@ -113,9 +113,9 @@ def range_(call: Invocation, *values: Value, na_rm: Value = FALSE, finite: Value
     if not values:
         raise LmpyError("no arguments")
     only_finite = finite.flag("finite")
-    spoiled = not only_finite and any(_is_na(call, x, na_rm) for x in values)
+    is_unknown = not only_finite and any(_is_na(call, x, na_rm) for x in values)
     if any(x.is_coded or x.has_long_integers for x in values):
-        return _range_by_order(call, values, spoiled)
+        return _range_by_order(call, values, is_unknown)
 
     def ends(x: Value) -> Value:
         numbers = call.known_numbers(x)
@@ -125,18 +125,18 @@ def range_(call: Invocation, *values: Value, na_rm: Value = FALSE, finite: Value
     scaled = on_one_scale([ends(x) for x in values])
     low = min(each.data[0] for each in scaled)
     high = max(each.data[1] for each in scaled)
-    result = _like(scaled[0], np.full(2, np.nan) if spoiled else np.array([low, high]))
+    result = _like(scaled[0], np.full(2, np.nan) if is_unknown else np.array([low, high]))
     return replace(result, kind="integer") if number_kind(*values) == "integer" and np.isfinite(low) else result
 
 
-def _range_by_order(call: Invocation, values: Sequence[Value], spoiled: bool) -> Value:
+def _range_by_order(call: Invocation, values: Sequence[Value], is_unknown: bool) -> Value:
     call.require_one_piece(*values)
     if any(x.kind == "factor" and not x.ordered for x in values):
         raise LmpyError(f"'{call.name}' not meaningful for factors, unless they are ordered")
     joined = concatenate(call, *values)
     assert joined is not None
     keys = sort_keys(joined)
-    unknown = spoiled or np.isnan(keys).all()
+    unknown = is_unknown or np.isnan(keys).all()
     return joined.take(np.array([-1, -1] if unknown else [np.nanargmin(keys), np.nanargmax(keys)]))
 
 

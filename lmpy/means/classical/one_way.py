@@ -33,8 +33,10 @@ def oneway_test(formula: str, data: Any = None, *, subset: Any = None, var_equal
         f = table["F value"][0]
         _, df = table["Df"]
     else:
+        # Welch (1951) weights each group by the precision of its mean.
         imbalance = ((1 - weights / weights.sum()) ** 2 / (groups.sizes - 1)).sum() / (count**2 - 1)
-        between = (weights * (groups.means - (weights * groups.means).sum() / weights.sum()) ** 2).sum() / (count - 1)
+        grand_mean = (weights * groups.means).sum() / weights.sum()
+        between = (weights * (groups.means - grand_mean) ** 2).sum() / (count - 1)
         f = between / (1 + 2 * (count - 2) * imbalance)
         df = float(1 / (3 * imbalance))
     method = "One-way analysis of means" + ("" if var_equal else " (not assuming equal variances)")

@@ -40,7 +40,7 @@ class Groups:
 
     @cached_property
     def means(self) -> Array:
-        """A second pass over the deviations corrects the rounding of the first."""
+        """Each group's mean. A second pass, over the deviations, corrects the rounding of the first."""
         rough = np.bincount(self.members, self.values) / self.sizes
         return np.asarray(rough + np.bincount(self.members, self.values - rough[self.members]) / self.sizes)
 
@@ -70,6 +70,7 @@ class Groups:
         return f"{column_label(self.terms.variables[0])} {joint} {deparse(self.terms.formula.right)}"
 
     def f_test(self) -> dict[str, list[Any]]:
+        """Return the columns of the one-way analysis of variance table."""
         between = self.sizes @ (self.means - self.sizes @ self.means / len(self.values)) ** 2
         count = len(self.labels)
         return f_tests(
@@ -78,7 +79,10 @@ class Groups:
 
 
 def read_groups(purpose: str, formula: Formula, data: Any, subset: Any, least: int = 2) -> Groups:
-    """There must be at `least` so many groups. Several variables on the right are crossed; numbers are labels."""
+    """Read `response ~ group`, and refuse fewer than `least` groups.
+
+    Several variables on the right are crossed, and numbers there are taken as labels.
+    """
     request = new_request(purpose, formula, data=data, subset=subset)
     if request.scope.partitions is not None:
         raise LmpyError(f"{purpose} needs the data in memory; pass data.compute()")
@@ -101,7 +105,7 @@ def read_groups(purpose: str, formula: Formula, data: Any, subset: Any, least: i
 
 
 def read_samples(purpose: str, samples: Mapping[str, Any]) -> Groups:
-    """A group for each sample, without its missing values."""
+    """Make a group of each sample, without its missing values."""
     read = [
         read_groups(purpose, parse_formula(f"{name} ~ 1"), {name: _by_position(name, sample)}, None, least=1)
         for name, sample in samples.items()
@@ -113,7 +117,7 @@ def read_samples(purpose: str, samples: Mapping[str, Any]) -> Groups:
 
 
 def read_pairs(purpose: str, x: Any, y: Any) -> Groups:
-    """One group: the differences of the complete pairs."""
+    """Make one group, of the differences within the complete pairs."""
     labelled = isinstance(x, pd.Series) and isinstance(y, pd.Series) and len(x) == len(y)
     if labelled and not x.index.equals(y.index) and set(x.index) == set(y.index):
         raise LmpyError(
@@ -127,6 +131,7 @@ def read_pairs(purpose: str, x: Any, y: Any) -> Groups:
 
 
 def _by_position(name: str, sample: Any) -> Any:
+    """Check that the sample is a flat sequence in memory, and drop a Series' labels."""
     if isinstance(sample, pd.Series):
         return sample.reset_index(drop=True)
     is_ordered = isinstance(sample, list | tuple | range) or len(getattr(sample, "shape", ())) == 1

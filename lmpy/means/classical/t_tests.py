@@ -48,11 +48,13 @@ def _variance_of_differences(groups: Groups, first: Array, second: Array, pooled
         return groups.squares.sum() / df * (1 / sizes[first] + 1 / sizes[second]), df
     shares = groups.variances() / sizes
     variance = shares[first] + shares[second]
+    # The Welch-Satterthwaite degrees of freedom.
     own, other = ((shares[each] / variance) ** 2 / (sizes[each] - 1) for each in (first, second))
     return variance, 1 / (own + other)
 
 
 def _paired_differences(formula: Formula) -> Formula | None:
+    """Turn `Pair(x, y) ~ 1` into `x - y ~ 1`. Return None for any other formula."""
     match formula.response, formula.right:
         case Call("Pair", (Argument(None, first), Argument(None, second))), Number(1):
             return Formula(Chain(("-",), (Parens(first), Parens(second))), formula.right)
@@ -61,7 +63,7 @@ def _paired_differences(formula: Formula) -> Formula | None:
     return None
 
 
-class _Question(NamedTuple):
+class _TestedMeans(NamedTuple):
     """The one or two groups of a t test, with the words that R prints for the data, the hypothesis and the means."""
 
     groups: Groups
@@ -70,12 +72,12 @@ class _Question(NamedTuple):
     estimate_names: list[str]
 
 
-def _about_one(groups: Groups, data_name: str, paired: bool) -> _Question:
+def _about_one(groups: Groups, data_name: str, paired: bool) -> _TestedMeans:
     subject, estimate = (_PAIRED, _PAIRED) if paired else ("mean", "mean of x")
-    return _Question(groups, data_name, subject, [estimate])
+    return _TestedMeans(groups, data_name, subject, [estimate])
 
 
-def _from_formula(formula: Formula, data: Any, subset: Any) -> _Question:
+def _from_formula(formula: Formula, data: Any, subset: Any) -> _TestedMeans:
     differences = _paired_differences(formula)
     groups = read_groups("t_test", differences or formula, data, subset, least=1)
     labels = groups.labels
@@ -87,14 +89,14 @@ def _from_formula(formula: Formula, data: Any, subset: Any) -> _Question:
             "Choose two with `subset`, or see pairwise_t_test()"
         )
     subject = f"difference in means between group {labels[0]} and group {labels[1]}"
-    return _Question(groups, groups.name("by"), subject, [f"mean in group {label}" for label in labels])
+    return _TestedMeans(groups, groups.name("by"), subject, [f"mean in group {label}" for label in labels])
 
 
-def _from_samples(x: Any, y: Any, paired: bool) -> _Question:
+def _from_samples(x: Any, y: Any, paired: bool) -> _TestedMeans:
     samples = {"x": x} if y is None else {"x": x, "y": y}
     name = CallerName(" and ".join(name_of(sample, default) for default, sample in samples.items()))
     if y is not None and not paired:
-        return _Question(read_samples("t_test", samples), name, "difference in means", ["mean of x", "mean of y"])
+        return _TestedMeans(read_samples("t_test", samples), name, "difference in means", ["mean of x", "mean of y"])
     if paired and y is None:
         raise LmpyError("a paired test needs a second sample, as in t_test(after, before, paired=True)")
     return _about_one(read_pairs("t_test", x, y) if paired else read_samples("t_test", samples), name, paired)
@@ -155,7 +157,13 @@ def t_test(
     t = (centre - mu) / error
     margin = float(-special.stdtrit(df, (1 - level) / (2 if alternative == "two.sided" else 1))[0] * error[0])
     return TTest(
-        *(method, name, "t", float(t[0]), {"df": float(df[0])}, float(_p_values(t, df, alternative)[0]), alternative),
+        method,
+        name,
+        "t",
+        float(t[0]),
+        {"df": float(df[0])},
+        float(_p_values(t, df, alternative)[0]),
+        alternative,
         conf_int=(
             -np.inf if alternative == "less" else centre - margin,
             np.inf if alternative == "greater" else centre + margin,
@@ -301,6 +309,7 @@ class PairwiseTests(Result):
         return self._lower_half(self._p)
 
     def _square(self, values: Array) -> Array:
+        """Put a value for each pair in the lower triangle of a matrix, with NaN above it."""
         places = np.arange(len(self._labels) - 1)
         matrix = np.full((len(places), len(places)), np.nan)
         matrix[places[:, None] <= places] = values

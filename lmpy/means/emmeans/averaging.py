@@ -50,12 +50,14 @@ class _Part(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Averaging:
+    """Averages a model's predictions, or their slopes, over a reference grid under one choice of weights."""
+
     model: MeanModel
     reference: ReferenceGrid
     weights: Weights
-    #: For slopes in place of means.
+    #: If given, slopes are averaged in place of means.
     trend: Trend | None = None
-    #: In place of the model's own.
+    #: If given, it takes the place of the model's own offset.
     offset: float | None = None
 
     @ieee
@@ -114,11 +116,11 @@ class Averaging:
         return np.concatenate([means[:, :, None], gradients], axis=2).reshape(grid.size, -1)
 
     def _offsets(self, design: Array) -> Array:
-        """From rows as `_design` gives them."""
+        """Return the total offset of each row that `_design` gave."""
         return design[:, -2:].sum(axis=1) if self.offset is None else np.full(len(design), self.offset)
 
     def _outcome_groups(self, table: Grid) -> list[tuple[Array, Array]]:
-        """The rows of the table that show the same outcomes, each with the means that those average."""
+        """Group the table's rows by the outcomes that they show, and say which of a row's means each averages."""
         shown = [name for name in table.numbers if name in self.reference.outcomes]
         outcomes, means = self.reference.outcome_cells()
         return [(rows, means[own]) for rows, own in zip(table.groups(shown), outcomes.groups(shown), strict=True)]
@@ -129,7 +131,7 @@ class Averaging:
         return {*reference.varying, *reference.parents}.difference(reference.outcomes)
 
     def _columns_by_predictors(self) -> dict[frozenset[str], list[int]]:
-        """The columns that `_design` gives, under the predictors that vary in them."""
+        """Group the columns that `_design` gives by the set of predictors that they vary with."""
         spec = self.model.fit.spec
         design = spec.design
         width = len(design.names)
@@ -187,7 +189,10 @@ class Averaging:
 
 
 def _mean_without_rounding(array: Array, axis: int, rounding: float = ROUNDING) -> Array:
-    """Probabilities add up to one, so the derivatives of their mean must cancel exactly."""
+    """Average along an axis, and set to zero a mean that is only rounding error.
+
+    Probabilities add up to one, so the derivatives of their mean must cancel exactly.
+    """
     means = array.mean(axis=axis)
     return np.where(np.abs(means) <= rounding * np.abs(array).mean(axis=axis), 0, means)
 
@@ -208,6 +213,7 @@ def _design(spec: Spec, grid: Grid) -> Array:
 
 
 def _slopes(spec: Spec, grid: Grid, trend: Trend, function: Callable[[Grid], Array]) -> Array:
+    """Return the forward difference quotients of `function` on the grid, as emtrends takes them."""
     further = replace(grid, levels={**grid.levels, trend.column: shifted(grid.levels[trend.column], trend.step)})
     start, end = (
         Evaluator(replace(spec, offset=None).scope(each.newdata()), spec.learned).value(trend.variable)

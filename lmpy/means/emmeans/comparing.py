@@ -11,10 +11,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from lmpy.arrays import Array, ieee
-from lmpy.data.values import Value
+from lmpy.data.values import factor_of_levels
 from lmpy.errors import LmpyError, listing
 from lmpy.inference.grid import Grid
-from lmpy.means.combinations import MOST_NUMBERS, Differences
+from lmpy.means.combinations import MOST_NUMBERS, PairedDifferences
 from lmpy.means.emmeans.contrasts import (
     Contrasts,
     Method,
@@ -33,7 +33,7 @@ from lmpy.printing.numbers import format_significant
 #: The columns that split results into families. None is R's NULL, for one family; `...` keeps those in force.
 By: TypeAlias = str | Sequence[str] | EllipsisType | None
 
-_STILL = "Note: contrasts are still on the"
+_SCALE_NOTE_OPENING = "Note: contrasts are still on the"
 
 
 def names_in_argument(names: str | Sequence[str] | None) -> list[Any]:
@@ -42,6 +42,7 @@ def names_in_argument(names: str | Sequence[str] | None) -> list[Any]:
 
 
 def regrouped(report: Report, by: By) -> Report:
+    """Split the report's rows into families by other columns. These are no longer whole sets of pairs."""
     if by is ...:
         return report
     names = names_in_argument(by)
@@ -65,7 +66,10 @@ def contrasted(
     adjust: Adjustment | None,
     column: str | None = None,
 ) -> Report:
-    """The contrasts within each family. `column` heads their names, if it says itself what was compared."""
+    """Make the contrasts within each family.
+
+    `column` is the heading of their names, for an interaction contrast. The default heading is "contrast".
+    """
     names = compared_columns(report)
     groups = report.grid.groups(report.by)
     pairwise = family_name(method) in ("pairwise", "revpairwise")
@@ -105,17 +109,17 @@ def contrasted(
     )
 
 
-def _differences(report: Report, groups: Sequence[Array], families: Sequence[Contrasts]) -> Differences | None:
-    """None for contrasts that are not plain differences."""
+def _differences(report: Report, groups: Sequence[Array], families: Sequence[Contrasts]) -> PairedDifferences | None:
+    """Return the contrasts as differences of pairs, or None if they are of another kind."""
     weights = zip(groups, (family.weights for family in families), strict=True)
     pairs = [rows[np.array(own)] for rows, own in weights if isinstance(own, Pairs)]
-    return Differences.of(report.numbers, *np.hstack(pairs)) if pairs else None
+    return PairedDifferences.of(report.numbers, *np.hstack(pairs)) if pairs else None
 
 
 def interaction_contrasted(
     report: Report, methods: Method | Sequence[Method], ref: Reference, reverse: bool, adjust: Adjustment | None
 ) -> Report:
-    """Contrasts of one column's levels, of the next column's contrasts, and so on."""
+    """Take contrasts of one column's levels, then contrasts of those across the next, and so on."""
     names = compared_columns(report)
     by = report.by
     given: list[Any] = list(methods) if isinstance(methods, list | tuple) else [methods] * len(names)
@@ -165,25 +169,26 @@ def effect_sizes(report: Report, sd: ResidualSd, method: Method, ref: Reference,
 def _on_contrast_scale(report: Report, sum_to_zero: bool) -> Report:
     """Differences of logarithms can be undone as ratios. Other contrasts stay on the model's scale, with a note."""
     scale = report.scale
-    notes = tuple(note for note in report.notes if note != BIAS_NOTE and not note.startswith(_STILL))
+    notes = tuple(note for note in report.notes if note != BIAS_NOTE and not note.startswith(_SCALE_NOTE_OPENING))
     if scale is None:
         return replace(report, notes=notes)
     if scale.of_contrasts and sum_to_zero:
         ratios = scale.of_contrasts
         return replace(report, notes=notes, scale=replace(ratios, of_contrasts=ratios))
     note = (
-        f"{_STILL} {scale.contrast_name} scale. Consider using\n"
+        f"{_SCALE_NOTE_OPENING} {scale.contrast_name} scale. Consider using\n"
         "      regrid() if you want contrasts of back-transformed estimates."
     )
     return replace(report, notes=(*notes, note), scale=None)
 
 
 def _contrast_grid(report: Report, rows: Array, name: str, titles: list[str]) -> Grid:
+    """Label the contrasts with a column of their `titles`, and with the `by` columns of these `rows`."""
     kept = report.grid.take(rows).only(report.by)
     while name in report.by:
         name += "1"
     places = {title: place for place, title in enumerate(dict.fromkeys(titles))}
-    levels = Value("factor", np.arange(len(places)), tuple(places))
+    levels = factor_of_levels(list(places))
     return Grid(
         {name: levels, **kept.levels}, {name: np.array([places[each] for each in titles]), **kept.numbers}, len(rows)
     )

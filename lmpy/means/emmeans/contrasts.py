@@ -48,7 +48,10 @@ class Contrasts(NamedTuple):
 
 
 def mean_labels(grid: Grid, names: Sequence[str], prefixed: bool) -> list[str]:
-    """What contrasts call each row: its levels, numbers under their column's name, in brackets if they hold signs."""
+    """Name each row by its levels, as the names of contrasts show it.
+
+    If `prefixed`, a numeric level follows its column's name, as in cyl4. A name that holds an operator is bracketed.
+    """
     pieces = []
     for name in names:
         labels = [str(label) for label in grid.levels[name].strings()]
@@ -59,7 +62,7 @@ def mean_labels(grid: Grid, names: Sequence[str], prefixed: bool) -> list[str]:
 
 
 def family_name(method: Method) -> FamilyName | None:
-    """None for the user's own weights."""
+    """Check the name of a family of contrasts. Return None for the user's own weights."""
     return None if isinstance(method, Mapping) else one_of("method", method, get_args(FamilyName))
 
 
@@ -72,7 +75,10 @@ def contrast_count(method: Method, means: int) -> int:
 
 
 def contrast_family(method: Method, labels: list[str], ref: Reference, reverse: bool, prefix: str) -> Contrasts:
-    """For the means with these `labels`. `prefix` is what `mean_labels` put before numbers."""
+    """Make the contrasts among the means with these `labels`.
+
+    `prefix` is what `mean_labels` put before numbers.
+    """
     name = family_name(method)
     count = len(labels)
     if ref is not None and not (name or "").startswith("trt.vs.ctrl"):
@@ -89,7 +95,8 @@ def contrast_family(method: Method, labels: list[str], ref: Reference, reverse: 
         pairs = np.tril_indices(count, -1) if reverse or name == "revpairwise" else np.triu_indices(count, 1)
         return _differences(labels, *pairs, "tukey")
     if name == "consec":
-        later, earlier = np.arange(1, count), np.arange(count - 1)
+        earlier = np.arange(count - 1)
+        later = earlier + 1
         return _differences(labels, *((earlier, later) if reverse else (later, earlier)), "mvt")
     if name == "mean_chg":
         before = np.tri(count - 1, count)
@@ -110,7 +117,7 @@ def _differences(labels: list[str], first: Array, second: Array, adjust: Adjustm
 
 
 def _position(name: str, labels: list[str], prefix: str) -> int | None:
-    """Of the mean with this name, which may lack the prefix and brackets that `mean_labels` adds."""
+    """Find the mean with this name, which may lack the prefix and brackets that `mean_labels` adds."""
     forms = (name, prefix + name, f"({name})", f"({prefix}{name})")
     return next((labels.index(form) for form in forms if form in labels), None)
 
@@ -134,6 +141,7 @@ def _controls(ref: str | float | Sequence[str | float], labels: list[str], prefi
 
 
 def _against(labels: list[str], controls: list[int], reverse: bool) -> Contrasts:
+    """Compare each other mean with the average of the `controls`."""
     treated = [i for i in range(len(labels)) if i not in controls]
     control = labels[controls[0]] if len(controls) == 1 else f"avg({','.join(labels[i] for i in controls)})"
     weights = np.eye(len(labels))[treated]
@@ -153,6 +161,7 @@ def _whole_polynomials(count: int) -> Array:
 
 
 def _own(given: Mapping[str, ArrayLike], labels: list[str], prefix: str) -> Contrasts:
+    """Check the user's own weights. A Series is matched to the means by its labels."""
     if not given:
         raise LmpyError("'method' holds no contrasts; give weights by name, such as {'a - b': [1, -1, 0]}")
     rows = []
@@ -160,8 +169,7 @@ def _own(given: Mapping[str, ArrayLike], labels: list[str], prefix: str) -> Cont
     for name, weights in given.items():
         if (row := real_array(weights)) is None:
             raise LmpyError(f"the weights of contrast {name!r} must be numbers")
-        rows.append(row)
-        if rows[-1].shape != (count,) or not np.isfinite(rows[-1]).all():
+        if row.shape != (count,) or not np.isfinite(row).all():
             raise LmpyError(
                 f"Nonconforming number of contrast coefficients: {name!r} needs {count} finite weights, "
                 "one for each mean of a family"
@@ -173,5 +181,6 @@ def _own(given: Mapping[str, ArrayLike], labels: list[str], prefix: str) -> Cont
                     f"the weights of contrast {name!r} are a Series, so its labels must be the means', "
                     f"{listing(map(repr, labels))}; or pass a list in their order"
                 )
-            rows[-1] = rows[-1][np.argsort(np.array(places))]
+            row = row[np.argsort(np.array(places))]
+        rows.append(row)
     return Contrasts([str(name) for name in given], np.array(rows), "none")

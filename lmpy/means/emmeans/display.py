@@ -10,7 +10,15 @@ import numpy as np
 from lmpy.arrays import Array, ieee
 from lmpy.data.values import Value
 from lmpy.inference.grid import Grid
-from lmpy.printing.numbers import Printed, format_numbers, format_zapped, round_half_even, with_leeway, with_na
+from lmpy.printing.numbers import (
+    Printed,
+    format_numbers,
+    format_zapped,
+    round_half_even,
+    with_leeway,
+    with_na,
+    zapsmall,
+)
 from lmpy.printing.parts import BLANK, Column, Heading, Part, Table
 from lmpy.printing.text import display_width
 from lmpy.settings import current
@@ -21,9 +29,13 @@ _LEAST_DIGITS = 3
 def table_parts(
     grid: Grid, by: Sequence[str], numbers: Mapping[str, Array], margins: Mapping[str, Array], letters: Sequence[str]
 ) -> list[Part]:
-    """`numbers` starts with the estimates, their errors and their df; `margins` say how roughly R computes some."""
+    """Lay out a table of means or contrasts.
+
+    `numbers` starts with the estimates, their errors and their df. `margins` say how far R's own values may be from
+    some columns, which it computes roughly.
+    """
     estimates, errors = list(numbers.values())[:2]
-    errors = _three_digits(_zapped(errors))
+    errors = _three_digits(zapsmall(errors))
     digits = _digits(estimates, errors)
     missing = np.isnan(estimates)
     columns = [_label_column(name, grid.column(name), digits) for name in grid.levels if name not in by]
@@ -69,14 +81,8 @@ def number_cells(values: Array, rounded: Array, digits: int) -> list[Printed]:
 def p_value_cells(values: Array) -> list[Printed]:
     return [
         Printed("NA" if math.isnan(p) else "<0.0001" if p < 1e-4 else f"{p:.4f}", exact)
-        for p, exact in zip(_zapped(values).tolist(), values.tolist(), strict=True)
+        for p, exact in zip(zapsmall(values).tolist(), values.tolist(), strict=True)
     ]
-
-
-def _zapped(values: Array) -> Array:
-    """Every column is first rounded to options(digits) digits of its largest number."""
-    largest = np.abs(values[~np.isnan(values)]).max(initial=0) or 1
-    return round_half_even(values, math.floor(max(0, current().digits - math.log10(largest) + 0.5)))
 
 
 @ieee
@@ -88,7 +94,7 @@ def _three_digits(errors: Array) -> Array:
 
 @ieee
 def _digits(estimates: Array, errors: Array) -> int:
-    """Enough to tell apart the ends of each estimate plus or minus two errors, unless those all but agree."""
+    """Count the digits that tell apart each estimate plus and minus two errors, unless those all but agree."""
     ratios = (np.abs(estimates) + 2 * errors) / (4 * errors)
     return max(_LEAST_DIGITS, int(np.log10(ratios[ratios < 2e8].max(initial=1)) + 2.01))
 
@@ -103,8 +109,8 @@ def _label_column(name: str, value: Value, digits: int) -> Column:
 
 
 def statistic_cells(values: Array, missing: Array) -> list[Printed]:
-    """Three decimals, of which the largest may leave some zero."""
-    rounded = round_half_even(_zapped(values), 3)
+    """Format test statistics with three decimals, after rounding away what is tiny beside the largest."""
+    rounded = round_half_even(zapsmall(values), 3)
     return [
         Printed(f"{shown + 0.0:.3f}", value) if math.isfinite(value) else format_numbers([None if absent else value])[0]
         for value, shown, absent in zip(values.tolist(), rounded.tolist(), missing.tolist(), strict=True)
@@ -112,6 +118,6 @@ def statistic_cells(values: Array, missing: Array) -> list[Printed]:
 
 
 def _evened(column: Column) -> Column:
-    """The heading, padded so that the column has one width in all families."""
+    """Pad the heading, so that the column has the same width in every family's table."""
     fill = " " * (max(map(display_width, column.cells)) - display_width(column.label))
     return Column(column.label + fill if column.left else fill + column.label, column.cells, column.left)

@@ -109,7 +109,7 @@ def _across_range(fit: Fit, name: str, column: Predictor, rows: Chunks[RawRows])
 
 
 def _at_quantiles(name: str, column: Predictor, rows: Chunks[RawRows]) -> Predictor:
-    """Rounded for the legend, to as few digits as keep them well apart."""
+    """Hold a covariate at three quantiles, rounded for the legend to as few digits as keep them apart."""
     values = quantiles(rows.map(partial(_known_numbers, name)), _SPLITS)
     if column.values.is_time:
         values = values.round()

@@ -45,7 +45,7 @@ class _Test(NamedTuple):
     chisq: float
     #: The letters of `_NOTES` that apply.
     notes: str
-    #: How far R's F ratio may be from this one's, which it takes from other ratios after rounding them.
+    #: How far R's F ratio may be from this one. R works out that of "(confounded)" from other, rounded ratios.
     margin: float = 0
 
 
@@ -250,7 +250,7 @@ class _Hypothesis(NamedTuple):
 
     @staticmethod
     def of(contrasts: Combinations) -> _Hypothesis:
-        """Without contrasts that the model makes zero, and those of means that do not exist."""
+        """Leave out the contrasts that the model makes zero, and those of means that do not exist."""
         lengths = column_norms(contrasts.root.T)
         violations = contrasts.clear_violations
         kept = (contrasts.undefined == 0) & ((lengths > 0) | violations.any(axis=1))
@@ -264,7 +264,7 @@ class _Hypothesis(NamedTuple):
         return _Hypothesis(*map(np.concatenate, zip(*hypotheses, strict=True)))
 
     def estimable_part(self) -> _Hypothesis:
-        """The combinations of these contrasts in which the violations cancel."""
+        """Return a basis of the estimable combinations of these contrasts: those whose violations cancel."""
         if not self.violations.any():
             return self
         sizes = np.abs(self.violations).max(axis=0)
@@ -309,7 +309,11 @@ def _family_tests(contrasts: Mapping[str, Combinations]) -> Iterator[_Test]:
 
 
 def _denominator_df(contrasts: Combinations, hypothesis: _Hypothesis) -> float:
-    """R's: the least among the contrasts, once they are made orthogonal in turn as weights of the coefficients."""
+    """Return the denominator's degrees of freedom, by the rule that emmeans' results follow.
+
+    The contrasts are written as weights of the coefficients, and made orthogonal by Gram-Schmidt. The answer is the
+    least of their own degrees of freedom.
+    """
     rule = contrasts.df_rule
     if not isinstance(rule, DfRule):
         return float(np.nanmin(rule))

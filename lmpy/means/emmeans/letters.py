@@ -52,7 +52,11 @@ def lettered(
 
 
 def letter_groups(alike: Array) -> Array:
-    """A column for each letter, marking its means. Every pair that is `alike` shares one, and no other pair does."""
+    """Return a column for each letter, which marks the means that have it.
+
+    Every pair that is `alike` shares a letter, and no other pair does. That is a cover of the graph's edges by cliques,
+    which are grown greedily.
+    """
     uncovered = alike.copy()
     groups = []
     for first in range(len(alike)):

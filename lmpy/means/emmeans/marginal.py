@@ -190,7 +190,7 @@ def _result(
     infer: bool | tuple[bool, bool] | None,
     ref: Reference,
 ) -> EstimatedMeans:
-    """As in R, `adjust` is for the contrasts if `specs` asks for any, and otherwise for the means."""
+    """Wrap the report for the user. As in R, `adjust` is for the contrasts if there are any, else for the means."""
     report = replace(report, level=probability("level", level))
     if asked.method is not None:
         contrasts = EstimatedMeans(report).contrast(asked.method, ref=ref, adjust=adjust)
@@ -225,7 +225,10 @@ def _counterfactual_report(
     at: Collection[str],
     offset: float | None,
 ) -> Report:
-    """A column that is `named` but neither shown nor in `at` keeps each row's own value, as in R."""
+    """Report standardised means.
+
+    A column that is `named` but neither shown nor in `at` keeps each row's own value, as in R.
+    """
     shown = [*asked.names, *asked.by]
     changed = {*set(named).intersection(shown), *at}.difference(reference.outcomes)
     scale = None if model.structure.transform else scale_of(model.fit, model.structure, any_negative=True)

@@ -14,7 +14,7 @@ from lmpy.arrays import Array, ieee
 from lmpy.errors import LmpyError, warn
 from lmpy.fitting.estimates import critical_value, two_sided_p
 from lmpy.inference.adjust import METHODS, AdjustMethod, adjusted
-from lmpy.means.combinations import Numbers
+from lmpy.means.combinations import AnyCombinations
 from lmpy.means.largest_t import (
     LargestT,
     bonferroni_critical_value,
@@ -56,7 +56,7 @@ def require_tractable(adjust: Adjustment, family_size: int) -> None:
 class Simultaneous:
     """One family's estimable rows, under one adjustment."""
 
-    numbers: Numbers
+    numbers: AnyCombinations
     rows: Array
     adjust: Adjustment
     #: A row that the model makes zero has an interval, but no test.
@@ -73,7 +73,7 @@ class Simultaneous:
 
     @property
     def means(self) -> float:
-        """How many means have this many differences."""
+        """The number of means that have as many pairwise differences as the family has rows. It need not be whole."""
         return float((1 + np.sqrt(1 + 8 * max(1, len(self.known)))) / 2)
 
     @cached_property

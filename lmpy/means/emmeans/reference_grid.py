@@ -64,7 +64,10 @@ class ReferenceGrid:
 
     @staticmethod
     def of(model: MeanModel, at: Mapping[str, Any] | None, needs_means: bool = True) -> ReferenceGrid:
-        """Without `needs_means`, the columns that `at` does not set will keep the data's own values."""
+        """Make the model's reference grid, with the values that `at` gives.
+
+        `needs_means` is false for counterfactuals, where the other columns keep the data's own values.
+        """
         if not isinstance(at, Mapping | None):
             raise LmpyError(f"'at' must be a dict of values by column, such as {{'wt': [2, 3]}}, not {at!r}")
         at = at or {}
@@ -151,7 +154,7 @@ class ReferenceGrid:
         return list(found)
 
     def with_nests(self, names: Sequence[str], by: Sequence[str]) -> tuple[list[str], list[str]]:
-        """A nested factor means nothing without its parents, so they are shown too, and it comes first."""
+        """Add the parents of nested factors to the shown and the `by` columns, as they mean nothing alone."""
         by = [*(name for name in self.with_parents(by) if name not in by), *by]
         nested = self.with_parents([name for name in names if name in self.parents])
         return [name for name in dict.fromkeys([*nested, *names]) if name not in by], by
@@ -160,7 +163,7 @@ class ReferenceGrid:
         return sorted(names, key=lambda name: name not in self.parents)
 
     def _existing(self, grid: Grid) -> Grid:
-        """Without the rows that put a nested level under a parent that it does not have."""
+        """Drop the rows that put a nested level under a parent that it does not have."""
         for name in self.parents.keys() & grid.numbers.keys():
             grid = grid.take(np.flatnonzero(self.frequencies(grid, [name, *self.parents[name]], within_grid=False) > 0))
         return grid

@@ -14,7 +14,7 @@ from lmpy.errors import warn
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.links import LINKS
 from lmpy.inference.grid import Grid
-from lmpy.means.combinations import Numbers
+from lmpy.means.combinations import AnyCombinations
 from lmpy.means.emmeans.multiplicity import Adjustment, Simultaneous, adjustment_note, require_tractable
 from lmpy.means.emmeans.scales import Scale, ScaleType, link_scale
 from lmpy.means.largest_t import error_in_r
@@ -64,7 +64,7 @@ class Report:
     grid: Grid
     #: The columns that split the rows into families.
     by: tuple[str, ...]
-    numbers: Numbers
+    numbers: AnyCombinations
     #: The heading of the estimates on the model's own scale.
     heading: str
     scale: Scale | None
@@ -163,7 +163,7 @@ class Report:
         )
 
     def shown_grid(self, over: str = " / ") -> Grid:
-        """Differences that are undone are called ratios."""
+        """Return the grid with its printed labels, in which back-transformed differences are written as ratios."""
         levels = dict(self.grid.levels)
         for name in self.contrast_columns if self.undone else ():
             titles = tuple(title.replace(" - ", over) for title in levels[name].levels)
@@ -191,13 +191,15 @@ class Report:
             null = np.full(len(df), float(self.null))
             if (shown := scale.undo(null)[0] if scale else null).any():
                 columns["null"] = shown
-            columns["z.ratio" if asymptotic else "t.ratio"] = ratios = (estimates - null) / errors
+            ratios = (estimates - null) / errors
+            columns["z.ratio" if asymptotic else "t.ratio"] = ratios
             columns["p.value"] = self._gathered(
                 [each.p_values(ratios[each.rows], df[each.rows]) for each in self.families]
             )
         return columns
 
     def _gathered(self, pieces: Sequence[Array]) -> Array:
+        """Put each family's values in its rows of one array."""
         whole = np.empty(self.grid.size)
         for family, piece in zip(self.families, pieces, strict=True):
             whole[family.rows] = piece

@@ -68,7 +68,9 @@ _STEPS: dict[str, tuple[Inverse, ...]] = {
 
 @dataclass(frozen=True)
 class Scale:
-    #: What the notes call it: before it is undone, after, and for contrasts that stay on it.
+    """A link or a transformation of the response. To undo it is to back-transform estimates to the response."""
+
+    #: What emmeans' notes call it: before it is undone, after, and for contrasts that stay on it.
     name: str
     undone_name: str
     contrast_name: str
@@ -101,6 +103,7 @@ def _named(name: str, steps: tuple[Inverse, ...] | None, of_contrasts: Scale | N
 
 
 def _ratios(name: str, log_base: float = 1, heading: str = "ratio") -> Scale:
+    """Return the scale of differences of logarithms, which are undone as ratios."""
     return Scale(name, name, name, (_line(log_base), _EXP), heading)
 
 
@@ -133,7 +136,10 @@ def link_scale(link: Link) -> Scale:
 
 
 def _past_zero(scale: Scale, any_negative: bool) -> Scale:
-    """The inverse stops at zero, so that an interval may end at infinity; but not if some means are negative."""
+    """Let the reciprocal go on below zero if some means are negative.
+
+    Otherwise it stops at zero, so that an interval which crosses zero ends at infinity.
+    """
     if not any_negative or not scale.steps:
         return scale
     (positive,) = _STEPS["inverse"]
@@ -141,6 +147,7 @@ def _past_zero(scale: Scale, any_negative: bool) -> Scale:
 
 
 def _of_response(fit: Fit, node: Node) -> Scale | None:
+    """Recognise the transformation that the formula's left side applies. Return None if it has none."""
     match node:
         case Parens(inner):
             return _of_response(fit, inner)
@@ -190,7 +197,7 @@ def _of_call(fit: Fit, call: Call) -> Scale | None:
 
 
 def _shifted(fit: Fit, call: Call, base: float | None) -> Scale:
-    """The function of a response, or of a response plus a constant."""
+    """Return the scale of a function of the response, or of the response plus a constant, as in log(y + 1)."""
     name = "identity" if call.function == "I" else call.function
     steps = _STEPS[name] if base is None else (_line(np.log(base)), _EXP)
     response, shift = _without_shift(fit, call.arguments[0].value)
@@ -204,6 +211,7 @@ def _shifted(fit: Fit, call: Call, base: float | None) -> Scale:
 
 
 def _without_shift(fit: Fit, node: Node) -> tuple[Node, float | None]:
+    """Split `y + 1` into the response and the constant, which is None if there is none."""
     if isinstance(node, Chain) and node.operators == ("+",):
         for response, shift in (node.operands, node.operands[::-1]):
             if not columns_behind(fit.spec, [shift]):

@@ -6,14 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lmpy.arrays import Array, ieee
+from lmpy.arrays import ieee
 from lmpy.design.coding import INTERCEPT
 from lmpy.inference.summary import deleted_rows
 from lmpy.models.aov.strata import Stratum
 from lmpy.models.lm.fit import LeastSquaresFit
-from lmpy.printing.numbers import count, format_number, format_numbers, format_zapped
+from lmpy.printing.numbers import count, format_number, format_numbers, zapsmall
 from lmpy.printing.parts import BLANK, Code, Column, Heading, Line, Part, Table
-from lmpy.settings import current
 
 
 def aov_layout(fits: Sequence[LeastSquaresFit]) -> list[Part]:
@@ -47,7 +46,8 @@ def _description(responses: Sequence[Stratum], rows: Sequence[str], deleted: Seq
         for each in responses
     ]
     squares = np.array([[source.squares for source in own] for own in sources])
-    shown = _zapped(squares) if has_terms else squares
+    # R rounds all the responses' sums beside the largest, and then formats each row by itself.
+    shown = zapsmall(squares) if has_terms else squares
     cells = [format_numbers(row, exact=exact) for row, exact in zip(shown.tolist(), squares.tolist(), strict=True)]
     cells.append(format_numbers(source.df for source in sources[0]))
     columns = [Column(source.label, own) for source, own in zip(sources[0], zip(*cells, strict=True), strict=True)]
@@ -63,9 +63,3 @@ def _description(responses: Sequence[Stratum], rows: Sequence[str], deleted: Seq
     balanced = np.triu(sizes, 1).sum() <= np.sqrt(np.finfo(float).eps) * sizes.trace()
     parts.append(Line("Estimated effects " + ("are balanced" if balanced else "may be unbalanced")))
     return [*parts, Line(*deleted)] if deleted else parts
-
-
-def _zapped(squares: Array) -> Array:
-    """Round all the responses' sums of squares to the digits of the largest, as R's `zapsmall` does."""
-    texts = format_zapped(squares.ravel().tolist(), current().digits, 17)
-    return np.array([float(text) for text in texts]).reshape(squares.shape)

@@ -59,7 +59,7 @@ class LikelihoodRatios(AnovaTable):
     def _layout(self) -> list[Part]:
         def column(label: str, margin: object = 0) -> Column:
             numbers = self._columns[label]
-            # R takes its p-values from one, which leaves nothing of one below 1e-16.
+            # R prints the p-value as one minus a probability, so any below 1e-16 shows as 0.
             shown = [1 - (1 - each) if label == "Pr(Chi)" and each else each for each in numbers]
             cells = with_leeway(format_numbers(shown, exact=numbers), margin=margin)
             return Column(label, ["" if number is None else cell for number, cell in zip(numbers, cells, strict=True)])
@@ -81,7 +81,7 @@ class LikelihoodRatios(AnovaTable):
 
 @ieee
 def between_fits(title: str, fits: Sequence[CategoricalFit], df_left: Sequence[float], tests: bool) -> LikelihoodRatios:
-    """`df_left` are the residual degrees of freedom as R counts them for the kind."""
+    """Test each fit against the next smaller. `df_left` are their residual degrees of freedom, as R has them."""
     require_comparable(fits, same_weights=True)
     if any(fit.assumptions != fits[0].assumptions for fit in fits):
         raise LmpyError("the fits differ in their `method`, so none is nested in another; compare them by their AIC")
@@ -179,7 +179,8 @@ class RefitScorer(Scorer):
 
     def _move(self, sign: int, term: Term) -> Move:
         change = Formula(None, Chain(("+" if sign > 0 else "-",), (DOT, term_node(term))))
-        before, after = self.score(), self._score_of(expand(updated(self.terms.formula, change)))
+        before = self.score()
+        after = self._score_of(expand(updated(self.terms.formula, change)))
         explained = max(sign * (before.deviance - after.deviance), 0)
         return Move(sign, term, sign * (after.rank - before.rank), explained, before, after)
 
@@ -200,5 +201,5 @@ class RefitScorer(Scorer):
 
 
 def _key(terms: Terms) -> frozenset[frozenset[object]]:
-    """What makes two formulas the same model, within one search."""
+    """Return a key that is the same for two formulas with the same terms, in any order."""
     return frozenset(map(frozenset, terms.terms))

@@ -10,7 +10,7 @@ from typing import ClassVar, Self, cast
 import numpy as np
 
 from lmpy.arrays import Array, ieee
-from lmpy.data.values import EXACT_INTEGERS, Value
+from lmpy.data.values import EXACT_INTEGERS
 from lmpy.errors import LmpyError, listing, warn
 from lmpy.fitting.cases import Cases
 from lmpy.fitting.equations import EstimatingEquations, Scores
@@ -29,7 +29,10 @@ from lmpy.models.categorical.response import CategoryCases, Sample, prepare_samp
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CategoricalFit(Fit):
-    """A row's weight, and each count in a matrix of them, stands for that many separate cases."""
+    """A maximum likelihood fit to a response in categories.
+
+    A row's weight, and each count in a matrix of them, stands for that many separate cases.
+    """
 
     wald_test = "Chisq"
     is_ordered: ClassVar[bool]
@@ -116,7 +119,7 @@ class CategoricalFit(Fit):
 
     @property
     def df_residual(self) -> int:
-        """Small weights can add up to fewer cases than there are parameters."""
+        """The cases less the parameters, but not below zero: small weights can add up to very few cases."""
         return max(self.n - self.rank, 0)
 
     @property
@@ -185,14 +188,9 @@ class CategoricalFit(Fit):
         return RCall(package, self.request.function, arguments)
 
 
-def grid_factor(labels: Sequence[str]) -> Value:
-    """A column of a reference grid that lists these labels."""
-    return Value("factor", np.arange(len(labels)), tuple(labels))
-
-
 @ieee
 def probabilities_and_slopes(model: CategoryModel, predictors: Array) -> tuple[Array, Array]:
-    """As a `MeanStructure` wants them, with the rows on the first axis."""
+    """Return the probabilities and their derivatives with the rows first, for a `MeanStructure`."""
     by_predictor = np.ascontiguousarray(predictors.T)
     return model.probabilities(by_predictor).T, model.probability_slopes(by_predictor).transpose(2, 0, 1)
 
@@ -206,7 +204,7 @@ def warn_of_empty_categories(sample: Sample) -> None:
 
 @dataclass(frozen=True, eq=False)
 class CategoryEquations(EstimatingEquations):
-    """Robust covariances are those of the data with a row for each case."""
+    """The scores for robust covariances, which are those of the same data with a row for each case."""
 
     model: CategoryModel
     parameters: Array

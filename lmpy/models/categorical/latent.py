@@ -17,7 +17,7 @@ Curve = Callable[[Array], Array]
 
 @dataclass(frozen=True)
 class Latent:
-    """The curves are in logarithms, so that a row far out in a tail keeps its exact likelihood."""
+    """The distribution of the latent variable. It works in logarithms, to keep its accuracy far out in a tail."""
 
     method: str
     #: Its inverse is the distribution function.
@@ -31,7 +31,7 @@ class Latent:
 
     @ieee
     def log_probability(self, lower: Array, upper: Array) -> Array:
-        """Of falling between two limits, either of which may be infinite. NaN if they are in the wrong order."""
+        """Return the log probability of falling between two limits, which may be infinite. NaN if they cross."""
         # A difference of two numbers near one has no digits left, so the upper tail is mirrored to the lower.
         mirrored = lower > -upper
         high = self._log_tail(np.minimum(upper, -lower), mirrored)

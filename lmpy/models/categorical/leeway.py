@@ -34,7 +34,7 @@ def deviance_margin(fit: CategoricalFit) -> float:
 
 
 class Margins(NamedTuple):
-    """For each parameter that is not aliased: of its estimate, its standard error and their ratio."""
+    """How far R's estimate, its standard error and their ratio may be off, for each parameter that is not aliased."""
 
     estimates: Array
     errors: Array
@@ -42,7 +42,7 @@ class Margins(NamedTuple):
 
     @property
     def limits(self) -> Array:
-        """Of a Wald limit, up to three standard errors out."""
+        """The margin of a Wald limit that lies up to three standard errors out."""
         return self.estimates + 3 * self.errors
 
 
@@ -55,7 +55,7 @@ def margins(fit: CategoricalFit) -> Margins:
 
 
 def probability_margin(fit: CategoricalFit) -> float:
-    """A probability's standard error is seldom above the root of the parameters for each case."""
+    """Bound the error of a probability, whose standard error is seldom above sqrt(parameters / cases)."""
     return math.sqrt(deviance_margin(fit) * fit.rank / fit.n)
 
 
@@ -67,7 +67,7 @@ def p_value_margins(df: Any, chisq: Any, margin: Any) -> Array:
 
 
 def marked(result: Any, margin: Any) -> Any:
-    """A pandas result with its margins: one number, or an array of its shape. A lazy result stays as it is."""
+    """Attach margins to a pandas result: one number, or an array of its shape. A Dask result stays as it is."""
     can_hold = isinstance(result, pd.Series | pd.DataFrame) and np.size(margin) <= _MOST_MARGINS
     return with_margin(result, margin) if can_hold else result
 

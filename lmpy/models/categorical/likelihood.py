@@ -55,7 +55,7 @@ class Likelihood:
 
     @cached_property
     def basis(self) -> Array:
-        """The kept columns times this are orthogonal, with a weighted mean square of one. An intercept stays as is."""
+        """The matrix that makes the kept columns orthogonal, with a weighted mean square of one."""
         basis: Array = self.solution.inverse * np.sign(self.solution.triangle.diagonal()) * np.sqrt(self.total_weight)
         return basis
 
@@ -87,7 +87,8 @@ class Likelihood:
     @ieee
     def within(self, columns: Array) -> tuple[int, Maximum]:
         """Fit only the design's columns in this mask. Gives the number of parameters too."""
-        problem, chosen = self.sample.problem, np.flatnonzero(columns)
+        problem = self.sample.problem
+        chosen = np.flatnonzero(columns)
         triangle = triangulated(self.sample.triangle[:, chosen])
         kept = chosen[solve(triangle, len(chosen), problem.request.tol, problem.survey.observations).kept]
         # The design's columns as combinations of the orthonormal ones.
@@ -99,7 +100,10 @@ class Likelihood:
         return free.shape[1], self._maximum_within(free)
 
     def _maximum_within(self, free: Array) -> Maximum:
-        """The search starts where the full model's quadratic approximation has it, which saves most of the steps."""
+        """Maximise over the `free` directions.
+
+        The search starts at the maximum of the full model's quadratic approximation, which saves most of the steps.
+        """
         full = self.maximum
         if full.runaway is None:
             root = covariance_root(full.derivatives.information, free)
@@ -164,4 +168,5 @@ def _further(first: Movements, second: Movements) -> Movements:
 
 
 def _offset_products(batches: Iterable[Batch]) -> Array | float:
+    """Sum the weighted products of the offsets and the columns, to regress the one on the other."""
     return sum(times(batch.offset * batch.weights, batch.columns.T) for batch in batches if batch.offset is not None)

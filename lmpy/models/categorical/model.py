@@ -29,7 +29,7 @@ from lmpy.models.base import HasDesign, Model
 from lmpy.models.categorical.comparison import RefitScorer, between_fits, by_term
 from lmpy.models.categorical.fit import CategoricalFit
 from lmpy.models.categorical.leeway import ERROR_SHARE, DevianceTable, deviance_margin, marked, probability_margin
-from lmpy.models.categorical.predictions import Predictor, predict
+from lmpy.models.categorical.predictions import CategoryPredictor, predict
 from lmpy.models.guesses import unused_argument
 from lmpy.models.methods import HasEstimates, HasSelection, Test
 from lmpy.printing.numbers import Printed, format_number, format_rounded, with_leeway
@@ -79,8 +79,8 @@ class CategoricalModel(Model, HasDesign, HasEstimates, HasSelection, Result):
         return cast(CategoricalFit, self._fits[0])
 
     @property
-    def _predictor(self) -> Predictor:
-        return Predictor.of(self._fit, second_only=False)
+    def _predictor(self) -> CategoryPredictor:
+        return CategoryPredictor.of(self._fit, second_only=False)
 
     @property
     def _departure(self) -> str | None:

@@ -36,7 +36,7 @@ from lmpy.models.categorical.model import (
     deviance_parts,
     refuse_unused,
 )
-from lmpy.models.categorical.predictions import Predictor, predict
+from lmpy.models.categorical.predictions import CategoryPredictor, predict
 from lmpy.models.categorical.unordered import UnorderedFit, fit_unordered
 from lmpy.printing.parts import BLANK, Heading, Part, Vector
 from lmpy.reports import broom
@@ -106,7 +106,8 @@ def _shaped(fit: UnorderedFit, values: Array) -> Any:
 
 
 def _table(fit: UnorderedFit, values: Array, allowed: Array, digits: int | None = None) -> Part:
-    numbers, own_margins = _shaped(fit, values), _shaped(fit, allowed).to_numpy()
+    numbers = _shaped(fit, values)
+    own_margins = _shaped(fit, allowed).to_numpy()
     if fit.is_binary:
         return Vector(fit.design.names, rough_cells(numbers.to_numpy(), own_margins, digits))
     return rough_table(numbers, own_margins, digits)
@@ -135,8 +136,8 @@ class UnorderedModel(CategoricalModel):
         return cast(UnorderedFit, self._fits[0])
 
     @property
-    def _predictor(self) -> Predictor:
-        return Predictor.of(self._fit, second_only=self._fit.is_binary)
+    def _predictor(self) -> CategoryPredictor:
+        return CategoryPredictor.of(self._fit, second_only=self._fit.is_binary)
 
     @property
     def _anova_df(self) -> float:
@@ -295,7 +296,8 @@ class UnorderedSummary(CategoricalSummary):
 
     @ieee
     def _layout(self) -> list[Part]:
-        fit, estimates = self._fit, self._fit.estimates
+        fit = self._fit
+        estimates = self._fit.estimates
         digits = self._shown.digits or current().digits
         count = 3 if self._shows_ratios else 2
         numbers = [estimates.values, estimates.errors, estimates.values / estimates.errors][:count]

@@ -11,19 +11,21 @@ from scipy import linalg
 from lmpy.arrays import Array, ieee
 from lmpy.linalg.products import times
 
-#: Close enough to its least for a deviance that only goes into a test or an AIC.
+#: A deviance that only goes into a test or an AIC need be no nearer than this to its minimum.
 SETTLED_DEVIANCE = 1e-8
 
 _MOST_ITERATIONS = 200
 _MOST_HALVINGS = 60
-# The next three are changes in the deviance for each unit of weight. A step that promises less than the first is the
-# last one, a loss of less than the second is rounding, and slow progress at the third suggests separation.
+# The next three are changes in the deviance for each unit of weight.
+#: A step that promises less than this is the last one.
 _CONVERGED = 1e-18
+#: A step that loses less than this has only met rounding errors.
 _ROUNDING = 1e-13
+#: Slow progress in steps this small suggests separation.
 _STALLED = 1e-12
-# A direction is flat when the variance along it has grown by this factor since the start. At the second
-# factor, the information along it is about to be lost in rounding.
+#: A direction is flat when the variance along it has grown by this factor since the start.
 _FLAT = 1e8
+#: At this factor, the information along it is about to be lost in rounding.
 _TOO_FLAT = 1e13
 # Beside the largest movement of a row, one of less than this share is taken for none.
 _STILL = 1e-8
@@ -119,7 +121,7 @@ def maximise(objective: Objective, start: Array, free: Array | None = None, enou
                 if direction is not None and _separates(objective, direction):
                     return Maximum(parameters, here, root, iteration, True, direction, separated=True)
         if converged:
-            # So small a step does what the derivatives foretell, which saves a pass over the rows.
+            # The quadratic approximation is exact for so small a step, which saves a pass over the rows.
             there = Derivatives(here.log_lik + gain / 2, here.score - here.information @ step, here.information)
             return Maximum(parameters + step, there, root, iteration, True, flat)
         if is_last or (higher := _uphill(objective, parameters, here, step)) is None:
@@ -149,7 +151,10 @@ def covariance_root(information: Array, free: Array | None = None) -> Array:
 
 
 def _off_saddle(information: Array, free: Array | None) -> Array | None:
-    """A direction in which the likelihood curves upward, if any. The cauchit link can be level without a peak."""
+    """Return a direction in which the log-likelihood curves upward, if there is one.
+
+    The cauchit likelihood is not concave, so its score can vanish at a saddle point.
+    """
     curvature = information if free is None else free.T @ information @ free
     if not len(curvature) or not linalg.lapack.dpotrf(curvature)[1]:
         return None
@@ -161,7 +166,7 @@ def _off_saddle(information: Array, free: Array | None) -> Array | None:
 
 
 def _uphill(objective: Objective, start: Array, here: Derivatives, step: Array) -> tuple[Array, Derivatives] | None:
-    """The first of the step and its halves that loses nothing, with the derivatives there."""
+    """Halve the step until it loses nothing, and return the new parameters with the derivatives there."""
     least = here.log_lik - _ROUNDING * (objective.total_weight - here.log_lik)
     for _ in range(_MOST_HALVINGS):
         there = objective.derivatives(start + step)
@@ -183,6 +188,9 @@ def _flat_part(parameters: Array, root: Array, growth: Array) -> Array:
 
 
 def _separates(objective: Objective, direction: Array) -> bool:
-    """The definition of Albert and Anderson (1984): some rows move toward their own category, and none moves away."""
+    """Whether this direction moves some rows toward their own category, and none away.
+
+    That is separation, complete or quasi-complete, as Albert and Anderson (1984) define it.
+    """
     movements = objective.movements(direction)
     return movements.away < _STILL * movements.toward

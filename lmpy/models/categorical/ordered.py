@@ -14,6 +14,7 @@ from scipy import linalg
 
 from lmpy.arrays import Array, ieee
 from lmpy.data.chunks import total
+from lmpy.data.values import factor_of_levels
 from lmpy.errors import listing, warn
 from lmpy.fitting.estimates import Estimates, critical_value
 from lmpy.fitting.fit import RCall
@@ -25,7 +26,6 @@ from lmpy.inference.profile import ProfileFit, likelihood_limits, profile_distan
 from lmpy.linalg.solve import norm
 from lmpy.models.categorical.fit import (
     CategoricalFit,
-    grid_factor,
     probabilities_and_slopes,
     warn_of_empty_categories,
 )
@@ -69,7 +69,7 @@ class OrderedFit(CategoricalFit):
 
     @property
     def slope_count(self) -> int:
-        """Of those that are not aliased."""
+        """The number of slopes that are not aliased."""
         return self.rank - (len(self.categories) - 1)
 
     def refit(self, request: Request, terms: Terms | None = None) -> OrderedFit:
@@ -113,7 +113,7 @@ class OrderedFit(CategoricalFit):
         if mode == "latent":
             # The latent variable is measured from the mean of the cutpoints.
             return MeanStructure(loadings=-loadings.mean(axis=0, keepdims=True))
-        cuts = {"cut": grid_factor(self.estimates.names[1 - count :])}
+        cuts = {"cut": factor_of_levels(self.estimates.names[1 - count :])}
         link = self.model.latent.link
         predictors = MeanStructure("cumprob", link, cuts, loadings, offset_loadings=-np.ones(count - 1))
         if mode == "linear.predictor":
@@ -122,7 +122,7 @@ class OrderedFit(CategoricalFit):
         name, levels, sums = {
             "cum.prob": ("cumprob", cuts, np.tri(count - 1, count)),
             "exc.prob": ("exc.prob", cuts, 1 - np.tri(count - 1, count)),
-            "prob": ("prob", {self.response_name: grid_factor(self.categories)}, None),
+            "prob": ("prob", {self.response_name: factor_of_levels(self.categories)}, None),
             "mean.class": ("mean.class", {}, np.arange(1.0, count + 1)[None]),
         }[mode]
         transform = partial(_summed_probabilities, self.model, sums)
@@ -166,7 +166,7 @@ def _summed_probabilities(model: Cumulative, sums: Array | None, predictors: Arr
 
 
 def _profile_limit(likelihood: Likelihood, slope: int, side: int, target: float, runs_off: bool) -> float:
-    """One limit by Newton's method, which is slow but copes with a flat profile."""
+    """Find one profile limit by refitting with the slope held fixed. That is slow, but copes with a flat profile."""
     best = likelihood.maximum
     # The slope is `size * along @ parameters`, so holding it leaves the parameters free at right angles to `along`.
     row = likelihood.to_coefficients[slope]

@@ -123,8 +123,11 @@ class OrderedModel(CategoricalModel):
         return cast(OrderedFit, self._fits[0])
 
     def _layout(self) -> list[Part]:
-        fit, count = self._fit, self._fit.slope_count
-        names, values, allowed = fit.estimates.kept_names, fit.estimates.values, margins(fit).estimates
+        fit = self._fit
+        count = self._fit.slope_count
+        names = fit.estimates.kept_names
+        values = fit.estimates.values
+        allowed = margins(fit).estimates
         slopes = Vector(names[:count], rough_cells(values[:count], allowed[:count])) if count else None
         return _parts(fit, slopes, Vector(names[count:], rough_cells(values[count:], allowed[count:])))
 
@@ -144,7 +147,8 @@ class OrderedModel(CategoricalModel):
         return self._parameters(slice(1 - len(self._fit.categories), None), complete=False)
 
     def _parameters(self, chosen: slice, complete: bool) -> pd.Series:
-        fit, allowed = self._fit, margins(self._fit).estimates
+        fit = self._fit
+        allowed = margins(self._fit).estimates
         values = coefficients.coef(fit, complete).iloc[chosen]
         return cast(pd.Series, marked(values, (fit.estimates.padded(allowed) if complete else allowed)[chosen]))
 
@@ -192,7 +196,8 @@ class OrderedModel(CategoricalModel):
         >>> polr("Sat ~ Infl", dataset("housing"), weights="Freq").confint("InflHigh").round(3).to_dict("list")
         {'2.5 %': [1.005], '97.5 %': [1.495]}
         """
-        fit, plain = self._fit, vcov is None and df is None
+        fit = self._fit
+        plain = vcov is None and df is None
         slopes = fit.estimates.kept_names[: fit.slope_count]
         if one_of("method", method or ("profile" if plain else "wald"), ("profile", "wald")) == "wald":
             estimates = adjusted_estimates(self, fit.estimates, vcov, df)
@@ -283,7 +288,9 @@ class OrderedSummary(CategoricalSummary):
         return marked_tidy(table, margins(self._fit), exponentiated=False)
 
     def _layout(self) -> list[Part]:
-        fit, table, count = self._fit, self.coefficients, self._fit.slope_count
+        fit = self._fit
+        table = self.coefficients
+        count = self._fit.slope_count
         digits = self._shown.digits or table_digits(3)
         allowed = np.column_stack(margins(fit))
         slopes = rough_table(table.iloc[:count], allowed[:count], digits) if count else None

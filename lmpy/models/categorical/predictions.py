@@ -23,7 +23,7 @@ from lmpy.models.categorical.response import CategoryCases, offsets_of, shares_o
 
 
 @dataclass(frozen=True, eq=False)
-class Predictor:
+class CategoryPredictor:
     """All that a prediction needs. It holds none of the fit's rows, so it can be sent to every partition."""
 
     spec: Spec
@@ -35,17 +35,21 @@ class Predictor:
     second_only: bool
 
     @staticmethod
-    def of(fit: CategoricalFit, second_only: bool) -> Predictor:
-        return Predictor(
+    def of(fit: CategoricalFit, second_only: bool) -> CategoryPredictor:
+        return CategoryPredictor(
             fit.spec, fit.model, fit.estimates.values, fit.column_estimability, fit.categories, second_only
         )
 
     @ieee
     def probabilities(self, rows: Rows, fitted_to: Array | bool = False) -> Array:
-        """A row for each of the `rows`. It is NaN where the fit cannot tell, which is never in those `fitted_to`."""
+        """Return the categories' probabilities in each row.
+
+        They are NaN in a row that cannot be estimated. The rows marked in `fitted_to` always can be.
+        """
         probabilities = np.empty((len(rows.frame), len(self.categories)), order="F")
         inestimable = np.zeros(len(rows.frame), bool)
-        offsets, aliased = offsets_of(rows), self.estimability.aliased
+        offsets = offsets_of(rows)
+        aliased = self.estimability.aliased
         if offsets is not None and len(offsets) not in (1, len(self.categories)):
             raise LmpyError("ncol(offset) is wrong: it has another number of columns in newdata than in the fit")
         for positions, matrix in rows.dense():
@@ -77,7 +81,9 @@ class Predictor:
         return pd.Series(pd.Categorical.from_codes(codes, list(self.categories)), table.index)
 
 
-def predict(fit: CategoricalFit, predictor: Predictor, kind: str, newdata: Any = None, padded: bool = True) -> Any:
+def predict(
+    fit: CategoricalFit, predictor: CategoryPredictor, kind: str, newdata: Any = None, padded: bool = True
+) -> Any:
     """Lazy if the rows are partitioned. `padded` keeps the places of rows that `na_action="exclude"` left out."""
     if newdata is None:
         return fit.rows("a value for each row").map(partial(predictor.of_own_rows, kind, padded)).collection()

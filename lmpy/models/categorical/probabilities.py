@@ -34,12 +34,14 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True)
 class CategoryModel(ABC):
+    """How parameters and rows of the design give the probabilities of the categories."""
+
     #: How many categories there are. The model has one linear predictor fewer.
     categories: int
 
     @abstractmethod
     def parameter_count(self, rank: int) -> int:
-        """For a design of this rank."""
+        """Count the parameters for a design of this rank."""
 
     @abstractmethod
     def parameter_map(self, column_map: Array) -> Array:
@@ -140,7 +142,9 @@ class Cumulative(CategoryModel):
         return signs[:, :, None] * self.latent.density(predictors)
 
     def derivatives(self, parameters: Array, batch: Batch) -> Derivatives:
-        weights, category, columns = batch.weights, batch.outcome, batch.columns[1:]
+        weights = batch.weights
+        category = batch.outcome
+        columns = batch.columns[1:]
         log_probability, lower, upper = self._limits(parameters, batch)
         # Minus the second derivative by both limits at once.
         both = weights * lower.score * upper.score
@@ -206,7 +210,8 @@ class Cumulative(CategoryModel):
 
     def _at_cutpoints(self, category: Array, at_lower: Array, at_upper: Array) -> Array:
         """A row for each cutpoint, which holds these numbers where it is a limit of the row's category, and else 0."""
-        table, rows = np.zeros((self.categories + 1, len(category))), np.arange(len(category))
+        table = np.zeros((self.categories + 1, len(category)))
+        rows = np.arange(len(category))
         table[category, rows] = at_lower
         table[category + 1, rows] = at_upper
         return table[1:-1]
@@ -235,7 +240,8 @@ class Multinomial(CategoryModel):
         return np.kron(np.eye(self.categories - 1), column_map)
 
     def estimability(self, of_columns: Estimability) -> Estimability:
-        aliased, sizes = self.by_parameter(of_columns.aliased), self.by_parameter(of_columns.sizes)
+        aliased = self.by_parameter(of_columns.aliased)
+        sizes = self.by_parameter(of_columns.sizes)
         return Estimability(aliased, self.parameter_map(of_columns.aliasing), sizes, of_columns.tol)
 
     def by_parameter(self, by_column: Array) -> Array:
@@ -263,7 +269,9 @@ class Multinomial(CategoryModel):
         return probabilities[:, None] * (np.eye(self.categories)[:, 1:, None] - probabilities[1:])
 
     def derivatives(self, parameters: Array, batch: Batch) -> Derivatives:
-        columns, weights, shares = batch.columns, batch.weights, shares_of(batch.outcome, self.categories)
+        columns = batch.columns
+        weights = batch.weights
+        shares = shares_of(batch.outcome, self.categories)
         probabilities, log_probabilities = _softmax(self.predictors(parameters, columns, batch.offset))
         score = times(weights * (shares[1:] - probabilities[1:]), columns.T)
         # The block of categories j and l is X'W(p_j [j = l] - p_j p_l)X.

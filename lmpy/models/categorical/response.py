@@ -35,7 +35,7 @@ class CategoryCases(Cases):
 
     @property
     def response(self) -> Array:
-        """One number a row, by which fits can tell whether they have the same response."""
+        """One number for each row, which only serves to tell whether two fits have the same response."""
         if self.outcome.ndim == 1:
             return self.outcome.astype(float)
         return np.asarray((self.outcome * np.cos(np.arange(len(self.outcome)))[:, None]).sum(axis=0))
@@ -119,7 +119,7 @@ def _offset_nodes(terms: Terms, frame: Frame) -> list[Node]:
 
 
 def _design_problem(request: Request, terms: Terms, frames: Frames, ordered: bool) -> Problem:
-    """The problem of the design alone, since neither the response nor a matrix of offsets is that of a regression."""
+    """Prepare the design alone, as neither the response nor a matrix of offsets suits least squares."""
     response = terms.variables[0]
     if (response,) in terms.terms:
         raise LmpyError(f"the response appeared on the right-hand side: take '{column_label(response)}' out of it")

@@ -112,7 +112,8 @@ class SavedPolr(Record):
 
     @classmethod
     def of(cls, model: OrderedModel) -> Self:
-        fit, profile = model._fit, model._fit.saved_profile
+        fit = model._fit
+        profile = model._fit.saved_profile
         if fit.has_rows and max(fit.counts.rows, _LEAST_ROWS_COUNTED) * fit.slope_count <= _MOST_PROFILED:
             profile = fit.profile_limits(range(fit.slope_count), SAVED_LEVEL)
         return cls(SavedCategoricalFit.of(fit), model.method, profile)

@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from lmpy.data.values import factor_of_levels
 from lmpy.errors import LmpyError
 from lmpy.fitting.fit import RCall
 from lmpy.fitting.links import Link
@@ -18,7 +19,6 @@ from lmpy.formula.terms import Terms
 from lmpy.formula.tree import Call
 from lmpy.models.categorical.fit import (
     CategoricalFit,
-    grid_factor,
     probabilities_and_slopes,
     warn_of_empty_categories,
 )
@@ -91,7 +91,7 @@ class UnorderedFit(CategoricalFit):
         response = self.terms.variables[0]
         # emmeans names the categories of cbind(a, b, c) after that function.
         name = response.function if self.has_counts and isinstance(response, Call) else self.response_name
-        levels = {name: grid_factor(self.categories)}
+        levels = {name: factor_of_levels(self.categories)}
         loadings = self.model.loadings(len(self.design.names))
         if mode == "prob":
             return MeanStructure(

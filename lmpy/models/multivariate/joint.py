@@ -25,11 +25,6 @@ def stacked_names(responses: Sequence[str], coefficients: Sequence[str]) -> list
     return [f"{response}:{name}" for response in responses for name in coefficients]
 
 
-def factor_of_responses(levels: Sequence[str]) -> Value:
-    """A column of the reference grid that tells the responses apart."""
-    return Value("factor", np.arange(len(levels)), tuple(levels))
-
-
 def require_room(responses: int, coefficients: int, purpose: str) -> None:
     """Refuse a joint covariance matrix that is too large: it grows with the square of the responses."""
     size = responses * coefficients

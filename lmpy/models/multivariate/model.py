@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.arrays import Array, ieee
+from lmpy.data.values import factor_of_levels
 from lmpy.design.frame import response_matrix, total_offset
 from lmpy.design.rows import Rows
 from lmpy.errors import LmpyError
@@ -35,7 +36,7 @@ from lmpy.models.multivariate.each_response import (
     summarise_each,
     summarise_variance,
 )
-from lmpy.models.multivariate.joint import JointFit, factor_of_responses, require_room, stacked_names
+from lmpy.models.multivariate.joint import JointFit, require_room, stacked_names
 from lmpy.models.multivariate.manova import CRITERIA, ManovaTest, anova_of_nested, anova_of_terms
 from lmpy.printing.names import make_unique
 from lmpy.printing.parts import Part
@@ -64,7 +65,7 @@ class MultivariateModel(Model, HasDesign, Result):
         if Trait.MEANS not in needs:
             return self._fits[0]
         require_room(len(self._fits), len(self._responses.design.names), "emmeans")
-        levels = {"rep.meas": factor_of_responses(make_unique(self._labels))}
+        levels = {"rep.meas": factor_of_levels(make_unique(self._labels))}
         return JointFit.of(self._fits[0], self._responses.solution, self._fits.residual_root("emmeans"), levels)
 
     @property

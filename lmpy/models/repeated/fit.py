@@ -14,7 +14,7 @@ from lmpy.data.binding import with_data
 from lmpy.data.chunks import InMemory
 from lmpy.data.contrasts import Contrast
 from lmpy.data.scope import NO_DATA, Scope
-from lmpy.data.values import Value
+from lmpy.data.values import Value, factor_of_levels
 from lmpy.design.frame import Frames, Selection, model_frames
 from lmpy.design.spec import names_used
 from lmpy.errors import LmpyError, listing, warn
@@ -31,7 +31,7 @@ from lmpy.inference.term_tests import Numeral
 from lmpy.linalg.triangle import triangulated
 from lmpy.models.lm.fit import LeastSquaresFit
 from lmpy.models.lm.responses import ResponseFits, fit_problem
-from lmpy.models.multivariate.joint import JointFit, factor_of_responses
+from lmpy.models.multivariate.joint import JointFit
 from lmpy.models.multivariate.model import residuals_of
 from lmpy.models.repeated.subjects import Aggregate, SubjectTable, roles_of, subject_table
 from lmpy.printing.names import make_names
@@ -102,7 +102,7 @@ def fit_repeated(request: Request, settings: RepeatedArguments) -> RepeatedFit:
         fits[0],
         solution,
         triangulated(residuals),
-        {name: factor_of_responses(list(own)) for name, own in labels.items()},
+        {name: factor_of_levels(list(own)) for name, own in labels.items()},
         request=request,
         response_name=_response_name(terms.variables[0]),
         settings=settings,

@@ -8,10 +8,10 @@ from typing import Any, Literal, NoReturn, Self
 import numpy as np
 
 from lmpy.arrays import Array
+from lmpy.data.values import factor_of_levels
 from lmpy.errors import LmpyError
 from lmpy.fitting.estimates import Estimability, Estimates
 from lmpy.linalg.solve import Solution, solve_triangle
-from lmpy.models.multivariate.joint import factor_of_responses
 from lmpy.models.repeated.fit import RepeatedArguments, RepeatedFit, under_afex_names
 from lmpy.models.repeated.model import RepeatedMeasuresModel, model_of
 from lmpy.models.repeated.tables import TableStyle
@@ -83,7 +83,7 @@ class SavedRepeatedMeasures(Record):
             estimates=Estimates(names, values, solution.inverse, np.nan, df, Estimability.of_full_rank(rank)),
             solution=solution,
             error_root=self.error_root,
-            levels={name: factor_of_responses(list(own)) for name, own in labels.items()},
+            levels={name: factor_of_levels(list(own)) for name, own in labels.items()},
             labels=labels,
             settings=RepeatedArguments(self.type, self.factorize, aggregate),
             subjects=shared["request"],
