@@ -42,8 +42,8 @@ class RCall(NamedTuple):
 
     package: str
     function: str
-    #: The arguments other than the formula, the data and those that choose rows. Each is R code that holds no text of
-    #: the user's.
+    #: The arguments other than the formula, the data and those that choose rows. Each is R code, in which any text of
+    #: the user's is a quoted string.
     arguments: Mapping[str, str]
 
 

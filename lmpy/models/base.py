@@ -11,7 +11,7 @@ import pandas as pd
 
 from lmpy.diagnostics.influence import measure
 from lmpy.fitting.arguments import UpdateArguments, updated_request
-from lmpy.fitting.fit import Fit
+from lmpy.fitting.fit import Fit, RCall
 from lmpy.fitting.kinds import Kind, Trait
 from lmpy.fitting.request import Request
 from lmpy.formula.deparse import column_label
@@ -48,6 +48,10 @@ class Model:
     def _fit_for(self, needs: Trait) -> Fit:
         """Return the `Fit` for a purpose that needs these traits."""
         return self._fits[0]
+
+    def _r_call(self) -> RCall:
+        """Return how R makes this model, for `run_in_r`."""
+        return self._fits[0].r_call()
 
     def _updated(self, formula: str | None, arguments: Mapping[str, Any]) -> Model:
         return self._build(self._changed(formula, arguments))

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, replace
 from importlib import resources
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 import pandas as pd
@@ -23,11 +23,12 @@ from lmpy.data.row_labels import row_names
 from lmpy.data.values import Value, factor_codes
 from lmpy.errors import LmpyError
 from lmpy.expressions.evaluate import Evaluator
-from lmpy.fitting.fit import Fit
+from lmpy.fitting.fit import Fit, RCall
 from lmpy.fitting.kinds import FittedModel, kind_of
 from lmpy.formula.deparse import column_label, source_code
 from lmpy.formula.terms import is_call_to
 from lmpy.formula.tree import Call, Name, Node, names_in, walk
+from lmpy.models.base import Model
 from lmpy.models.mixed.terms import split_terms
 from lmpy.printing.names import make_unique
 from lmpy.settings import current
@@ -59,7 +60,7 @@ def run_in_r(
         given = f"a {type(fit).__name__}" if kind is None else kind.description
         raise LmpyError(f"run_in_r takes a fit, such as one from lm, aov or glm, not {given}")
     record, show = fit._fits[0], one_of("show", show, ("summary", "anova", "print"))
-    record.r_call()
+    call = cast(Model, fit)._r_call()
     if not isinstance(record.rows("run_in_r"), InMemory):
         raise LmpyError("run_in_r needs the data in memory; fit on data.compute(), or on a sample of it")
     code = _code(record)
@@ -67,7 +68,7 @@ def run_in_r(
     if program is None:
         raise LmpyError(f"run_in_r needs R, and found no '{rscript}'. Install R, or pass rscript='/path/to/Rscript'")
     with tempfile.TemporaryDirectory() as folder, resources.as_file(resources.files(__package__) / "refit.R") as script:
-        _Job(Path(folder)).write(record, code, show)
+        _Job(Path(folder)).write(record, call, code, show)
         command = [program, "--vanilla", str(script), folder]
         run = subprocess.run(command, capture_output=True, env=os.environ | _neutral_settings(), check=False)
         if run.returncode:
@@ -115,7 +116,7 @@ class _Job:
     def __init__(self, folder: Path) -> None:
         self.folder, self.ids = folder, map(str, itertools.count())
 
-    def write(self, fit: Fit, code: dict[str, Node], show: str) -> None:
+    def write(self, fit: Fit, call: RCall, code: dict[str, Node], show: str) -> None:
         request, scope = fit.request, fit.request.scope
         evaluator, names = Evaluator(scope), {name for node in code.values() for name in names_in(node)}
         scope.load(names)
@@ -136,7 +137,6 @@ class _Job:
         self._values("columns", columns)
         self._values("env", {name: evaluator.value(Name(name)) for name, each in others.items() if not callable(each)})
         self._strings("rows", make_unique(row_names(scope.index)))
-        call = fit.r_call()
         self._named("code", {name: source_code(node) for name, node in code.items()} | dict(call.arguments))
         self._write_contrasts(fit)
         job = {"package": call.package, "function": call.function, "call": request.call_lines(10**9)[0], "show": show}

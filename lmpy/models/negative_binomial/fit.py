@@ -14,7 +14,7 @@ from scipy import special
 from lmpy.arrays import Array, ieee
 from lmpy.data.chunks import Chunks, total
 from lmpy.design.rows import Rows
-from lmpy.errors import warn
+from lmpy.errors import LmpyError, warn
 from lmpy.fitting.fit import RCall
 from lmpy.fitting.links import Link
 from lmpy.fitting.request import Request
@@ -56,6 +56,8 @@ class NegativeBinomialFit(GlmFit):
         return fit_glm_nb(replace(self.control, start=None), request.showing({"start": None}), terms)
 
     def r_call(self) -> RCall:
+        if self.request.selection.offset is not None:
+            raise LmpyError("R's glm.nb has no `offset` argument; write offset(...) in the formula")
         control = self.control
         arguments = {"link": control.family.link, "epsilon": repr(control.epsilon), "maxit": repr(control.maxit)}
         return RCall("MASS", "glm.nb", arguments)

@@ -11,6 +11,7 @@ import pandas as pd
 
 from lmpy.errors import LmpyError, listing, warn
 from lmpy.fitting.arguments import NaAction, new_request
+from lmpy.fitting.fit import RCall
 from lmpy.fitting.kinds import FittedModel, Kind, Trait
 from lmpy.fitting.request import SIGNATURES, Request, Signature
 from lmpy.formula.terms import Formula, parse_formula
@@ -74,6 +75,10 @@ class RepeatedMeasuresModel(Model, Result):
 
     def _layout(self) -> list[Part]:
         return self.nice()._layout()
+
+    def _r_call(self) -> RCall:
+        call = self._fit.r_call()
+        return call._replace(arguments={**call.arguments, **self._style.r_arguments()})
 
     def _analysis_of_type(self, type: int | str | None) -> Analysis:
         return self._analysis if type is None else analyse(self._fit, _numeral(type))

@@ -12,6 +12,8 @@ import pandas as pd
 from lmpy.arrays import Array, ieee
 from lmpy.design.coding import INTERCEPT
 from lmpy.errors import LmpyError, listing, suggestion, warn
+from lmpy.formula.deparse import deparse
+from lmpy.formula.tree import String
 from lmpy.inference.adjust import METHODS, AdjustMethod, adjusted
 from lmpy.inference.results import AnovaTable
 from lmpy.models.aov.sphericity import Sphericity, SphericityTest
@@ -60,6 +62,16 @@ class TableStyle(NamedTuple):
             intercept=true_or_false("intercept", given["intercept"]),
             p_adjust_method=one_of("p_adjust_method", given["p_adjust_method"] or "none", METHODS),
         )
+
+    def r_arguments(self) -> dict[str, str]:
+        """The arguments of afex's `aov_car` that give this style, as R code."""
+        es, observed = (", ".join(deparse(String(each)) for each in names) for names in (self.es, self.observed))
+        table = (
+            f'list(correction = "{self.correction}", es = c({es}), '
+            f"MSE = {str(self.mse).upper()}, intercept = {str(self.intercept).upper()}, "
+            f'p_adjust_method = "{self.p_adjust_method}")'
+        )
+        return {"anova_table": table, "observed": f"c({observed})"}
 
 
 def _as_list(given: Any) -> list[Any]:
