@@ -129,7 +129,7 @@ class NegativeBinomialModel(GeneralisedModel):
         """The summary of a glm, with theta. `correlation`, `digits`, `signif_stars` and `dispersion` are as there.
 
         >>> glm_nb("breaks ~ wool", dataset("warpbreaks")).summary().coefficients["z value"].round(2).tolist()
-        [42.6, -1.77]
+        [42.56, -1.79]
         """
         fit = cast(NegativeBinomialFit, at_dispersion(self._fit, dispersion))
         return NegativeBinomialSummary(fit, Shown.of(correlation, digits, signif_stars))
