@@ -125,9 +125,12 @@ class NegativeBinomial(Poisson):
         return mu + mu * mu / self.theta
 
     def deviances(self, y: Array, mu: Array) -> Array:
-        if self.theta == np.inf:
+        theta = self.theta
+        if theta == np.inf:
             return super().deviances(y, mu)
-        return 2 * (_log_ratio(y, mu) - (y + self.theta) * np.log1p((y - mu) / (mu + self.theta)))
+        # The textbook's y log(y / mu) - (y + theta) log((y + theta) / (mu + theta)) cancels where counts are large.
+        of_count = y * np.log1p(np.where(y == 0, 0, theta * (y - mu) / (mu * (y + theta))))
+        return 2 * (of_count - theta * (np.log1p(y / theta) - np.log1p(mu / theta)))
 
     def row_terms(self, y: Array, mu: Array, weights: Array, trials: Array) -> Array:
         theta = self.theta

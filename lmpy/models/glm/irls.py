@@ -238,6 +238,9 @@ class IRLS:
                     f"step size truncated{' due to divergence' if iterate.overflows else ': out of bounds'}"
                 )
             coefficients = (coefficients + previous) / 2
+        if rises and previous is not None:
+            # No step is short enough to gain, so what is left is rounding.
+            return previous, self.iterate_at(previous), warnings
         raise LmpyError("inner loop 1; cannot correct step size: give another `start`, or use another link")
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import replace
 from functools import partial
 
@@ -34,8 +35,15 @@ class Submodels:
         return self._results[key]
 
     def _run(self, columns: Array) -> IrlsResult:
-        irls = self.irls
         submodel = Submodel(np.flatnonzero(columns), np.zeros(len(columns)))
+        is_negative_binomial = self.irls.control.family.theta is not None
+        result = (self._descended if is_negative_binomial else self._as_in_r)(columns, submodel)
+        if not result.converged or result.diverged:
+            warn(f"glm.fit: algorithm did not converge for the model of {self._named(columns)}; raise `maxit`")
+        return result
+
+    def _as_in_r(self, columns: Array, submodel: Submodel) -> IrlsResult:
+        irls = self.irls
         try:
             result = irls.run(submodel)
         except NoValidStart:
@@ -44,11 +52,17 @@ class Submodels:
             except NoValidStart:
                 message = f"no valid set of coefficients has been found for the model of {self._named(columns)}"
                 raise LmpyError(f"{message}; use a link that keeps the means in range") from None
-        if result.diverged:
-            result = irls.restarted(result, irls.flat_start() * columns, submodel)
-        if not result.converged or result.diverged:
-            warn(f"glm.fit: algorithm did not converge for the model of {self._named(columns)}; raise `maxit`")
-        return result
+        return irls.restarted(result, irls.flat_start() * columns, submodel) if result.diverged else result
+
+    def _descended(self, columns: Array, submodel: Submodel) -> IrlsResult:
+        """Under a small theta R's iterations can overshoot for good. Then go downhill from the mean instead."""
+        with contextlib.suppress(LmpyError):
+            result = self._as_in_r(columns, submodel)
+            if result.converged and not result.diverged:
+                return result
+        control = self.irls.control
+        careful = replace(self.irls, control=replace(control, maxit=4 * control.maxit), descends=True)
+        return careful.run(submodel, self.irls.flat_start() * columns)
 
     def _named(self, columns: Array) -> str:
         labels = ["the intercept", *self.irls.problem.design.terms.labels]
