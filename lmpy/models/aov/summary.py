@@ -12,12 +12,14 @@ from lmpy.arrays import Array
 from lmpy.design.coding import INTERCEPT, Design
 from lmpy.errors import LmpyError
 from lmpy.formula.deparse import label
+from lmpy.formula.tree import Node
 from lmpy.inference.adjust import METHODS, AdjustMethod, adjusted
 from lmpy.inference.coefficients import positions_of
 from lmpy.inference.term_tests import TIDY_NAMES, VarianceSource, f_tests
 from lmpy.labelled import labelled_frame
 from lmpy.linalg.solve import Solution
 from lmpy.models.lm.anova import sequential_effects
+from lmpy.printing.names import make_unique
 from lmpy.printing.parts import BLANK, Heading, Line, Part
 from lmpy.printing.result import Result
 from lmpy.printing.tables import Numbers, anova_table, table_digits
@@ -43,6 +45,10 @@ class StratumTable:
     @property
     def columns(self) -> Mapping[str, Numbers]:
         columns = f_tests(self.terms, self.residual)
+        for row, source in enumerate(self.terms):
+            if not source.df:  # A group of `split` may have no column that is estimated.
+                columns["Sum Sq"][row] = 0.0
+                columns["Mean Sq"][row] = None
         return columns if self.residual.df else {name: columns[name][:-1] for name in ("Df", "Sum Sq", "Mean Sq")}
 
     def layout(self, digits: int) -> list[Part]:
@@ -136,22 +142,36 @@ def _contrast_groups(design: Design, term: int, split: Split) -> list[tuple[str,
         return [(name, columns[_from_one(numbers, len(columns), own)]) for name, numbers in split[own].items()]
     groups = [("", np.ones(len(columns), bool))]
     stride = 1
-    contrasted = dict(design.crossings[term])
     for variable in design.terms.terms[term]:
-        factor = design.factors.get(variable)
-        count = 1 if factor is None else len(factor.suffixes if contrasted[variable] else factor.levels)
-        if label(variable) in split:
-            contrast = np.arange(len(columns)) // stride % count
+        suffixes = _suffixes(design, term, variable)
+        name_in_split = label(variable)
+        if name_in_split in split:
+            # The numbers count the main effect's columns. The interaction may code the factor with more or fewer, as
+            # `a / x` does, so as in R its columns are matched to those by name.
+            in_main_effect = _suffixes(design, design.terms.labels.index(name_in_split), variable)
+            in_columns = suffixes[np.arange(len(columns)) // stride % len(suffixes)]
+            masks = {
+                name: np.isin(in_columns, in_main_effect[_from_one(numbers, len(in_main_effect), name_in_split)])
+                for name, numbers in split[name_in_split].items()
+            }
             groups = [
-                (
-                    f"{former}.{name}".removeprefix("."),
-                    mask & np.isin(contrast, _from_one(numbers, count, label(variable))),
-                )
-                for name, numbers in split[label(variable)].items()
-                for former, mask in groups
+                (f"{former}.{name}".removeprefix("."), former_mask & mask)
+                for name, mask in masks.items()
+                for former, former_mask in groups
             ]
-        stride *= count
+        stride *= len(suffixes)
     return [(name, columns[mask]) for name, mask in groups if name]
+
+
+def _suffixes(design: Design, term: int, variable: Node) -> Array:
+    """Label each of the variable's columns in this term, by what it adds to the name or by its position."""
+    factor = design.factors.get(variable)
+    if factor is None:
+        return np.arange(len(design.numbers[variable]))
+    if not dict(design.crossings[term])[variable]:
+        return np.array(factor.levels)
+    # The columns that complete a user's contrast matrix have no names.
+    return np.array(make_unique(factor.suffixes))
 
 
 def _from_one(numbers: int | Sequence[int], count: int, term: str) -> Array:

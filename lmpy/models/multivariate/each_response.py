@@ -198,7 +198,7 @@ class AovSummaries(Result):
     @ieee
     def _stacked(self) -> tuple[list[str], dict[str, Array]]:
         df = np.tile(np.array(self._df, float), (len(self), 1))
-        squares = np.where(df > 0, self._squares, np.nan)
+        squares = self._squares.copy()
         means = squares / df
         terms = [row.strip() for row in self._rows]
         columns = {"Df": df, "Sum Sq": squares, "Mean Sq": means}
