@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.linalg import block_diag
+from scipy.linalg import block_diag, solve_triangular
+from scipy.optimize import minimize
 
 from lmpy import lmer
 from lmpy.models.mixed.engine import likelihood, links, optimum, sums
@@ -126,3 +127,26 @@ def test_the_largest_chain_of_nested_factors_is_eliminated_level_by_level(frame)
     problem = lmer(f"y ~ x + {RANDOM[-1]}", frame)._fit.extras.problem
     assert [factor[0].grouping.name for factor in problem.factors] == ["room", "school", "town", "item", "rater"]
     assert len(problem.crossed) == 2
+
+
+@pytest.mark.parametrize("parameter", range(5))
+def test_at_a_profile_limit_the_lowest_deviance_has_risen_by_the_cutoff(frame, parameter):
+    fit = lmer("y ~ x + (x | room) + (1 | item)", frame, reml=False)
+    x, y = fit.model_matrix().to_numpy(), frame["y"].to_numpy()
+    slopes, items = (z_of(term.coded, fit) for term in fit._fit.random)
+
+    def deviance(free, limit):
+        first, second, correlation, item, sigma = np.insert(free, parameter, limit)
+        covariance = np.outer([first, second], [first, second]) * [[1, correlation], [correlation, 1]]
+        v = slopes @ np.kron(np.eye(24), covariance) @ slopes.T + item**2 * items @ items.T + sigma**2 * np.eye(len(y))
+        root = np.linalg.cholesky(v)
+        whitened = solve_triangular(root, np.column_stack([x, y]), lower=True)
+        rss = np.linalg.lstsq(whitened[:, :-1], whitened[:, -1])[1].item()
+        return len(y) * np.log(2 * np.pi) + 2 * np.log(root.diagonal()).sum() + rss
+
+    ranges = np.array([(0, 9), (0, 9), (-1, 1), (0, 9), (0.1, 9)])
+    start = np.delete(fit.var_corr().to_frame()["sdcor"].to_numpy(), parameter)
+    for limit in fit.confint("theta_").to_numpy()[parameter]:
+        lowest = minimize(deviance, start, (limit,), bounds=np.delete(ranges, parameter, axis=0), tol=1e-12).fun
+        rise = lowest - fit.deviance()
+        assert rise < 3.841459 if limit in ranges[parameter] else rise == pytest.approx(3.841459, abs=1e-4)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ import numpy as np
 from lmpy.arrays import Array, ieee
 from lmpy.models.mixed.engine.elimination import Derivatives
 from lmpy.models.mixed.engine.likelihood import MixedLikelihood
-from lmpy.models.mixed.engine.optimum import lower_triangle, newton
+from lmpy.models.mixed.engine.optimum import lower_triangle, minimised, newton
 
 # How many times as curved as the deviance the penalty is, roughly.
 _STIFFNESS = 5.0
@@ -24,6 +24,7 @@ _STIFFNESS = 5.0
 _TOLERANCE = 1e-6
 _ENOUGH = 1e-11
 _MOST_WIDENINGS = 40
+_ANOTHER_OPTIMUM = 1e-3
 # A quantity this near the end of its range is at the end.
 _AT_END = 1e-8
 
@@ -87,13 +88,16 @@ class Profile:
         others = np.linalg.svd(combination[None])[2][1:]
         roots = optimum.roots
 
-        def held_at(value: float) -> _Reached:
+        def held_at(value: float, from_several_starts: bool = False) -> _Reached:
             nonlocal roots
             columns = np.zeros((len(combination), len(combination) + 1))
             columns[:-1, :-1] = others
             columns[-1] = np.append(-value * combination / (combination @ combination), 1)
             held = replace(criterion, columns=columns)
-            point = newton(held.at, held.at(roots), criterion.floors, _ENOUGH).point
+            if from_several_starts:
+                point = minimised(held, roots).point
+            else:
+                point = newton(held.at, held.at(roots), criterion.floors, _ENOUGH).point
             roots = point.roots
             return _Reached(value, point.value)
 
@@ -102,7 +106,11 @@ class Profile:
         limits = []
         for side in (-1, 1):
             roots = optimum.roots
-            limits.append(self._limit(held_at, -negated, side * error, side * np.inf))
+            limit = self._limit(held_at, -negated, side * error, side * np.inf)
+            # The path from the estimate may have led into a local optimum, and the interval is then wider.
+            if np.isfinite(limit) and held_at(limit, True).deviance < optimum.value + self.cutoff - _ANOTHER_OPTIMUM:
+                limit = self._limit(partial(held_at, from_several_starts=True), -negated, side * error, side * np.inf)
+            limits.append(limit)
         return limits
 
     @ieee
