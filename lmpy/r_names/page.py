@@ -10,8 +10,10 @@ from lmpy.r_names import PLACEHOLDER, Entry, entries
 _WITHOUT_PREFIX = ("base", "stats", "utils", "graphics", "generics")
 _OPENING = """# R's names
 
-This page gives the call in lmpy for each of R's functions, and says where to find [those that lmpy lacks](#what-lmpy-lacks).
-[Porting from R](../porting.md#by-hand) gives the general rules. `docs/build.py` makes the page from `lmpy/r_names/table.toml`.
+This page gives the call in lmpy for each of R's functions, and says where to find
+[those that lmpy lacks](#what-lmpy-lacks).
+[Porting from R](../porting.md#by-hand) gives the general rules.
+`docs/build.py` makes the page from `lmpy/r_names/table.toml`.
 
 """
 
