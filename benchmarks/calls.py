@@ -66,6 +66,7 @@ def main(words: list[str]) -> None:
                     for _ in range(ROUNDS if rows <= SMALL else 1)
                 ]
                 ours, theirs = np.min(rounds, axis=0)
+                print(f"{name}, {rows:,} rows: {duration(ours)}; R {duration(theirs)}", file=sys.stderr)
                 lines.append((theirs / ours, f"{name}{' (exempt)' if call.get('exempt') else ''}", rows, ours, theirs))
                 if not call.get("exempt"):
                     ratios[rows <= SMALL].append(theirs / ours)

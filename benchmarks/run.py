@@ -17,6 +17,7 @@ import tempfile
 import time
 import timeit
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -148,6 +149,19 @@ def long_csv() -> None:
     print(f"a CSV of 1M rows × 8: read_data {duration(ours)}; pandas {duration(theirs)}\n", flush=True)
 
 
+def profile_limits() -> None:
+    """R takes minutes for these, so it is left out."""
+    from lmpy import glm
+
+    frame = with_text(simulate(2000, 1, (150,)))
+    frame["y"] = np.random.default_rng(1).poisson(np.exp(1 + frame["y"] / 4))
+    fit = partial(glm, "y ~ x1 + g1", frame, family="poisson")
+    with tempfile.TemporaryDirectory() as folder:
+        works = {"fit": fit, "and confint": lambda: fit().confint(), "and save": lambda: fit().save(Path(folder, "f"))}
+        times = [f"{name} {duration(best_seconds(work))}" for name, work in works.items()]
+    print(f"a glm of 2,000 rows and 150 levels: {'; '.join(times)}\n", flush=True)
+
+
 def script(name: str) -> None:
     subprocess.run([sys.executable, str(HERE / name)], check=True)
 
@@ -162,6 +176,7 @@ SECTIONS: dict[str, Callable[[], None]] = {
     "mixed": lambda: script("mixed.py"),
     "groups": lambda: compare([GROUPS], ("lmpy", "R", "polars-ols")),
     "calls": lambda: script("calls.py"),
+    "profile": profile_limits,
     "csv": long_csv,
     "strata": lambda: compare([STRATA], ("lmpy",)),
     "command": command,
