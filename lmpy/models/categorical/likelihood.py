@@ -20,7 +20,14 @@ from lmpy.errors import LmpyError
 from lmpy.linalg.products import times
 from lmpy.linalg.solve import Solution, solve
 from lmpy.linalg.triangle import triangulated
-from lmpy.models.categorical.newton import SETTLED_DEVIANCE, Derivatives, Maximum, Movements, covariance_root, maximise
+from lmpy.models.categorical.newton import (
+    SETTLED_DEVIANCE,
+    LikelihoodSums,
+    Maximum,
+    Movements,
+    covariance_root,
+    maximise,
+)
 from lmpy.models.categorical.probabilities import Batch, CategoryModel
 from lmpy.models.categorical.response import CategoryCases, Sample, offsets_of
 from lmpy.settings import current
@@ -64,8 +71,8 @@ class Likelihood:
         """The matrix that turns the parameters here into those that users see."""
         return self.model.parameter_map(self.basis)
 
-    def derivatives(self, parameters: Array) -> Derivatives:
-        derivatives: Derivatives = total(self.batches, partial(_derivatives, self.model, parameters))
+    def derivatives(self, parameters: Array) -> LikelihoodSums:
+        derivatives: LikelihoodSums = total(self.batches, partial(_derivatives, self.model, parameters))
         return derivatives
 
     def movements(self, direction: Array) -> Movements:
@@ -152,8 +159,8 @@ def batches_of(cases: CategoryCases, kept: Array) -> Iterator[tuple[Array | slic
 
 
 @ieee
-def _derivatives(model: CategoryModel, parameters: Array, batches: Iterable[Batch]) -> Derivatives:
-    nothing = Derivatives(0.0, np.zeros(len(parameters)), np.zeros((len(parameters), len(parameters))))
+def _derivatives(model: CategoryModel, parameters: Array, batches: Iterable[Batch]) -> LikelihoodSums:
+    nothing = LikelihoodSums(0.0, np.zeros(len(parameters)), np.zeros((len(parameters), len(parameters))))
     return reduce(add, (model.derivatives(parameters, batch) for batch in batches), nothing)
 
 

@@ -32,7 +32,7 @@ _STILL = 1e-8
 
 
 @dataclass(frozen=True, eq=False)
-class Derivatives:
+class LikelihoodSums:
     """The log-likelihood of some rows at some parameters. Those of separate rows add up."""
 
     log_lik: float
@@ -40,8 +40,10 @@ class Derivatives:
     #: The observed information: minus the matrix of second derivatives.
     information: Array
 
-    def __add__(self, other: Derivatives) -> Derivatives:
-        return Derivatives(self.log_lik + other.log_lik, self.score + other.score, self.information + other.information)
+    def __add__(self, other: LikelihoodSums) -> LikelihoodSums:
+        return LikelihoodSums(
+            self.log_lik + other.log_lik, self.score + other.score, self.information + other.information
+        )
 
     @property
     def is_finite(self) -> bool:
@@ -61,7 +63,7 @@ class Objective(Protocol):
     @property
     def total_weight(self) -> float: ...
 
-    def derivatives(self, parameters: Array) -> Derivatives: ...
+    def derivatives(self, parameters: Array) -> LikelihoodSums: ...
 
     def movements(self, direction: Array) -> Movements: ...
 
@@ -69,7 +71,7 @@ class Objective(Protocol):
 @dataclass(frozen=True, eq=False)
 class Maximum:
     parameters: Array
-    derivatives: Derivatives
+    derivatives: LikelihoodSums
     #: A root of the parameters' covariance: `root @ root.T` is the inverse of the information.
     root: Array
     iterations: int
@@ -122,7 +124,7 @@ def maximise(objective: Objective, start: Array, free: Array | None = None, enou
                     return Maximum(parameters, here, root, iteration, True, direction, separated=True)
         if converged:
             # The quadratic approximation is exact for so small a step, which saves a pass over the rows.
-            there = Derivatives(here.log_lik + gain / 2, here.score - here.information @ step, here.information)
+            there = LikelihoodSums(here.log_lik + gain / 2, here.score - here.information @ step, here.information)
             return Maximum(parameters + step, there, root, iteration, True, flat)
         if is_last or (higher := _uphill(objective, parameters, here, step)) is None:
             break
@@ -165,7 +167,9 @@ def _off_saddle(information: Array, free: Array | None) -> Array | None:
     return direction
 
 
-def _uphill(objective: Objective, start: Array, here: Derivatives, step: Array) -> tuple[Array, Derivatives] | None:
+def _uphill(
+    objective: Objective, start: Array, here: LikelihoodSums, step: Array
+) -> tuple[Array, LikelihoodSums] | None:
     """Halve the step until it loses nothing, and return the new parameters with the derivatives there."""
     least = here.log_lik - _ROUNDING * (objective.total_weight - here.log_lik)
     for _ in range(_MOST_HALVINGS):

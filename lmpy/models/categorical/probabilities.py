@@ -16,7 +16,7 @@ from lmpy.arrays import Array
 from lmpy.fitting.estimates import Estimability
 from lmpy.linalg.products import cross_products, inner, times
 from lmpy.models.categorical.latent import Latent
-from lmpy.models.categorical.newton import Derivatives
+from lmpy.models.categorical.newton import LikelihoodSums
 from lmpy.models.categorical.response import shares_of
 
 
@@ -76,7 +76,7 @@ class CategoryModel(ABC):
         """The derivative of each probability (first axis) by each linear predictor (second axis)."""
 
     @abstractmethod
-    def derivatives(self, parameters: Array, batch: Batch) -> Derivatives:
+    def derivatives(self, parameters: Array, batch: Batch) -> LikelihoodSums:
         """The log-likelihood of the batch, with its score and information."""
 
     @abstractmethod
@@ -141,7 +141,7 @@ class Cumulative(CategoryModel):
         signs = np.eye(self.categories, self.categories - 1) - np.eye(self.categories, self.categories - 1, -1)
         return signs[:, :, None] * self.latent.density(predictors)
 
-    def derivatives(self, parameters: Array, batch: Batch) -> Derivatives:
+    def derivatives(self, parameters: Array, batch: Batch) -> LikelihoodSums:
         weights = batch.weights
         category = batch.outcome
         columns = batch.columns[1:]
@@ -156,7 +156,7 @@ class Cumulative(CategoryModel):
         cutpoint_block += np.diag(neighbours, 1) + np.diag(neighbours, -1)
         slope_block = times(columns * (lower_curvature + upper_curvature + 2 * both), columns.T)
         mixed_block = -times(self._at_cutpoints(category, lower_curvature + both, upper_curvature + both), columns.T)
-        return Derivatives(
+        return LikelihoodSums(
             float(inner(weights, log_probability)),
             self._score(batch, lower, upper),
             np.vstack([np.hstack([slope_block, mixed_block.T]), np.hstack([mixed_block, cutpoint_block])]),
@@ -268,7 +268,7 @@ class Multinomial(CategoryModel):
         probabilities = self.probabilities(predictors)
         return probabilities[:, None] * (np.eye(self.categories)[:, 1:, None] - probabilities[1:])
 
-    def derivatives(self, parameters: Array, batch: Batch) -> Derivatives:
+    def derivatives(self, parameters: Array, batch: Batch) -> LikelihoodSums:
         columns = batch.columns
         weights = batch.weights
         shares = shares_of(batch.outcome, self.categories)
@@ -285,7 +285,7 @@ class Multinomial(CategoryModel):
         blocks[own, :, own] = 0
         blocks[own, :, own] = -blocks.sum(axis=2)
         log_lik = inner(weights, np.einsum("ji,ji->i", shares, log_probabilities))
-        return Derivatives(float(log_lik), score.ravel(), blocks[1:, :, 1:].reshape(score.size, score.size))
+        return LikelihoodSums(float(log_lik), score.ravel(), blocks[1:, :, 1:].reshape(score.size, score.size))
 
     def case_scores(self, parameters: Array, batch: Batch) -> Array:
         fitted = self.probabilities(self.predictors(parameters, batch.columns, batch.offset))
