@@ -326,6 +326,7 @@ class MixedModel(Model, HasDesign, HasEstimates, Result):
         For one fit, `type` is 1, 2 or 3 (the default), and `ddf` is as for `summary`. Type 3 does not depend on the
         contrasts. Several fits, which may include one from `lm`, are compared by maximum likelihood; with `refit`
         false, REML fits with the same fixed effects are compared as they are. The only `test` for them is "Chisq".
+        For one fit, `test="Chisq"` with `type` 2 or 3 gives the Wald tests of car's `Anova`.
 
         >>> fit = lmer("Reaction ~ Days + (Days | Subject)", dataset("sleepstudy"))
         >>> fit.anova().to_frame()["F value"].round(2).tolist()
@@ -343,7 +344,12 @@ class MixedModel(Model, HasDesign, HasEstimates, Result):
             names = [name_of(model, "") for model in (self, *others)]
             return anova.compared(fits, names, true_or_false("refit", refit))
         if test is not None:
-            raise LmpyError("anova of one mixed model gives F tests, and takes no `test`; choose their df with `ddf`")
+            if test != "Chisq" or ddf is not None or type is None or numeral_of(type) == "I":
+                raise LmpyError(
+                    "anova of one mixed model gives F tests, whose df `ddf` chooses. "
+                    'For car\'s Wald tests, give test="Chisq" with type=2 or type=3'
+                )
+            return anova.wald_tests(self._fit, numeral_of(type))
         method = df_method("Satterthwaite" if ddf is None else ddf)
         if method == NO_DF and type is not None and numeral_of(type) != "I":
             raise LmpyError("with ddf='lme4' the table is sequential; leave out `type`, or choose another `ddf`")

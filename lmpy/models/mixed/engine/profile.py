@@ -19,12 +19,14 @@ from lmpy.models.mixed.engine.likelihood import MixedLikelihood
 from lmpy.models.mixed.engine.optimum import lower_triangle, minimised, newton
 
 # How many times as curved as the deviance the penalty is, roughly.
-_STIFFNESS = 5.0
+# A weak penalty is quickest, but skips the stretches where a profile bends downwards, as with very few groups.
+_STIFFNESSES = (5.0, 100.0, 2000.0)
 # The accuracy of a limit in standard errors, and what that asks of each optimum.
 _TOLERANCE = 1e-6
 _ENOUGH = 1e-11
+# A search that ends further than this from the cutoff has closed in on a jump, and not on a limit.
+_JUMP = 1e-3
 _MOST_WIDENINGS = 40
-_ANOTHER_OPTIMUM = 1e-3
 # A quantity this near the end of its range is at the end.
 _AT_END = 1e-8
 
@@ -108,7 +110,8 @@ class Profile:
             roots = optimum.roots
             limit = self._limit(held_at, -negated, side * error, side * np.inf)
             # The path from the estimate may have led into a local optimum, and the interval is then wider.
-            if np.isfinite(limit) and held_at(limit, True).deviance < optimum.value + self.cutoff - _ANOTHER_OPTIMUM:
+            lowest = held_at(limit, from_several_starts=True).deviance if np.isfinite(limit) else -np.inf
+            if lowest < optimum.value + self.cutoff - _JUMP:
                 limit = self._limit(partial(held_at, from_several_starts=True), -negated, side * error, side * np.inf)
             limits.append(limit)
         return limits
@@ -169,23 +172,29 @@ class Profile:
         """`error` is about the least that the quantity's standard error can be."""
         start = [*self.optimum.roots, np.sqrt([[self.optimum.variance]])]
         floors = [*self.criterion.floors, 1e-12 * self.optimum.variance]
-        strength = _STIFFNESS / error**2
-        point = _Penalised(self.optimum, start, quantity, 0, strength)
+        point = _Penalised(self.optimum, start, quantity, 0, 0)
         estimate = point.measured[0]
 
         def pulled_to(target: float) -> _Reached:
             nonlocal point
 
             def evaluate(roots: Sequence[Array]) -> _Penalised:
-                return _Penalised(self.criterion.at(roots[:-1]), roots, quantity, target, strength)
+                return _Penalised(self.criterion.at(roots[:-1]), roots, quantity, target, point.strength)
 
-            point = newton(evaluate, replace(point, target=target), floors, _ENOUGH).point
-            return _Reached(point.measured[0], point.likelihood.value_at(point.variance))
+            found = newton(evaluate, replace(point, target=target), floors, _ENOUGH).point
+            deviance = found.likelihood.value_at(found.variance)
+            # Beyond the limit a variance can collapse to zero, and a search that started there would stay there.
+            if deviance < self.optimum.value + self.cutoff:
+                point = found
+            return _Reached(found.measured[0], deviance)
 
         limits = []
         for side, end in zip((-1, 1), ends, strict=True):
-            point = _Penalised(self.optimum, start, quantity, 0, strength)
-            limits.append(self._limit(pulled_to, estimate, side * error, end))
+            for stiffness in _STIFFNESSES:
+                point = _Penalised(self.optimum, start, quantity, 0, stiffness / error**2)
+                if not np.isnan(limit := self._limit(pulled_to, estimate, side * error, end)):
+                    break
+            limits.append(limit)
         return limits
 
     def _limit(self, profile: Callable[[float], _Reached], estimate: float, error: float, end: float) -> float:
@@ -208,8 +217,7 @@ class Profile:
                 break
             if excess(far) >= 0:
                 found = brentq(excess, near, far, xtol=_TOLERANCE)
-                excess(found)
-                return points[found].quantity
+                return points[found].quantity if abs(excess(found)) < _JUMP else np.nan
             if np.isnan(excess(far)):
                 return np.nan
             gain = max(excess(far) - excess(near), 1e-300)

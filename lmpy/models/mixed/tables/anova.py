@@ -22,6 +22,7 @@ from lmpy.inference.comparison import require_comparable
 from lmpy.inference.margins import widened
 from lmpy.inference.results import AnovaTable
 from lmpy.inference.term_tests import Numeral
+from lmpy.inference.wald import wald_by_term
 from lmpy.models.mixed.fit import NO_DF, MixedFit, fit_mixed, lowest_criterion
 from lmpy.models.mixed.tables import hypotheses, leeway
 from lmpy.models.mixed.terms import RandomTerm, split_terms, with_random, without_random
@@ -97,6 +98,16 @@ def term_tests(fit: MixedFit, numeral: Numeral, ddf: str) -> MixedAnova:
     # A term that is wholly aliased goes last.
     ordered = dict(sorted(zip(fit.terms.labels, found, strict=True), key=lambda pair: not len(pair[1])))
     return _f_tests(fit, [Heading(f"Type {numeral} Analysis of Variance Table with {ddf}'s method")], ordered, ddf)
+
+
+def wald_tests(fit: MixedFit, numeral: Numeral) -> MixedAnova:
+    """car's `Anova` of one fit, which takes the variances as known."""
+    table = wald_by_term(fit, fit.estimates, numeral, "Chisq")
+    _, *response = table._heading
+    title = Heading(f"Analysis of Deviance Table (Type {numeral} Wald chisquare tests)")
+    columns = {name: table._columns[name] for name in ("Chisq", "Df", "Pr(>Chisq)")}
+    margins = {"Chisq": leeway.of_statistic, "Pr(>Chisq)": leeway.of_p_value}
+    return MixedAnova([title, *response], table._rows, columns, margins)
 
 
 def _terms_to_drop(fit: MixedFit, scope: Any) -> list[int]:

@@ -18,11 +18,12 @@ from lmpy.design.coding import Design, laid_out
 from lmpy.design.frame import Frame, Selection
 from lmpy.design.rows import Rows
 from lmpy.design.variables import Factor, coded_factor
-from lmpy.formula.tree import Node
+from lmpy.formula.tree import Call, Node
 from lmpy.linalg.solve import Solution, solve, solve_triangle
 from lmpy.linalg.triangle import column_norms, triangulated
 
 _TOLERANCE = 1e-7
+_MAKE_MATRICES = frozenset({"scale", "poly", "polym", "ns", "bs", "cbind"})
 
 
 def sequential(design: Design, triangle: Array, kept: Array) -> list[Array]:
@@ -32,11 +33,12 @@ def sequential(design: Design, triangle: Array, kept: Array) -> list[Array]:
 
 
 def hierarchical(design: Design, triangle: Array, kept: Array) -> list[Array]:
-    """Type II: each term after all that do not contain it."""
+    """Type II: each term after all that do not contain it. Here lmerTest counts a matrix as a factor."""
+    factors = {*design.factors, *(variable for variable in design.numbers if _is_matrix(design, variable))}
     terms = design.assign[kept] - 1
     found = []
     for term in _numbers(design):
-        if containing := _containing(design, term):
+        if containing := _containing(design, term, factors):
             found.append(_after(triangle, kept[~np.isin(terms, [term, *containing])], kept[terms == term], kept))
         else:
             found.append(np.eye(len(kept))[terms == term])
@@ -53,7 +55,7 @@ def yates(design: Design, triangle: Array, kept: Array) -> list[Array]:
     terms = treated.assign[solution.kept] - 1
     found = []
     for term in _numbers(design):
-        own, above = terms == term, np.isin(terms, _containing(design, term))
+        own, above = terms == term, np.isin(terms, _containing(design, term, set(design.factors)))
         contrasts = on_own[own]
         if above.any():  # Make them orthogonal to the containing terms' contrasts, as functions of all the indicators.
             contrasts = contrasts - np.linalg.lstsq(on_indicators[above].T, on_indicators[own].T)[0].T @ on_own[above]
@@ -74,11 +76,20 @@ def _numbers(design: Design) -> range:
     return range(len(design.terms.terms))
 
 
-def _containing(design: Design, term: int) -> list[int]:
+def _is_matrix(design: Design, variable: Node) -> bool:
+    """Whether R holds this numeric variable as a matrix, as it does the one column of `scale(x)`."""
+    if len(design.numbers[variable]) > 1:
+        return True
+    while isinstance(variable, Call) and variable.function == "I":
+        variable = variable.arguments[0].value
+    return isinstance(variable, Call) and variable.function.rpartition("::")[2] in _MAKE_MATRICES
+
+
+def _containing(design: Design, term: int, factors: set[Node]) -> list[int]:
     """The terms that have this one's variables, and more factors, but no more numbers."""
     own = set(design.terms.terms[term])
     larger = ((number, set(other)) for number, other in enumerate(design.terms.terms))
-    return [number for number, other in larger if own < other and other - own <= design.factors.keys()]
+    return [number for number, other in larger if own < other and other - own <= factors]
 
 
 def _after(triangle: Array, earlier: Array, own: Array, kept: Array) -> Array:
