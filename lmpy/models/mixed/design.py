@@ -22,6 +22,7 @@ from lmpy.linalg.products import times
 from lmpy.linalg.solve import Solution, norm, solve
 from lmpy.models.mixed.engine.elimination import Effects
 from lmpy.models.mixed.engine.likelihood import FactorRows, MixedCriterion, MixedLikelihood
+from lmpy.models.mixed.engine.links import combined
 from lmpy.models.mixed.engine.sums import CrossProducts, criterion_of
 from lmpy.models.mixed.grouping import GroupingFactor, find_grouping
 from lmpy.models.mixed.terms import RandomTerm
@@ -223,7 +224,7 @@ def factor_rows(factors: Sequence[Sequence[CodedTerm]], rows: Rows) -> list[Fact
     """Each factor's levels, and its standardised and weighted columns."""
     found = []
     for terms in factors:
-        columns = np.vstack([times(term.columns(rows.frame), term.standardiser).T for term in terms])
+        columns = np.vstack([combined(term.standardiser.T, term.columns(rows.frame).T) for term in terms])
         if rows.weights is not None:
             columns *= np.sqrt(rows.weights)
         found.append(FactorRows(terms[0].levels(rows.frame), columns))

@@ -84,8 +84,8 @@ class TermEstimates:
 
     def contribution(self, frame: Frame, levels: Array) -> Array:
         """What the effects add to each row. A row whose level is -1 gets nothing."""
-        effects = np.vstack([self.effects, np.zeros(len(self.names))]).take(levels, axis=0)
-        added: Array = np.einsum("nk,nk->n", self.coded.columns(frame), effects)
+        effects = np.vstack([self.effects, np.zeros(len(self.names))]).T.take(levels, axis=1)
+        added: Array = np.einsum("kn,kn->n", self.coded.columns(frame).T, effects)
         return added
 
 

@@ -18,6 +18,9 @@ from lmpy.expressions.coercion import combinations, comparable, sort_keys, with_
 from lmpy.formula.deparse import column_label
 from lmpy.formula.terms import Term
 
+# A table of levels by number may have this many entries for each row.
+_SPARSEST_TABLE = 4
+
 
 @dataclass(frozen=True, eq=False)
 class GroupingFactor:
@@ -92,12 +95,25 @@ def _merged(first: Sequence[Value], second: Sequence[Value]) -> list[Value]:
     return _distinct(joined)
 
 
+def _positions(numbers: Array, distinct: Array) -> Array:
+    """Where each number stands among the distinct ones, or -1. Most are IDs, for which a table beats a hash."""
+    low = distinct.min()
+    span = distinct.max() - low
+    if distinct.dtype == object or not span < _SPARSEST_TABLE * len(numbers) or (distinct % 1).any():
+        return pd.Index(distinct).get_indexer(numbers)
+    table = np.full(int(span) + 1, -1)
+    table[(distinct - low).astype(np.intp)] = np.arange(len(distinct))
+    offsets = numbers - low
+    places = np.fmin(np.fmax(offsets, 0), span).astype(np.intp)
+    return np.where(places == offsets, table[places], -1)
+
+
 def _shared_codes(known: Value, value: Value) -> tuple[Array, Array]:
     """Codes for the known values, numbered as they first appear, and for the others, with -1 for an unknown one."""
     if (known.kind == value.kind != "factor" and not known.is_coded) or (known.is_number and value.is_number):
         known_numbers, numbers = comparable(known, value)
         codes, distinct = pd.factorize(known_numbers)
-        return codes, pd.Index(distinct).get_indexer(numbers)
+        return codes, _positions(numbers, distinct)
     text = known.as_text()
     codes, distinct = pd.factorize(text.data)
     positions = np.full(len(text.levels) + 1, -1)

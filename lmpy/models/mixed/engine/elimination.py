@@ -271,7 +271,7 @@ class CrossedStep:
         self.own = products[fixed:, fixed:]
         self.links = products[fixed:, :fixed]
         turned = [root.T for root in roots]
-        penalised = self._congruent(turned, self.own)
+        penalised = self._between(turned, self.own, turned)
         penalised.flat[:: len(penalised) + 1] += 1
         self.cholesky, failed = lapack.dpotrf(penalised.T, overwrite_a=True)
         self.log_determinant = np.nan if failed else 2 * float(np.log(self.cholesky.diagonal()).sum())
@@ -290,8 +290,15 @@ class CrossedStep:
                 result[place] = combined(matrix, rows).reshape(result[place].shape)
         return result
 
-    def _congruent(self, matrices: Sequence[Array], symmetric: Array) -> Array:
-        return self._times(matrices, self._times(matrices, symmetric).T)
+    def _between(self, left: Sequence[Array], square: Array, right: Sequence[Array]) -> Array:
+        """left square right', where each factor's matrices stand for all its levels."""
+        result = self._times(left, square)
+        for matrix, place in zip(right, self.places, strict=True):
+            if len(matrix) == 1:
+                result[:, place] *= matrix[0, 0]
+            else:
+                result[:, place] = flat(matrix @ result[:, place].reshape(len(result), len(matrix), -1))
+        return result
 
     def _blocks(self, matrix: Array, first: int, second: int) -> Array:
         """Two factors' part of a matrix, with the axes (effect, effect, level, level)."""
@@ -318,8 +325,8 @@ class CrossedStep:
             moved.append(own)
         return np.concatenate(moved)
 
-    @cached_property
     def _inverse(self) -> Array:
+        """That of the penalised cross products."""
         upper = lapack.dpotri(self.cholesky)[0]
         inverse: Array = np.add(upper, upper.T, order="C")
         inverse.flat[:: len(inverse) + 1] /= 2
@@ -328,7 +335,7 @@ class CrossedStep:
     @cached_property
     def covariance(self) -> Array:
         """M: the covariance of the crossed effects given the data."""
-        return self._congruent(self.roots, self._inverse)
+        return self._between(self.roots, self._inverse(), self.roots)
 
     def conditional(self, factor: int) -> Array:
         """The covariance of each level's effects given the data."""
@@ -340,8 +347,12 @@ class CrossedStep:
         if all(np.linalg.svd(root, compute_uv=False)[-1] > _INVERTIBLE for root in self.roots):
             # R and T then come from the inverse by scaling, which spares two large products.
             inverted = [np.linalg.inv(root).T for root in self.roots]
-            self.shrinkage = self._times(inverted, self._times(self.roots, self._inverse).T)
-            self.precision = self._congruent(inverted, np.eye(len(self.own)) - self._inverse)
+            inverse = self._inverse()
+            self.covariance = self._between(self.roots, inverse, self.roots)
+            self.shrinkage = self._between(inverted, inverse, self.roots)
+            inverse.flat[:: len(inverse) + 1] -= 1
+            self.precision = self._between([-each for each in inverted], inverse, inverted)
+            del inverse  # A dozen matrices of this size are the whole of a large fit's memory.
         else:
             self.shrinkage = np.eye(len(self.own)) - times(self.own, self.covariance)
             self.precision = times(self.shrinkage, self.own)
@@ -361,17 +372,19 @@ class CrossedStep:
         covariances = [root @ root.T for root in self.roots]
         mixed, pulled = [], []
         for move in self.moves:
-            shrunk = times(move, self.shrinkage.T).T
-            mixed.append(self._traces(shrunk, self.shrinkage))
-            pulled.append(self._times(covariances, shrunk))
+            pulled.append(times(move, self.shrinkage.T).T)
+            mixed.append(self._traces(pulled[-1], self.shrinkage))
+            pulled[-1] = self._times(covariances, pulled[-1])
 
         def paired(first: int, second: int) -> Array:
             blocks = np.ascontiguousarray(self._blocks(self.precision, first, second))
             return _paired_traces(self.factors[first], self.factors[second], blocks, blocks)
 
+        earlier = -np.array([[np.einsum("ij,ji", first, second) for second in pulled] for first in pulled])
+        del pulled
         diagonals = [self._blocks(self.precision, each, each).trace(axis1=2, axis2=3) for each in factors]
         to.add(
-            earlier=-np.array([[np.einsum("ij,ji", first, second) for second in pulled] for first in pulled]),
+            earlier=earlier,
             mixed=np.array(mixed),
             own=-np.block([[paired(first, second) for second in factors] for first in factors]),
             gradient=np.concatenate([self.factors[each].traces(diagonals[each]) for each in factors]),

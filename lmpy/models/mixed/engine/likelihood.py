@@ -113,6 +113,7 @@ class MixedLikelihood:
             moved = step.differentiate(moved)
         shared = [each.shared for each in moved]
         left = self.crossed.differentiate(shared) if self.crossed else np.array(shared)
+        del moved, shared  # They can be large.
         left = self.directions @ left @ self.directions.T
         fixed, with_residual = left[:, :-1, :-1], left[:, :-1, -1]
         determinant, rss = Derivatives.zeros(len(left)), Derivatives.zeros(len(left))

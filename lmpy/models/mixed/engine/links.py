@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import iadd
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -140,11 +141,15 @@ class SparseLinks:
     def sandwich(self, middle: Array) -> Array:
         weighted = applied(middle, self.fixed.values)
         mixed = sum(matrix.T @ weighted[:, effect].T for effect, matrix in enumerate(self._matrices))
-        upper = np.zeros(self.width**2)
-        for pairs in self._pairs():
-            upper += pairs.products.T @ middle[pairs.first, pairs.second, pairs.levels]
-        square = upper.reshape(self.width, self.width)
-        return np.block([[self.fixed.sandwich(middle), np.transpose(mixed)], [mixed, square + square.T]])
+        parts = (pairs.products.T @ middle[pairs.first, pairs.second, pairs.levels] for pairs in self._pairs())
+        upper = reduce(iadd, parts).reshape(self.width, self.width)
+        fixed = len(weighted)
+        whole = np.empty((fixed + self.width, fixed + self.width))
+        whole[:fixed, :fixed] = self.fixed.sandwich(middle)
+        whole[fixed:, :fixed] = mixed
+        whole[:fixed, fixed:] = np.transpose(mixed)
+        np.add(upper, upper.T, out=whole[fixed:, fixed:])
+        return whole
 
     def by_parent(self, vectors: Array, nesting: Nesting) -> Array:
         crossed = np.empty((self.width, len(vectors), nesting.count))

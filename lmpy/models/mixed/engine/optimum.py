@@ -16,13 +16,13 @@ from lmpy.arrays import Array, ieee
 from lmpy.models.mixed.engine.elimination import Derivatives
 from lmpy.models.mixed.engine.likelihood import MixedCriterion, MixedLikelihood, block_diagonal
 
-MOST_STEPS = 200
+_MOST_STEPS = 200
 _MOST_SCORING_STEPS = 8
 # Scoring gives way to Newton's method when a step gains less than this, or moves no variance by more than this share.
 _SCORING_GAIN = 0.5
 _SCORING_MOVE = 0.3
-# A step that promises less than this is not taken: the estimates are within 1e-7 standard errors of the optimum.
-_CONVERGED = 1e-14
+# A step that promises less than this for each row is not taken. That is about the rounding error of the criterion.
+_CONVERGED = 1e-15
 # Below this, rounding may hide a step's gain, so the gradient alone judges it.
 _HIDDEN_GAIN = 1e-6
 # A variance below this share of its floor is zero.
@@ -170,11 +170,11 @@ def newton(
     evaluate: Callable[[Sequence[Array]], AnyPoint],
     point: AnyPoint,
     floors: Sequence[float],
-    enough: float = _CONVERGED,
+    enough: float,
 ) -> Optimum[AnyPoint]:
     """Go down from `point` to a local minimum, until a step promises less than `enough`."""
     radius, last_promise = 0.5, np.inf
-    for _ in range(MOST_STEPS):
+    for _ in range(_MOST_STEPS):
         chart = Chart(point.roots, floors, point.derivatives)
         if not np.isfinite(chart.hessian).all():
             break
@@ -253,7 +253,8 @@ def _other_starts(criterion: MixedCriterion, parameters: int) -> list[Array]:
 def minimised(criterion: MixedCriterion, start: Sequence[Array] | None = None) -> Optimum[MixedLikelihood]:
     """The lowest minimum that is found from the start, and from others too where the data leave room for several."""
     units = [np.eye(size) for factor in criterion.factors for size in factor.sizes]
-    best = newton(criterion.at, _scored(criterion.at(start or units)), criterion.floors)
+    enough = _CONVERGED * criterion.observations
+    best = newton(criterion.at, _scored(criterion.at(start or units)), criterion.floors, enough)
     effects = sum(factor.size * factor.levels for factor in criterion.factors)
     if best.converged and (effects > _MOST_EFFECTS_TO_RESTART or _is_well_determined(best.point)):
         return best
@@ -261,6 +262,6 @@ def minimised(criterion: MixedCriterion, start: Sequence[Array] | None = None) -
         roots = [size * unit for size, unit in zip(sizes, units, strict=True)]
         rough = newton(criterion.at, criterion.at(roots), criterion.floors, _ROUGHLY).point
         if rough.value < best.point.value - _HIDDEN_GAIN or not best.converged:
-            other = newton(criterion.at, rough, criterion.floors)
+            other = newton(criterion.at, rough, criterion.floors, enough)
             best = other if other.point.value < best.point.value + _HIDDEN_GAIN else best
     return best
