@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import json
+
 import numpy as np
 from scipy import special
 
 from lmpy.arrays import Array
 from lmpy.diagnostics.collinearity import collinearity
 from lmpy.diagnostics.diagnose import Check, CheckResult, Subject
+from lmpy.diagnostics.outliers import subset_without
 from lmpy.errors import LmpyError, listing
+from lmpy.formula.tree import Name
 from lmpy.models.lm.checks.residual_tests import SHAPIRO_MOST_ROWS, shapiro_test
 from lmpy.models.mixed.fit import MixedFit
 
@@ -64,7 +68,9 @@ def _equal_variance(subject: Subject) -> CheckResult:
     if np.ptp(fitted) <= 1e-12 * np.abs(fitted).max():
         raise LmpyError("the fitted values are all the same")
     statistic = len(fitted) * float(np.corrcoef(residuals**2, fitted)[0, 1]) ** 2
-    detail = "The spread changes with the fitted values; the logarithm or the root of the response may even it out."
+    is_transformed = not isinstance(subject.fit.terms.formula.response, Name)
+    advice = "another transformation" if is_transformed else "the logarithm or the root"
+    detail = f"The spread changes with the fitted values; {advice} of the response may even it out."
     remedy = f"{subject.name}.plot(which=3)"
     return CheckResult("Breusch-Pagan", statistic, float(special.chdtrc(1, statistic)), remedy, detail=detail)
 
@@ -73,6 +79,17 @@ def _singularity(subject: Subject) -> CheckResult:
     singular = [term.coded.term for term in _mixed(subject).random if term.is_singular]
     detail = f"A variance is zero, or effects are perfectly correlated, in {listing(singular)}."
     return CheckResult("singular terms", len(singular), np.nan, f"ranova({subject.name})", bool(singular), detail)
+
+
+def _influence(subject: Subject) -> CheckResult:
+    influence = subject.fit.influence("diagnose")
+    if subject.fit.rank == 0:
+        raise LmpyError("the model has no fixed effects")
+    distances, frame = np.nan_to_num(influence.cooks_distance), influence.cases.frame
+    row = int(distances.argmax())
+    remedy = f"{subject.name}.update(subset={json.dumps(subset_without(subject.fit, frame, row), ensure_ascii=False)})"
+    detail = f"Row {frame.row_label(row)} has the largest Cook's distance, which counts its pull on its own level too."
+    return CheckResult("largest Cook's D", float(distances[row]), np.nan, remedy, bool(distances[row] > 1), detail)
 
 
 def _collinearity(subject: Subject) -> CheckResult:
@@ -90,4 +107,5 @@ MIXED_CHECKS = [
     Check("Equal variance", _equal_variance, "unequal"),
     Check("Boundary", _singularity, "singular"),
     Check("Collinearity", _collinearity, "collinear"),
+    Check("Influential rows", _influence, "found"),
 ]

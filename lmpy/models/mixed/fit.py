@@ -279,7 +279,7 @@ class MixedFit(Fit):
         super().require_comparable_with(other)
         if not self.reml:
             return
-        advice = "Fit with reml=False, or use anova(), which does so itself"
+        advice = "Fit with reml=False, or let anova() refit them so, as it does unless refit=False"
         if not (isinstance(other, MixedFit) and other.reml):
             raise LmpyError(f"a REML likelihood cannot be compared with an ordinary one. {advice}")
         same_terms = set(map(frozenset, self.terms.terms)) == set(map(frozenset, other.terms.terms))

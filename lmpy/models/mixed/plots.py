@@ -42,7 +42,9 @@ def caterpillar_plot(fit: MixedFit, groups: str | Sequence[str] | None, level: f
             draw_intervals(axes, table)
         else:
             _draw_unnamed(axes, table)
-        name_axes(axes, name, f"Effect and {100 * level:g}% interval", group)
+        axes.locator_params(axis="x", nbins=5)
+        rows = group if len(table) <= _MOST_NAMED else f"Rank among the {len(table):,} levels of {group}"
+        name_axes(axes, name, f"Effect and {100 * level:g}% interval", rows)
     return figure
 
 

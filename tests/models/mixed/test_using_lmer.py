@@ -405,6 +405,12 @@ def test_diagnose_finds_what_is_there(fit):
     assert "Equal variance" in flagged(rng.normal(size=100), 0.1 + 2 * frame["x"])
 
 
+def test_diagnose_names_an_influential_row_and_how_to_leave_it_out():
+    fit = lmer(SLOPES, SLEEP.assign(Reaction=SLEEP["Reaction"] + 300 * (SLEEP.index == 9)))
+    found = diagnose(fit).to_frame().loc["Influential rows"]
+    assert found["flagged"] and found["remedy"] == 'fit.update(subset="-10")'
+
+
 def test_the_caterpillar_plot_draws_each_level_with_its_interval(fit):
     intercepts, slopes = fit.plot_ranef().axes
     effects = fit.ranef()["Subject"].sort_values("(Intercept)", ascending=False)
@@ -422,6 +428,7 @@ def test_the_caterpillar_plot_names_no_level_of_thousands():
         "y ~ (1 | g)", {"g": np.arange(15_000) // 3, "y": rng.normal(size=15_000) + rng.normal(size=5000).repeat(3)}
     )
     (axes,) = model.plot_ranef().axes
+    assert axes.get_ylabel() == "Rank among the 5,000 levels of g"
     assert len(axes.get_yticks()) < 15 and len(axes.collections[0].get_segments()) == 2000
 
 

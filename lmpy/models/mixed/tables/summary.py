@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -60,15 +61,14 @@ def _title(title: str, class_name: str) -> list[Part]:
     width = current().width
     if len(f"{title} ['{class_name}']") <= width:
         return [Heading(f"{title} [", CallerName(f"'{class_name}']"))]
-    lines = [""]
-    for word in title.split():
-        if lines[-1] and len(lines[-1]) + len(word) + 4 > width:
-            lines.append(" ")
-        lines[-1] += f" {word}" if lines[-1] else word
-    for piece in (" [", class_name, "]"):
+    first, *rest = textwrap.wrap(
+        title, width - 3, subsequent_indent="  ", break_on_hyphens=False, break_long_words=False
+    )
+    lines = [first]
+    for piece in (*rest, " [", class_name, "]"):
         lines += [""] * (len(lines[-1]) + len(piece) > width)
         lines[-1] += piece
-    return [Heading(lines[0] + "".join(f"\n{line}" for line in lines[1:]))]
+    return [Heading("\n".join(lines))]
 
 
 def _call(fit: MixedFit) -> list[Part]:
