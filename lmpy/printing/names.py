@@ -85,7 +85,5 @@ def _shortened(name: str, length: int) -> str:
             at_end = i == len(letters) - 1 or letters[i + 1] == " "
             if droppable(letters[i]) and letters[i - 1] != " " and (at_end or not word_end_only):
                 del letters[i]
-    for i in range(len(letters) - 1, 0, -1):
-        if len(letters) > length and letters[i] == " ":
-            del letters[i]
-    return "".join(letters)
+    shortened = "".join(letters)
+    return shortened.replace(" ", "") if len(shortened) > length else shortened
