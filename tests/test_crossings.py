@@ -5,7 +5,20 @@ import pandas as pd
 import pytest
 from scipy import optimize, stats
 
-from lmpy import LmpyError, aov_car, avg_slopes, dataset, emtrends, glm_nb, lmer, multinom, polr, vcov_cl, vcov_hc
+from lmpy import (
+    LmpyError,
+    aov_car,
+    avg_slopes,
+    dataset,
+    emtrends,
+    glm_nb,
+    lmer,
+    lrtest,
+    multinom,
+    polr,
+    vcov_cl,
+    vcov_hc,
+)
 from lmpy.testing import assert_matches_r, run_in_r
 from tests.cases import load
 
@@ -105,3 +118,14 @@ def test_run_in_r_prints_the_table_that_was_asked_of_aov_car(rscript):
     formula = "score ~ gender + Error(id/(phase * hour))"
     fit = aov_car(formula, dataset("OBrienKaiserLong"), observed="gender", anova_table=table)
     assert_matches_r(fit, run_in_r(fit, "print"))
+
+
+def test_a_mixed_model_is_compared_with_a_fit_and_not_a_formula():
+    fit = lmer("Reaction ~ Days + (1 | Subject)", dataset("sleepstudy"), reml=False)
+    with pytest.raises(LmpyError, match=r"as a fit: fit.update\('. ~ . - Days'\)"):
+        lrtest(fit, ". ~ . - Days")
+
+
+def test_a_long_name_loses_all_its_spaces_as_in_r():
+    fit = lmer("Reaction ~ I(Days - 10) + I(Days^2) + (1 | Subject)", dataset("sleepstudy"))
+    assert "\nI(Days-10) " in str(fit.summary())

@@ -86,6 +86,8 @@ class Fit(ABC):
     has_cluster_leverages: ClassVar[bool] = False
     #: Whether `outlier_test` refers a studentized residual to t, and not to the normal distribution.
     tests_outliers_by_t: ClassVar[bool] = True
+    #: Whether `lrtest` and `waldtest` can make the next model from a formula such as ". ~ . - x".
+    takes_changed_formula: ClassVar[bool] = True
     #: Whether emmeans shows degrees of freedom, or NA.
     shows_df: ClassVar[bool] = True
     plot_style: ClassVar[PlotStyle] = PlotStyle()

@@ -15,7 +15,7 @@ from lmpy.errors import LmpyError
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.kinds import FittedModel, Trait, kind_of, unwrap
 from lmpy.fitting.submodels import on_same_rows
-from lmpy.formula.terms import Formula, Terms, parse_formula
+from lmpy.formula.terms import Formula, parse_formula
 from lmpy.formula.tree import Number
 from lmpy.formula.update import updated, with_terms
 from lmpy.inference.coefficients import positions_of
@@ -45,7 +45,7 @@ def lrtest(*fits: NextModel) -> TestTable:
             models.append(unwrap(cast(FittedModel, given), "lrtest", Trait.LIKELIHOOD))
         else:
             (before := models[-1]).rows("lrtest of a changed model")
-            models.append(before.refit(on_same_rows(before, changed_formula(before.terms, given))))
+            models.append(before.refit(on_same_rows(before, changed_formula(before, given))))
     for fit in models:
         fit.require_likelihood("lrtest")
     if not models:
@@ -69,9 +69,12 @@ def lrtest(*fits: NextModel) -> TestTable:
     return TestTable(heading, rows, columns, chisq[-1], abs(df[-1]), p[-1])  # type: ignore[arg-type]
 
 
-def changed_formula(terms: Terms, given: Any) -> Formula:
+def changed_formula(before: Fit, given: Any) -> Formula:
     """Apply a `NextModel` that is not a fit to the terms of the model before it."""
+    terms = before.terms
     if isinstance(given, str) and "~" in given:
+        if not before.takes_changed_formula:
+            raise LmpyError(f"for {before.description}, give the other model as a fit: fit.update({given!r})")
         return updated(terms.formula, parse_formula(given, needs_response=False))
     dropped = {
         positions_of(each, terms.labels, "term")[0]

@@ -103,7 +103,7 @@ def _next_model(before: _Model, given: Any, is_last: bool) -> _Model:
         if _assumptions(fit) != _assumptions(_fit_of(given)):
             raise LmpyError("nesting of models cannot be determined: they differ in their kind, family or offsets")
         return _from_fit(given)
-    formula = _intercept_only(fit.terms) if given is None else changed_formula(fit.terms, given)
+    formula = _intercept_only(fit.terms) if given is None else changed_formula(fit, given)
     terms = expand(formula)
     if not set(terms.offsets) <= set(fit.terms.offsets):
         raise LmpyError("nesting of models cannot be determined: one has a new offset; use linear_hypothesis")

@@ -181,6 +181,7 @@ class MixedInfluence(Influence):
 class MixedFit(Fit):
     description = "a mixed model"
     wald_test = "Chisq"
+    takes_changed_formula = False
     plot_style = PlotStyle(residuals="Pearson residuals")
 
     #: In lme4's order.
