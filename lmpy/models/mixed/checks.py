@@ -42,14 +42,15 @@ def _normality_of(values: Array, remedy: str) -> CheckResult:
 
 
 def _normal_residuals(subject: Subject) -> CheckResult:
-    return _normality_of(_residuals(subject)[0], f"{subject.name}.plot(which=2)")
+    residuals, _ = _residuals(subject)
+    return _normality_of(residuals, f"{subject.name}.plot(which=2)")
 
 
 def _normal_effects(subject: Subject) -> CheckResult:
-    """The worst of the random effects, with Bonferroni's allowance for their number."""
+    """The normality test of the least normal random effect, with Bonferroni's correction for their number."""
     found = []
     for term in _mixed(subject).random:
-        # A level with few rows is shrunk further, so each prediction is set against its own spread.
+        # A level with few rows is shrunk further, so each prediction is divided by its own standard deviation.
         variances = term.covariance.diagonal() - term.conditional_covariances.diagonal(0, 1, 2)
         for name, effects, own in zip(term.names, term.effects.T, variances.T, strict=True):
             varies = own > 1e-8 * own.max()
@@ -63,7 +64,7 @@ def _normal_effects(subject: Subject) -> CheckResult:
 
 
 def _equal_variance(subject: Subject) -> CheckResult:
-    """Koenker's form of the test, against the fitted values."""
+    """Koenker's studentized Breusch-Pagan test, against the fitted values."""
     residuals, fitted = _residuals(subject)
     if np.ptp(fitted) <= 1e-12 * np.abs(fitted).max():
         raise LmpyError("the fitted values are all the same")
@@ -85,7 +86,8 @@ def _influence(subject: Subject) -> CheckResult:
     influence = subject.fit.influence("diagnose")
     if subject.fit.rank == 0:
         raise LmpyError("the model has no fixed effects")
-    distances, frame = np.nan_to_num(influence.cooks_distance), influence.cases.frame
+    distances = np.nan_to_num(influence.cooks_distance)
+    frame = influence.cases.frame
     row = int(distances.argmax())
     remedy = f"{subject.name}.update(subset={json.dumps(subset_without(subject.fit, frame, row), ensure_ascii=False)})"
     detail = f"Row {frame.row_label(row)} has the largest Cook's distance, which counts its pull on its own level too."

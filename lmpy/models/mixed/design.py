@@ -129,7 +129,11 @@ class MixedProblem:
 
 @ieee
 def mixed_problem(fixed: Problem, triangle: Array, random: Sequence[RandomTerm]) -> MixedProblem:
-    """`fixed` must have the random terms' variables in its frames, and `triangle` is its own."""
+    """Code the random terms, and sum the cross products in one pass over the rows.
+
+    `fixed` must have the random terms' variables in its frames. `triangle` is the triangular factor of its design and
+    response.
+    """
     terms = _coded_terms(fixed, random)
     standardised = _standardised(fixed, triangle)
     sums = fixed.rows.reduce(partial(_sums, by_grouping(terms), standardised), CrossProducts.plus)

@@ -41,7 +41,10 @@ from lmpy.printing.names import make_names
 from lmpy.settings import in_force
 from lmpy.validation import one_of
 
-SATTERTHWAITE, KENWARD_ROGER, NO_DF = "Satterthwaite", "Kenward-Roger", "lme4"
+SATTERTHWAITE = "Satterthwaite"
+KENWARD_ROGER = "Kenward-Roger"
+# lme4 gives no degrees of freedom, and so no p-values.
+NO_DF = "lme4"
 SINGULAR = "boundary (singular) fit"
 # emmeans gives up Kenward and Roger's method past this many rows.
 _MOST_ROWS_FOR_KENWARD_ROGER = 3000
@@ -98,11 +101,11 @@ class Extras(Protocol):
 
     @property
     def kenward_roger(self) -> Estimates | None:
-        """The estimates under that method, if the restricted likelihood has an optimum."""
+        """The estimates with Kenward and Roger's covariance and df; None if the REML fit does not converge."""
 
     @property
     def unweighted_triangle(self) -> Array:
-        """That of the fixed design, on which the hypotheses of an analysis of variance are built."""
+        """The triangular factor of the unweighted fixed design, from which the hypotheses of `anova` are built."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,14 +136,14 @@ class Solved:
     @cached_property
     @ieee
     def kenward_roger(self) -> Estimates | None:
-        """The method is one for REML. Like emmeans, a fit by maximum likelihood borrows the REML fit's covariance."""
+        """Kenward and Roger's method needs REML. As in emmeans, an ML fit borrows the REML fit's covariance."""
         optimum, converged = self.optimum(reml=True)
         if not converged:
             return None
         rule = KenwardRoger.at(optimum)
         root, sigma = _covariance_root(self.problem, optimum)
         adjusted = root @ rule.widening
-        if not self.reml:  # emmeans then sets that covariance's errors against the fit's own covariance.
+        if not self.reml:  # emmeans takes the df from the REML covariance's errors, relative to the ML covariance.
             change = solve_triangle(sigma * root, self.estimates.scale * self.estimates.root)
             rule = KenwardRoger(change.T @ rule.errors @ change, solve_triangle(change, rule.widening))
         return replace(self.estimates, root=adjusted, scale=sigma, approximate_df=rule)
@@ -252,7 +255,7 @@ class MixedFit(Fit):
 
     @property
     def cautions(self) -> list[str]:
-        """What is said once, at the fit."""
+        """The warnings that are given once, when the model is fitted."""
         found = list(self.trouble)
         if self.confounded:
             found.append(
@@ -291,7 +294,7 @@ class MixedFit(Fit):
 
     @property
     def _log_volume(self) -> float:
-        """The restricted likelihood changes with the fixed effects' coding, by this amount."""
+        """Half of log |X'X|. The restricted likelihood depends on the coding of the fixed effects through this."""
         columns = self.further_results().unweighted_triangle[:, self.estimates.kept]
         return float(np.log(np.abs(triangulated(columns).diagonal())).sum())
 
@@ -318,7 +321,8 @@ class MixedFit(Fit):
 
     @ieee
     def influence(self, purpose: str) -> MixedInfluence:
-        cases, solved = self.cases(purpose), self.solved(purpose)
+        cases = self.cases(purpose)
+        solved = self.solved(purpose)
         problem = solved.problem
         factors = factor_rows(problem.factors, cases.rows)
         hat = solved.optimum(self.reml).point.leverages(factors, fixed_runs(problem.standardised, cases.rows))
@@ -339,7 +343,8 @@ class MixedFit(Fit):
     def table_rows(self) -> dict[str, float]:
         rows: dict[str, float] = {}
         for term in self.random:
-            group, names = term.coded.grouping.name, term.names
+            group = term.coded.grouping.name
+            names = term.names
             rows |= {f"SD {name} | {group}": float(each) for name, each in zip(names, term.deviations, strict=True)}
             for i, j in itertools.combinations(range(len(names)), 2):
                 rows[f"Cor {names[i]}, {names[j]} | {group}"] = float(term.correlations[i, j])
@@ -357,7 +362,7 @@ def df_method(ddf: object, without_df: str = NO_DF) -> str:
 
 @ieee
 def fit_mixed(reml: bool, request: Request, also: Sequence[Node] = ()) -> MixedFit:
-    """Rows with NA in the variables `also` are left out too."""
+    """Fit the model by REML or maximum likelihood. Rows with NA in the variables `also` are left out too."""
     with in_force(request.options):
         terms, random = split_terms(request.formula, request.dot_columns)
         if not random:
@@ -410,14 +415,17 @@ def _fitted(fixed: Problem, random: Sequence[RandomTerm], reml: bool) -> MixedFi
 
 
 def _confounded(problem: MixedProblem, optimum: MixedLikelihood) -> list[str]:
-    """The terms with parameters that the data say nothing about. If the fixed effects' errors hang on them, refuse."""
+    """The random terms whose parameters are not identified.
+
+    Such a model is refused if the standard errors of its fixed effects depend on those parameters.
+    """
     unknown = Information.at(optimum).unknown
     if not unknown.size:
         return []
     sizes = np.abs(unknown).max(axis=1)
     blocks = symmetric_matrices(sizes[:-1] / sizes.max(), optimum.roots)
     terms = [str(each.term) for each, own in zip(problem.eliminated_terms, blocks, strict=True) if own.max() > 1e-3]
-    moves = np.tensordot(unknown[:-1].T, optimum.slopes.covariance, 1)
+    moves = np.tensordot(unknown[:-1].T, optimum.part_derivatives.covariance, 1)
     moves += np.multiply.outer(unknown[-1], np.eye(moves.shape[-1]))
     if np.abs(moves).max(initial=0) > _NEGLIGIBLE:
         raise LmpyError(
@@ -428,7 +436,7 @@ def _confounded(problem: MixedProblem, optimum: MixedLikelihood) -> list[str]:
 
 
 def _covariance_root(problem: MixedProblem, optimum: MixedLikelihood) -> tuple[Array, float]:
-    """A root of the fixed effects' covariance over σ², and σ."""
+    """A square root of the fixed effects' covariance divided by σ², and the estimate of σ."""
     least_squares, length = problem.standardised
     return least_squares.inverse @ optimum.directions[:-1, :-1].T, length * optimum.variance**0.5
 
@@ -449,12 +457,14 @@ def _fixed_estimates(fixed: Problem, problem: MixedProblem, optimum: MixedLikeli
 
 
 def _term_estimates(problem: MixedProblem, optimum: MixedLikelihood, sigma: float) -> list[TermEstimates]:
-    found, roots = {}, iter(optimum.roots)
+    found = {}
+    roots = iter(optimum.roots)
     means = optimum.predicted_effects(optimum.directions[-1:])
     for terms, (effects,), covariances in zip(problem.factors, means, optimum.conditional_covariances(), strict=True):
         start = 0
         for term in terms:
-            root, scaling = next(roots), sigma * term.standardiser
+            root = next(roots)
+            scaling = sigma * term.standardiser
             if not 1 / _LARGEST_DEVIATION < np.abs(scaling).max() < _LARGEST_DEVIATION:
                 raise LmpyError(f"the variances of {term.term} are out of the range of floats; change the data's units")
             own = slice(start, start + len(root))

@@ -179,7 +179,8 @@ class MixedModel(Model, HasDesign, HasEstimates, Result):
         >>> fit.summary(ddf="Kenward-Roger").coefficients["df"].round(1).tolist()
         [22.8, 161.0]
         """
-        fit, method = self._fit, df_method(ddf)
+        fit = self._fit
+        method = df_method(ddf)
         shown = Shown.of(correlation is None or correlation, digits, signif_stars)
         fit.warn_of_trouble()
         return MixedSummary(fit, method, fit.estimates_under(method), correlation, shown.digits, shown.signif_stars)
@@ -303,7 +304,7 @@ class MixedModel(Model, HasDesign, HasEstimates, Result):
         """Confidence intervals at this `level`, for all parameters or those named in `parm`.
 
         `parm` may also be "theta_" for the standard deviations and correlations, or "beta_" for the fixed effects. The
-        `method` "profile" follows the likelihood; "wald" is at once, and gives normal intervals for the fixed effects
+        `method` "profile" follows the likelihood; "wald" is quick, and gives normal intervals for the fixed effects
         alone. With `signames` false, the rows have names such as "sd_Days|Subject" in place of ".sig02".
 
         >>> fit = lmer("Reaction ~ Days + (1 | Subject)", dataset("sleepstudy"))
@@ -396,7 +397,7 @@ class MixedModel(Model, HasDesign, HasEstimates, Result):
             raise LmpyError("predict has no `interval` for a mixed model; emmeans() gives means with intervals")
         if unused:
             raise unused_argument(next(iter(unused)), {"newdata", "re_form", "allow_new_levels", "se_fit"})
-        return self._rough(predict(self._fit, newdata, re_form, allow_new_levels, se_fit))
+        return self._with_leeway(predict(self._fit, newdata, re_form, allow_new_levels, se_fit))
 
     def fitted(self) -> Any:
         """The fitted values, with the random effects. Under `na_action="exclude"`, rows with NA are there as NaN.
@@ -404,7 +405,7 @@ class MixedModel(Model, HasDesign, HasEstimates, Result):
         >>> lmer("Reaction ~ Days + (Days | Subject)", dataset("sleepstudy")).fitted().round(1)[0].item()
         253.7
         """
-        return self._rough(per_row.fitted(self._fit))
+        return self._with_leeway(per_row.fitted(self._fit))
 
     def resid(
         self, type: Literal["response", "working", "pearson", "deviance"] = "response", scaled: bool = False
@@ -415,10 +416,15 @@ class MixedModel(Model, HasDesign, HasEstimates, Result):
         5.18
         """
         residuals = per_row.resid(self._fit, one_of("type", type, ("response", "working", "pearson", "deviance")))
-        return self._rough(residuals / self.sigma(), 1) if true_or_false("scaled", scaled) else self._rough(residuals)
+        if true_or_false("scaled", scaled):
+            return self._with_leeway(residuals / self.sigma(), unit=1)
+        return self._with_leeway(residuals)
 
-    def _rough(self, per_rows: Any, unit: float | None = None) -> Any:
-        """With the leeway of values in the response's units, unless they are lazy."""
+    def _with_leeway(self, per_rows: Any, unit: float | None = None) -> Any:
+        """Mark a result for each row with how far lme4's may be from it. A lazy result cannot be marked.
+
+        The margin is a share of `unit`, which is the residual standard deviation by default.
+        """
         if not isinstance(per_rows, pd.Series | pd.DataFrame):
             return per_rows
         return with_margin(per_rows, 2 * leeway.SHARE * (unit or self.sigma()))
@@ -429,7 +435,7 @@ class MixedModel(Model, HasDesign, HasEstimates, Result):
         >>> lmer("Reaction ~ Days + (Days | Subject)", dataset("sleepstudy")).hatvalues().round(3)[0].item()
         0.229
         """
-        return self._rough(measure(self._fit, "hatvalues", lambda each: each.hat, pad=0), 0.5)
+        return self._with_leeway(measure(self._fit, "hatvalues", lambda each: each.hat, pad=0), 0.5)
 
     def cooks_distance(self) -> pd.Series:
         """lme4's approximation to how far each row moves the fit, with the variances held fixed.
@@ -438,7 +444,7 @@ class MixedModel(Model, HasDesign, HasEstimates, Result):
         59
         """
         distances = measure(self._fit, "cooks_distance", lambda each: each.cooks_distance)
-        return self._rough(distances, distances.max())
+        return self._with_leeway(distances, distances.max())
 
     def plot(self, which: int | Sequence[int] = (1, 2, 3, 5), id_n: int = 3, *, ax: Target = None) -> Figure:
         """The diagnostic panels numbered in `which`, as for a linear model, with the `id_n` most extreme rows labelled.

@@ -68,7 +68,7 @@ def _chosen_terms(fit: MixedFit, re_form: str | None) -> Sequence[TermEstimates]
 
 
 def _meaning(term: RandomTerm) -> tuple[object, ...]:
-    """The same for (x | a:b) and (1 + x | b:a)."""
+    """A key that is equal for two spellings of one random term, such as (x | a:b) and (1 + x | b:a)."""
     return term.terms.intercept, frozenset(map(frozenset, term.terms.terms)), frozenset(term.grouping)
 
 
@@ -78,6 +78,7 @@ def _variables(term: TermEstimates) -> list[Node]:
 
 @ieee
 def _without(terms: Sequence[TermEstimates], cases: Cases) -> Cases:
+    """The cases with these terms' effects moved from the fitted values into the residuals."""
     added = sum(term.contribution(cases.frame, term.coded.levels(cases.frame)) for term in terms)
     return replace(cases, residuals=cases.residuals + added)
 
@@ -96,7 +97,8 @@ def _group_values(variable: Node, scope: Scope, learned: Learned) -> Value:
 def _predict_new(fit: MixedFit, terms: Sequence[TermEstimates], allow_new_levels: bool, scope: Scope) -> Any:
     predictions = fixed.predict(fit, scope.data)
     for term in terms:
-        grouping, design = term.coded.grouping, term.coded.design
+        grouping = term.coded.grouping
+        design = term.coded.design
         values = [_group_values(variable, scope, fit.spec.learned) for variable in grouping.variables]
         levels = grouping.levels(values)
         if not allow_new_levels and len(unknown := np.flatnonzero(levels < 0)):

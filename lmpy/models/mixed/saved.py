@@ -138,7 +138,8 @@ class SavedLmer(Record):
     @classmethod
     def of(cls, model: MixedModel) -> Self:
         fit = model._fit
-        extras, rule = fit.further_results(), fit.estimates.approximate_df
+        extras = fit.further_results()
+        rule = fit.estimates.approximate_df
         assert isinstance(rule, Satterthwaite)
         groupings = list(dict.fromkeys(term.coded.grouping for term in fit.random))
         return cls(
@@ -157,8 +158,10 @@ class SavedLmer(Record):
         )
 
     def restored(self, env: Mapping[str, Any]) -> MixedModel:
-        shared, estimates = self.fit.arguments(env), self.estimates.restored()
-        errors, triangle = self.satterthwaite_errors, self.unweighted_triangle
+        shared = self.fit.arguments(env)
+        estimates = self.estimates.restored()
+        errors = self.satterthwaite_errors
+        triangle = self.unweighted_triangle
         require_shapes(
             "tests", (errors, (len(errors), *estimates.root.shape)), (triangle, (len(triangle), len(estimates.names)))
         )

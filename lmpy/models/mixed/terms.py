@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from lmpy.formula.deparse import column_label, deparse
+from lmpy.formula.deparse import deparse
 from lmpy.formula.terms import Formula, Term, Terms, expand, is_call_to
 from lmpy.formula.tree import Call, Chain, Node, Number, Parens, Unary, call, fault_at, joined, walk
 from lmpy.formula.update import term_node, updated
@@ -30,10 +30,6 @@ class RandomTerm:
         return expand(Formula(None, self.effects))
 
     @property
-    def group_name(self) -> str:
-        return ":".join(map(column_label, self.grouping))
-
-    @property
     def node(self) -> Node:
         return Parens(Chain(("|",), (self.effects, term_node(self.grouping))))
 
@@ -50,7 +46,8 @@ class MixedTerms(NamedTuple):
 def split_terms(formula: Formula, columns: Iterable[str] | None = None) -> MixedTerms:
     """The fixed and the random terms. `.` stands for the `columns` that the response does not name."""
     terms = expand(_hidden(formula), columns)
-    fixed, bars = [], []
+    fixed = []
+    bars = []
     for term in terms.terms:
         hidden = [each.arguments[0].value for each in term if isinstance(each, Call) and each.function == _HIDDEN]
         if hidden and len(term) > 1:
@@ -83,6 +80,7 @@ def with_random(fixed: Formula, random: Iterable[RandomTerm]) -> Formula:
 
 
 def _fixed_summands(node: Node) -> Node | None:
+    """The sum without its random terms, or None if nothing is left."""
     match node:
         case Parens():
             return (inner := _fixed_summands(node.inner)) and Parens(inner)
@@ -114,10 +112,12 @@ def _is_bar(node: Node) -> bool:
 
 
 def _hidden(formula: Formula) -> Formula:
+    """The formula with each random term wrapped in a call, which the term algebra takes as one variable."""
     return replace(formula, right=_mapped(formula.right, _hidden_bar))
 
 
 def _hidden_bar(node: Node) -> Node:
+    """Check a random term and wrap it. A term with a double bar becomes one term for each of its effects."""
     if isinstance(node, Parens):
         node = node.inner
     if isinstance(node, Call) and node.arguments and _is_bar(node.arguments[0].value):
@@ -150,6 +150,7 @@ def _has_bar(node: Node) -> bool:
 
 
 def _shown(formula: Formula) -> Formula:
+    """The formula with its random terms unwrapped again: the inverse of `_hidden`."""
     return replace(formula, right=_mapped(formula.right, _shown_bar))
 
 

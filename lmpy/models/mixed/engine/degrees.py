@@ -16,7 +16,7 @@ from lmpy.arrays import Array, ieee
 from lmpy.fitting.estimates import FReference
 from lmpy.linalg.products import times
 from lmpy.models.mixed.engine.likelihood import MixedLikelihood
-from lmpy.models.mixed.engine.optimum import Chart, Information
+from lmpy.models.mixed.engine.optimum import Information, LocalCoordinates
 
 
 class Asymptotic:
@@ -33,19 +33,22 @@ class Asymptotic:
 
 @dataclass(frozen=True, eq=False)
 class Satterthwaite:
-    #: Independent ways in which the estimated covariance errs, each by one standard deviation, in the coordinates
-    #: that make that covariance the identity.
+    """Satterthwaite's degrees of freedom, by the delta method."""
+
+    #: The sampling error of the estimated covariance, as independent components of one standard deviation each. They
+    #: are in the coordinates that make that covariance the identity.
     errors: Array
     method = "satterthwaite"
 
     @staticmethod
     def at(optimum: MixedLikelihood) -> Satterthwaite:
-        """From the observed information. A variance that is estimated as zero counts as known."""
-        chart = Chart(optimum.roots, optimum.criterion.floors, optimum.derivatives)
-        # The estimate of log σ² errs with the parameters, through the residual sum of squares, and also by itself.
+        """The method at an optimum, from the observed information. A variance estimated as zero counts as known."""
+        local = LocalCoordinates(optimum.roots, optimum.criterion.floors, optimum.derivatives)
+        # The estimate of log σ² varies with the parameters, through the residual sum of squares, and also by itself.
         identity = np.eye(len(optimum.directions) - 1)
-        moves = optimum.slopes.covariance + np.multiply.outer(optimum.slopes.rss.gradient / optimum.rss, identity)
-        errors = np.tensordot(Information.of(chart.hessian / 2, chart.jacobian).inverse_root.T, moves, 1)
+        parts = optimum.part_derivatives
+        moves = parts.covariance + np.multiply.outer(parts.rss.gradient / optimum.rss, identity)
+        errors = np.tensordot(Information.of(local.hessian / 2, local.jacobian).inverse_root.T, moves, 1)
         return Satterthwaite(np.concatenate([errors, np.sqrt(2 / optimum.criterion.df) * identity[None]]))
 
     @ieee
@@ -56,19 +59,21 @@ class Satterthwaite:
         return 2 / np.square(variations).sum(axis=0)
 
     def of_hypothesis(self, rows: Array) -> FReference:
-        """As in SAS and lmerTest, the df depend on the rows themselves, and not only on their span."""
+        """Fai and Cornelius's df. As in SAS and lmerTest, they depend on the rows, and not only on their span."""
         df = self.of_contrasts(np.linalg.svd(rows, full_matrices=False)[2])
         if np.ptp(df) < 1e-8:
             return FReference(float(df.mean()))
         if (df <= 2).any():
             return FReference(2.0)
-        # The F distribution with the statistic's mean.
+        # Choose the F distribution that has the same mean as the statistic.
         mean = float(np.sum(df / (df - 2)))
         return FReference(2 * mean / (mean - len(df)))
 
 
 @dataclass(frozen=True, eq=False)
 class KenwardRoger:
+    """Kenward and Roger's adjusted covariance, degrees of freedom and scaled F statistic."""
+
     #: As Satterthwaite's, but from the expected information.
     errors: Array
     #: The root of the covariance times this is the root of the one that allows for the estimation of the variances.
@@ -77,10 +82,10 @@ class KenwardRoger:
 
     @staticmethod
     def at(optimum: MixedLikelihood) -> KenwardRoger:
-        """`optimum` is that of the restricted likelihood."""
+        """The method at the optimum of the restricted likelihood, from the expected information."""
         root = Information.at(optimum).inverse_root
         identity = np.eye(len(optimum.directions) - 1)
-        errors = np.tensordot(root.T, np.concatenate([optimum.slopes.covariance, identity[None]]), 1)
+        errors = np.tensordot(root.T, np.concatenate([optimum.part_derivatives.covariance, identity[None]]), 1)
         # The covariance is linear in a factor that multiplies all of V, so that factor adds no curvature.
         return KenwardRoger(errors, np.linalg.cholesky(identity - optimum.curvature(root[:-1])))
 

@@ -116,7 +116,7 @@ def _inverses(matrices: Array) -> tuple[Array, float]:
 
 
 def congruent(matrix: Array, blocks: Array) -> Array:
-    """matrix block matrix', for each level's block."""
+    """The product `matrix @ block @ matrix.T`, for each level's block."""
     size = len(matrix)
     square = (matrix[:, None, :, None] * matrix[None, :, None, :]).reshape(size**2, -1)
     return combined(square, blocks.reshape(square.shape[1], -1)).reshape(size, size, -1)
@@ -131,7 +131,7 @@ class NestedProducts(NamedTuple):
 
     @staticmethod
     def of(remainder: Remainder, size: int, nesting: Nesting) -> NestedProducts:
-        """Part the first `size` effects from the rest."""
+        """Separate the first `size` effects from the rest."""
         nested, links, shared = remainder
         later = Remainder(nesting.summed(nested[size:, size:]), nesting.summed(links[:, size:]), shared)
         own_links = Links(nested[size:, :size], DenseLinks(np.ascontiguousarray(links[:, :size])), nesting)
@@ -160,21 +160,27 @@ class NestedStep:
         self.remainder = products.later.plus(self.links.sandwich(-self.covariance))
 
     def differentiate(self, earlier: Sequence[Remainder]) -> list[Remainder]:
-        """From the derivatives of the cross products before this step, those after it. It prepares the way down."""
-        covariance, links, size = self.covariance, self.links, self.effects.size
+        """The derivatives of the cross products after this step, from those before it.
+
+        It also stores the matrices that `add_determinant`, `add_later` and `curvature` need.
+        """
+        covariance = self.covariance
+        links = self.links
+        size = self.effects.size
         #: R and T.
         self.shrinkage = self.identity - product(self.own, covariance)
         self.precision = product(self.shrinkage, self.own)
         moved = [NestedProducts.of(each, size, links.nesting) for each in earlier]
         #: dA for each earlier parameter.
         self.moves = np.array([each.own for each in moved]).reshape(len(moved), *self.own.shape)
-        derivatives, leftovers = [], []
+        derivatives = []
+        leftovers = []
         for each in moved:
-            pull = product(each.own, covariance)
-            shared = DenseLinks(each.links.shared.values - applied(pull, links.shared.values))
-            leftovers.append(Links(each.links.nested - applied(pull, links.nested), shared, links.nesting))
+            relative_move = product(each.own, covariance)  # dA M
+            shared = DenseLinks(each.links.shared.values - applied(relative_move, links.shared.values))
+            leftovers.append(Links(each.links.nested - applied(relative_move, links.nested), shared, links.nesting))
             middle = np.zeros((2 * size, 2 * size, self.effects.levels))
-            middle[:size, :size] = -product(covariance, pull)
+            middle[:size, :size] = -product(covariance, relative_move)
             middle[:size, size:] = middle[size:, :size] = -covariance
             derivatives.append(each.later.plus(_stacked([links, leftovers[-1]]).sandwich(middle)))
         #: B, and then F for each earlier parameter.
@@ -185,11 +191,12 @@ class NestedStep:
 
     def add_determinant(self, to: Derivatives) -> None:
         """Add the derivatives of this step's own log determinant."""
-        effects, precision = self.effects, self.precision
-        pulled = product(self.covariance, self.moves)
+        effects = self.effects
+        precision = self.precision
+        relative_moves = product(self.covariance, self.moves)  # M dA
         shrunk = np.einsum("aijn,kjn->aik", product(self.shrinkage, self.moves), self.shrinkage)
         to.add(
-            earlier=-times(flat(pulled), flat(transposed(pulled)).T),
+            earlier=-times(flat(relative_moves), flat(transposed(relative_moves)).T),
             mixed=effects.traces(shrunk),
             own=-_paired_traces(effects, effects, precision, precision),
             gradient=effects.traces(precision.sum(axis=-1)),
@@ -199,7 +206,9 @@ class NestedStep:
         """Add what acts through the later cross products: their squares along some directions, and their trace with a
         covariance `later`. `stacked` is the stack times those directions.
         """
-        effects, shrinkage, size = self.effects, self.shrinkage, self.effects.size
+        effects = self.effects
+        shrinkage = self.shrinkage
+        size = self.effects.size
         left = right = stacked
         if later is not None and len(self.moves):
             left = np.concatenate([stacked, self.stack.random_columns(len(later.shared))])
@@ -243,7 +252,7 @@ class NestedStep:
         return self.covariance + product(product(self.covariance, squares), self.covariance)
 
     def with_parents(self, later: Remainder) -> Array:
-        """The same for each level's effects together with those of the levels that it lies in."""
+        """The conditional covariance of each level's effects together with those of the levels that it lies in."""
         size = self.effects.size
         nested = -applied(self.covariance, self.links.times_nested(later))
         blocks = np.empty((size + len(nested), size + len(nested), self.effects.levels))
@@ -254,7 +263,7 @@ class NestedStep:
         return blocks
 
     def with_crossed(self, later: Remainder, columns: slice = slice(None)) -> Array:
-        """The conditional covariance of those effects with some crossed ones."""
+        """The conditional covariance of each level's effects, and its parents', with some crossed effects."""
         own = -applied(self.covariance, self.links.times_crossed(later, columns))
         return np.concatenate([own, self.links.nesting.spread(later.links[columns])], axis=1)
 
@@ -342,8 +351,12 @@ class CrossedStep:
         return self._blocks(self.covariance, factor, factor).diagonal(axis1=2, axis2=3).copy()
 
     def differentiate(self, earlier: Sequence[Array]) -> Array:
-        """From the derivatives of the shared cross products, those of what is left. It prepares the way down."""
-        fixed, solved = self.fixed, self.solved
+        """The derivatives of the cross products that this step leaves, from those of the shared ones.
+
+        It also stores the matrices that `add_determinant`, `add_later` and `curvature` need.
+        """
+        fixed = self.fixed
+        solved = self.solved
         if all(np.linalg.svd(root, compute_uv=False)[-1] > _INVERTIBLE for root in self.roots):
             # R and T then come from the inverse by scaling, which spares two large products.
             inverted = [np.linalg.inv(root).T for root in self.roots]
@@ -358,8 +371,9 @@ class CrossedStep:
             self.precision = times(self.shrinkage, self.own)
         #: dA and F for each earlier parameter, and RB.
         self.moves = [np.ascontiguousarray(each[fixed:, fixed:]) for each in earlier]
-        pulls = [times(move, solved) for move in self.moves]
-        self.leftovers = np.array([each[fixed:, :fixed] - pull for each, pull in zip(earlier, pulls, strict=True)])
+        self.leftovers = np.array(
+            [each[fixed:, :fixed] - times(move, solved) for each, move in zip(earlier, self.moves, strict=True)]
+        )
         self.shrunk = times(self.shrinkage, self.links)
         derivatives = []
         for each, leftover in zip(earlier, self.leftovers, strict=True):
@@ -370,18 +384,21 @@ class CrossedStep:
         """Add the derivatives of this step's own log determinant."""
         factors = range(len(self.factors))
         covariances = [root @ root.T for root in self.roots]
-        mixed, pulled = [], []
+        mixed = []
+        relative_moves = []
         for move in self.moves:
-            pulled.append(times(move, self.shrinkage.T).T)
-            mixed.append(self._traces(pulled[-1], self.shrinkage))
-            pulled[-1] = self._times(covariances, pulled[-1])
+            relative_moves.append(times(move, self.shrinkage.T).T)
+            mixed.append(self._traces(relative_moves[-1], self.shrinkage))
+            relative_moves[-1] = self._times(covariances, relative_moves[-1])
 
         def paired(first: int, second: int) -> Array:
             blocks = np.ascontiguousarray(self._blocks(self.precision, first, second))
             return _paired_traces(self.factors[first], self.factors[second], blocks, blocks)
 
-        earlier = -np.array([[np.einsum("ij,ji", first, second) for second in pulled] for first in pulled])
-        del pulled
+        earlier = -np.array(
+            [[np.einsum("ij,ji", first, second) for second in relative_moves] for first in relative_moves]
+        )
+        del relative_moves
         diagonals = [self._blocks(self.precision, each, each).trace(axis1=2, axis2=3) for each in factors]
         to.add(
             earlier=earlier,

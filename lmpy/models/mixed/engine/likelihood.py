@@ -56,21 +56,21 @@ class MixedCriterion:
         return [each.levels / self.observations for each in self.factors for _ in each.sizes]
 
     def at(self, roots: Sequence[Array]) -> MixedLikelihood:
-        """`roots` has a square root of each term's relative covariance."""
+        """The likelihood at these `roots`, which are square roots of the terms' relative covariances."""
         return MixedLikelihood(self, roots)
 
 
-class Slopes(NamedTuple):
+class PartDerivatives(NamedTuple):
     """The derivatives of a likelihood's parts by the parameters."""
 
     log_determinant: Derivatives
     rss: Derivatives
-    #: Those of the fixed effects' relative covariance, in the coordinates that make that covariance the identity.
+    #: The first derivatives of the fixed effects' relative covariance, in the coordinates that make it the identity.
     covariance: Array
 
 
 class MixedLikelihood:
-    """The fixed effects and the residual variance are at their best for the given relative covariances."""
+    """The likelihood at given relative covariances, with the fixed effects and residual variance profiled out."""
 
     def __init__(self, criterion: MixedCriterion, roots: Sequence[Array]) -> None:
         self.criterion = criterion
@@ -107,7 +107,8 @@ class MixedLikelihood:
         self.value = self.log_determinant + criterion.df * (1 + math.log(2 * math.pi * self.variance))
 
     @cached_property
-    def slopes(self) -> Slopes:
+    def part_derivatives(self) -> PartDerivatives:
+        """Differentiate each step of the elimination in turn, and then add up the steps' contributions."""
         moved: list[Remainder] = []
         for step in self.steps:
             moved = step.differentiate(moved)
@@ -115,8 +116,10 @@ class MixedLikelihood:
         left = self.crossed.differentiate(shared) if self.crossed else np.array(shared)
         del moved, shared  # They can be large.
         left = self.directions @ left @ self.directions.T
-        fixed, with_residual = left[:, :-1, :-1], left[:, :-1, -1]
-        determinant, rss = Derivatives.zeros(len(left)), Derivatives.zeros(len(left))
+        fixed = left[:, :-1, :-1]
+        with_residual = left[:, :-1, -1]
+        determinant = Derivatives.zeros(len(left))
+        rss = Derivatives.zeros(len(left))
         rss.hessian[:] = -2 * with_residual @ with_residual.T
         reml = self.criterion.reml and len(self.directions) > 1
         if reml:
@@ -131,20 +134,21 @@ class MixedLikelihood:
             step.add_determinant(determinant)
             step.add_later(determinant, stacked[:-1], later)
             step.add_later(rss, stacked[-1:])
-        return Slopes(determinant, rss, -fixed)
+        return PartDerivatives(determinant, rss, -fixed)
 
     @cached_property
     def derivatives(self) -> Derivatives:
-        """Those of `value`."""
-        determinant, rss, _ = self.slopes
+        """The gradient and Hessian of `value`."""
+        determinant, rss, _ = self.part_derivatives
         gradient = determinant.gradient + rss.gradient / self.variance
         through_variance = np.outer(rss.gradient, rss.gradient) / self.rss
         return Derivatives(gradient, determinant.hessian + (rss.hessian - through_variance) / self.variance)
 
     def derivatives_at(self, variance: float) -> Derivatives:
-        """Those of `value_at`, with the residual variance as a last parameter."""
-        determinant, rss, _ = self.slopes
-        df, count = self.criterion.df, len(rss.gradient)
+        """The gradient and Hessian of `value_at`, with the residual variance as a last parameter."""
+        determinant, rss, _ = self.part_derivatives
+        df = self.criterion.df
+        count = len(rss.gradient)
         hessian = np.empty((count + 1, count + 1))
         hessian[:-1, :-1] = determinant.hessian + rss.hessian / variance
         hessian[-1, :-1] = hessian[:-1, -1] = -rss.gradient / variance**2
@@ -159,7 +163,7 @@ class MixedLikelihood:
     @cached_property
     def information(self) -> Array:
         """The expected information on the parameters, and last on a factor that multiplies all of V."""
-        gradient, hessian = self.slopes.log_determinant
+        gradient, hessian = self.part_derivatives.log_determinant
         information = np.empty((len(gradient) + 1, len(gradient) + 1))
         information[:-1, :-1] = -hessian
         information[-1] = information[:, -1] = np.append(gradient, self.criterion.df)
@@ -168,9 +172,9 @@ class MixedLikelihood:
     def curvature(self, mixes: Array) -> Array:
         """The second derivatives of the fixed effects' relative covariance, summed along the columns of `mixes`.
 
-        The coordinates are those of `Slopes.covariance`.
+        The coordinates are those of `PartDerivatives.covariance`.
         """
-        moves = np.tensordot(mixes.T, self.slopes.covariance, 1)
+        moves = np.tensordot(mixes.T, self.part_derivatives.covariance, 1)
         total: Array = 2 * (moves @ moves).sum(axis=0)
         fixed = self.directions[:-1]
         for step, stacked in zip(self.steps, self._stacked(fixed), strict=True):
@@ -186,7 +190,8 @@ class MixedLikelihood:
 
     def _stacked(self, rows: Array) -> list[Array]:
         """Each nested step's stack times these combinations."""
-        directions, stacked = self._over_shared(rows), []
+        directions = self._over_shared(rows)
+        stacked = []
         for step in reversed(self.steps):
             stacked.append(step.stack.times(directions))
             if step is not self.steps[0]:
@@ -235,7 +240,10 @@ class MixedLikelihood:
         return leverages
 
     def _variances_given_fixed(self, factors: Sequence[FactorRows]) -> Array:
-        step, later, finest = self.steps[0], self._later_covariances[0], factors[0].levels
+        """The part of each row's leverage that comes from the random effects, if the fixed effects were known."""
+        step = self.steps[0]
+        later = self._later_covariances[0]
+        finest = factors[0].levels
         nested = np.vstack([factor.columns for factor in factors[: len(self.steps)]])
         variances: Array = np.einsum("in,ijn,jn->n", nested, step.with_parents(later)[..., finest], nested)
         if self.crossed is None:

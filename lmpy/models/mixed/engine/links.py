@@ -220,8 +220,8 @@ class SparseLinks:
 class Remainder(NamedTuple):
     """A symmetric matrix over the nested factors that are not yet eliminated, and the shared columns.
 
-    It holds cross products on the way up, and the conditional covariance of the effects on the way down. A covariance
-    has only the crossed columns among the shared ones.
+    It holds cross products during the elimination, and the conditional covariance of the effects during the back
+    substitution. A covariance has only the crossed columns among the shared ones.
     """
 
     #: For each level of the finest of those factors, the block of its own effects and its parents' effects.

@@ -21,7 +21,7 @@ _MOST_SCORING_STEPS = 8
 # Scoring gives way to Newton's method when a step gains less than this, or moves no variance by more than this share.
 _SCORING_GAIN = 0.5
 _SCORING_MOVE = 0.3
-# A step that promises less than this for each row is not taken. That is about the rounding error of the criterion.
+# A step is not taken if its predicted gain for each row is below this, which is about the criterion's rounding error.
 _CONVERGED = 1e-15
 # Below this, rounding may hide a step's gain, so the gradient alone judges it.
 _HIDDEN_GAIN = 1e-6
@@ -29,6 +29,7 @@ _HIDDEN_GAIN = 1e-6
 _ZERO = 1e-7
 # A curvature below this share of the largest is that of a direction that the data say nothing about.
 _FLAT = 1e-10
+# The same share, for an eigenvalue of the information.
 _UNKNOWN = 1e-9
 # A variance that is within this many standard errors of zero may be on one of several local optima.
 _WELL_DETERMINED = 1.5
@@ -68,7 +69,8 @@ def lower_triangle(size: int) -> tuple[Array, Array]:
 
 def symmetric_matrices(entries: Array, roots: Sequence[Array]) -> list[Array]:
     """The matrices, shaped like `roots`, whose lower triangles are `entries`."""
-    matrices, start = [], 0
+    matrices = []
+    start = 0
     for root in roots:
         rows, columns = lower_triangle(len(root))
         matrix = np.empty(root.shape)
@@ -107,7 +109,7 @@ class Information(NamedTuple):
 
     @staticmethod
     def of(matrix: Array, units: Array) -> Information:
-        """`matrix` is the information along the columns of `units`, which are of comparable size."""
+        """Invert `matrix`, which is the information along the columns of `units`. Those are of comparable size."""
         values, axes = np.linalg.eigh(matrix)
         known = values > _UNKNOWN * values[-1]
         return Information(units @ axes[:, known] / np.sqrt(values[known]), units @ axes[:, ~known])
@@ -123,27 +125,28 @@ class Information(NamedTuple):
         return Information.of(units.T @ point.information @ units, units)
 
 
-class Chart:
+class LocalCoordinates:
     """Coordinates around a point: changes in each matrix's Cholesky factor, each relative to its natural size."""
 
     def __init__(self, roots: Sequence[Array], floors: Sequence[float], derivatives: Derivatives) -> None:
         self.floors = floors
         self.starts: list[Array] = []
         self.axes: list[Array] = []
-        jacobians, bends = [], []
+        jacobians = []
+        second_order = []
         for root, floor, slope in zip(roots, floors, symmetric_matrices(derivatives.gradient, roots), strict=True):
             rows, columns = lower_triangle(len(root))
             start, axes = _principal_axes(root, floor)
             jacobians.append(_entry_moves(axes, start))
             # An entry off the diagonal stands for two.
             doubled = axes.T @ (slope + np.diag(slope.diagonal())) @ axes
-            bends.append(doubled[rows[:, None], rows] * (columns[:, None] == columns))
+            second_order.append(doubled[rows[:, None], rows] * (columns[:, None] == columns))
             self.starts.append(start)
             self.axes.append(axes)
         #: The derivatives of the matrices' entries by the coordinates.
         self.jacobian = block_diagonal(jacobians)
         self.gradient = derivatives.gradient @ self.jacobian
-        self.hessian = self.jacobian.T @ derivatives.hessian @ self.jacobian + block_diagonal(bends)
+        self.hessian = self.jacobian.T @ derivatives.hessian @ self.jacobian + block_diagonal(second_order)
 
     def moved(self, step: Array) -> list[Array]:
         changes = symmetric_matrices(step, self.starts)
@@ -151,8 +154,11 @@ class Chart:
         return [principal_root(start + axes @ np.tril(change), floor) for start, axes, change, floor in parts]
 
 
-def _trusted_step(gradient: Array, curvatures: Array, radius: float) -> Array:
-    """The lowest point of a quadratic within the radius. Its curvatures are along the axes, in rising order."""
+def _trust_region_step(gradient: Array, curvatures: Array, radius: float) -> Array:
+    """The minimum of a quadratic within the radius, by Moré and Sorensen's iteration on the shift.
+
+    The Hessian is diagonal, with the `curvatures` in rising order.
+    """
     if curvatures[0] > 0 and np.linalg.norm(gradient / curvatures) <= radius:
         return -gradient / curvatures
     shifted = curvatures - min(curvatures[0], 0) + 1e-9 * np.abs(curvatures).max()
@@ -172,46 +178,48 @@ def newton(
     floors: Sequence[float],
     enough: float,
 ) -> Optimum[AnyPoint]:
-    """Go down from `point` to a local minimum, until a step promises less than `enough`."""
-    radius, last_promise = 0.5, np.inf
+    """Newton's method in a trust region, from `point` until a step's predicted gain is less than `enough`."""
+    radius = 0.5
+    last_predicted_gain = np.inf
     for _ in range(_MOST_STEPS):
-        chart = Chart(point.roots, floors, point.derivatives)
-        if not np.isfinite(chart.hessian).all():
+        local = LocalCoordinates(point.roots, floors, point.derivatives)
+        if not np.isfinite(local.hessian).all():
             break
-        curvatures, axes = np.linalg.eigh(chart.hessian)
+        curvatures, axes = np.linalg.eigh(local.hessian)
         flat = _FLAT * max(np.abs(curvatures).max(), 1)
         curvatures = np.where(np.abs(curvatures) < flat, flat, curvatures)
-        gradient = chart.gradient @ axes
+        gradient = local.gradient @ axes
         while True:
-            step = _trusted_step(gradient, curvatures, radius)
-            promise = -float(step @ (gradient + curvatures * step / 2))
+            step = _trust_region_step(gradient, curvatures, radius)
+            predicted_gain = -float(step @ (gradient + curvatures * step / 2))
             length = float(np.linalg.norm(step))
-            hidden = promise < _HIDDEN_GAIN
-            # Once rounding rules the gradient too, the promises stop falling.
-            if promise < enough or (hidden and promise > 0.9 * last_promise) or radius < 1e-6:
+            hidden = predicted_gain < _HIDDEN_GAIN
+            # Once the gradient too is mostly rounding error, the predicted gains stop falling.
+            if predicted_gain < enough or (hidden and predicted_gain > 0.9 * last_predicted_gain) or radius < 1e-6:
                 return Optimum(point, converged=hidden and float(np.abs(gradient).max()) < 1e-2)
-            trial = evaluate(chart.moved(axes @ step))
+            trial = evaluate(local.moved(axes @ step))
             gain = point.value - trial.value
-            if gain > 0.1 * promise or (hidden and gain > -_HIDDEN_GAIN):
+            if gain > 0.1 * predicted_gain or (hidden and gain > -_HIDDEN_GAIN):
                 break
             radius = length / 4
-        if gain > 0.7 * promise:
+        if gain > 0.7 * predicted_gain:
             radius = min(max(radius, 2 * length), 2)
-        point, last_promise = trial, promise
+        point, last_predicted_gain = trial, predicted_gain
     return Optimum(point, converged=False)
 
 
-def _scored(point: MixedLikelihood) -> MixedLikelihood:
+def _fisher_scoring(point: MixedLikelihood) -> MixedLikelihood:
     """Take steps of Fisher scoring while they gain much. In a balanced design the first one reaches the optimum."""
     criterion = point.criterion
     for _ in range(_MOST_SCORING_STEPS):
         if not np.isfinite(point.information).all():
             break
         root = Information.at(point).inverse_root
-        solution = root @ (np.append(-point.slopes.rss.gradient, point.rss) / 2 @ root)
+        solution = root @ (np.append(-point.part_derivatives.rss.gradient, point.rss) / 2 @ root)
         # Where the step would make the residual variance negative, it goes to a small share of the present one.
         changes = symmetric_matrices(solution[:-1] / max(solution[-1], 1e-3 * point.variance), point.roots)
-        roots, largest_move = [], 0.0
+        roots = []
+        largest_move = 0.0
         for root, change, floor in zip(point.roots, changes, criterion.floors, strict=True):
             variances, axes = np.linalg.eigh(root @ root.T + change)
             roots.append(principal_root(axes * np.sqrt(np.maximum(variances, 0)), floor))
@@ -228,12 +236,12 @@ def _scored(point: MixedLikelihood) -> MixedLikelihood:
 
 def _is_well_determined(point: MixedLikelihood) -> bool:
     """Whether the variance along each principal axis stands clear of zero."""
-    chart = Chart(point.roots, point.criterion.floors, point.derivatives)
-    curvatures, axes = np.linalg.eigh(chart.hessian)
+    local = LocalCoordinates(point.roots, point.criterion.floors, point.derivatives)
+    curvatures, axes = np.linalg.eigh(local.hessian)
     if not curvatures[0] > 0:
         return False
     errors = symmetric_matrices(np.sqrt(2 * axes**2 @ (1 / curvatures)), point.roots)
-    for start, scaled, error in zip(chart.starts, chart.axes, errors, strict=True):
+    for start, scaled, error in zip(local.starts, local.axes, errors, strict=True):
         shares = np.linalg.norm(start, axis=0) / np.linalg.norm(scaled, axis=0)
         if (shares < 2 * _WELL_DETERMINED * error.diagonal()).any():
             return False
@@ -254,7 +262,7 @@ def minimised(criterion: MixedCriterion, start: Sequence[Array] | None = None) -
     """The lowest minimum that is found from the start, and from others too where the data leave room for several."""
     units = [np.eye(size) for factor in criterion.factors for size in factor.sizes]
     enough = _CONVERGED * criterion.observations
-    best = newton(criterion.at, _scored(criterion.at(start or units)), criterion.floors, enough)
+    best = newton(criterion.at, _fisher_scoring(criterion.at(start or units)), criterion.floors, enough)
     effects = sum(factor.size * factor.levels for factor in criterion.factors)
     if best.converged and (effects > _MOST_EFFECTS_TO_RESTART or _is_well_determined(best.point)):
         return best

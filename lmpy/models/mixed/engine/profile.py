@@ -31,13 +31,18 @@ _MOST_WIDENINGS = 40
 _AT_END = 1e-8
 
 
-class _Reached(NamedTuple):
+class _ProfilePoint(NamedTuple):
     quantity: float
     deviance: float
 
 
-#: A function of the parameters and the residual variance, with its derivatives.
-Quantity = Callable[[Array], tuple[float, Derivatives]]
+class _Evaluated(NamedTuple):
+    value: float
+    derivatives: Derivatives
+
+
+#: A function of the parameters and the residual variance, whose limits are sought.
+Quantity = Callable[[Array], _Evaluated]
 
 
 @dataclass(frozen=True)
@@ -55,20 +60,22 @@ class _Penalised:
         return float(self.roots[-1][0, 0] ** 2)
 
     @cached_property
-    def measured(self) -> tuple[float, Derivatives]:
+    def measured(self) -> _Evaluated:
+        """The quantity at this point."""
         return self.quantity(np.concatenate([(root @ root.T)[lower_triangle(len(root))] for root in self.roots]))
 
     @property
     def value(self) -> float:
-        return self.likelihood.value_at(self.variance) + self.strength * (self.measured[0] - self.target) ** 2
+        return self.likelihood.value_at(self.variance) + self.strength * (self.measured.value - self.target) ** 2
 
     @property
     def derivatives(self) -> Derivatives:
-        gradient, hessian = self.likelihood.derivatives_at(self.variance)
-        value, (slope, bend) = self.measured
-        force = 2 * self.strength * (value - self.target)
+        deviance = self.likelihood.derivatives_at(self.variance)
+        gradient, hessian = self.measured.derivatives
+        penalty_slope = 2 * self.strength * (self.measured.value - self.target)
         return Derivatives(
-            gradient + force * slope, hessian + force * bend + 2 * self.strength * np.outer(slope, slope)
+            deviance.gradient + penalty_slope * gradient,
+            deviance.hessian + penalty_slope * hessian + 2 * self.strength * np.outer(gradient, gradient),
         )
 
 
@@ -86,11 +93,12 @@ class Profile:
     @ieee
     def coefficient(self, combination: Array) -> list[float]:
         """The limits of a combination of the coefficients of the criterion's fixed columns."""
-        optimum, criterion = self.optimum, self.criterion
+        optimum = self.optimum
+        criterion = self.criterion
         others = np.linalg.svd(combination[None])[2][1:]
         roots = optimum.roots
 
-        def held_at(value: float, from_several_starts: bool = False) -> _Reached:
+        def held_at(value: float, from_several_starts: bool = False) -> _ProfilePoint:
             nonlocal roots
             columns = np.zeros((len(combination), len(combination) + 1))
             columns[:-1, :-1] = others
@@ -101,7 +109,7 @@ class Profile:
             else:
                 point = newton(held.at, held.at(roots), criterion.floors, _ENOUGH).point
             roots = point.roots
-            return _Reached(value, point.value)
+            return _ProfilePoint(value, point.value)
 
         *spread, negated = optimum.directions[:, :-1] @ combination
         error = float(np.linalg.norm(spread) * np.sqrt(optimum.variance))
@@ -118,7 +126,7 @@ class Profile:
 
     @ieee
     def residual_variance(self) -> list[float]:
-        def logarithm(parameters: Array) -> tuple[float, Derivatives]:
+        def logarithm(parameters: Array) -> _Evaluated:
             return _log_of(np.eye(len(parameters))[-1], parameters)
 
         error = np.sqrt(2 / self.criterion.observations)
@@ -131,12 +139,12 @@ class Profile:
         # The logarithm is taken of the variance plus that of a level's noise, so that zero is within its range.
         noise = self.criterion.floors[term] * float(effect @ effect) * self.optimum.variance
 
-        def logarithm(parameters: Array) -> tuple[float, Derivatives]:
+        def logarithm(parameters: Array) -> _Evaluated:
             last = np.eye(len(parameters))[-1]
             total = float(weights @ parameters * parameters[-1]) + noise
-            slope = (weights * parameters[-1] + last * (weights @ parameters)) / total
-            bend = (np.outer(weights, last) + np.outer(last, weights)) / total - np.outer(slope, slope)
-            return float(np.log(total / noise)), Derivatives(slope, bend)
+            gradient = (weights * parameters[-1] + last * (weights @ parameters)) / total
+            hessian = (np.outer(weights, last) + np.outer(last, weights)) / total - np.outer(gradient, gradient)
+            return _Evaluated(float(np.log(total / noise)), Derivatives(gradient, hessian))
 
         return list(noise * np.expm1(self._limits(logarithm, np.sqrt(2 / self._levels(term)), (0, np.inf))))
 
@@ -146,15 +154,15 @@ class Profile:
         between = self._weights(term, first, second)
         variances = [self._weights(term, each, each) for each in (first, second)]
 
-        def correlation(parameters: Array) -> tuple[float, Derivatives]:
-            (one, one_moves), (other, other_moves) = (_log_of(each, parameters) for each in variances)
+        def correlation(parameters: Array) -> _Evaluated:
+            (one, of_one), (other, of_other) = (_log_of(each, parameters) for each in variances)
             scale = np.exp(-(one + other) / 2)
-            log_slope = -(one_moves.gradient + other_moves.gradient) / 2
-            log_bend = -(one_moves.hessian + other_moves.hessian) / 2
+            log_gradient = -(of_one.gradient + of_other.gradient) / 2
+            log_hessian = -(of_one.hessian + of_other.hessian) / 2
             value = float(between @ parameters * scale)
-            crossed = scale * np.outer(between, log_slope)
-            bend = crossed + crossed.T + value * (log_bend + np.outer(log_slope, log_slope))
-            return value, Derivatives(scale * between + value * log_slope, bend)
+            crossed = scale * np.outer(between, log_gradient)
+            hessian = crossed + crossed.T + value * (log_hessian + np.outer(log_gradient, log_gradient))
+            return _Evaluated(value, Derivatives(scale * between + value * log_gradient, hessian))
 
         return self._limits(correlation, np.sqrt(1 / self._levels(term)), (-1, 1))
 
@@ -169,13 +177,13 @@ class Profile:
         return np.concatenate([*weights, [0]])
 
     def _limits(self, quantity: Quantity, error: float, ends: tuple[float, float]) -> list[float]:
-        """`error` is about the least that the quantity's standard error can be."""
+        """The lower and upper limits of a quantity. `error` is about the least that its standard error can be."""
         start = [*self.optimum.roots, np.sqrt([[self.optimum.variance]])]
         floors = [*self.criterion.floors, 1e-12 * self.optimum.variance]
         point = _Penalised(self.optimum, start, quantity, 0, 0)
-        estimate = point.measured[0]
+        estimate = point.measured.value
 
-        def pulled_to(target: float) -> _Reached:
+        def pulled_to(target: float) -> _ProfilePoint:
             nonlocal point
 
             def evaluate(roots: Sequence[Array]) -> _Penalised:
@@ -186,7 +194,7 @@ class Profile:
             # Beyond the limit a variance can collapse to zero, and a search that started there would stay there.
             if deviance < self.optimum.value + self.cutoff:
                 point = found
-            return _Reached(found.measured[0], deviance)
+            return _ProfilePoint(found.measured.value, deviance)
 
         limits = []
         for side, end in zip((-1, 1), ends, strict=True):
@@ -197,12 +205,12 @@ class Profile:
             limits.append(limit)
         return limits
 
-    def _limit(self, profile: Callable[[float], _Reached], estimate: float, error: float, end: float) -> float:
+    def _limit(self, profile: Callable[[float], _ProfilePoint], estimate: float, error: float, end: float) -> float:
         """Search from the estimate, in the direction of the signed standard error, as far as the `end` of the range."""
         from scipy.optimize import brentq
 
         wanted = np.sqrt(self.cutoff)
-        points = {0.0: _Reached(estimate, self.optimum.value)}
+        points = {0.0: _ProfilePoint(estimate, self.optimum.value)}
 
         def excess(distance: float) -> float:
             # The root of the rise is nearly linear in the distance.
@@ -225,7 +233,7 @@ class Profile:
         return end
 
 
-def _log_of(weights: Array, parameters: Array) -> tuple[float, Derivatives]:
+def _log_of(weights: Array, parameters: Array) -> _Evaluated:
     """The logarithm of a combination of the parameters."""
-    slope = weights / (weights @ parameters)
-    return float(np.log(weights @ parameters)), Derivatives(slope, -np.outer(slope, slope))
+    gradient = weights / (weights @ parameters)
+    return _Evaluated(float(np.log(weights @ parameters)), Derivatives(gradient, -np.outer(gradient, gradient)))

@@ -154,7 +154,8 @@ def _with_factor(
     sums: CrossProducts, nested: Sequence[int], crossed: Sequence[int], nesting: Nesting, later: Remainder
 ) -> Remainder:
     """The cross products of the first `nested` factor and of all that comes `later`, over that factor's levels."""
-    own, with_parents = sums.own[nested[0]], _with_parents(sums, nested)
+    own = sums.own[nested[0]]
+    with_parents = _with_parents(sums, nested)
     size, _, levels = own.shape
     children = np.unique(nesting.parents, return_index=True)[1]
     blocks = np.zeros((size + len(with_parents), size + len(with_parents), levels))
@@ -170,7 +171,9 @@ def _with_factor(
 
 def _crossed_links(sums: CrossProducts, factor: int, crossed: Sequence[int]) -> tuple[Array, Array, Array]:
     """A factor's links with the crossed effects: the level and the column of each, and its value for each effect."""
-    levels, columns, values = [np.empty(0, np.intp)], [np.empty(0, np.intp)], [np.empty((len(sums.own[factor]), 0))]
+    levels = [np.empty(0, np.intp)]
+    columns = [np.empty(0, np.intp)]
+    values = [np.empty((len(sums.own[factor]), 0))]
     start = 0
     for other in crossed:
         size, _, count = sums.own[other].shape
@@ -197,7 +200,8 @@ def _dense_links(sums: CrossProducts, factor: int, crossed: Sequence[int]) -> Ar
 
 
 def _shared_links(sums: CrossProducts, factor: int, crossed: Sequence[int]) -> DenseLinks | SparseLinks:
-    count, width = sums.own[factor].shape[-1], sum(map(sums.width, crossed))
+    count = sums.own[factor].shape[-1]
+    width = sum(map(sums.width, crossed))
     if count * width**2 > _SPARSE_WORK:
         levels, columns, values = _crossed_links(sums, factor, crossed)
         if len(levels) < _SPARSE_SHARE * count * width:

@@ -86,12 +86,14 @@ def _f_tests(fit: MixedFit, heading: list[Part], contrasts: Mapping[str, Array],
 
 def term_tests(fit: MixedFit, numeral: Numeral, ddf: str) -> MixedAnova:
     """lmerTest's `anova` of one fit. Without degrees of freedom it is lme4's, which is sequential."""
-    design, kept = fit.design, fit.estimates.kept
+    design = fit.design
+    kept = fit.estimates.kept
     if ddf == NO_DF:
         # lme4 takes each term after the earlier ones in the fitted model's own metric.
         triangle = fit.estimates.padded(np.linalg.inv(fit.estimates.root).T, 0).T
         contrasts = zip(fit.terms.labels, hypotheses.sequential(design, triangle, kept), strict=True)
-        return _f_tests(fit, [Heading("Analysis of Variance Table")], {k: v for k, v in contrasts if len(v)}, ddf)
+        testable = {label: own for label, own in contrasts if len(own)}
+        return _f_tests(fit, [Heading("Analysis of Variance Table")], testable, ddf)
     found = _HYPOTHESES[numeral](design, fit.further_results().unweighted_triangle, kept) if fit.terms.terms else []
     if numeral == "III" and (empty := [name for name in fit.estimates.aliased_names if ":" in name]):
         warn(f"Missing cells, or aliased columns: {listing(empty)}. Interpret type III hypotheses with care")
@@ -122,7 +124,8 @@ def _terms_to_drop(fit: MixedFit, scope: Any) -> list[int]:
 
 def drop1(fit: MixedFit, scope: Any, ddf: str) -> MixedAnova:
     """lmerTest's F test of each term that could be dropped."""
-    triangle, kept = fit.further_results().unweighted_triangle, fit.estimates.kept
+    triangle = fit.further_results().unweighted_triangle
+    kept = fit.estimates.kept
     contrasts = {
         fit.terms.labels[term]: hypotheses.dropped(fit.design, triangle, kept, term)
         for term in _terms_to_drop(fit, scope)
@@ -135,9 +138,11 @@ def drop1(fit: MixedFit, scope: Any, ddf: str) -> MixedAnova:
 def drop1_by_likelihood(fit: MixedFit, scope: Any, with_test: bool) -> MixedAnova:
     """lme4's table, from fits by maximum likelihood without each term."""
     fit.rows("drop1 by likelihood")
-    terms, random = fit.terms, split_terms(fit.terms.formula).random
+    terms = fit.terms
+    random = split_terms(fit.terms.formula).random
     numbers = _terms_to_drop(fit, scope)
-    sizes, deviances = [fit.parameter_count()], [fit.further_results().deviance]
+    sizes = [fit.parameter_count()]
+    deviances = [fit.further_results().deviance]
     for number in numbers:
         formula = with_random(with_terms(terms, terms.terms[:number] + terms.terms[number + 1 :]), random)
         smaller = fit_mixed(False, replace(fit.request, formula=formula), terms.variables)
@@ -154,6 +159,7 @@ def drop1_by_likelihood(fit: MixedFit, scope: Any, with_test: bool) -> MixedAnov
 
 
 def _penalised(deviances: Sequence[float], sizes: Sequence[int], penalty: float) -> list[float]:
+    """Each model's information criterion: AIC if the `penalty` is 2, and BIC if it is log n."""
     return [deviance + penalty * size for deviance, size in zip(deviances, sizes, strict=True)]
 
 
@@ -198,7 +204,7 @@ def compared(fits: Sequence[Fit], names: Sequence[str], refit: bool) -> MixedAno
 
 
 def _by_likelihood(fit: Fit) -> Fit:
-    """Only the likelihood of what comes back is that of the fit by maximum likelihood."""
+    """The fit with the deviance of its maximum likelihood refit. Its estimates are still those of REML."""
     if not (isinstance(fit, MixedFit) and fit.reml):
         return fit
     if np.isnan(deviance := fit.further_results().deviance):
@@ -212,7 +218,9 @@ def random_term_tests(fit: MixedFit, reduce_terms: bool) -> MixedAnova:
     fit.rows("ranova")
     random = split_terms(fit.terms.formula).random
     fixed = prepare(fit.request, fit.terms)
-    rows, sizes, criteria = ["<none>"], [fit.parameter_count()], [fit.criterion]
+    rows = ["<none>"]
+    sizes = [fit.parameter_count()]
+    criteria = [fit.criterion]
     for term in random:
         others = [other for other in random if other is not term]
         for label, left in _reductions(term, others) if reduce_terms else [(str(term), [])]:

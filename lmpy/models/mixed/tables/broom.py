@@ -27,7 +27,7 @@ _COLUMNS = (
 
 
 def tidy(fit: MixedFit, effects: str | Sequence[str], level: float | None, profile: bool, ddf: str) -> pd.DataFrame:
-    """With intervals at `level`, unless that is None."""
+    """The rows for each kind of effect, with intervals at `level` unless that is None."""
     wanted = [one_of("effects", each, _EFFECTS) for each in ([effects] if isinstance(effects, str) else effects)]
     if not wanted:
         raise LmpyError(f"'effects' takes one or more of {', '.join(_EFFECTS)}")
@@ -46,11 +46,11 @@ def _rows(fit: MixedFit, effect: str, level: float | None, profile: bool, ddf: s
         estimates = fit.estimates_under(ddf)
         table = broom_columns(estimates).assign(margin=leeway.SHARE * estimates.errors)
         if level is not None:
-            limits = intervals(fit, "beta_", level, True, True).to_numpy().T if profile else estimates.limits(level)
+            limits = intervals(fit, "beta_", level, profile).to_numpy().T if profile else estimates.limits(level)
     elif effect == "ran_pars":
         table = VarCorr(fit).tidy().assign(margin=[each.margin for each in components(fit)])
         if level is not None:
-            limits = intervals(fit, "theta_", level, profile, True).to_numpy().T
+            limits = intervals(fit, "theta_", level, profile).to_numpy().T
     else:
         table = (RandomEffects if effect == "ran_vals" else GroupCoefficients)(fit).tidy()
         table["margin"] = 2 * max(each.margin for each in components(fit) if each.second is None)
@@ -66,7 +66,8 @@ def augment(fit: MixedFit, data: Any, newdata: Any, re_form: str | None, allow_n
     if rows is not None:
         return broom.augmented_new_rows(fit, predicted, rows)
     influence = fit.influence("augment")
-    cases, root_weights = influence.cases, influence.cases.root_weights
+    cases = influence.cases
+    root_weights = influence.cases.root_weights
     offset = np.zeros(len(root_weights)) if cases.offset is None else cases.offset
     measures = {
         ".resid": cases.residuals,

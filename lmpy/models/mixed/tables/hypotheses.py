@@ -55,7 +55,8 @@ def yates(design: Design, triangle: Array, kept: Array) -> list[Array]:
     terms = treated.assign[solution.kept] - 1
     found = []
     for term in _numbers(design):
-        own, above = terms == term, np.isin(terms, _containing(design, term, set(design.factors)))
+        own = terms == term
+        above = np.isin(terms, _containing(design, term, set(design.factors)))
         contrasts = on_own[own]
         if above.any():  # Make them orthogonal to the containing terms' contrasts, as functions of all the indicators.
             contrasts = contrasts - np.linalg.lstsq(on_indicators[above].T, on_indicators[own].T)[0].T @ on_own[above]

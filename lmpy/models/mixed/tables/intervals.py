@@ -46,7 +46,7 @@ def _names(fit: MixedFit, signames: bool) -> list[str]:
 
 
 def _chosen(parm: str | Sequence[str] | None, names: list[str], fixed: int) -> list[int]:
-    """lme4 has words for all the variance parameters, and for all the fixed effects."""
+    """The parameters' positions. In lme4, "theta_" means the variance parameters, and "beta_" the fixed effects."""
     every = list(range(len(names)))
     if parm is None or (isinstance(parm, str) and parm in ("theta_", "beta_")):
         return {None: every, "theta_": every[: len(names) - fixed], "beta_": every[len(names) - fixed :]}[parm]
@@ -54,7 +54,7 @@ def _chosen(parm: str | Sequence[str] | None, names: list[str], fixed: int) -> l
 
 
 def intervals(
-    fit: MixedFit, parm: str | Sequence[str] | None, level: float, profile: bool, signames: bool
+    fit: MixedFit, parm: str | Sequence[str] | None, level: float, profile: bool, signames: bool = True
 ) -> pd.DataFrame:
     names = _names(fit, signames)
     chosen = _chosen(parm, names, fit.rank)
@@ -77,14 +77,16 @@ def _profile_limits(fit: MixedFit, chosen: Sequence[int], level: float) -> Array
         raise LmpyError(
             "the likelihood has no maximum to profile from: the fit by maximum likelihood does not converge"
         )
-    problem, parameters = solved.problem, _variance_parameters(fit)
+    problem = solved.problem
+    parameters = _variance_parameters(fit)
     least_squares, length = problem.standardised
     profile = Profile(optimum, float(special.chdtri(1, 1 - level)))
     deviations: dict[tuple[TermEstimates, int], Array] = {}
 
     def deviation(term: TermEstimates, effect: int) -> Array:
         if (term, effect) not in deviations:
-            number, combination = problem.eliminated_terms.index(term.coded), term.coded.standardiser[effect]
+            number = problem.eliminated_terms.index(term.coded)
+            combination = term.coded.standardiser[effect]
             variances = profile.variance(number, combination) if combination.any() else [0, np.inf]
             deviations[term, effect] = length * np.sqrt(variances)
         return deviations[term, effect]

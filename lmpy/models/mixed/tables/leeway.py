@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import math
 
-#: Of a standard deviation, standard error, statistic or df; of its standard error, for an estimate; and of one, for a
-#: correlation or a scaled residual.
+#: A standard deviation, standard error, statistic or df may differ by this share of itself, and an estimate by this
+#: share of its standard error. A correlation or a scaled residual may differ by this much.
 SHARE = 0.005
-#: For -2 times a log-likelihood, which is flat at its optimum.
+#: How much -2 times a log-likelihood may differ. It is small, because the likelihood is flat at its optimum.
 DEVIANCE = 0.002
 
 
@@ -24,5 +24,5 @@ def of_statistic(value: float) -> float:
 
 
 def of_p_value(value: float) -> float:
-    """A p-value's logarithm grows like the square of its statistic."""
+    """The margin of a p-value. Its logarithm grows like the square of its statistic, so a small one may differ more."""
     return value * math.expm1(min(2 * SHARE * (1 - math.log(value)), 100)) + SHARE * value**0.5 if value > 0 else 0

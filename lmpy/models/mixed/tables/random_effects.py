@@ -44,7 +44,8 @@ def components(fit: MixedFit) -> list[Component]:
     """In lme4's order: for each term its variances, and then its covariances; last the residual variance."""
     found = []
     for group, term in zip(fit.group_names, fit.random, strict=True):
-        deviations, correlations = term.deviations, term.correlations
+        deviations = term.deviations
+        correlations = term.correlations
         # Near zero a standard deviation is found only to a share of what would be noticed beside the residuals'.
         margins = leeway.SHARE * (deviations + fit.sigma * np.linalg.norm(term.coded.standardiser, axis=1))
         for j, name in enumerate(term.names):
@@ -62,7 +63,9 @@ def variance_table(fit: MixedFit, digits: int, with_variances: bool) -> Table:
     every = components(fit)
     rows = [each for each in every if each.second is None]
     deviations, margins = np.array([(row.sdcor, row.margin) for row in rows]).T
-    groups = [name for group, term in zip(fit.group_names, fit.random, strict=True) for name in _first(group, term)]
+    groups = [
+        name for group, term in zip(fit.group_names, fit.random, strict=True) for name in _group_cells(group, term)
+    ]
     columns: dict[str, Sequence[str]] = {"Groups": [*groups, RESIDUAL], "Name": [row.first or "" for row in rows]}
     if with_variances:
         variances = format_numbers([row.covariance for row in rows], digits)
@@ -77,7 +80,8 @@ def variance_table(fit: MixedFit, digits: int, with_variances: bool) -> Table:
     return Table([""] * len(rows), shown)
 
 
-def _first(group: str, term: TermEstimates) -> list[str]:
+def _group_cells(group: str, term: TermEstimates) -> list[str]:
+    """The group's name on the term's first row, and blanks on the others."""
     return [group] + [""] * (len(term.names) - 1)
 
 
@@ -126,7 +130,7 @@ class VarCorr(_OfFit):
         >>> fit.var_corr().to_frame()["sdcor"].round(2).tolist()
         [37.12, 30.99]
         """
-        rows = [each[:-1] for each in components(self._fit)]
+        rows = [(each.group, each.first, each.second, each.covariance, each.sdcor) for each in components(self._fit)]
         return pd.DataFrame(rows, columns=text_index(["grp", "var1", "var2", "vcov", "sdcor"]))
 
     def tidy(self) -> pd.DataFrame:
@@ -235,7 +239,7 @@ class RandomEffects(_ByGroup):
         return self.tidy()[list(names)].rename(columns=names)
 
     def tidy(self) -> pd.DataFrame:
-        """The same under broom.mixed's names.
+        """A row for each effect of each level, with its conditional mean and deviation under broom.mixed's names.
 
         >>> list(lmer("Reaction ~ Days + (1 | Subject)", dataset("sleepstudy")).ranef().tidy())
         ['group', 'level', 'term', 'estimate', 'std.error']
@@ -258,7 +262,8 @@ class GroupCoefficients(_ByGroup):
     """
 
     def __getitem__(self, group: str) -> pd.DataFrame:
-        estimates, effects = self._fit.estimates, self._effects(group)
+        estimates = self._fit.estimates
+        effects = self._effects(group)
         random = dict.fromkeys(name for term in self._fit.random for name in term.names)
         only_random = [name for name in random if name not in estimates.kept_names]
         names = [*only_random, *estimates.kept_names]
@@ -273,7 +278,7 @@ class GroupCoefficients(_ByGroup):
         return margins | {name: margin + margins.get(name, 0) for name, margin in super()._margins(group).items()}
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each level's each coefficient: group, level, term and estimate.
+        """A row for each coefficient of each level: group, level, term and estimate.
 
         >>> lmer("Reaction ~ Days + (1 | Subject)", dataset("sleepstudy")).coef().to_frame().shape
         (36, 4)
@@ -281,7 +286,7 @@ class GroupCoefficients(_ByGroup):
         return self._long()
 
     def tidy(self) -> pd.DataFrame:
-        """The same, which are broom.mixed's names.
+        """broom.mixed's row for each coefficient of each level. It is the same table as `to_frame` gives.
 
         >>> list(lmer("Reaction ~ Days + (1 | Subject)", dataset("sleepstudy")).coef().tidy())
         ['group', 'level', 'term', 'estimate']

@@ -37,7 +37,8 @@ _BROOM_NAMES = {
 
 
 def fit_parts(fit: MixedFit) -> list[Part]:
-    digits, estimates = table_digits(3), fit.estimates
+    digits = table_digits(3)
+    estimates = fit.estimates
     cells = with_leeway(format_numbers(estimates.values, digits), margin=leeway.SHARE * estimates.errors)
     fixed: list[Part] = [Heading("Fixed Effects:"), Vector(estimates.kept_names, cells, gap=2)]
     return [
@@ -57,7 +58,7 @@ def _method(fit: MixedFit) -> str:
 
 
 def _title(title: str, class_name: str) -> list[Part]:
-    """Broken where R breaks it. R's name for the class depends on whether lmerTest is loaded, and says nothing more."""
+    """The title, broken where R breaks it. The name of R's class depends only on whether lmerTest is loaded."""
     width = current().width
     if len(f"{title} ['{class_name}']") <= width:
         return [Heading(f"{title} [", CallerName(f"'{class_name}']"))]
@@ -215,7 +216,8 @@ class MixedSummary(Result):
         return vars(self) | {"_fit": self._fit.for_display(Digest(self._fit.spread))}
 
     def _layout(self) -> list[Part]:
-        fit, digits = self._fit, self._digits or table_digits(3)
+        fit = self._fit
+        digits = self._digits or table_digits(3)
         quantiles = format_zapped((fit.spread.values / fit.sigma).tolist(), digits + 1, digits)
         tested = f"{_method(fit)}. t-tests use {self._ddf}'s method"
         remarks = _convergence(fit, "\n")
