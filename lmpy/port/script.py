@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -41,7 +42,8 @@ class Script:
         home = self.path.resolve().parent
         pieces = _STRING_OR_COMMENT.findall("\n".join(self.lines))
         names = {each[1:-1] for each in pieces if each[0] in "\"'" and re.fullmatch(r"[^\0\n]{3,200}", each)}
-        from_here, from_home = (sum((folder / name).is_file() for name in names) for folder in (Path.cwd(), home))
+        # Unlike `Path.is_file`, `isfile` raises no error for a string that is too long to be a file's name.
+        from_here, from_home = (sum(os.path.isfile(folder / name) for name in names) for folder in (Path.cwd(), home))
         return Path.cwd() if from_here > from_home else home
 
 

@@ -51,6 +51,11 @@ def port(text, *options, name="analysis.R"):
     return main(["port", name, *options])
 
 
+def test_a_string_may_be_too_long_for_a_file_name():
+    Path("analysis.R").write_text(f'cat("{"модель " * 25}")', "utf-8")
+    assert read_script(Path("analysis.R")).working_folder() == Path.cwd().resolve()
+
+
 def test_a_document_keeps_its_line_numbers():
     Path("report.qmd").write_text(REPORT, "utf-8")
     script = read_script(Path("report.qmd"))
