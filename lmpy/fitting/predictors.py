@@ -31,8 +31,9 @@ MOST_CELLS = 10_000
 _MOST_BINNED_VALUES = 30
 _FIRST_ROWS = 256
 
-#: A "factor" is categorical, or made so as by `factor(x)`; an "indicator" is a number with two values. Both keep
-#: their levels. A "covariate" keeps its mean, and so does a "binned" number, with too many values under `cut(x)`.
+#: A "factor" is categorical, or made so as by `factor(x)`; an "indicator" is a number with two values, or one
+#: that the user keeps. Both keep their levels. A "covariate" keeps its mean, and so does a "binned" number,
+#: with too many values under `cut(x)`.
 Role = Literal["factor", "indicator", "covariate", "binned"]
 
 
@@ -79,15 +80,22 @@ def columns_behind(spec: Spec, nodes: Sequence[Node]) -> tuple[str, ...]:
 
 @ieee
 def describe_predictors(
-    request: Request, spec: Spec, pieces: Chunks[Cases], most_binned: int = _MOST_BINNED_VALUES
+    request: Request,
+    spec: Spec,
+    pieces: Chunks[Cases],
+    most_binned: int = _MOST_BINNED_VALUES,
+    most_kept: Mapping[str, int] | None = None,
 ) -> Predictors:
-    """A few passes over the rows. A model that has no reference grid raises an `LmpyError`."""
+    """A few passes over the rows. A model that has no reference grid raises an `LmpyError`.
+
+    `most_kept` says how many values a covariate may have and still keep them as levels, where that is not two.
+    """
     rows = raw_rows(request, spec, pieces)
     most_values: dict[str, int] = {}
     for variable, factor in spec.design.factors.items():
         if factor.levels != ("FALSE", "TRUE") or is_conversion_to_factor(variable):
             most_values |= dict.fromkeys(columns_behind(spec, [variable]), max(most_binned, len(factor.levels)))
-    summaries = _summaries(rows, most_values)
+    summaries = _summaries(rows, {**(most_kept or {}), **most_values})
     columns = {name: _predictor(summary, name in most_values) for name, summary in summaries.items()}
     levels = {name: each.values for name, each in columns.items() if each.role in ("factor", "indicator")}
     is_small = math.prod(map(len, levels.values())) <= MOST_CELLS

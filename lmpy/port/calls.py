@@ -465,6 +465,7 @@ _AS_TEXT: dict[str, Callable[[Node], str | None]] = {
     "family": _family,
     "na.action": _function_name("na."),
     "psi": _function_name("psi."),
+    "cov.reduce": _function_name(""),
     "center": _function_name(""),
     "fun_aggregate": _function_name(""),
     "link": lambda node: node.code.strip('"') if not node.value.is_a("character") else None,

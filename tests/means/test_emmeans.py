@@ -128,7 +128,7 @@ def test_unbalanced_strata_are_refused():
         (lambda fit: emmeans(fit, "cyl").eff_size(-1), "positive number"),
         (lambda fit: emmeans(fit.update("log(.) ~ ."), "cyl").regrid().eff_size(), "needs `sigma`"),
         (lambda fit: emtrends(fit, "cyl", "wt").eff_size(), "needs `sigma`"),
-        (lambda fit: emmeans(fit, "pairwise ~ cyl")["SE"], "two tables"),
+        (lambda fit: emmeans(fit, "pairwise ~ cyl")["SE"], "several tables"),
         (lambda fit: lmpy.joint_tests(emmeans(fit, "cyl"), weights="cells"), "made already"),
         (lambda fit: lmpy.joint_tests(fit.update(". ~ 1")), "nothing to test"),
         (lambda fit: emmeans(fit, "cyl", at={"weight": 3}), "No variable named weight"),
@@ -151,6 +151,21 @@ def test_unbalanced_strata_are_refused():
         (lambda _: t_test("Pair(mpg, hp) ~ am", dataset("mtcars")), "two columns and no groups"),
         (lambda _: lmpy.pairwise_t_test("y ~ g", {"y": [1, 2], "g": ["a", "b"]}, paired=True), "2 pairs"),
         (lambda fit: emtrends(fit, "wt", "cyl"), "no slope"),
+        (lambda fit: emmeans(fit, "cyl").test(side="greater"), "'side' should be one of"),
+        (lambda fit: emmeans(fit, "cyl").test(delta=-1), "cannot be negative"),
+        (lambda fit: emmeans(fit, "cyl").test(delta=1, joint=True), "no `side` and no `delta`"),
+        (lambda fit: emmeans(fit, "cyl").confint(side="<").plot(), "no end to draw"),
+        (lambda fit: emmeans(fit, "pairwise ~ cyl").test(joint=True), "takes one table"),
+        (lambda fit: emmeans(fit, "cyl").coef(), "No contrast coefficients"),
+        (lambda fit: emmeans(fit, "cyl").pairs(include=1, exclude=2), "Cannot specify both"),
+        (lambda fit: emmeans(fit, "cyl").pairs(exclude=[1, 2, 3]), "leaves no mean"),
+        (lambda fit: emmeans(fit, "cyl").pairs(exclude=0), "'exclude' must be one of"),
+        (lambda fit: emmeans(fit, "cyl").contrast("trt.vs.ctrl", exclude=1), "cannot overlap"),
+        (lambda fit: emmeans(fit, "cyl").contrast("poly", exclude=1), "take every mean"),
+        (lambda fit: emmeans(fit, "cyl").pairs(combine=True), "joins the tables"),
+        (lambda fit: emmeans(fit, "cyl", cov_keep="weight"), "No variable named weight"),
+        (lambda fit: emmeans(fit, "cyl", cov_reduce="mode"), "'cov_reduce' should be one of"),
+        (lambda fit: emmeans(fit, "cyl", cov_reduce="max", counterfactuals="cyl"), "own covariates"),
         (lambda fit: lmpy.avg_slopes(fit.update("cbind(mpg, hp) ~ .")), "several responses"),
         (lambda _: t_test("mpg ~ cyl", dataset("mtcars")), "exactly 2 levels"),
         (lambda _: t_test("I(0 * mpg) ~ am", dataset("mtcars")), "essentially constant"),
@@ -159,6 +174,14 @@ def test_unbalanced_strata_are_refused():
 def test_refusals(mtcars, ask, words):
     with pytest.raises(LmpyError, match=words):
         ask(lm("mpg ~ factor(cyl) + log(wt)", mtcars))
+
+
+def test_a_joint_test_keeps_its_null_where_a_mean_is_not_estimable(mtcars):
+    """No car has eight cylinders and four gears. R then tests against 0, whatever the null."""
+    formula = "~ factor(cyl) * factor(gear)"
+    against_null = emmeans(lm(f"mpg {formula}", mtcars), "~ gear | cyl").test(20, joint=True)
+    shifted = emmeans(lm(f"mpg - 20 {formula}", mtcars), "~ gear | cyl").test(joint=True)
+    assert against_null["F.ratio"].tolist() == pytest.approx(shifted["F.ratio"].tolist())
 
 
 def test_a_result_pickles_without_the_rows(mtcars):

@@ -11,17 +11,20 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from lmpy.arrays import Array, ieee
-from lmpy.data.values import factor_of_levels
+from lmpy.data.values import Value, factor_of_levels
 from lmpy.errors import LmpyError, listing
 from lmpy.inference.grid import Grid
 from lmpy.means.combinations import MOST_NUMBERS, PairedDifferences
 from lmpy.means.emmeans.contrasts import (
+    EVERY_MEAN,
+    Chosen,
     Contrasts,
+    ContrastWeights,
     Method,
     Pairs,
     Reference,
     contrast_count,
-    contrast_family,
+    contrasts_of_some,
     family_name,
     mean_labels,
 )
@@ -65,6 +68,7 @@ def contrasted(
     reverse: bool,
     adjust: Adjustment | None,
     column: str | None = None,
+    chosen: Chosen = EVERY_MEAN,
 ) -> Report:
     """Make the contrasts within each family.
 
@@ -72,8 +76,10 @@ def contrasted(
     """
     names = compared_columns(report)
     groups = report.grid.groups(report.by)
+    labels = mean_labels(report.shown_grid(), names, column is None)
+    prefix = names[0] if names else ""
     pairwise = family_name(method) in ("pairwise", "revpairwise")
-    counts = [contrast_count(method, len(rows)) for rows in groups]
+    counts = [contrast_count(method, len(chosen.places([labels[row] for row in rows], prefix))) for rows in groups]
     count = sum(counts)
     adjust = None if adjust is None else adjustment(adjust, pairwise)
     if pairwise and adjust:
@@ -82,9 +88,10 @@ def contrasted(
         raise LmpyError(
             f"{count:,} contrasts are too many to hold; compare within families, or choose levels with `at`"
         )
-    labels = mean_labels(report.shown_grid(), names, column is None)
-    prefix = names[0] if names else ""
-    families = [contrast_family(method, [labels[row] for row in rows], ref, reverse, prefix) for rows in groups]
+    made = [contrasts_of_some(method, [labels[row] for row in rows], ref, reverse, prefix, chosen) for rows in groups]
+    groups = [rows[places] for rows, (places, _) in zip(groups, made, strict=True)]
+    families = [family for _, family in made]
+    weights = ContrastWeights(report.grid, groups, families)
     if not any(family.names for family in families):
         raise LmpyError("there is nothing to compare: each family has only one mean")
     matrices = [family.weights for family in families if not isinstance(family.weights, Pairs)]
@@ -103,6 +110,9 @@ def contrasted(
         intervals=False,
         tests=True,
         null=0,
+        side="!=",
+        delta=0,
+        weights=weights,
         adjust=adjust or usual,
         pairwise=pairwise,
         means_compared=max(map(len, groups)),
@@ -132,12 +142,14 @@ def interaction_contrasted(
         raise LmpyError("'interaction' needs crossed factors, and some of these are nested")
     families = [family_name(method) or "custom" for method in given]
     columns: list[str] = []
+    weights = None
     has_control = [family.startswith("trt.vs.ctrl") for family in families]
     for name, method, family, takes_ref in reversed(list(zip(names, given, families, has_control, strict=True))):
         others = tuple(other for other in report.grid.levels if other != name)
         own_ref = ref if takes_ref or not any(has_control) else None
         report = contrasted(replace(report, by=others), method, own_ref, reverse, "none", f"{name}_{family}")
         columns.insert(0, report.contrast_columns[0])
+        weights = report.weights and report.weights._replace(earlier=weights)
     pairwise = families in (["pairwise"], ["revpairwise"])
     order = np.argsort(report.grid.cells([*columns, *by]), kind="stable")
     return replace(
@@ -145,9 +157,35 @@ def interaction_contrasted(
         grid=report.grid.take(order).only([*columns, *by]),
         numbers=report.numbers.take(order),
         by=by,
+        weights=weights and weights._replace(order=order),
         adjust=adjustment("none" if adjust is None else adjust, pairwise),
         pairwise=pairwise,
         means_compared=means,
+    )
+
+
+def combined_in_one_family(means: Report, parts: Sequence[Report], adjust: Adjustment | None) -> Report:
+    """Stack tables of contrasts among the same `means`. A dot stands for the column that a row's contrast is of."""
+    grids = [part.shown_grid() for part in parts]
+    contrast = parts[0].contrast_columns[0]
+    names = [*dict.fromkeys(name for part in parts for name in part.by), contrast]
+    levels, numbers = {}, {}
+    for name in names:
+        labels = [
+            label for grid in grids for label in (grid.labels(name) if name in grid.levels else ["."] * grid.size)
+        ]
+        levels[name], numbers[name] = _factor_of(labels)
+    weights = np.vstack([part.weights.matrix() for part in parts if part.weights])
+    return replace(
+        parts[0],
+        grid=Grid(levels, numbers, len(weights)),
+        by=(),
+        notes=tuple(note.replace("over the levels", "over some or all of the levels") for note in parts[0].notes),
+        numbers=means.numbers.whole().combined([np.arange(means.grid.size)], [weights]),
+        adjust=adjustment(adjust or "bonferroni", False),
+        pairwise=False,
+        means_compared=None,
+        weights=None,
     )
 
 
@@ -187,8 +225,11 @@ def _contrast_grid(report: Report, rows: Array, name: str, titles: list[str]) ->
     kept = report.grid.take(rows).only(report.by)
     while name in report.by:
         name += "1"
-    places = {title: place for place, title in enumerate(dict.fromkeys(titles))}
-    levels = factor_of_levels(list(places))
-    return Grid(
-        {name: levels, **kept.levels}, {name: np.array([places[each] for each in titles]), **kept.numbers}, len(rows)
-    )
+    levels, numbers = _factor_of(titles)
+    return Grid({name: levels, **kept.levels}, {name: numbers, **kept.numbers}, len(rows))
+
+
+def _factor_of(labels: Sequence[str]) -> tuple[Value, Array]:
+    """The distinct labels as levels, in the order that they come, and the number of each label's level."""
+    places = {label: place for place, label in enumerate(dict.fromkeys(labels))}
+    return factor_of_levels(list(places)), np.array([places[label] for label in labels])

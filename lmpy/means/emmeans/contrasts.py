@@ -17,6 +17,7 @@ from lmpy.arrays import Array
 from lmpy.data.labels import is_number
 from lmpy.errors import LmpyError, listing
 from lmpy.inference.grid import Grid
+from lmpy.means.combinations import MOST_NUMBERS
 from lmpy.means.emmeans.multiplicity import Adjustment
 from lmpy.printing.frames import label_text
 from lmpy.validation import one_of, real_array
@@ -45,6 +46,59 @@ class Contrasts(NamedTuple):
     #: An array has a row for each contrast, and a column for each mean.
     weights: Array | Pairs
     adjust: Adjustment
+
+
+class ContrastWeights(NamedTuple):
+    """How a table's contrasts weigh what they compare. The whole matrix is large, and is made only when asked for."""
+
+    #: The labels of what was compared.
+    compared: Grid
+    #: Each family's rows of that grid, and its contrasts.
+    groups: Sequence[Array]
+    families: Sequence[Contrasts]
+    #: For an interaction, the contrasts that these compare in their turn, and the order that the table ends in.
+    earlier: ContrastWeights | None = None
+    order: Array | None = None
+
+    @property
+    def means(self) -> Grid:
+        return self.compared if self.earlier is None else self.earlier.means
+
+    def matrix(self) -> Array:
+        """Return a row for each contrast, and a column for each of the `means`."""
+        count = sum(len(family.names) for family in self.families)
+        if count * max(self.compared.size, self.means.size) > MOST_NUMBERS:
+            raise LmpyError(f"the weights of {count:,} contrasts are too many to hold; choose levels with `at`")
+        blocks = []
+        for rows, family in zip(self.groups, self.families, strict=True):
+            block = np.zeros((len(family.names), self.compared.size))
+            if isinstance(family.weights, Pairs):
+                contrasts = np.arange(len(block))
+                block[contrasts, rows[family.weights.first]] = 1
+                block[contrasts, rows[family.weights.second]] = -1
+            else:
+                block[:, rows] = family.weights
+            blocks.append(block)
+        matrix = np.vstack(blocks) if self.earlier is None else np.vstack(blocks) @ self.earlier.matrix()
+        return matrix if self.order is None else matrix[self.order]
+
+
+class Chosen(NamedTuple):
+    """The means of each family that `include` names, or those that `exclude` does not."""
+
+    include: Reference = None
+    exclude: Reference = None
+
+    def places(self, labels: list[str], prefix: str) -> list[int]:
+        if self.include is not None and self.exclude is not None:
+            raise LmpyError("Cannot specify both 'exclude' and 'include'")
+        if self.include is not None:
+            return sorted(_positions("include", self.include, labels, prefix))
+        excluded = () if self.exclude is None else _positions("exclude", self.exclude, labels, prefix)
+        return [place for place in range(len(labels)) if place not in excluded]
+
+
+EVERY_MEAN = Chosen()
 
 
 def mean_labels(grid: Grid, names: Sequence[str], prefixed: bool) -> list[str]:
@@ -107,8 +161,28 @@ def contrast_family(method: Method, labels: list[str], ref: Reference, reverse: 
     if name in ("eff", "del.eff"):
         weights = (count * np.eye(count) - 1) / (count if name == "eff" else count - 1)
         return Contrasts([f"{label} effect" for label in labels], weights, "fdr")
-    default = count if name == "trt.vs.ctrlk" else 1
-    return _against(labels, _controls(default if ref is None else ref, labels, prefix), reverse)
+    return _against(labels, _controls(name, ref, labels, prefix), reverse)
+
+
+def contrasts_of_some(
+    method: Method, labels: list[str], ref: Reference, reverse: bool, prefix: str, chosen: Chosen
+) -> tuple[list[int], Contrasts]:
+    """Make the contrasts among the `chosen` means. Return those means' places too."""
+    places = chosen.places(labels, prefix)
+    name = family_name(method)
+    if chosen.include is None and chosen.exclude is None:
+        return places, contrast_family(method, labels, ref, reverse, prefix)
+    if name in (None, "poly"):
+        raise LmpyError("polynomial contrasts and your own weights take every mean; choose levels with `at`")
+    if not places:
+        raise LmpyError("there is nothing to compare: `include` or `exclude` leaves no mean")
+    if name is not None and name.startswith("trt.vs.ctrl"):
+        # The control's position counts the means that are left out too.
+        controls = _controls(name, ref, labels, prefix)
+        if not set(controls) <= set(places):
+            raise LmpyError("'exclude' set cannot overlap with 'ref': the control must be among the means compared")
+        ref = [places.index(control) + 1 for control in controls]
+    return places, contrast_family(method, [labels[place] for place in places], ref, reverse, prefix)
 
 
 def _differences(labels: list[str], first: Array, second: Array, adjust: Adjustment) -> Contrasts:
@@ -122,7 +196,9 @@ def _position(name: str, labels: list[str], prefix: str) -> int | None:
     return next((labels.index(form) for form in forms if form in labels), None)
 
 
-def _controls(ref: str | float | Sequence[str | float], labels: list[str], prefix: str) -> list[int]:
+def _positions(argument: str, given: str | float | Sequence[str | float], labels: list[str], prefix: str) -> list[int]:
+    """Find the means that an argument names, by their levels or by their positions from 1."""
+
     def position(one: object) -> int:
         if isinstance(one, str) and (found := _position(one, labels, prefix)) is not None:
             return found
@@ -132,9 +208,16 @@ def _controls(ref: str | float | Sequence[str | float], labels: list[str], prefi
         is_numeric = isinstance(one, int | float | np.number) and not isinstance(one, bool)
         if is_numeric and (found := _position(f"{one:.15g}", labels, prefix)) is not None:
             return found
-        raise LmpyError(f"'ref' must be one of {listing(map(repr, labels))}, or a position from 1 as in R, not {one!r}")
+        raise LmpyError(
+            f"'{argument}' must be one of {listing(map(repr, labels))}, or a position from 1 as in R, not {one!r}"
+        )
 
-    controls = list(dict.fromkeys(map(position, ref if isinstance(ref, list | tuple | range) else [ref])))
+    return list(dict.fromkeys(map(position, given if isinstance(given, list | tuple | range) else [given])))
+
+
+def _controls(name: FamilyName | None, ref: Reference, labels: list[str], prefix: str) -> list[int]:
+    default = len(labels) if name == "trt.vs.ctrlk" else 1
+    controls = _positions("ref", default if ref is None else ref, labels, prefix)
     if not 0 < len(controls) < len(labels):
         raise LmpyError("'ref' must name at least one mean, and leave at least one to compare with it")
     return controls

@@ -38,7 +38,7 @@ def table_parts(
     errors = _three_digits(zapsmall(errors))
     digits = _digits(estimates, errors)
     missing = np.isnan(estimates)
-    columns = [_label_column(name, grid.column(name), digits) for name in grid.levels if name not in by]
+    columns = [label_column(name, grid.column(name), digits) for name in grid.levels if name not in by]
     rounded = {"SE": errors, "df": numbers["df"].round(2)}
     for place, (name, values) in enumerate(numbers.items()):
         if name == "p.value":
@@ -59,7 +59,7 @@ def table_parts(
 
 def family_tables(grid: Grid, by: Sequence[str], columns: Sequence[Column], digits: int) -> list[Part]:
     """The columns cut into a table for each family, under a heading whose numbers have these `digits`."""
-    labels = {name: _label_column(name, grid.column(name), digits).cells for name in by}
+    labels = {name: label_column(name, grid.column(name), digits).cells for name in by}
     columns = [_evened(column) for column in columns]
     parts: list[Part] = []
     # Families are printed in ascending order of numbers, whatever order `at` gave.
@@ -99,7 +99,7 @@ def _digits(estimates: Array, errors: Array) -> int:
     return max(_LEAST_DIGITS, int(np.log10(ratios[ratios < 2e8].max(initial=1)) + 2.01))
 
 
-def _label_column(name: str, value: Value, digits: int) -> Column:
+def label_column(name: str, value: Value, digits: int) -> Column:
     if value.kind in ("numeric", "integer"):
         return Column(name, format_zapped(value.numbers.tolist(), current().digits, digits))
     labels = [str(label) for label in value.strings()]

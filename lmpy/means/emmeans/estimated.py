@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
 import pandas as pd
 
 from lmpy.errors import LmpyError, warn
+from lmpy.formula.deparse import quoted_name
 from lmpy.means.emmeans.comparing import (
     By,
+    combined_in_one_family,
     compared_columns,
     contrasted,
     effect_sizes,
@@ -18,8 +20,9 @@ from lmpy.means.emmeans.comparing import (
     names_in_argument,
     regrouped,
 )
-from lmpy.means.emmeans.contrasts import Method, Reference
+from lmpy.means.emmeans.contrasts import Chosen, Method, Reference
 from lmpy.means.emmeans.display import table_parts
+from lmpy.means.emmeans.hypotheses import JointTests, joint_test_of_rows
 from lmpy.means.emmeans.letters import lettered
 from lmpy.means.emmeans.multiplicity import Adjustment, adjustment
 from lmpy.means.emmeans.reference_grid import known_column
@@ -59,7 +62,7 @@ class EstimatedMeans(Result):
 
     @property
     def _departure(self) -> str | None:
-        if self._report.adjust != "mvt":
+        if "mvt" not in self._report.adjustments:
             return None
         return 'lmpy gives exact Dunnett values, as adjust = "mvt" simulates; R\'s "dunnettx" approximates them'
 
@@ -73,35 +76,84 @@ class EstimatedMeans(Result):
         reverse: bool = False,
         by: By = ...,
         simple: str | Sequence[str] | None = None,
+        combine: bool = False,
+        include: Reference = None,
+        exclude: Reference = None,
         type: ScaleType | None = None,
+        infer: bool | tuple[bool, bool] | None = None,
+        side: str | int | None = None,
     ) -> EstimatedMeans:
         """Test the contrasts that `method` names ("eff" if none), or a dict of your own weights, within each family.
 
         `ref` is the control of "trt.vs.ctrl": a level, its position from 1, or a list to average. A number that
         cannot be a position is a level. `adjust` replaces the method's usual adjustment, `reverse` turns differences
         around, and `by` sets other families (None for one). `simple` does that by naming the columns to
-        compare. `interaction`, in place of `method`, crosses the contrasts of the columns: give one method, or one for
-        each. `type` is as for `summary`.
+        compare. With `simple="each"` there is a table for each column in turn, which `combine` joins into one family,
+        adjusted by Bonferroni's method. `include` or `exclude` picks some means of each family, named as in `ref`.
+        `interaction`, in place of `method`, crosses the contrasts of the columns: give one method, or one for
+        each. `type`, `infer` and `side` are as for `summary`.
 
         >>> means = emmeans(lm("weight ~ group", dataset("PlantGrowth")), "~ group")
         >>> means.contrast("trt.vs.ctrl", ref="ctrl")["p.value"].round(4).tolist()
         [0.3227, 0.1535]
         """
+        columns = self._report.grid.levels
+        if simple is not None and by is not ...:
+            raise LmpyError("give 'by' or 'simple', not both: 'simple' names the columns that are not in 'by'")
+        if isinstance(simple, str) and simple == "each" and simple not in columns:
+            choices: dict[str, Any] = {"ref": ref, "reverse": reverse, "include": include, "exclude": exclude}
+            choices |= {"interaction": interaction, "type": type, "adjust": "none" if combine else adjust}
+            parts = {name: self.contrast(method, simple=name, **choices) for name in columns if len(columns[name]) > 1}
+            return self._simple_contrasts(parts, true_or_false("combine", combine), adjust)._showing(infer, side)
+        if true_or_false("combine", combine):
+            raise LmpyError("'combine' joins the tables of simple=\"each\"; to join other families, pass by=None")
         if simple is not None:
-            if by is not ...:
-                raise LmpyError("give 'by' or 'simple', not both: 'simple' names the columns that are not in 'by'")
-            columns = self._report.grid.levels
             compared = [known_column(name, columns, "these results") for name in names_in_argument(simple)]
             by = [name for name in columns if name not in compared]
         report = regrouped(replace(self._report.shown_as(type), adjust="none"), by)
         reverse = true_or_false("reverse", reverse)
         if interaction is None:
-            contrasts = contrasted(report, "eff" if method is None else method, ref, reverse, adjust)
+            contrasts = contrasted(
+                report, "eff" if method is None else method, ref, reverse, adjust, chosen=Chosen(include, exclude)
+            )
+        elif include is not None or exclude is not None:
+            raise LmpyError("'interaction' takes every mean; choose levels with `at`, not `include` or `exclude`")
         elif method is None:
             contrasts = interaction_contrasted(report, interaction, ref, reverse, adjust)
         else:
             raise LmpyError("give 'method' or 'interaction', not both, as in contrast(interaction=\"pairwise\")")
-        return EstimatedMeans(contrasts, "*".join(compared_columns(report)))
+        return EstimatedMeans(contrasts, "*".join(compared_columns(report)))._showing(infer, side)
+
+    def _simple_contrasts(
+        self, parts: Mapping[str, EstimatedMeans], combine: bool, adjust: Adjustment | None
+    ) -> EstimatedMeans:
+        reports = [part._report for part in parts.values()]
+        if not reports:
+            raise LmpyError("there is nothing to compare: there is only one mean")
+        if not combine:
+            named = {f"simple contrasts for {name}": part for name, part in parts.items()}
+            return ListOfMeans(reports[0], next(iter(parts)), _parts=named)
+        if any(report.contrast_columns != ("contrast",) for report in reports):
+            raise LmpyError("'combine' joins plain contrasts of means, and these are interactions or of contrasts")
+        return EstimatedMeans(combined_in_one_family(self._report, reports, adjust), "*".join(parts))
+
+    def _showing(self, infer: bool | tuple[bool, bool] | None, side: str | int | None) -> EstimatedMeans:
+        """A new result, with what the user asked to see of it. As in R, `tidy` still chooses its own columns."""
+        if infer is None and side is None:
+            return self
+        return replace(self.summary((False, True) if infer is None else infer, side=side), _summarised=False)
+
+    def coef(self) -> pd.DataFrame:
+        """The weights of these contrasts, with a row for each mean. The column `c.1` has those of the first.
+
+        >>> emmeans(lm("weight ~ group", dataset("PlantGrowth")), "~ group").pairs().coef()["c.1"].tolist()
+        [1.0, -1.0, 0.0]
+        """
+        weights = self._report.weights
+        if weights is None or self._letters:
+            raise LmpyError("No contrast coefficients are available: `coef` is for what `contrast` and `pairs` give")
+        numbers = pd.DataFrame(weights.matrix().T + 0.0).rename(columns=lambda place: f"c.{place + 1}")
+        return pd.concat([pd.DataFrame(weights.means.newdata()), numbers], axis=1)
 
     def pairs(
         self,
@@ -110,17 +162,34 @@ class EstimatedMeans(Result):
         *,
         by: By = ...,
         simple: str | Sequence[str] | None = None,
+        combine: bool = False,
+        include: Reference = None,
+        exclude: Reference = None,
         type: ScaleType | None = None,
+        infer: bool | tuple[bool, bool] | None = None,
+        side: str | int | None = None,
     ) -> EstimatedMeans:
         """All differences within each family, by Tukey's method unless `adjust` names another.
 
-        `reverse` takes earlier means from later ones, and `by` sets other families (None for one). `simple` and `type`
-        are as for `contrast`.
+        `reverse` takes earlier means from later ones, and `by` sets other families (None for one). `simple`,
+        `combine`, `include`, `exclude`, `type`, `infer` and `side` are as for `contrast`.
 
         >>> emmeans(lm("mpg ~ factor(cyl) + wt", dataset("mtcars")), "~ cyl").pairs()["p.value"].round(4).tolist()
         [0.0127, 0.0028, 0.3871]
         """
-        return self.contrast("pairwise", adjust=adjust, reverse=reverse, by=by, simple=simple, type=type)
+        return self.contrast(
+            "pairwise",
+            adjust=adjust,
+            reverse=reverse,
+            by=by,
+            simple=simple,
+            combine=combine,
+            include=include,
+            exclude=exclude,
+            type=type,
+            infer=infer,
+            side=side,
+        )
 
     def eff_size(
         self,
@@ -172,6 +241,8 @@ class EstimatedMeans(Result):
         level: float | None = None,
         adjust: Adjustment | None = None,
         null: float | None = None,
+        side: str | int | None = None,
+        delta: float | None = None,
         by: By = ...,
         type: ScaleType | None = None,
         df: float | None = None,
@@ -180,6 +251,10 @@ class EstimatedMeans(Result):
 
         `level`, `adjust`, `df` and the families that `by` names (None for one) replace the present ones. `null` is the
         value to test against, on the model's own scale. `type` shows the "link" or the "response" scale.
+
+        `side` is "<" or ">" for one-sided tests and intervals, on the model's own scale. With a threshold `delta`, the
+        tests are of equivalence: a small p-value says that the truth is within `delta` of `null`. With both, they are
+        of nonsuperiority or noninferiority.
 
         >>> list(emmeans(lm("weight ~ group", dataset("PlantGrowth")), "~ group").summary().to_frame())[4:]
         ['lower.CL', 'upper.CL', 't.ratio', 'p.value']
@@ -198,42 +273,59 @@ class EstimatedMeans(Result):
             adjust=report.adjust if adjust is None else adjustment(adjust, report.pairwise),
             null=report.null if null is None else finite_number("null", null),
         )
-        return EstimatedMeans(report, self._term, True)
+        return EstimatedMeans(report.with_alternative(side, delta), self._term, True)
 
     def confint(
         self,
         level: float = 0.95,
         *,
         adjust: Adjustment | None = None,
+        side: str | int | None = None,
         by: By = ...,
         type: ScaleType | None = None,
         df: float | None = None,
     ) -> EstimatedMeans:
         """The estimates with intervals at `level`, which as in R does not follow the means' own.
 
-        `adjust`, `by`, `type` and `df` are as for `summary`.
+        `adjust`, `side`, `by`, `type` and `df` are as for `summary`.
 
         >>> pairs = emmeans(lm("weight ~ group", dataset("PlantGrowth")), "~ group").pairs()
         >>> pairs.confint()["upper.CL"].round(3).tolist()
         [1.062, 0.197, -0.174]
         """
-        return self.summary((True, False), level=level, adjust=adjust, by=by, type=type, df=df)
+        return self.summary((True, False), level=level, adjust=adjust, side=side, by=by, type=type, df=df)
 
-    def test(
+    @overload
+    def test(self, null: float | None = None, *, joint: Literal[False] = False, **choices: Any) -> EstimatedMeans: ...
+    @overload
+    def test(self, null: float | None = None, *, joint: Literal[True], **choices: Any) -> JointTests: ...
+    def test(  # type: ignore[misc]
         self,
         null: float | None = None,
         *,
+        joint: bool = False,
         adjust: Adjustment | None = None,
+        side: str | int | None = None,
+        delta: float | None = None,
         by: By = ...,
         type: ScaleType | None = None,
         df: float | None = None,
-    ) -> EstimatedMeans:
-        """The estimates with tests. `null`, `adjust`, `by`, `type` and `df` are as for `summary`.
+    ) -> EstimatedMeans | JointTests:
+        """The estimates with tests. `null`, `adjust`, `side`, `delta`, `by`, `type` and `df` are as for `summary`.
+
+        `joint` gives instead one F test in each family, that all its estimates equal `null`.
 
         >>> emmeans(lm("weight ~ group", dataset("PlantGrowth")), "~ group").test(5)["p.value"].round(3).tolist()
         [0.872, 0.097, 0.013]
         """
-        return self.summary((False, True), null=null, adjust=adjust, by=by, type=type, df=df)
+        tests = self.summary((False, True), null=null, adjust=adjust, side=side, delta=delta, by=by, type=type, df=df)
+        if not true_or_false("joint", joint):
+            return tests
+        if isinstance(tests, ListOfMeans):
+            raise LmpyError(f"a joint test takes one table; pick it first, as in results[{list(tests._parts)[-1]!r}]")
+        if tests._report.side != "!=" or tests._report.delta:
+            raise LmpyError("a joint test has no `side` and no `delta`")
+        return joint_test_of_rows(tests._report)
 
     def cld(
         self, alpha: float = 0.05, *, adjust: Adjustment | None = None, sort: bool = True, reversed: bool = False
@@ -326,7 +418,59 @@ class EstimatedMeans(Result):
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
-class MeansAndContrasts(EstimatedMeans):
+class ListOfMeans(EstimatedMeans):
+    """Several tables of means or contrasts, as `simple="each"` gives. `results[name]` is the one printed under a name.
+
+    Printing, `summary`, `confint` and `test` cover them all. Other methods, such as `cld` and `plot`, take the first.
+
+    >>> means = emmeans(lm("breaks ~ wool * tension", dataset("warpbreaks")), "~ wool * tension")
+    >>> means.pairs(simple="each")["simple contrasts for wool"]["estimate"].round(2).tolist()
+    [16.33, -4.78, 5.78]
+    """
+
+    _parts: Mapping[str, EstimatedMeans]
+
+    @property
+    def _departure(self) -> str | None:
+        return next(filter(None, (part._departure for part in self._parts.values())), None)
+
+    def summary(self, infer: bool | tuple[bool, bool] = True, **choices: Any) -> Self:
+        """Every table with the intervals and tests that `infer` asks for, and the `choices` of a single summary.
+
+        >>> both = emmeans(lm("weight ~ group", dataset("PlantGrowth")), "pairwise ~ group").summary(level=0.9)
+        >>> both.contrasts["upper.CL"].round(2).tolist()
+        [0.97, 0.1, -0.27]
+        """
+        parts = {name: part.summary(infer, **choices) for name, part in self._parts.items()}
+        return replace(self, _report=next(iter(parts.values()))._report, _summarised=True, _parts=parts)
+
+    def to_frame(self) -> pd.DataFrame:
+        """The tables one above another. Each keeps its own columns and its own adjustment.
+
+        >>> emmeans(lm("weight ~ group", dataset("PlantGrowth")), "pairwise ~ group").to_frame().shape
+        (6, 10)
+        """
+        return pd.concat([part.to_frame() for part in self._parts.values()], ignore_index=True)
+
+    def tidy(self, conf_int: bool = False, conf_level: float | None = None) -> pd.DataFrame:
+        """broom's tables one above another, with intervals at `conf_level` if `conf_int` is true.
+
+        >>> len(emmeans(lm("weight ~ group", dataset("PlantGrowth")), "pairwise ~ group").tidy())
+        6
+        """
+        return pd.concat([part.tidy(conf_int, conf_level) for part in self._parts.values()], ignore_index=True)
+
+    def __getitem__(self, part: str) -> Any:
+        return self._parts[known_column(part, self._parts, "these results, which are several tables")]
+
+    def _layout(self) -> list[Part]:
+        parts: list[Part] = []
+        for name, table in self._parts.items():
+            parts += [Heading(f"${quoted_name(name)}"), *table._layout(), BLANK]
+        return parts
+
+
+class MeansAndContrasts(ListOfMeans):
     """What a formula such as "pairwise ~ a" gives: R's list of `emmeans` and `contrasts`.
 
     Printing, `summary`, `confint` and `test` cover both. Other methods, such as `cld` and `plot`, take the means.
@@ -336,11 +480,6 @@ class MeansAndContrasts(EstimatedMeans):
     [0.391, 0.198, 0.012]
     """
 
-    #: The contrasts among the means.
-    contrasts: EstimatedMeans
-    #: R's name for the first part: "emmeans" or "emtrends".
-    _first_name: str
-
     @property
     def emmeans(self) -> EstimatedMeans:
         """The means, or the trends, alone.
@@ -348,46 +487,23 @@ class MeansAndContrasts(EstimatedMeans):
         >>> emmeans(lm("weight ~ group", dataset("PlantGrowth")), "pairwise ~ group").emmeans["df"].tolist()
         [27.0, 27.0, 27.0]
         """
-        return EstimatedMeans(self._report, None, self._summarised)
+        return next(iter(self._parts.values()))
 
     emtrends = emmeans
 
     @property
-    def _departure(self) -> str | None:
-        return self.contrasts._departure
+    def contrasts(self) -> EstimatedMeans:
+        """The contrasts among the means.
 
-    def summary(self, infer: bool | tuple[bool, bool] = True, **choices: Any) -> MeansAndContrasts:
-        """Both parts with the intervals and tests that `infer` asks for, and the `choices` of a single summary.
-
-        >>> both = emmeans(lm("weight ~ group", dataset("PlantGrowth")), "pairwise ~ group").summary(level=0.9)
-        >>> both.contrasts["upper.CL"].round(2).tolist()
-        [0.97, 0.1, -0.27]
+        >>> len(emmeans(lm("weight ~ group", dataset("PlantGrowth")), "pairwise ~ group").contrasts.to_frame())
+        3
         """
-        means = self.emmeans.summary(infer, **choices)
-        contrasts = self.contrasts.summary(infer, **choices)
-        return replace(self, _report=means._report, _summarised=True, contrasts=contrasts)
+        return self._parts["contrasts"]
 
-    def to_frame(self) -> pd.DataFrame:
-        """The means above the contrasts. Each part keeps its own columns and its own adjustment.
+    def coef(self) -> pd.DataFrame:
+        """The weights of the contrasts, with a row for each mean.
 
-        >>> emmeans(lm("weight ~ group", dataset("PlantGrowth")), "pairwise ~ group").to_frame().shape
-        (6, 10)
+        >>> emmeans(lm("weight ~ group", dataset("PlantGrowth")), "pairwise ~ group").coef()["c.3"].tolist()
+        [0.0, 1.0, -1.0]
         """
-        return pd.concat([self.emmeans.to_frame(), self.contrasts.to_frame()], ignore_index=True)
-
-    def tidy(self, conf_int: bool = False, conf_level: float | None = None) -> pd.DataFrame:
-        """broom's table of the means above that of the contrasts, with intervals at `conf_level` if `conf_int` is true.
-
-        >>> len(emmeans(lm("weight ~ group", dataset("PlantGrowth")), "pairwise ~ group").tidy())
-        6
-        """
-        parts = [part.tidy(conf_int, conf_level) for part in (self.emmeans, self.contrasts)]
-        return pd.concat(parts, ignore_index=True)
-
-    def __getitem__(self, part: str) -> Any:
-        parts = {self._first_name: self.emmeans, "contrasts": self.contrasts}
-        return parts[known_column(part, parts, "these results, which are two tables")]
-
-    def _layout(self) -> list[Part]:
-        means = [Heading(f"${self._first_name}"), *self.emmeans._layout(), BLANK]
-        return [*means, Heading("$contrasts"), *self.contrasts._layout(), BLANK]
+        return self.contrasts.coef()

@@ -26,7 +26,7 @@ from lmpy.means.emmeans.contrasts import FamilyName, Reference
 from lmpy.means.emmeans.counterfactuals import ACTUAL, counterfactual_means
 from lmpy.means.emmeans.estimated import EstimatedMeans, MeansAndContrasts
 from lmpy.means.emmeans.multiplicity import Adjustment, adjustment
-from lmpy.means.emmeans.reference_grid import ReferenceGrid, Weights, known_column
+from lmpy.means.emmeans.reference_grid import Kept, Reduction, ReferenceGrid, Weights, known_column
 from lmpy.means.emmeans.report import BIAS_NOTE, Report, ResidualSd, Source
 from lmpy.means.emmeans.scales import ScaleType, response_scale, scale_of
 from lmpy.means.model import MeanModel
@@ -56,6 +56,8 @@ def emmeans(
     *,
     by: str | Sequence[str] | None = None,
     at: Mapping[str, Any] | None = None,
+    cov_reduce: Reduction = "mean",
+    cov_keep: Kept = None,
     weights: Weights = "equal",
     counterfactuals: str | Sequence[str] | None = None,
     type: ScaleType = "link",
@@ -74,8 +76,13 @@ def emmeans(
     `specs` is a formula such as "~ a * b | c". The columns after `|`, or in `by`, split the means into families.
     "pairwise ~ a" adds contrasts, and `ref` is the control of "trt.vs.ctrl ~ a".
 
-    Covariates are held at their means, unless `at` gives values by column. `weights` averages other factors'
-    levels equally, in proportion to their overall counts, or by the counts of the cells. With `counterfactuals`, each
+    Covariates are held at their means, unless `at` gives values by column. `cov_reduce` holds them instead at
+    their "median", "min" or "max", at both ends of their "range", or at what your function gives; False keeps all
+    their values. `cov_keep` names the covariates that keep all their values as factors do, or is the most values that
+    a covariate may have to keep them. The default is 2.
+
+    `weights` averages other factors' levels equally ("equal"), by their joint counts ("proportional"), by each one's
+    own counts ("outer"), or by the counts of the cells ("cells"). With `counterfactuals`, each
     row of the data is instead predicted at each level of those columns, and the predictions are averaged.
     `type="response"` undoes a link or a transformed response, and `mode` says which means of a `polr` or a `multinom`.
 
@@ -94,7 +101,9 @@ def emmeans(
     weights = one_of("weights", weights, get_args(Weights))
     offset = None if offset is None else finite_number("offset", offset)
     model = MeanModel.of(fit, "emmeans", vcov, mode, ddf, on_response_scale=counterfactuals is not None)
-    reference = ReferenceGrid.of(model, at, needs_means=counterfactuals is None)
+    if counterfactuals is not None and (cov_reduce != "mean" or cov_keep is not None):
+        raise LmpyError("`counterfactuals` keeps each row's own covariates, so it takes no `cov_reduce` or `cov_keep`")
+    reference = ReferenceGrid.of(model, at, counterfactuals is None, cov_reduce, cov_keep)
     if counterfactuals is None:
         asked = _read_specs(specs, by, reference.single_columns)
         report = marginal_report(Averaging(model, reference, weights, offset=offset), asked)
@@ -117,6 +126,8 @@ def emtrends(
     *,
     by: str | Sequence[str] | None = None,
     at: Mapping[str, Any] | None = None,
+    cov_reduce: Reduction = "mean",
+    cov_keep: Kept = None,
     weights: Weights = "equal",
     mode: str | None = None,
     level: float = 0.95,
@@ -129,8 +140,8 @@ def emtrends(
 ) -> EstimatedMeans:
     """R's `emtrends`: the slope of the linear predictor in `var`, a covariate or an expression in one such as "log(x)".
 
-    `fit`, `specs`, `by`, `at`, `weights`, `mode`, `level`, `adjust`, `infer`, `ref`, `df`, `ddf` and `vcov` are as for
-    `emmeans`.
+    `fit`, `specs`, `by`, `at`, `cov_reduce`, `cov_keep`, `weights`, `mode`, `level`, `adjust`, `infer`, `ref`, `df`,
+    `ddf` and `vcov` are as for `emmeans`.
 
     >>> slopes = emtrends(lm("mpg ~ factor(am) * wt", dataset("mtcars")), "~ am", var="wt")
     >>> slopes["wt.trend"].round(3).tolist()
@@ -140,7 +151,7 @@ def emtrends(
         raise LmpyError(f"'var' must name a covariate, not {var!r}")
     weights = one_of("weights", weights, get_args(Weights))
     model = MeanModel.of(fit, "emtrends", vcov, mode, ddf)
-    reference = ReferenceGrid.of(model, at)
+    reference = ReferenceGrid.of(model, at, cov_reduce=cov_reduce, cov_keep=cov_keep)
     asked = _read_specs(specs, by, reference.single_columns)
     report = marginal_report(Averaging(model, reference, weights, _trend(model.fit, reference, var)), asked)
     slope = f"slope of {report.source.quantity} in {var}"
@@ -194,7 +205,9 @@ def _result(
     report = replace(report, level=probability("level", level))
     if asked.method is not None:
         contrasts = EstimatedMeans(report).contrast(asked.method, ref=ref, adjust=adjust)
-        result: EstimatedMeans = MeansAndContrasts(report, contrasts=contrasts, _first_name=purpose)
+        result: EstimatedMeans = MeansAndContrasts(
+            report, _parts={purpose: EstimatedMeans(report), "contrasts": contrasts}
+        )
     elif ref is not None:
         raise LmpyError("'ref' names the control of contrasts, as in \"trt.vs.ctrl ~ a\", and `specs` asks for none")
     else:

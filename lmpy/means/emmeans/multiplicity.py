@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, get_args
+from typing import Literal, cast, get_args
 
 import numpy as np
 from scipy import special
@@ -27,7 +27,23 @@ from lmpy.validation import one_of
 
 Adjustment = Literal["tukey", "sidak", "scheffe", "mvt", "dunnett", "dunnettx", AdjustMethod]
 
+#: The alternative hypothesis: that an estimate is below its null value, above it, or either.
+Side = Literal["<", ">", "!="]
+
 _MOST_CORRELATED = 300
+#: The adjustments that have no one-sided form here. Sidak's takes their place.
+TWO_SIDED_ONLY = ("tukey", "scheffe", "mvt")
+_SIDE_NAMES: dict[Side, tuple[str, ...]] = {
+    "<": ("<", "-", "-1", "left", "nonsuperiority"),
+    ">": (">", "+", "1", "right", "noninferiority"),
+    "!=": ("!=", "=", "0", "2", "two-sided", "both", "equivalence"),
+}
+
+
+def side_named(side: str | int) -> Side:
+    """The side that one of emmeans' many names for it means."""
+    found = next((own for own, names in _SIDE_NAMES.items() if str(side) in names), side)
+    return cast(Side, one_of("side", found, get_args(Side)))
 
 
 def adjustment(adjust: Adjustment, pairwise: bool) -> Adjustment:
@@ -61,6 +77,7 @@ class Simultaneous:
     adjust: Adjustment
     #: A row that the model makes zero has an interval, but no test.
     tested: bool
+    one_sided: bool = False
 
     @cached_property
     def known(self) -> Array:
@@ -88,7 +105,7 @@ class Simultaneous:
 
     @ieee
     def p_values(self, statistics: Array, df: Array) -> Array:
-        """The adjusted p-values of the `rows`."""
+        """The adjusted p-values of the `rows`. One-sided tests take the right tail."""
         sizes = np.abs(statistics)
         count = max(1, len(self.known))
         if self.adjust == "scheffe":
@@ -96,6 +113,8 @@ class Simultaneous:
                 df == np.inf, special.chdtrc(self.rank, sizes**2), special.fdtrc(self.rank, df, sizes**2 / self.rank)
             )
         p = two_sided_p(sizes, df)
+        if self.one_sided:
+            p = np.where(statistics > 0, p / 2, 1 - p / 2)
         if self.adjust == "sidak":
             return np.asarray(-np.expm1(count * np.log1p(-p)))
         if self.adjust in METHODS:
@@ -120,6 +139,11 @@ class Simultaneous:
                 else self.rank * special.fdtri(self.rank, df, level)
             )
             return float(np.sqrt(square))
+        if self.one_sided:
+            alpha = 1 - level
+            if self.adjust != "none":
+                alpha = 1 - level ** (1 / count) if self.adjust == "sidak" else alpha / count
+            return float(-special.stdtrit(df, alpha))
         if self.adjust == "none" or count == 1:
             return float(critical_value(level, df))
         if self.adjust == "tukey":

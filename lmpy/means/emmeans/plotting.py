@@ -21,6 +21,8 @@ from lmpy.plots.means import Intervals, Observations, plot_contrasts, plot_means
 
 
 def plot_report(report: Report, letters: Sequence[str], points: bool, ax: Target) -> Figure:
+    if report.side != "!=":
+        raise LmpyError("one-sided intervals have no end to draw; plot the estimates without `side`")
     intervals = intervals_of(report, letters)
     quantity = axis_label(report)
     note = f"{100 * report.level:g}% confidence interval"

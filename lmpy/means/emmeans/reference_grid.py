@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from lmpy.arrays import Array
+from lmpy.data.chunks import InMemory
 from lmpy.data.columns import conformed, to_value
 from lmpy.data.values import Value
 from lmpy.errors import LmpyError, listing, suggestion
+from lmpy.fitting.fit import Fit
 from lmpy.fitting.predictors import (
     MOST_CELLS,
+    OFFSET_ARGUMENT,
     CellCounts,
     Predictor,
     Predictors,
@@ -24,13 +28,27 @@ from lmpy.fitting.predictors import (
     describe_predictors,
     is_nested,
     level_numbers,
+    raw_rows,
     tallied,
 )
 from lmpy.inference.grid import Grid
 from lmpy.means.combinations import MOST_NUMBERS
 from lmpy.means.model import MeanModel
+from lmpy.validation import one_of
 
-Weights = Literal["equal", "proportional", "cells"]
+Weights = Literal["equal", "proportional", "outer", "cells"]
+#: What covariates are held at: a summary by name, a function of their values, or False for all those values.
+Reduction: TypeAlias = str | bool | Callable[[Array], Any]
+#: The covariates that keep all their values: their names, and the most values that any other may have.
+Kept: TypeAlias = str | int | Sequence[str | int] | None
+
+_REDUCTIONS: dict[str, Callable[[Array], Any]] = {
+    "mean": np.mean,
+    "median": np.median,
+    "min": np.min,
+    "max": np.max,
+    "range": lambda values: [values.min(), values.max()],
+}
 
 MOST_ROWS = 1_000_000
 
@@ -63,7 +81,13 @@ class ReferenceGrid:
     outcomes: Mapping[str, Value]
 
     @staticmethod
-    def of(model: MeanModel, at: Mapping[str, Any] | None, needs_means: bool = True) -> ReferenceGrid:
+    def of(
+        model: MeanModel,
+        at: Mapping[str, Any] | None,
+        needs_means: bool = True,
+        cov_reduce: Reduction = "mean",
+        cov_keep: Kept = None,
+    ) -> ReferenceGrid:
         """Make the model's reference grid, with the values that `at` gives.
 
         `needs_means` is false for counterfactuals, where the other columns keep the data's own values.
@@ -73,13 +97,19 @@ class ReferenceGrid:
         at = at or {}
         fit = model.fit
         predictors = fit.predictors
-        if needs_means and _binned(predictors, at) and fit.has_rows:
+        if cov_reduce is False or cov_keep is not None:
+            predictors = _with_kept_covariates(
+                fit, _covariates(predictors, at) if cov_reduce is False else cov_keep, at
+            )
+        elif needs_means and _binned(predictors, at) and fit.has_rows:
             predictors = describe_predictors(fit.request, fit.spec, fit.pieces, MOST_CELLS)
         if needs_means and (binned := _binned(predictors, at)):
             raise LmpyError(
                 f"'{binned[0]}' has too many values to average over, and the model cuts it into a factor. "
                 "Make that factor a column of the data, or give values with `at`"
             )
+        if not isinstance(cov_reduce, bool) and cov_reduce != "mean":
+            at = {**at, **_reduced_covariates(fit, predictors, cov_reduce, at)}
         # A predictor may itself be called "cut", as polr's thresholds are.
         outcomes = {
             f"{name}.1" if name in predictors.columns else name: own for name, own in model.structure.levels.items()
@@ -182,7 +212,12 @@ class ReferenceGrid:
         averaged = [name for name in grid.numbers if name not in shown]
         shares = np.ones(grid.size)
         by_count = [name for name in averaged if name in self.counted and weights != "equal"]
-        if by_count:
+        if by_count and weights == "outer":
+            if self.parents:
+                raise LmpyError("weights='outer' needs crossed factors, and some are nested; use 'proportional'")
+            for name in by_count:
+                shares *= self.frequencies(grid, [name]) / self.frequencies(grid, [])
+        elif by_count:
             given = self.conditions(weights, shown)
             shares *= self.frequencies(grid, [*by_count, *given]) / self.frequencies(grid, given)
         for name in set(averaged).difference(by_count):
@@ -224,6 +259,46 @@ class ReferenceGrid:
 
 def _binned(predictors: Predictors, at: Collection[str]) -> list[str]:
     return [name for name, each in predictors.columns.items() if each.role == "binned" and name not in at]
+
+
+def _covariates(predictors: Predictors, at: Collection[str]) -> list[str]:
+    """The numeric columns that the model takes as numbers, and that `at` does not set."""
+    return [
+        name
+        for name, each in predictors.columns.items()
+        if each.role in ("covariate", "indicator") and each.values.width == 1 and name not in (*at, OFFSET_ARGUMENT)
+    ]
+
+
+def _with_kept_covariates(fit: Fit, kept: Kept, at: Collection[str]) -> Predictors:
+    """Describe the predictors again, with levels for the `kept` covariates. As in R, no other keeps its two values."""
+    columns = fit.predictors.columns
+    given = list(kept) if isinstance(kept, list | tuple) else [kept]
+    counts = [each for each in given if each not in tuple(columns) and str(each).isdecimal()]
+    names = [known_column(each, columns) for each in given if each not in counts]
+    most = min(MOST_CELLS, max((int(str(each)) for each in counts), default=0))
+    most_kept = {name: MOST_CELLS if name in names else most for name in _covariates(fit.predictors, ())}
+    pieces = fit.rows("`cov_keep`")
+    predictors = describe_predictors(fit.row_request, fit.spec, pieces, MOST_CELLS, most_kept)
+    for name in set(names).intersection(most_kept).difference(at):
+        if predictors.columns[name].role == "covariate":
+            raise LmpyError(f"'{name}' has more than {MOST_CELLS:,} values to keep; choose some with `at`")
+    return predictors
+
+
+def _reduced_covariates(
+    fit: Fit, predictors: Predictors, reduction: str | Callable[[Array], Any], at: Collection[str]
+) -> dict[str, Array]:
+    """The values that `cov_reduce` gives each covariate."""
+    reduce = reduction if callable(reduction) else _REDUCTIONS[one_of("cov_reduce", reduction, tuple(_REDUCTIONS))]
+    names = [name for name in _covariates(predictors, at) if predictors.columns[name].role == "covariate"]
+    if OFFSET_ARGUMENT in predictors.columns and OFFSET_ARGUMENT not in at:
+        names.append(OFFSET_ARGUMENT)
+    rows = raw_rows(fit.row_request, fit.spec, fit.rows("`cov_reduce`"))
+    if not isinstance(rows, InMemory):
+        raise LmpyError("`cov_reduce` needs the data in memory; work out the values, and give them with `at`")
+    columns = {name: rows.piece.columns[name] for name in names}
+    return {name: pd.unique(np.ravel(reduce(own.numbers[~own.missing]))) for name, own in columns.items()}
 
 
 def _at(name: str, predictor: Predictor, given: Any) -> Predictor:

@@ -10,21 +10,31 @@ from typing import Any, Literal, NamedTuple, get_args
 import numpy as np
 
 from lmpy.arrays import Array, ieee
-from lmpy.errors import warn
+from lmpy.errors import LmpyError, warn
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.links import LINKS
 from lmpy.inference.grid import Grid
 from lmpy.means.combinations import AnyCombinations
-from lmpy.means.emmeans.multiplicity import Adjustment, Simultaneous, adjustment_note, require_tractable
+from lmpy.means.emmeans.contrasts import ContrastWeights
+from lmpy.means.emmeans.multiplicity import (
+    TWO_SIDED_ONLY,
+    Adjustment,
+    Side,
+    Simultaneous,
+    adjustment_note,
+    require_tractable,
+    side_named,
+)
 from lmpy.means.emmeans.scales import Scale, ScaleType, link_scale
 from lmpy.means.largest_t import error_in_r
-from lmpy.printing.numbers import as_character
-from lmpy.validation import degrees_of_freedom, one_of
+from lmpy.printing.numbers import as_character, format_significant
+from lmpy.validation import degrees_of_freedom, finite_number, one_of
 
 Transform = Literal["response", "log", "logit", "probit", "cloglog", "sqrt"]
 
 BIAS_NOTE = "Warning: EMMs are biased unless design is perfectly balanced"
 _INHERITED = "inherited from {} when re-gridding"
+_THRESHOLD_TESTS = {"<": "nonsuperiority", ">": "noninferiority", "!=": "equivalence"}
 
 
 class ResidualSd(NamedTuple):
@@ -75,6 +85,9 @@ class Report:
     intervals: bool = True
     tests: bool = False
     null: float = 0
+    side: Side = "!="
+    #: The threshold of tests of equivalence, noninferiority or nonsuperiority. Ordinary tests have 0.
+    delta: float = 0
     adjust: Adjustment = "none"
     #: Whether each family is all the differences between some means.
     pairwise: bool = False
@@ -82,6 +95,8 @@ class Report:
     means_compared: int | None = None
     #: The grid's columns that name contrasts.
     contrast_columns: tuple[str, ...] = ()
+    #: For contrasts, how they weigh what they compare.
+    weights: ContrastWeights | None = None
     #: R gives an rlm's df as NA, and tests it as if they were infinite.
     has_df: bool = True
     #: How the degrees of freedom were found, where R has a note on that.
@@ -93,7 +108,40 @@ class Report:
 
     @cached_property
     def families(self) -> list[Simultaneous]:
-        return [Simultaneous(self.numbers, rows, self.adjust, self.tests) for rows in self.grid.groups(self.by)]
+        return self._families(one_sided=self.side != "!=")
+
+    @cached_property
+    def test_families(self) -> list[Simultaneous]:
+        """The families as the tests take them. A test of equivalence is one-sided, though its interval is not."""
+        return self._families(one_sided=True) if self.delta else self.families
+
+    def _families(self, one_sided: bool) -> list[Simultaneous]:
+        adjust = "sidak" if one_sided and self.adjust in TWO_SIDED_ONLY else self.adjust
+        return [Simultaneous(self.numbers, rows, adjust, self.tests, one_sided) for rows in self.grid.groups(self.by)]
+
+    @property
+    def adjustments(self) -> set[Adjustment]:
+        """The adjustments that the table's intervals and tests are made with."""
+        shown = self.families[:1] * self.intervals + self.test_families[:1] * self.tests
+        return {family.adjust for family in shown}
+
+    def with_alternative(self, side: str | int | None, delta: float | None) -> Report:
+        """With the side and the threshold that the user gives."""
+        if side is None and delta is None:
+            return self
+        if delta is not None and finite_number("delta", delta) < 0:
+            raise LmpyError(f"'delta' is a distance from the null value, so it cannot be negative, as {delta!r} is")
+        report = replace(
+            self,
+            side=self.side if side is None else side_named(side),
+            delta=self.delta if delta is None else float(delta),
+        )
+        if report.adjustments - {self.adjust} and max(len(family.rows) for family in report.families) > 1:
+            warn(
+                f'adjust = "{self.adjust}" was changed to "sidak" because "{self.adjust}" is not appropriate for '
+                "one-sided inferences"
+            )
+        return report
 
     @property
     def undone(self) -> Scale | None:
@@ -159,6 +207,8 @@ class Report:
             heading=self.scale.heading if self.scale else self.heading,
             scale=scale,
             null=float(null[0]) if keeps_null else 0,
+            side="!=",
+            delta=0,
             df_method=self.inherited_df_method,
         )
 
@@ -185,18 +235,37 @@ class Report:
         if self.intervals:
             critical = self._gathered([each.critical_values(self.level, df[each.rows]) for each in self.families])
             limits = np.array([estimates - critical * errors, estimates + critical * errors])
+            if self.side == "<":
+                limits[0] -= np.inf
+            elif self.side == ">":
+                limits[1] += np.inf
             names = ("asymp.LCL", "asymp.UCL") if asymptotic else ("lower.CL", "upper.CL")
             columns.update(zip(names, np.sort(scale.undo(limits)[0], axis=0) if scale else limits, strict=True))
         if self.tests:
             null = np.full(len(df), float(self.null))
             if (shown := scale.undo(null)[0] if scale else null).any():
                 columns["null"] = shown
-            ratios = (estimates - null) / errors
+            ratios = self._beyond_threshold(estimates - null) / errors
             columns["z.ratio" if asymptotic else "t.ratio"] = ratios
+            evidence = -ratios if self._tail == "left" else ratios
             columns["p.value"] = self._gathered(
-                [each.p_values(ratios[each.rows], df[each.rows]) for each in self.families]
+                [each.p_values(evidence[each.rows], df[each.rows]) for each in self.test_families]
             )
         return columns
+
+    def _beyond_threshold(self, differences: Array) -> Array:
+        """The numerators of the test statistics, from the estimates' differences from the null value."""
+        if self.side == ">":
+            return differences + self.delta
+        is_equivalence = self.side == "!=" and self.delta > 0
+        return np.asarray((np.abs(differences) if is_equivalence else differences) - self.delta)
+
+    @property
+    def _tail(self) -> str | None:
+        """The tail that one-sided p-values are taken from."""
+        if self.side == ">":
+            return "right"
+        return "left" if self.side == "<" or self.delta else None
 
     def _gathered(self, pieces: Sequence[Array]) -> Array:
         """Put each family's values in its rows of one array."""
@@ -215,7 +284,7 @@ class Report:
         """How far R's values may be from these: it simulates "mvt", and its studentized range is rough at few df."""
         df = self.numbers.df
         names = list(self.columns)
-        if self.adjust not in ("tukey", "mvt"):
+        if self.adjustments.isdisjoint(("tukey", "mvt")):
             return {}
         error = np.full(len(df), 3e-3) if self.adjust == "mvt" else np.array([error_in_r(own, len(df)) for own in df])
         margins = {"p.value": error}
@@ -224,8 +293,9 @@ class Report:
         return margins
 
     def adjustment_note(self, intervals: bool) -> str | None:
-        is_unsaid = self.adjust == "scheffe" and (self.means_compared or self.grid.size) < 3
-        return None if is_unsaid else adjustment_note(self.families, intervals)
+        families = self.families if intervals else self.test_families
+        is_unsaid = families[0].adjust == "scheffe" and (self.means_compared or self.grid.size) < 3
+        return None if is_unsaid else adjustment_note(families, intervals)
 
     def all_notes(self) -> list[str]:
         scale = self.scale
@@ -249,6 +319,11 @@ class Report:
         note = self.adjustment_note(False)
         scale = self.undone
         notes = [f"P value adjustment: {note}"] if note else []
+        if self.delta:
+            threshold = format_significant(self.delta, 5)
+            notes.append(f"Statistics are tests of {_THRESHOLD_TESTS[self.side]} with a threshold of {threshold}")
+        if self._tail:
+            notes.append(f"P values are {self._tail}-tailed")
         return notes + (
             [f"Tests are performed on the {scale.undone_name} scale"] if scale and scale.steps is not None else []
         )
