@@ -218,7 +218,7 @@ def unknown_function(node: Node) -> str:
     if node.name == "function":
         return "the script's own functions are not translated"
     if node.package == "R_GlobalEnv":
-        return f"{node.name} is the script's own function"
+        return f"{node.name or 'it'} is the script's own function"
     for entry in entries_for(node.package, node.name):
         if not entry.lmpy:
             pointer = f"write {entry.advice}" if entry.advice else f"see {entry.elsewhere}"

@@ -24,7 +24,9 @@ from lmpy.port.recording import Node, Recording
 LINE_LENGTH = 88
 _LONGEST_STRING = 70
 #: What the program needs beside lmpy's names; and three letters that ruff takes for digits.
-_RESERVED = frozenset({"np", "pd", "Path", "HERE", "print", "list", "range", "l", "O", "I"})
+_RESERVED = frozenset({
+    "np", "pd", "Path", "HERE", "print", "list", "range", "runpy", "pytest", "assert_matches_r", "l", "O", "I",
+})  # fmt: skip
 
 
 class NotPorted(Exception):

@@ -145,6 +145,9 @@ local(envir = new.env(parent = baseenv()), {
   print_of <- function(value) {
     # A tibble hides rows, columns and digits, which would then go unproven.
     if (inherits(value, "tbl_df")) value <- as.data.frame(value)
+    # lmpy prints no decimal commas.
+    former <- options(OutDec = ".")
+    on.exit(options(former))
     text <- attr(quietly(eval(quote(base::print(x)), list(x = value), global)), "printed")
     paste0(text, "\n", collapse = "")
   }
@@ -238,6 +241,9 @@ local(envir = new.env(parent = baseenv()), {
     if (!is.null(attr(scope, "frame"))) attr(scope, "frame") else attached[[c(attr(scope, "name"), "")[1]]]
   }
 
+  # R takes seconds to print 100,000 numbers. So of a long value within a statement, only this many rows are printed.
+  most_printed <- 5000
+
   # A node of the syntax tree. `wanted` says whether its value is needed, as for an argument of a model call.
   describe <- function(expr, scope, wanted = FALSE, is_root = FALSE) {
     name <- if (is.symbol(expr)) as.character(expr) else function_name(expr)
@@ -249,7 +255,11 @@ local(envir = new.env(parent = baseenv()), {
     if ((wanted || is_known) && !is_root && !is_drawing && !is.null(value <- argument_value(expr, scope))) {
       node$value <- described_value(value[[1]], node$code)
       if (is.function(value[[1]])) node$package <- package_of(value[[1]])
-      if (is_known && !inherits(value[[1]], c("ggplot", "trellis"))) node$printed <- print_of(value[[1]])
+      if (is_known && !inherits(value[[1]], c("ggplot", "trellis"))) {
+        is_long <- !is.null(node$value$file) && NROW(value[[1]]) > most_printed
+        if (is_long) node$printed_rows <- most_printed
+        node$printed <- print_of(if (is_long) utils::head(value[[1]], most_printed) else value[[1]])
+      }
     }
     if (kind == "name") node$frame <- owner_of(name, scope)
     if (kind != "call") return(node)
@@ -369,10 +379,18 @@ local(envir = new.env(parent = baseenv()), {
 
   global_values <- function() mget(setdiff(ls(global, all.names = TRUE), ".Random.seed"), global)
 
+  # Whether calls are nested more than `levels` deep. A formula counts as one, since it is passed on as text.
+  is_deeper <- function(expr, levels) {
+    if (!is.call(expr) || function_name(expr) == "~") return(FALSE)
+    levels == 0 || any(vapply(arguments_of(expr), is_deeper, NA, levels - 1))
+  }
+
   # Describing a call evaluates its arguments. Whatever that changed is put back before the statement runs.
   tree_of <- function(expr, before) {
     on.exit(list2env(before, global))
     evaluated <<- list()
+    # Python could not walk such a tree.
+    if (is_deeper(expr, 60)) return(list(kind = "call", code = code_of(expr), uses = listed(variables_in(expr))))
     describe(without_pipes(expr), new.env(parent = global), is_root = TRUE)
   }
 
@@ -409,9 +427,11 @@ local(envir = new.env(parent = baseenv()), {
     record$is_model <- is.null(plain_frame(result$value)) && !is.null(quietly(stats::getCall(result$value))[[1]])
     record$involves_model <- involves_model(expr) || record$is_model
     from_models <<- if (record$involves_model) union(from_models, changed) else setdiff(from_models, changed)
-    # The proof of a search needs the model that it ended with. And a script's own sink() hides what is printed.
+    # The proof of a search needs the model that it ended with. And a script's own sink() hides what is printed,
+    # as a decimal comma garbles it.
     has_trace <- middle > start && !record$visible
-    if (record$involves_model && (has_trace && record$is_model || record$visible && sink.number() > 1)) {
+    is_unreadable <- sink.number() > 1 || getOption("OutDec") != "."
+    if (record$involves_model && (has_trace && record$is_model || record$visible && is_unreadable)) {
       record$value_printed <- print_of(result$value)
     }
     is_table <- is.data.frame(result$value) && inherits(result$value, c("anova", "Anova", "tbl_df"))

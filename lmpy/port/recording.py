@@ -71,6 +71,8 @@ class Node:
     value: RValue = field(default_factory=RValue)
     #: What R prints for the value of a model call within a statement.
     printed: str | None = None
+    #: How many of its rows that shows, if the value is too long to be printed whole.
+    printed_rows: int | None = None
     arguments: list[Node] = field(default_factory=list)
     #: The variable that an assignment sets.
     target: str | None = None

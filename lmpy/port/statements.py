@@ -151,7 +151,8 @@ class _StatementTranslator:
         if node.name == "print" and node.package == "base":
             node, digits = _printed_by(node)
             is_shown = True
-            printed = node.printed if node.printed and len(statement.tree.arguments) == 1 else statement.trace
+            is_plain = len(statement.tree.arguments) == 1 and not node.printed_rows
+            printed = node.printed if node.printed and is_plain else statement.trace
         program.sources = Sources()
         code = self.translator.code(node)
         call = _outermost_call(node)
@@ -201,6 +202,8 @@ class _StatementTranslator:
                 if is_output or each.target is not None or each.kind == "name":
                     code = self.translator.code(each)
                     if is_output and not code.is_plot:
+                        if each.printed_rows:
+                            code = Code(f"{self._named(code, each)}[:{each.printed_rows}]")
                         self._prove(code, each, each.printed or "", is_shown, is_within=True)
                     loses_model |= is_object and node.name not in (*TRANSPARENT, "<-", "=")
                     continue

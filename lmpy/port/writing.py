@@ -23,6 +23,8 @@ from lmpy.settings import Options
 _LIBRARIES = frozenset({"lmpy", "numpy", "pandas", "scipy", "patsy", "matplotlib", "pytest", "conftest", "rdata", "r"})
 _IMPORTS = {"runpy": "import runpy", "Path": "from pathlib import Path"}
 _OTHER_IMPORTS = {"np": "import numpy as np", "pd": "import pandas as pd", "pytest": "import pytest"}
+#: A comment that Python's tools would obey.
+_DIRECTIVE = re.compile(r"[#'\s]*(?:(?:fmt|yapf|isort|ruff|flake8|mypy|type)\s*:|noqa)", re.IGNORECASE)
 _HERE = "HERE = Path(__file__).resolve().parent"
 
 
@@ -144,6 +146,8 @@ def _analysis(port: Port, origins: dict[Definition, Origin]) -> str:
 
 
 def _script_comment(text: str) -> list[str]:
+    if _DIRECTIVE.match(text):
+        return _r_source(text.lstrip("# "))
     hashes = len(text) - len(text.lstrip("#"))
     return comment(text[hashes:].removeprefix("'").removeprefix(" ") or " ", "#" * min(hashes, 6) + " ")
 

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -123,6 +125,28 @@ raise SystemExit")
 def test_strings_and_comments_hold_any_text(text):
     assert eval(f"({quoted(text)})") == text
     exec("\n".join(comment(text + "\rraise SystemExit")))
+
+
+def test_odd_scripts_give_clean_python(rscript, capsys):
+    script = f"""# fmt: off
+runpy <- lm(mpg ~ wt + hp + qsec + drat + disp + gear + carb + cyl + am + vs, mtcars, subset = mpg > 11)
+deep <- coef(runpy){" + 1" * 300}
+options(OutDec = ",")
+summary(runpy)
+"""
+    assert port(script) == 0
+    report = capsys.readouterr().out
+    assert "1 proven              line 5" in report and "1 not ported          line 3" in report
+    lint = [sys.executable, "-m", "ruff", "check", "--isolated", "--no-cache", "--select", "E,F", "ported"]
+    assert subprocess.run(lint, check=False).returncode == 0
+
+
+def test_a_long_value_within_a_statement_is_proven_by_its_first_rows(rscript, capsys):
+    script = "x <- 1:6000\nfit <- lm(sin(x) ~ x)\nquantile(fitted(fit))\nprint(resid(fit))"
+    assert port(script) == 0
+    assert "2 proven" in capsys.readouterr().out
+    within, whole = (each.read_text().split() for each in sorted(Path("ported/r").glob("*.txt")))
+    assert (len(within), len(whole)) == (2 * 5000, 2 * 6000)
 
 
 def test_bad_input_is_refused_before_anything_runs(capsys):
