@@ -51,7 +51,7 @@ def evaluate(case, folder=DATA, **replacements):
         exec(compile(ast.Module(statements, []), "<case>", "exec"), names)
         result = eval(compile(ast.Expression(last.value), "<case>", "eval"), names)
     strays = [each for each in caught if not issubclass(each.category, lmpy.LmpyWarning)]
-    assert not strays, strays[0]
+    assert not strays, strays[0].message
     return result, printed.getvalue(), [str(each.message) for each in caught]
 
 
@@ -89,7 +89,8 @@ def check(case, folder=DATA, **replacements):
         expected = np.array(case["values"], float)
         noise = 1e-11 * np.abs(expected[np.isfinite(expected)]).max(initial=0)
         found = np.asarray(result, float).ravel()
-        np.testing.assert_allclose(found, expected, rtol=case.get("within", 1e-7), atol=noise, strict=True)
+        assert found.shape == expected.shape
+        np.testing.assert_allclose(found, expected, rtol=case.get("within", 1e-7), atol=noise)
         for key, axis in (("rows", "index"), ("columns", "columns")):
             assert key not in case or [str(label) for label in getattr(result, axis)] == case[key]
     elif case.get("noise"):

@@ -55,7 +55,7 @@ def least_deviance(data, correlation):
         covariance = correlation * intercept * slope
         effects = design @ np.array([[intercept**2, covariance], [covariance, slope**2]]) @ design.T
         root = np.linalg.cholesky(same_id * effects + same_site * site**2 + np.eye(len(x)) * residual**2)
-        _, (squares,), *_ = np.linalg.lstsq(np.linalg.solve(root, design), np.linalg.solve(root, y))
+        _, (squares,), *_ = np.linalg.lstsq(np.linalg.solve(root, design), np.linalg.solve(root, y), rcond=None)
         return 2 * np.log(root.diagonal()).sum() + squares + len(x) * np.log(2 * np.pi)
 
     bounds = [(0, 30)] * 3 + [(0.05, 9)]

@@ -160,6 +160,13 @@ class Estimates:
         root: Array = self.scale * self.root
         return root @ root.T
 
+    @property
+    @ieee
+    def correlation(self) -> Array:
+        """The correlations under the model's own covariance. They are NaN if there is no error variance."""
+        unit = self.root / column_norms(self.root.T)[:, None] * (1 if self.scale > 0 else np.nan)
+        return unit @ unit.T
+
     @ieee
     def errors_of(self, combinations: Array, among: Array | slice = slice(None)) -> Array:
         """The standard error of each row of `combinations` times the values, or times some of them."""

@@ -15,7 +15,6 @@ from lmpy.fitting.fit import Fit, QRFit
 from lmpy.inference.coefficients import coefficient_tests, labelled_square
 from lmpy.labelled import labelled_frame
 from lmpy.linalg.solve import norm
-from lmpy.linalg.triangle import column_norms
 from lmpy.printing.names import make_unique
 from lmpy.printing.numbers import (
     Printed,
@@ -99,9 +98,7 @@ class FitSummary(Result):
     @property
     def correlation(self) -> pd.DataFrame:
         """The correlations of the coefficients."""
-        inverse = self._fit.solution.inverse
-        unit = inverse / column_norms(inverse.T)[:, None] * (1 if self._fit.estimates.scale > 0 else np.nan)
-        return labelled_square(self._fit.estimates, unit @ unit.T)
+        return labelled_square(self._fit.estimates, self._fit.estimates.correlation)
 
     @property
     def aliased(self) -> pd.Series:

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Never, cast
 import numpy as np
 import pandas as pd
 
-from lmpy.arrays import ieee
 from lmpy.data.containers import as_frame
 from lmpy.diagnostics.collinearity import collinearity
 from lmpy.diagnostics.diagnose import Check, CheckResult, Subject
@@ -24,7 +23,6 @@ from lmpy.inference.results import AnovaTable
 from lmpy.inference.summary import Shown
 from lmpy.inference.term_tests import SumsType, numeral_of
 from lmpy.inference.wald import wald_by_term
-from lmpy.linalg.triangle import column_norms
 from lmpy.models.base import HasDesign, Model
 from lmpy.models.categorical.comparison import RefitScorer, between_fits, by_term
 from lmpy.models.categorical.fit import CategoricalFit
@@ -280,12 +278,9 @@ class CategoricalSummary(Result):
         return self._fit.aic()
 
     @property
-    @ieee
     def correlation(self) -> pd.DataFrame:
         """The correlations of the estimates."""
-        estimates = self._fit.estimates
-        unit = estimates.root / column_norms(estimates.root.T)[:, None]
-        return labelled_square(estimates, unit @ unit.T)
+        return labelled_square(self._fit.estimates, self._fit.estimates.correlation)
 
     @abstractmethod
     def to_frame(self) -> pd.DataFrame: ...

@@ -141,7 +141,7 @@ def test_at_a_profile_limit_the_lowest_deviance_has_risen_by_the_cutoff(frame, p
         v = slopes @ np.kron(np.eye(24), covariance) @ slopes.T + item**2 * items @ items.T + sigma**2 * np.eye(len(y))
         root = np.linalg.cholesky(v)
         whitened = solve_triangular(root, np.column_stack([x, y]), lower=True)
-        rss = np.linalg.lstsq(whitened[:, :-1], whitened[:, -1])[1].item()
+        rss = np.linalg.lstsq(whitened[:, :-1], whitened[:, -1], rcond=None)[1].item()
         return len(y) * np.log(2 * np.pi) + 2 * np.log(root.diagonal()).sum() + rss
 
     ranges = np.array([(0, 9), (0, 9), (-1, 1), (0, 9), (0.1, 9)])

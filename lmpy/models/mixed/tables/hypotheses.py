@@ -59,7 +59,10 @@ def yates(design: Design, triangle: Array, kept: Array) -> list[Array]:
         above = np.isin(terms, _containing(design, term, set(design.factors)))
         contrasts = on_own[own]
         if above.any():  # Make them orthogonal to the containing terms' contrasts, as functions of all the indicators.
-            contrasts = contrasts - np.linalg.lstsq(on_indicators[above].T, on_indicators[own].T)[0].T @ on_own[above]
+            contrasts = (
+                contrasts
+                - np.linalg.lstsq(on_indicators[above].T, on_indicators[own].T, rcond=None)[0].T @ on_own[above]
+            )
         found.append(contrasts)
     return found
 
@@ -118,7 +121,7 @@ def _regressed(design: Design, triangle: Array, kept: Array, treated: Design, in
     """Regress the indicators, and the design's kept columns, on the columns with treatment contrasts."""
     frame = _probing_frame(design)
     own, *others = (Rows.without_response(each, frame).matrix() for each in (design, treated, indicators))
-    combinations = np.linalg.lstsq(own, np.hstack(others))[0]
+    combinations = np.linalg.lstsq(own, np.hstack(others), rcond=None)[0]
     combinations[np.abs(combinations) < 1e-11] = 0
     width = len(treated.names)
     # The column of an empty cell comes out as rounding errors, so it is judged by the lengths that went into it.

@@ -16,7 +16,6 @@ from lmpy.formula.deparse import deparse_lines
 from lmpy.inference.coefficients import coefficient_tests, labelled_square
 from lmpy.inference.margins import widened, with_margins
 from lmpy.labelled import labelled_frame
-from lmpy.linalg.triangle import column_norms
 from lmpy.models.mixed.fit import NO_DF, SINGULAR, MixedFit
 from lmpy.models.mixed.tables import leeway
 from lmpy.models.mixed.tables.random_effects import VarCorr, fixed_decimals, variance_table
@@ -191,9 +190,7 @@ class MixedSummary(Result):
     @property
     def correlation(self) -> pd.DataFrame:
         """The correlations of the fixed effects."""
-        root = self._fit.estimates.root
-        unit = root / column_norms(root.T)[:, None]
-        return labelled_square(self._fit.estimates, unit @ unit.T)
+        return labelled_square(self._fit.estimates, self._fit.estimates.correlation)
 
     def to_frame(self) -> pd.DataFrame:
         """The coefficient table.
