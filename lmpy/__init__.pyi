@@ -38,8 +38,9 @@ from .means.classical.t_tests import TTest as TTest
 from .means.classical.t_tests import pairwise_t_test as pairwise_t_test
 from .means.classical.t_tests import t_test as t_test
 from .means.emmeans.estimated import EstimatedMeans as EstimatedMeans
+from .means.emmeans.estimated import ListOfMeans as ListOfMeans
 from .means.emmeans.estimated import MeansAndContrasts as MeansAndContrasts
-from .means.emmeans.joint import JointTests as JointTests
+from .means.emmeans.hypotheses import JointTests as JointTests
 from .means.emmeans.joint import joint_tests as joint_tests
 from .means.emmeans.marginal import emmeans as emmeans
 from .means.emmeans.marginal import emtrends as emtrends
