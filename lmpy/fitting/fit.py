@@ -222,6 +222,11 @@ class Fit(ABC):
         """Why the estimates cannot be taken at face value, as under separation."""
         return ()
 
+    @property
+    def r_shortfall(self) -> float:
+        """How far R's estimates may be from these, in standard errors, because its optimiser stops early."""
+        return 0
+
     def warn_of_trouble(self) -> None:
         for message in self.trouble:
             warn(message)

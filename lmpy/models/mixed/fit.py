@@ -31,6 +31,7 @@ from lmpy.formula.tree import Node
 from lmpy.linalg.products import times
 from lmpy.linalg.solve import norm, solve_triangle
 from lmpy.linalg.triangle import merge, reduce_blocks, triangulated
+from lmpy.models.mixed import leeway
 from lmpy.models.mixed.design import CodedTerm, MixedProblem, factor_rows, fixed_runs, mixed_problem
 from lmpy.models.mixed.engine.degrees import Asymptotic, KenwardRoger, Satterthwaite
 from lmpy.models.mixed.engine.elimination import congruent
@@ -252,6 +253,10 @@ class MixedFit(Fit):
             "Model failed to converge: the estimates are not at a maximum of the likelihood. That happens when the "
             "random effects fit the response all but exactly, so that no residual variance is left",
         )
+
+    @property
+    def r_shortfall(self) -> float:
+        return leeway.SHARE
 
     @property
     def cautions(self) -> list[str]:

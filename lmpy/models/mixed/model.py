@@ -25,10 +25,11 @@ from lmpy.inference.term_tests import SumsType, numeral_of
 from lmpy.models.base import HasDesign, Model
 from lmpy.models.guesses import unused_argument
 from lmpy.models.methods import HasEstimates
+from lmpy.models.mixed import leeway
 from lmpy.models.mixed.checks import MIXED_CHECKS
 from lmpy.models.mixed.fit import NO_DF, MixedFit, df_method, fit_mixed
 from lmpy.models.mixed.prediction import predict
-from lmpy.models.mixed.tables import anova, broom, leeway
+from lmpy.models.mixed.tables import anova, broom
 from lmpy.models.mixed.tables.intervals import intervals
 from lmpy.models.mixed.tables.random_effects import GroupCoefficients, RandomEffects, VarCorr
 from lmpy.models.mixed.tables.summary import MixedSummary, fit_parts

@@ -63,6 +63,10 @@ class NegativeBinomialFit(GlmFit):
         return RCall("MASS", "glm.nb", arguments)
 
     @property
+    def r_shortfall(self) -> float:
+        return 2e-4
+
+    @property
     def assumptions(self) -> Hashable:
         return NegativeBinomialFit, self.control.family.link
 

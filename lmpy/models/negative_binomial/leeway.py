@@ -15,18 +15,16 @@ from lmpy.models.negative_binomial.fit import NegativeBinomialFit
 from lmpy.printing.numbers import Printed, with_leeway
 from lmpy.printing.parts import Part, Vector
 
-#: Of its standard error, for an estimate or theta; of itself, for a standard error; and of one, for a z value.
-SHARE = 2e-4
 #: MASS takes theta's standard error one step before its last, so that is rougher.
 THETA_ERROR_SHARE = 1e-3
 
 
 def of_coefficients(fit: NegativeBinomialFit) -> Array:
-    return np.nan_to_num(fit.estimates.padded(SHARE * fit.estimates.errors))
+    return np.nan_to_num(fit.estimates.padded(fit.r_shortfall * fit.estimates.errors))
 
 
 def of_theta(fit: NegativeBinomialFit) -> float:
-    return float(np.nan_to_num(SHARE * fit.se_theta))
+    return float(np.nan_to_num(fit.r_shortfall * fit.se_theta))
 
 
 @ieee
@@ -34,7 +32,7 @@ def with_coefficient_margins(parts: Sequence[Part], fit: NegativeBinomialFit) ->
     """The parts of a print or a summary, with margins on their coefficients."""
     margins = of_coefficients(fit)
     z_values = np.nan_to_num(np.abs(fit.estimates.padded(fit.estimates.values / fit.estimates.errors)))
-    of_z = SHARE * (1 + z_values)
+    of_z = fit.r_shortfall * (1 + z_values)
     columns = {"Estimate": margins, "Std. Error": margins, "z value": of_z}
     # The logarithm of a p-value changes by about z + 1 for each unit of z.
     columns["Pr(>|z|)"] = of_z * (1 + z_values) * two_sided_p(z_values, np.inf)

@@ -23,8 +23,9 @@ from lmpy.inference.margins import widened
 from lmpy.inference.results import AnovaTable
 from lmpy.inference.term_tests import Numeral
 from lmpy.inference.wald import wald_by_term
+from lmpy.models.mixed import leeway
 from lmpy.models.mixed.fit import NO_DF, MixedFit, fit_mixed, lowest_criterion
-from lmpy.models.mixed.tables import hypotheses, leeway
+from lmpy.models.mixed.tables import hypotheses
 from lmpy.models.mixed.terms import RandomTerm, split_terms, with_random, without_random
 from lmpy.printing.names import make_unique
 from lmpy.printing.parts import BLANK, CallerName, Code, Heading, Line, Part

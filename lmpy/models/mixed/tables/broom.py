@@ -11,9 +11,9 @@ import pandas as pd
 from lmpy.errors import LmpyError
 from lmpy.fitting.estimates import critical_value
 from lmpy.inference.margins import with_margins
+from lmpy.models.mixed import leeway
 from lmpy.models.mixed.fit import MixedFit
 from lmpy.models.mixed.prediction import predict
-from lmpy.models.mixed.tables import leeway
 from lmpy.models.mixed.tables.intervals import intervals
 from lmpy.models.mixed.tables.random_effects import GroupCoefficients, RandomEffects, VarCorr, components
 from lmpy.models.mixed.tables.summary import broom_columns

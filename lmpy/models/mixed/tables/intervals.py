@@ -15,9 +15,9 @@ from lmpy.errors import LmpyError
 from lmpy.inference.coefficients import percent_labels, positions_of
 from lmpy.inference.margins import with_margin
 from lmpy.labelled import labelled_frame
+from lmpy.models.mixed import leeway
 from lmpy.models.mixed.engine.profile import Profile
 from lmpy.models.mixed.fit import NO_DF, MixedFit, TermEstimates
-from lmpy.models.mixed.tables import leeway
 from lmpy.progress import progress
 from lmpy.validation import probability
 

@@ -16,8 +16,8 @@ from lmpy.fitting.digest import Digest
 from lmpy.formula.deparse import quoted_name
 from lmpy.inference.margins import widened, with_margin
 from lmpy.labelled import text_index
+from lmpy.models.mixed import leeway
 from lmpy.models.mixed.fit import MixedFit, TermEstimates
-from lmpy.models.mixed.tables import leeway
 from lmpy.printing.frames import data_frame_table
 from lmpy.printing.numbers import Printed, format_numbers, round_half_even, with_leeway
 from lmpy.printing.parts import BLANK, Column, Heading, Line, Part, Table

@@ -16,8 +16,8 @@ from lmpy.formula.deparse import deparse_lines
 from lmpy.inference.coefficients import coefficient_tests, labelled_square
 from lmpy.inference.margins import widened, with_margins
 from lmpy.labelled import labelled_frame
+from lmpy.models.mixed import leeway
 from lmpy.models.mixed.fit import NO_DF, SINGULAR, MixedFit
-from lmpy.models.mixed.tables import leeway
 from lmpy.models.mixed.tables.random_effects import VarCorr, fixed_decimals, variance_table
 from lmpy.printing.names import abbreviate
 from lmpy.printing.numbers import Printed, count, format_numbers, format_rounded, format_zapped, with_leeway
