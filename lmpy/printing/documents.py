@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from lmpy.printing.parts import Caption, Code, Column, Heading, Legend, Line, Part, Table, Vector
+from lmpy.printing.parts import BLANK, Caption, Code, Column, GroupHeading, Heading, Legend, Line, Part, Table, Vector
 from lmpy.printing.text import display_width, legend_codes
 
 #: A number, cut where its whole part ends, so that a column can be lined up on the decimal point.
@@ -26,7 +27,7 @@ _EMS = dict.fromkeys(" .,", 0.25) | dict.fromkeys("()[]|:;fijlrtI", 0.33) | dict
 
 def document_parts(parts: Iterable[Part]) -> Iterator[Line | Code | Table]:
     """Yield prose without blank lines, code on one line, and tables whose cells have no padding."""
-    for part in _whole_headings(parts):
+    for part in _stacked_groups(_whole_headings(parts)):
         match part:
             case Caption():
                 yield Caption(_one_line(part.text), part.label)
@@ -112,6 +113,29 @@ def _whole_headings(parts: Iterable[Part]) -> list[Part]:
         else:
             joined.append(part)
     return joined
+
+
+def _stacked_groups(parts: list[Part]) -> Iterator[Part]:
+    """Make one table of each run of tables that stand under the headings of their groups."""
+    run: list[Table] = []
+    for before, part in itertools.pairwise([BLANK, *parts]):
+        if isinstance(before, GroupHeading) and isinstance(part, Table):
+            levels = [Column(name, [level] * len(part.rows), left=True) for name, level in before.levels.items()]
+            run.append(replace(part, columns=[*levels, *part.columns]))
+        elif part is not BLANK and not isinstance(part, GroupHeading):
+            yield from _stacked(run)
+            yield part
+            run = []
+    yield from _stacked(run)
+
+
+def _stacked(tables: list[Table]) -> list[Table]:
+    """Put tables with the same columns one below another. The list has that one table, or none."""
+    columns = [
+        replace(pieces[0], cells=[cell for piece in pieces for cell in piece.cells])
+        for pieces in zip(*(table.columns for table in tables), strict=True)
+    ]
+    return [Table([row for table in tables for row in table.rows], columns)] if tables else []
 
 
 def _printable(text: str) -> str:

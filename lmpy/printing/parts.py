@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 
@@ -39,6 +39,14 @@ class Caption(Heading):
     def __init__(self, text: str, label: str | None) -> None:
         super().__init__(text)
         self.label = label
+
+
+class GroupHeading(Heading):
+    """The levels that all rows of the next table share. A document stacks such tables, with the levels as columns."""
+
+    def __init__(self, levels: Mapping[str, str]) -> None:
+        super().__init__(", ".join(f"{name} = {level}" for name, level in levels.items()) + ":")
+        self.levels = levels
 
 
 BLANK = Line()
