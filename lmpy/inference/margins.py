@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -13,6 +14,16 @@ from lmpy.printing.numbers import Printed, with_leeway
 from lmpy.printing.parts import Part, Table
 
 Labelled = TypeVar("Labelled")
+
+
+def statistic_margin(share: float, value: Any) -> Any:
+    """The margin of a test statistic or of degrees of freedom, where estimates are off by `share` standard errors."""
+    return 2 * share * (abs(value) + 1)
+
+
+def p_value_margin(share: float, value: float) -> float:
+    """The same for a p-value. Its logarithm grows like the square of its statistic, so a small one may differ more."""
+    return value * math.expm1(min(2 * share * (1 - math.log(value)), 100)) + share * value**0.5 if value > 0 else 0
 
 
 def with_margin(result: Labelled, margin: Any) -> Labelled:

@@ -309,6 +309,7 @@ def _source(model: MeanModel, reference: ReferenceGrid) -> Source:
         labels=structure.labels,
         residual_sd=None,
         trouble=fit.trouble,
+        r_shortfall=fit.r_shortfall,
     )
 
 

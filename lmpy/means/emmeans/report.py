@@ -14,6 +14,7 @@ from lmpy.errors import LmpyError, warn
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.links import LINKS
 from lmpy.inference.grid import Grid
+from lmpy.inference.margins import p_value_margin, statistic_margin
 from lmpy.means.combinations import AnyCombinations
 from lmpy.means.emmeans.contrasts import ContrastWeights
 from lmpy.means.emmeans.multiplicity import (
@@ -61,6 +62,8 @@ class Source:
     residual_sd: ResidualSd | None
     #: The fit's warnings, as of separation.
     trouble: tuple[str, ...]
+    #: As in `Fit`.
+    r_shortfall: float
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"fit": None}
@@ -281,7 +284,27 @@ class Report:
 
     @ieee
     def margins(self) -> dict[str, Array]:
-        """How far R's values may be from these: it simulates "mvt", and its studentized range is rough at few df."""
+        """How far R's values may be from these, for each column that R computes roughly."""
+        margins = self._margins_of_fit()
+        return margins | {name: own + margins.get(name, 0) for name, own in self._margins_of_adjustment().items()}
+
+    def _margins_of_fit(self) -> dict[str, Array]:
+        """These follow from the early stop of R's optimiser."""
+        if not (share := self.source.r_shortfall):
+            return {}
+        (heading, estimates), (_, errors), *others = self.columns.items()
+        margins = {heading: share * errors, "SE": share * errors}
+        for name, values in others:
+            if name == "p.value":
+                margins[name] = np.array([p_value_margin(share, each) for each in values])
+            elif name.endswith("CL"):
+                margins[name] = 3 * share * np.abs(values - estimates)
+            elif name != "null":
+                margins[name] = statistic_margin(share, values)
+        return {name: np.where(np.isfinite(each), each, 0) for name, each in margins.items()}
+
+    def _margins_of_adjustment(self) -> dict[str, Array]:
+        """R simulates "mvt", and its studentized range is rough at few df."""
         df = self.numbers.df
         names = list(self.columns)
         if self.adjustments.isdisjoint(("tukey", "mvt")):

@@ -21,8 +21,8 @@ from lmpy.formula.update import term_node, updated
 from lmpy.inference.comparison import require_comparable
 from lmpy.inference.results import AnovaTable
 from lmpy.inference.term_tests import Numeral, check_type_3
-from lmpy.models.categorical.fit import CategoricalFit
-from lmpy.models.categorical.leeway import DEVIANCE_SHARE, p_value_margins
+from lmpy.models.categorical.fit import DEVIANCE_SHARE, CategoricalFit
+from lmpy.models.categorical.leeway import p_value_margins
 from lmpy.models.categorical.likelihood import Likelihood
 from lmpy.models.categorical.newton import SETTLED_DEVIANCE, maximise
 from lmpy.printing.numbers import format_numbers, with_leeway

@@ -26,6 +26,11 @@ from lmpy.models.categorical.likelihood import Likelihood, batches_of
 from lmpy.models.categorical.probabilities import Batch, CategoryModel
 from lmpy.models.categorical.response import CategoryCases, Sample, prepare_sample, shares_of
 
+#: R's deviance may be too high by this share of itself.
+DEVIANCE_SHARE = 5e-7
+#: R's standard errors may be off by this share, since it takes them at its own estimates or by finite differences.
+ERROR_SHARE = 2e-3
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CategoricalFit(Fit):
@@ -140,6 +145,10 @@ class CategoricalFit(Fit):
         super().require_comparable_with(other)
         if self.fingerprints[-1] != other.fingerprints[-1]:
             raise LmpyError("the weights differ between the models, so their likelihoods cannot be compared")
+
+    @property
+    def r_shortfall(self) -> float:
+        return max(ERROR_SHARE, (DEVIANCE_SHARE * self.deviance) ** 0.5)
 
     @property
     def trouble(self) -> tuple[str, ...]:

@@ -17,14 +17,10 @@ from scipy import special
 from lmpy.arrays import Array, ieee
 from lmpy.inference.margins import widened, with_margin
 from lmpy.inference.results import AnovaTable
-from lmpy.models.categorical.fit import CategoricalFit
+from lmpy.models.categorical.fit import DEVIANCE_SHARE, ERROR_SHARE, CategoricalFit
 from lmpy.printing.numbers import Printed, format_numbers, with_leeway, with_na
 from lmpy.printing.parts import Column, Part, Table
 
-#: R's deviance may be too high by this share of itself.
-DEVIANCE_SHARE = 5e-7
-#: R's standard errors may be off by this share, since it takes them at its own estimates or by finite differences.
-ERROR_SHARE = 2e-3
 # pandas copies a result's margins at every step, so a large one goes without.
 _MOST_MARGINS = 2500
 

@@ -25,8 +25,8 @@ from lmpy.inference.term_tests import SumsType, numeral_of
 from lmpy.inference.wald import wald_by_term
 from lmpy.models.base import HasDesign, Model
 from lmpy.models.categorical.comparison import RefitScorer, between_fits, by_term
-from lmpy.models.categorical.fit import CategoricalFit
-from lmpy.models.categorical.leeway import ERROR_SHARE, DevianceTable, deviance_margin, marked, probability_margin
+from lmpy.models.categorical.fit import ERROR_SHARE, CategoricalFit
+from lmpy.models.categorical.leeway import DevianceTable, deviance_margin, marked, probability_margin
 from lmpy.models.categorical.predictions import CategoryPredictor, predict
 from lmpy.models.guesses import unused_argument
 from lmpy.models.methods import HasEstimates, HasSelection, Test

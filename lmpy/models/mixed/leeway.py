@@ -6,7 +6,7 @@ as converged, and narrow enough to tell a model from one with another term, othe
 
 from __future__ import annotations
 
-import math
+from lmpy.inference.margins import p_value_margin, statistic_margin
 
 #: A standard deviation, standard error, statistic or df may differ by this share of itself, and an estimate by this
 #: share of its standard error. A correlation or a scaled residual may differ by this much.
@@ -20,9 +20,8 @@ def relative(value: float) -> float:
 
 
 def of_statistic(value: float) -> float:
-    return 2 * SHARE * (abs(value) + 1)
+    return statistic_margin(SHARE, value)
 
 
 def of_p_value(value: float) -> float:
-    """The margin of a p-value. Its logarithm grows like the square of its statistic, so a small one may differ more."""
-    return value * math.expm1(min(2 * SHARE * (1 - math.log(value)), 100)) + SHARE * value**0.5 if value > 0 else 0
+    return p_value_margin(SHARE, value)
