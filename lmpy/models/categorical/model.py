@@ -69,7 +69,10 @@ class CategoricalModel(Model, HasDesign, HasEstimates, HasSelection, Result):
     """The methods that are the same for an ordered and an unordered response."""
 
     _scorer = RefitScorer
-    _checks = (Check("Separation", _separation, "separated"), Check("Collinearity", _collinearity, "collinear"))
+    _checks: ClassVar[tuple[Check, ...]] = (
+        Check("Separation", _separation, "separated"),
+        Check("Collinearity", _collinearity, "collinear"),
+    )
     _anova_title: ClassVar[str]
 
     @property

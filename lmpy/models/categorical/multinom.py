@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 
 from lmpy.arrays import Array, ieee
-from lmpy.fitting.arguments import NaAction, new_request
-from lmpy.fitting.kinds import Kind
+from lmpy.errors import LmpyError
+from lmpy.fitting.arguments import NaAction
+from lmpy.fitting.kinds import FittedModel, Kind, Trait, kind_of
 from lmpy.fitting.request import SIGNATURES, Request, Signature
-from lmpy.formula.terms import parse_formula
+from lmpy.fitting.submodels import request_for
 from lmpy.inference import coefficients
 from lmpy.inference.adjust import AdjustMethod
 from lmpy.inference.coefficients import Covariance
@@ -47,7 +48,7 @@ SIGNATURES["multinom"] = Signature(("data", "weights", "subset", "na.action", "c
 
 
 def multinom(
-    formula: str,
+    formula: str | FittedModel,
     data: Any = None,
     *,
     subset: Any = None,
@@ -66,15 +67,19 @@ def multinom(
     This is nnet's `multinom`. The response is a factor, text or numbers that name categories, or counts as in
     `cbind(a, b, c)`. `weights` say how many cases each row stands for. An offset has a column for each category, as in
     `offset(cbind(0, u, v))`, and with two categories `offset` may be a vector. `data`, `subset`, `na_action`,
-    `singular_ok`, `contrasts`, `tol`, `env` and `data_name` are as for `lm`.
+    `singular_ok`, `contrasts`, `tol`, `env` and `data_name` are as for `lm`. A `polr` fit in the formula's place
+    brings its own data and arguments.
 
     >>> multinom("Sat ~ Infl", dataset("housing"), weights="Freq").coef()["InflHigh"].round(3).to_dict()
     {'Medium': 0.603, 'High': 1.541}
     """
     refuse_unused(unused)
-    request = new_request(
+    if kind_of(formula) and not isinstance(formula, CategoricalModel):
+        raise LmpyError("multinom takes a formula, or a fit from polr")
+    request = request_for(
         "multinom",
-        parse_formula(formula),
+        formula,
+        Trait.LIKELIHOOD,
         data=data,
         subset=subset,
         weights=weights,
@@ -86,7 +91,7 @@ def multinom(
         env=env,
         data_name=data_name,
     )
-    return build_multinom(request)
+    return build_multinom(request.showing({"method": None}))
 
 
 def build_multinom(request: Request) -> UnorderedModel:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from lmpy.arrays import ieee
+from lmpy.diagnostics.diagnose import Check
 from lmpy.errors import LmpyError, listing, warn
 from lmpy.fitting.arguments import NaAction, UpdateArguments, new_request
 from lmpy.fitting.kinds import Kind
@@ -40,6 +41,7 @@ from lmpy.models.categorical.model import (
     refuse_unused,
 )
 from lmpy.models.categorical.ordered import OrderedFit, fit_ordered
+from lmpy.models.categorical.parallel_slopes import parallel_slopes
 from lmpy.printing.numbers import format_rounded, with_leeway
 from lmpy.printing.parts import BLANK, Column, Heading, Line, Part, Table, Vector
 from lmpy.printing.tables import split_columns, table_digits
@@ -116,6 +118,7 @@ class OrderedModel(CategoricalModel):
     """
 
     _kind = Kind("a polr fit", TRAITS, "see anova(type=2), predict(), plot_effects() and avg_slopes() for it")
+    _checks = (Check("Parallel slopes", parallel_slopes, "slopes differ"), *CategoricalModel._checks)
     _anova_title = "Likelihood ratio tests of ordinal regression models"
 
     @property

@@ -360,3 +360,36 @@ def test_run_in_r_fits_the_same_model(data, fitter):
 def test_a_response_in_backticks_can_be_named_in_emmeans(data, fitter):
     quoted = lmpy.emmeans(fitter("`my y` ~ g", data.rename(columns={"y": "my y"})), "~ `my y` | g", mode="prob")
     close(quoted.to_frame()["prob"], lmpy.emmeans(fitter("y ~ g", data), "~ y | g", mode="prob").to_frame()["prob"])
+
+
+@pytest.mark.parametrize(
+    ("formula", "method", "expected"),
+    [
+        # From R: the score and expected information at MASS's fit, by numerical derivatives of the probabilities.
+        ("Sat ~ Infl + Type + Cont", "logistic", 8.729301846),
+        ("Sat ~ Infl + Type + Cont", "cloglog", 15.17709236),
+        # With one factor the alternative is saturated, so this is Pearson's statistic for MASS's fitted counts.
+        ("Sat ~ Type", "logistic", 6.754224266),
+    ],
+)
+def test_the_score_test_of_parallel_slopes(formula, method, expected):
+    fit = polr(formula, dataset("housing"), weights="Freq", method=method)
+    close(lmpy.diagnose(fit).to_frame().loc["Parallel slopes", "statistic"], expected, 1e-6)
+
+
+def test_parallel_slopes_with_an_offset_and_an_aliased_column():
+    with pytest.warns(LmpyWarning, match="rank-deficient"):
+        fit = polr("factor(Month) ~ Wind + I(2 * Wind) + offset(Temp / 20)", dataset("airquality"), method="probit")
+    found = lmpy.diagnose(fit).to_frame().loc["Parallel slopes"]
+    close(found["statistic"], 11.21171638, 1e-6)
+    assert found["test"] == "score, 3 df" and found["flagged"]
+
+
+def test_slopes_that_differ_lead_to_multinom():
+    housing = dataset("housing")
+    fit = polr("Sat ~ Infl + Type + Cont", housing, weights="Freq", subset="Freq > 3", method="cloglog")
+    assert lmpy.diagnose(fit, alpha=0.2).to_frame().loc["Parallel slopes", "remedy"] == "multinom(fit)"
+    assert str(multinom(fit)) == str(multinom("Sat ~ Infl + Type + Cont", housing, weights="Freq", subset="Freq > 3"))
+    with pytest.raises(LmpyError, match="a fit from polr"):
+        multinom(glm("Freq ~ Sat", housing, family="poisson"))
+    assert lmpy.diagnose(fit.update("~ 1")).to_frame().loc["Parallel slopes", "reading"] == "not checked"
