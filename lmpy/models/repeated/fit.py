@@ -19,6 +19,7 @@ from lmpy.design.frame import Frames, Selection, model_frames
 from lmpy.design.spec import names_used
 from lmpy.errors import LmpyError, listing, warn
 from lmpy.expressions.functions.factors import sorted_factor
+from lmpy.fitting.cases import needs_rows
 from lmpy.fitting.fit import RCall
 from lmpy.fitting.frozen_functions import with_frozen_functions
 from lmpy.fitting.mean_structure import MeanStructure
@@ -46,6 +47,21 @@ class RepeatedArguments(NamedTuple):
     aggregate: Aggregate
 
 
+class Measurements(NamedTuple):
+    """The cells of the subjects that were analysed, with an entry for each."""
+
+    #: The subject, and the factors within subjects.
+    labels: Mapping[str, Value]
+    fitted: Array
+    residuals: Array
+
+    def labelled(self, values: Array) -> pd.Series:
+        """Label one of the arrays, and sort it by subject and then by cell, as afex does."""
+        labels = pd.DataFrame({name: each.to_python() for name, each in self.labels.items()})
+        labels = labels.astype({name: np.int64 for name, each in self.labels.items() if each.kind == "integer"})
+        return pd.Series(values, labels.set_index(list(labels)).index).sort_index()
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class RepeatedFit(JointFit):
     """`request` is the user's, with a row for each measurement. The design and its rows are the subjects'."""
@@ -57,6 +73,13 @@ class RepeatedFit(JointFit):
     subjects: Request
     #: For each factor within subjects, a map from afex's name of a level to the data's own label.
     labels: Mapping[str, Mapping[str, str]]
+    #: None in a fit that was loaded from a file.
+    kept_measurements: Measurements | None = None
+
+    def measurements(self, purpose: str) -> Measurements:
+        if self.kept_measurements is None:
+            raise needs_rows(purpose)
+        return self.kept_measurements
 
     @property
     def row_request(self) -> Request:
@@ -108,6 +131,7 @@ def fit_repeated(request: Request, settings: RepeatedArguments) -> RepeatedFit:
         settings=settings,
         subjects=problem.request,
         labels=labels,
+        kept_measurements=Measurements(table.labels, (table.responses - residuals).ravel(), residuals.ravel()),
     )
 
 

@@ -36,7 +36,7 @@ from lmpy.printing.parts import Part
 from lmpy.printing.result import Result
 from lmpy.validation import one_of, true_or_false
 
-REPEATED = Kind("an aov_car fit", Trait.MEANS, "use summary(), anova(), emmeans() or effect_sizes(), or fit lmer()")
+REPEATED = Kind("an aov_car fit", Trait.MEANS, "use summary(), resid(), emmeans() or effect_sizes(), or fit lmer()")
 SIGNATURES["aov_car"] = Signature(("data",))
 
 AdjustedType = Literal[2, 3, "II", "III"]
@@ -153,6 +153,27 @@ class RepeatedMeasuresModel(Model, Result):
         ['term', 'num.Df', 'den.Df', 'MSE', 'statistic', 'ges', 'p.value']
         """
         return self.nice().tidy()
+
+    def fitted(self) -> pd.Series:
+        """The fitted value of each subject in each cell, labelled and sorted by the subject and the factors within.
+
+        >>> fit = aov_car("score ~ gender + Error(id/(phase * hour))", dataset("OBrienKaiserLong"))
+        >>> fit.fitted().index.names
+        FrozenList(['id', 'phase', 'hour'])
+        """
+        measurements = self._fit.measurements("fitted")
+        return measurements.labelled(measurements.fitted)
+
+    def resid(self) -> pd.Series:
+        """Each subject's value in each cell less the fitted one, labelled as in `fitted`.
+
+        As in afex, a residual includes its subject's own level, so those of one subject are correlated.
+
+        >>> len(aov_car("score ~ gender + Error(id/(phase * hour))", dataset("OBrienKaiserLong")).resid())
+        240
+        """
+        measurements = self._fit.measurements("resid")
+        return measurements.labelled(measurements.residuals)
 
     def nobs(self) -> int:
         """The number of subjects that were analysed.

@@ -52,6 +52,8 @@ class SubjectTable:
     responses: Array
     #: The data's columns behind the terms between subjects, with a value for each subject.
     between: dict[str, Value]
+    #: The subject and the factors within, with a value for each of the `responses`, row after row.
+    labels: dict[str, Value]
 
 
 def roles_of(terms: Terms) -> Roles:
@@ -130,10 +132,12 @@ def subject_table(request: Request, roles: Roles, aggregate: Aggregate) -> Subje
         )
     if lost := np.count_nonzero((unplaced_subjects < 0) | complete[unplaced_subjects]):
         warn(f"{lost:,} row(s) were removed before analysis, because the subject, a factor or a covariate is NA")
+    factors = {column_label(roles.subject): roles.subject} | {_column_of(each): each for each in roles.within}
     return SubjectTable(
         within,
         values[complete[owners]].reshape(-1, cell_count),
         {name: column.take(subject_rows[complete]) for name, column in between.items()},
+        {name: frame[factor].take(cell_rows[complete[owners]]) for name, factor in factors.items()},
     )
 
 

@@ -178,3 +178,27 @@ def test_a_plot_of_means_has_the_data_s_labels(scores, tmp_path):
     fit.save(tmp_path / "fit.json")
     (axes,) = emmeans(load(tmp_path / "fit.json"), "~ hour").plot().axes
     assert [label.get_text() for label in axes.get_xticklabels()] == list("12345")
+
+
+def test_residuals_and_fitted_values_are_those_of_afex():
+    data = pd.DataFrame(
+        {
+            "id": np.repeat(list("ebcad"), 4),
+            "g": np.repeat(list("pqpqq"), 4),
+            "a": list("yyxx") * 5,
+            "b": [2, 1] * 10,
+            "y": [3, 1, 4, 1, 5, 9, 2, 6, 5, 3, 5, 8, 9, 7, 9, 3, 2, 3, 8, 4],
+        }
+    )
+    fit = aov_car("y ~ g + Error(id/(a * b))", data)
+    thirds = [-4, 8, 2, 11, 5, -13, 8, -1, 10.5, 1.5, 3, 3, -1, 5, -10, -10, -10.5, -1.5, -3, -3]
+    np.testing.assert_allclose(3 * fit.resid(), thirds)
+    observed = data.set_index(["id", "a", "b"])["y"].sort_index()
+    assert list(fit.fitted().index) == list(observed.index)
+    np.testing.assert_allclose(fit.fitted() + fit.resid(), observed)
+
+    between = aov_car("y ~ g + Error(id)", data, fun_aggregate="mean")
+    np.testing.assert_allclose(12 * between.resid(), [17, -1, 18, -16, -18])
+    with pytest.warns(LmpyWarning, match="Missing values"):
+        incomplete = aov_car("y ~ g + Error(id/(a * b))", data[1:])
+    np.testing.assert_allclose(3 * incomplete.resid(), [*thirds[:8], 0, 0, 0, 0, *thirds[12:16]], atol=1e-12)
