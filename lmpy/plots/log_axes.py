@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Literal
 
@@ -14,6 +15,12 @@ from lmpy.plots.canvas import NULL_LINE
 
 Direction = Literal["x", "y"]
 
+#: Round ratios, from the furthest from 1 to the nearest.
+_BELOW_ONE = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
+_ABOVE_ONE = (2, 1.5, 1.2, 1.1, 1.05)
+#: About how much of an axis one label takes.
+_LABEL_SHARE = 0.06
+
 
 class _RoundTicks(LogLocator):
     """Ticks at round numbers. matplotlib's are at powers of ten, so a range such as 0.6 to 3 gets only one."""
@@ -23,8 +30,22 @@ class _RoundTicks(LogLocator):
         if low <= 0 or high > 500 * low:
             return LogLocator(numticks=6).tick_values(low, high)
         if high > 8 * low:
-            return LogLocator(subs=(1, 2, 5), numticks=99).tick_values(low, high)
-        return [tick for tick in MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low, high) if tick > 0]
+            ticks = LogLocator(subs=(1, 2, 5), numticks=99).tick_values(low, high)
+        else:
+            ticks = MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low, high)
+        return _on_both_sides_of_one([tick for tick in ticks if low <= tick <= high], low, high)
+
+
+def _on_both_sides_of_one(ticks: list[float], low: float, high: float) -> list[float]:
+    """Add a tick on a side of 1 that has none, if there is room for its label. A ratio is read against both."""
+    if not low < 1 < high:
+        return ticks
+    least_gap = _LABEL_SHARE * math.log(high / low)
+    for candidates in (_BELOW_ONE, _ABOVE_ONE):
+        if not any((tick - 1) * (candidates[0] - 1) > 1e-9 for tick in ticks):
+            fitting = [each for each in candidates if low <= each <= high and abs(math.log(each)) > least_gap]
+            ticks = ticks + fitting[:1]
+    return sorted(ticks)
 
 
 def is_logged(spec: Spec, column: str) -> bool:

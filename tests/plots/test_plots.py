@@ -191,3 +191,12 @@ def test_the_diagnostic_panels_have_room_for_their_names(mtcars, unit):
     boxes = [axes.get_tightbbox() for axes in figure.axes]
     assert all(figure.bbox.count_contains(box.corners()) == 4 for box in boxes)
     assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
+
+
+@pytest.mark.parametrize("limits", [(0.55, 4), (0.55, 7), (0.75, 3.5), (0.1, 1.6)])
+def test_an_axis_of_ratios_is_labelled_on_both_sides_of_one(limits):
+    fit = glm("breaks ~ tension", dataset("warpbreaks"), family="poisson")
+    (axes,) = fit.plot_coefficients(exponentiate=True).axes
+    low, high = axes.set_xlim(limits)
+    ticks = axes.get_xticks()
+    assert low <= ticks[0] < 1 < ticks[-1] <= high
