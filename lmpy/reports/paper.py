@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +11,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from lmpy.errors import LmpyError
 from lmpy.printing.numbers import Printed, count
 from lmpy.printing.parts import BLANK, Caption, Column, Line, Part, Table, Wrapped
 from lmpy.printing.result import Result
@@ -133,7 +135,7 @@ class RegressionTable(Result):
 
     def _coefficient_rows(self, name: str) -> Iterator[tuple[str, list[tuple[str, str]]]]:
         """Yield the rows of the estimates and of their uncertainties: a label, and each fit's cell with its stars."""
-        decimals = self._decimals(self._sizes_in_row(name))
+        decimals = self._decimals_in_row(name)
         estimates = []
         uncertainties = []
         for model in self._models.values():
@@ -175,18 +177,20 @@ class RegressionTable(Result):
             return "NA" if math.isnan(value) else "Inf" if value > 0 else "-Inf"
         return f"{value:z.{max(2, self._digits)}e}" if self._is_scientific else f"{value:z.{decimals}f}"
 
-    def _sizes_in_row(self, name: str) -> list[float]:
-        """List the sizes that a coefficient's row must be able to show.
+    def _decimals_in_row(self, name: str) -> int:
+        """Give a coefficient's row `digits` decimals, or more if those would hide its uncertainty.
 
-        The standard error sets the precision. An estimate far below it may well round to zero, but a ratio may not.
+        The standard error sets the precision, and an estimate far below it may well round to zero. A row of ratios
+        gets the fewest decimals at which no limit is zero, and the two limits of each interval differ.
         """
-        sizes = []
-        for each in self._estimates_in_row(name):
-            if self._exponentiated:
-                sizes += [each.low, each.estimate * each.error]
-            else:
-                sizes.append(each.error if each.error > 0 else abs(each.estimate))
-        return sizes
+        coefficients = self._estimates_in_row(name)
+        if not self._exponentiated:
+            return self._decimals(each.error if each.error > 0 else abs(each.estimate) for each in coefficients)
+        decimals = self._decimals(each.low for each in coefficients)
+        intervals = [(each.low, each.high) for each in coefficients if each.low < each.high]
+        while any(round(low, decimals) == round(high, decimals) for low, high in intervals):
+            decimals += 1
+        return decimals
 
     def _decimals(self, sizes: Iterable[float]) -> int:
         """Give a row `digits` decimals or, if its smallest size would then round to zero, two digits of that."""
@@ -197,8 +201,8 @@ class RegressionTable(Result):
     def _is_scientific(self) -> bool:
         """Whether some number is too small or too large for fixed notation. Then no number of the table has it."""
         rows = [*self._added_rows, *self._statistics]
-        sizes = [*map(self._sizes_in_row, self._terms), *map(_sizes_of_entries, rows)]
-        if max(map(self._decimals, sizes), default=0) > max(_MOST_FIXED_DIGITS, self._digits):
+        decimals = [*map(self._decimals_in_row, self._terms), *(self._decimals(_sizes_of_entries(row)) for row in rows)]
+        if max(decimals, default=0) > max(_MOST_FIXED_DIGITS, self._digits):
             return True
         numbers = [entry.value for row in rows for entry in row.entries if isinstance(entry.value, float)]
         for model in self._models.values():
@@ -209,3 +213,11 @@ class RegressionTable(Result):
 
 def _sizes_of_entries(row: Row) -> list[float]:
     return [abs(entry.value) for entry in row.entries if entry.has_units and isinstance(entry.value, float)]
+
+
+def caption_of(caption: str | None, label: str | None) -> Caption | None:
+    """Check a user's `caption` and `label`, and make the part that shows them."""
+    is_safe = isinstance(label, str) and re.fullmatch(r"[A-Za-z][\w:.-]*", label, re.ASCII)
+    if label is not None and not (caption and is_safe):
+        raise LmpyError("`label` needs a `caption`, and takes letters, digits and : . - _ only, as in 'tab:wages'")
+    return Caption(str(caption), label) if caption else None

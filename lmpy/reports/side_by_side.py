@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import re
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral, Real
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, Protocol, get_args, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,8 @@ from lmpy.errors import LmpyError, listing, suggestion
 from lmpy.fitting.estimates import Estimates, FReference
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.kinds import FittedModel, Trait, unwrap
+from lmpy.formula.deparse import column_label
+from lmpy.formula.tree import Call
 from lmpy.inference.coefficient_choice import CoefficientNames, Names, shown_limits, unique_names
 from lmpy.inference.coefficients import (
     Covariance,
@@ -28,8 +30,7 @@ from lmpy.inference.coefficients import (
 )
 from lmpy.printing.frames import label_text
 from lmpy.printing.names import make_unique
-from lmpy.printing.parts import Caption
-from lmpy.reports.paper import Coefficient, ModelColumn, RegressionTable, Row, StatisticCell
+from lmpy.reports.paper import Coefficient, ModelColumn, RegressionTable, Row, StatisticCell, caption_of
 from lmpy.validation import one_of, probability, true_or_false, whole_number
 
 Statistic = Literal[
@@ -75,6 +76,8 @@ def regression_table(
 ) -> RegressionTable:
     """Set several fits side by side, with `digits` decimals. `fits` is a list, or a dict from column titles to fits.
 
+    A multinomial fit has a column for each category but its reference.
+
     `vcov` is a function of a fit such as `vcov_hc`, or a list with a matrix, a function or None for each fit. The
     errors, intervals, stars and F test then use it. `df` gives them other degrees of freedom: a number, "clusters"
     for one less than the clusters of `vcov_cl`, or a list with one of these or None for each fit.
@@ -82,7 +85,7 @@ def regression_table(
     `keep` lists the coefficients to show, in order, and `omit` those to leave out. `indicate` puts one row of yes or
     no in place of some: `{"State effects": "state"}`. All three take the names of coefficients or of whole terms, or
     patterns from `re.compile`. `reference_levels` adds a row for each factor's baseline. `rename` maps the names of
-    coefficients, reference levels and responses to others.
+    coefficients, reference levels, categories and responses to others, within interactions too.
 
     `stars` gives the p-values that earn one star, two and so on; None gives no stars. `conf_int` shows intervals at
     `conf_level` in place of standard errors. `exponentiate` shows odds or rate ratios, with their intervals.
@@ -104,31 +107,43 @@ def regression_table(
     tested = _tested_fits(fits, vcov, df)
 
     known = CoefficientNames([each.fit for each in tested], true_or_false("reference_levels", reference_levels))
+    columns = [column for pair in zip(tested, known.references, strict=True) for column in _columns_of(*pair)]
+    # From here on, a coefficient goes by the name of its row, which a multinomial fit's categories share.
+    known.terms = {
+        row: term for name, term in known.terms.items() for column in columns if (row := column.rows.get(name))
+    }
     indicated = {str(row): known.named("indicate", names) for row, names in _mapping("indicate", indicate).items()}
     hidden = set().union(*indicated.values())
     shown = [name for name in known.chosen(keep, omit) if name not in hidden]
-    spelled = _spellings(_mapping("rename", rename), [*known.terms, *(each.fit.response_name for each in tested)])
+    spelled = _spellings(_mapping("rename", rename), known.terms, [each.fit for each in tested])
 
-    columns = {}
-    for each, references in zip(tested, known.references, strict=True):
-        coefficients = each.coefficients(shown, level, exponentiate)
+    models = {}
+    for title, column in zip(make_unique([column.title(spelled) for column in columns]), columns, strict=True):
+        coefficients = column.coefficients(shown, level, exponentiate)
         # A reference level means something only beside another level of its factor.
         shown_terms = {known.terms[name] for name in coefficients}
-        baselines = frozenset(spelled[name] for name in references if known.terms[name] in shown_terms)
-        columns[each.title] = ModelColumn(spelled[each.fit.response_name], _renamed(coefficients, spelled), baselines)
-    filled = set().union(*({*column.coefficients, *column.references} for column in columns.values()))
+        baselines = frozenset(spelled[name] for name in column.references if known.terms[name] in shown_terms)
+        models[title] = ModelColumn(
+            spelled[column.tested.fit.response_name], _renamed(coefficients, spelled), baselines
+        )
+    filled = set().union(*({*model.coefficients, *model.references} for model in models.values()))
     chosen = _chosen_statistics(statistics, tested)
+    own_rows = _own_rows(_mapping("rows", rows), [each.title for each in tested])
+    statistic_rows = [row for name in chosen for row in _statistic_rows(name, tested)]
     table = RegressionTable(
-        _models=columns,
+        _models=models,
         _terms=list(dict.fromkeys(spelled[name] for name in shown if spelled[name] in filled)),
-        _added_rows=[*_indicator_rows(indicated, tested), *_own_rows(_mapping("rows", rows), list(columns))],
-        _statistics=[row for name in chosen for row in _statistic_rows(name, tested)],
+        _added_rows=[*_indicator_rows(indicated, columns), *(_spread(row, columns, repeat=True) for row in own_rows)],
+        _statistics=[_spread(row, columns, repeat=False) for row in statistic_rows],
         _digits=whole_number("digits", digits, 0, 15),
         _stars=_star_levels(stars),
         _level=level,
         _exponentiated=exponentiate,
-        _caption=_caption(caption, label),
-        _method_notes=list(_method_notes(tested, chosen, level, exponentiate)),
+        _caption=caption_of(caption, label),
+        _method_notes=[
+            *_method_notes(tested, chosen, level, exponentiate),
+            *_category_notes(tested, spelled, shown, exponentiate),
+        ],
         _own_notes=_own_notes(notes),
     )
     for each in tested:
@@ -136,9 +151,25 @@ def regression_table(
     return table
 
 
+@runtime_checkable
+class _ByCategory(Protocol):
+    """A fit with coefficients for each of its categories but the first, which is the reference."""
+
+    categories: tuple[str, ...]
+
+    def coefficients_by_category(self) -> dict[str, range]: ...
+
+
+@runtime_checkable
+class _WithCutpoints(Protocol):
+    """A fit with cutpoints among its coefficients. Zero means nothing for them, so they are not tested."""
+
+    cutpoint_names: list[str]
+
+
 @dataclass(frozen=True)
 class _TestedFit:
-    """One column's fit, with the covariance and degrees of freedom that its tests use."""
+    """One of the table's fits, with the covariance and degrees of freedom that its tests use."""
 
     title: str
     model: FittedModel
@@ -167,6 +198,8 @@ class _TestedFit:
         if exponentiate:
             values = np.exp(values)
             limits = np.exp(limits)
+        if isinstance(self.fit, _WithCutpoints):
+            p_values = np.where(np.isin(names, self.fit.cutpoint_names), np.nan, p_values)
         rows = np.column_stack([values, errors, statistics, p_values, limits]).tolist()
         return {name: Coefficient(*row) for name, row in zip(names, rows, strict=True)}
 
@@ -214,6 +247,48 @@ class _TestedFit:
         return f"t with {self.estimates.df:.10g} df{source}"
 
 
+class _Column(NamedTuple):
+    """A column of the table: a whole fit, or one category of a multinomial fit."""
+
+    tested: _TestedFit
+    category: str | None
+    #: For the fit's name of each coefficient and reference level in this column, the name of its row.
+    rows: dict[str, str]
+    #: The rows that stand for reference levels.
+    references: frozenset[str]
+
+    def title(self, spelled: Mapping[str, str]) -> str:
+        return self.tested.title if self.category is None else f"{self.tested.title}: {spelled[self.category]}"
+
+    def coefficients(self, shown: Sequence[str], level: float | None, exponentiate: bool) -> dict[str, Coefficient]:
+        """Give this column's coefficient in each of the `shown` rows that has one."""
+        names = {row: name for name, row in self.rows.items()}
+        found = self.tested.coefficients([names[row] for row in shown if row in names], level, exponentiate)
+        return {self.rows[name]: coefficient for name, coefficient in found.items()}
+
+
+def _columns_of(tested: _TestedFit, references: frozenset[str]) -> Iterator[_Column]:
+    fit = tested.fit
+    names = unique_names(fit)
+    if not isinstance(fit, _ByCategory):
+        yield _Column(tested, None, {name: name for name in [*names, *references]}, references)
+        return
+    for category, positions in fit.coefficients_by_category().items():
+        prefix = fit.estimates.names[positions[0]].removesuffix(fit.design.names[0])
+        baselines = {name: name.removeprefix(prefix) for name in references if name.startswith(prefix)}
+        rows = {names[j]: names[j].removeprefix(prefix) for j in positions}
+        yield _Column(tested, category, rows | baselines, frozenset(baselines.values()))
+
+
+def _spread(row: Row, columns: Sequence[_Column], repeat: bool) -> Row:
+    """Put each fit's entry in its first column, and `repeat` it in the fit's others or leave them blank."""
+    entries = []
+    by_fit = itertools.groupby(columns, lambda column: column.tested.title)
+    for entry, (_, own) in zip(row.entries, by_fit, strict=True):
+        entries += [entry] + [entry if repeat else StatisticCell()] * (len(list(own)) - 1)
+    return Row(row.label, entries)
+
+
 def _tested_fits(fits: Any, vcov: Any, df: Any) -> list[_TestedFit]:
     if not isinstance(fits, Mapping):
         fits = {f"({i + 1})": fit for i, fit in enumerate(fits if isinstance(fits, Sequence) else [fits])}
@@ -253,12 +328,33 @@ def _mapping(argument: str, given: Mapping[str, Any] | None) -> Mapping[str, Any
     return given or {}
 
 
-def _spellings(rename: Mapping[str, str], names: Sequence[str]) -> dict[str, str]:
+def _spellings(rename: Mapping[str, str], terms: Mapping[str, str], fits: Sequence[Fit]) -> dict[str, str]:
+    """Map each coefficient in `terms`, each response and each category to the name that the table shows."""
+    interactions = {
+        label for fit in fits for label, term in zip(fit.terms.labels, fit.terms.terms, strict=True) if len(term) > 1
+    }
+    pieces = {name: [name] for fit in fits if isinstance(fit, _ByCategory) for name in fit.categories}
+    pieces |= {fit.response_name: [_response_heading(fit)] for fit in fits}
+    pieces |= {name: name.split(":") if term in interactions else [name] for name, term in terms.items()}
+    renamable = {*pieces, *(piece for own in pieces.values() for piece in own)}
     for name in rename:
-        if name not in names:
-            hint = suggestion(str(name), names)
+        if name not in renamable:
+            hint = suggestion(str(name), sorted(renamable))
             raise LmpyError(f"`rename` has {name!r}, which is no coefficient or response of any fit{hint}")
-    return {name: str(rename.get(name, name)) for name in names}
+    return {
+        name: str(rename[name]) if name in rename else ":".join(str(rename.get(piece, piece)) for piece in own)
+        for name, own in pieces.items()
+    }
+
+
+def _response_heading(fit: Fit) -> str:
+    """Name the response without a call that only puts its levels in order, such as `factor(y, levels = ...)`."""
+    response = fit.terms.variables[0]
+    if isinstance(response, Call) and response.function in ("factor", "ordered", "relevel"):
+        first, *others = response.arguments
+        if others and first.name in (None, "x"):
+            return column_label(first.value)
+    return fit.response_name
 
 
 def _renamed(coefficients: Mapping[str, Coefficient], spelled: Mapping[str, str]) -> dict[str, Coefficient]:
@@ -270,9 +366,11 @@ def _renamed(coefficients: Mapping[str, Coefficient], spelled: Mapping[str, str]
     return renamed
 
 
-def _indicator_rows(indicated: Mapping[str, Sequence[str]], tested: Sequence[_TestedFit]) -> Iterator[Row]:
+def _indicator_rows(indicated: Mapping[str, Sequence[str]], columns: Sequence[_Column]) -> Iterator[Row]:
     for label, names in indicated.items():
-        yield Row(label, [_own_entry(not set(names).isdisjoint(unique_names(each.fit))) for each in tested])
+        yield Row(
+            label, [_own_entry(not set(names).isdisjoint({*each.rows.values()} - each.references)) for each in columns]
+        )
 
 
 def _own_rows(rows: Mapping[str, Any], titles: Sequence[str]) -> Iterator[Row]:
@@ -320,8 +418,21 @@ def _statistic_rows(name: str, tested: Sequence[_TestedFit]) -> list[Row]:
     if name != "components":
         return [Row(_LABELS.get(name, name), [each.statistic(name) for each in tested])]
     components = [each.fit.table_rows() for each in tested]
-    labels = dict.fromkeys(label for own in components for label in own)
-    return [Row(label, [_own_entry(own.get(label)) for own in components]) for label in labels]
+    return [Row(label, [_own_entry(own.get(label)) for own in components]) for label in _merged(components)]
+
+
+def _merged(components: Sequence[Mapping[str, float]]) -> list[str]:
+    """Merge the fits' labels, so that a new one stands before those that follow it in its own fit."""
+    labels: list[str] = []
+    for own in components:
+        shared = [labels.index(label) for label in own if label in labels]
+        place = max(shared) + 1 if shared else len(labels)
+        for label in reversed(list(own)):
+            if label in labels:
+                place = labels.index(label)
+            else:
+                labels.insert(place, label)
+    return labels
 
 
 def _method_notes(
@@ -350,6 +461,21 @@ def _method_notes(
         yield "Pseudo-R² is 1 - deviance / null deviance."
 
 
+def _category_notes(
+    tested: Sequence[_TestedFit], spelled: Mapping[str, str], shown: Sequence[str], exponentiate: bool
+) -> Iterator[str]:
+    """Say what a multinomial fit's categories are compared with, and how an ordered fit's cutpoints are shown."""
+    cutpoints = set()
+    for each in tested:
+        if isinstance(each.fit, _ByCategory):
+            where = f" in {each.title}" if len(tested) > 1 else ""
+            yield f"The reference category{where} is {spelled[each.fit.categories[0]]}."
+        if isinstance(each.fit, _WithCutpoints):
+            cutpoints.update(each.fit.cutpoint_names)
+    if not cutpoints.isdisjoint(shown):
+        yield "Cutpoints are exponentiated too, and are not tested." if exponentiate else "Cutpoints are not tested."
+
+
 def _own_notes(notes: str | Sequence[str] | None) -> list[str]:
     listed = [] if notes is None else list(notes) if pd.api.types.is_list_like(notes) else [notes]
     if not all(isinstance(note, str) for note in listed):
@@ -363,10 +489,3 @@ def _star_levels(stars: Sequence[float] | None) -> list[float]:
     if not np.iterable(stars) or not all(isinstance(level, Real) and 0 < float(level) < 1 for level in stars):
         raise LmpyError(f"`stars` takes p-values such as (0.1, 0.05, 0.01), or None, not {stars!r}")
     return sorted({float(level) for level in stars}, reverse=True)
-
-
-def _caption(caption: str | None, label: str | None) -> Caption | None:
-    is_safe = isinstance(label, str) and re.fullmatch(r"[A-Za-z][\w:.-]*", label, re.ASCII)
-    if label is not None and not (caption and is_safe):
-        raise LmpyError("`label` needs a `caption`, and takes letters, digits and : . - _ only, as in 'tab:wages'")
-    return Caption(str(caption), label) if caption else None

@@ -226,4 +226,61 @@ def test_ordered_and_unordered_outcomes():
     assert next(row for row in words(table) if "Pseudo-R²" in row)[1] == "0.029"
     unordered = multinom("Sat ~ Cont", dataset("housing"), weights="Freq")
     rows = words(regression_table(unordered, keep="Cont", reference_levels=True))
-    assert [rows[2], rows[5]] == [["Medium:ContLow", "ref."], ["High:ContLow", "ref."]]
+    assert rows[0] == ["(1):", "Medium", "(1):", "High"] and rows[2] == ["ContLow", "ref.", "ref."]
+
+
+def test_a_multinomial_fit_has_a_column_for_each_category():
+    ordered = polr("Sat ~ Infl + Cont", dataset("housing"), weights="Freq")
+    unordered = multinom(ordered)
+    table = regression_table(
+        {"A": ordered, "B": unordered},
+        keep="InflHigh",
+        indicate={"Contact": "Cont"},
+        rename={"InflHigh": "Much", "Low": "Poor", "High": "Good"},
+        rows={"Sample": ["x", "y"]},
+    )
+    found = table.tidy().set_index("model")["estimate"]
+    assert list(found.index) == ["A", "B: Medium", "B: Good"]
+    assert found.tolist() == [ordered.coef()["InflHigh"], *unordered.coef()["InflHigh"]]
+    for row in (["Contact", "yes", "yes", "yes"], ["Sample", "x", "y", "y"], ["n", "1681", "1681"]):
+        assert row in words(table)
+    assert "The reference category in B is Poor." in str(table)
+    binary = regression_table(multinom("am ~ wt", dataset("mtcars")), keep="wt")
+    assert list(binary.tidy()["model"]) == ["(1): 1"] and "The reference category is 0." in str(binary)
+
+
+def test_cutpoints_have_no_stars_and_are_exponentiated_as_in_broom():
+    table = regression_table(polr("Sat ~ Infl", dataset("housing"), weights="Freq"), exponentiate=True, digits=2)
+    assert ["Medium|High", "2.58"] in words(table) and ["InflHigh", "3.49", "***"] in words(table)
+    assert "Cutpoints are exponentiated too" in str(table)
+
+
+def test_variance_components_of_several_fits_stay_together():
+    fits = [lmer(f"Reaction ~ Days + ({effects} | Subject)", dataset("sleepstudy")) for effects in ("1", "Days")]
+    for order in (fits, fits[::-1]):
+        rows = words(regression_table(order, statistics="components"))
+        assert [row[0] for row in rows[6:12]] == ["SD", "SD", "Cor", "SD", "Groups:", "REML"]
+
+
+def test_ratios_get_more_decimals_only_where_the_limits_would_look_alike(mtcars):
+    def rows(formula):
+        return words(regression_table(glm(formula, mtcars, family="poisson"), exponentiate=True, digits=2))[4:6]
+
+    # R's profile limits for hp are 1.0028 and 1.0082.
+    assert rows("carb ~ hp") == [["hp", "1.01", "***"], ["[1.00,", "1.01]"]]
+    assert rows("carb ~ I(hp*10)") == [["I(hp", "*", "10)", "1.001", "***"], ["[1.000,", "1.001]"]]
+
+
+def test_a_new_name_carries_into_interactions(mtcars):
+    fit = lm("mpg ~ wt * factor(am) + wt:hp", mtcars)
+    table = regression_table(fit, rename={"wt": "Weight", "factor(am)1": "Manual", "hp": "Power"})
+    assert list(table.to_frame().index[1:]) == ["Weight", "Manual", "Weight:Manual", "Weight:Power"]
+    assert "Both" in regression_table(fit, rename={"wt": "Weight", "wt:hp": "Both"}).to_frame().index
+
+
+def test_a_response_is_headed_without_the_order_of_its_levels(mtcars):
+    response = "factor(gear, levels = c(5, 4, 3))"
+    fit = polr(f"{response} ~ wt", mtcars)
+    assert words(regression_table(fit))[1] == ["Response", "gear"]
+    for name in ("gear", response):
+        assert words(regression_table(fit, rename={name: "Gears"}))[1] == ["Response", "Gears"]

@@ -72,6 +72,10 @@ class OrderedFit(CategoricalFit):
         """The number of slopes that are not aliased."""
         return self.rank - (len(self.categories) - 1)
 
+    @property
+    def cutpoint_names(self) -> list[str]:
+        return self.estimates.kept_names[self.slope_count :]
+
     def refit(self, request: Request, terms: Terms | None = None) -> OrderedFit:
         return fit_ordered(self.model.latent, request, terms)
 

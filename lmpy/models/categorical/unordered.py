@@ -59,6 +59,11 @@ class UnorderedFit(CategoricalFit):
         """Whether the response has two labels. R then gives vectors, as for a glm, in place of matrices."""
         return len(self.categories) == 2 and not self.has_counts
 
+    def coefficients_by_category(self) -> dict[str, range]:
+        """The positions of the coefficients of each category but the reference, for the columns of a table."""
+        width = len(self.design.names)
+        return {category: range(j * width, (j + 1) * width) for j, category in enumerate(self.categories[1:])}
+
     def refit(self, request: Request, terms: Terms | None = None) -> UnorderedFit:
         return fit_unordered(request, terms)
 
