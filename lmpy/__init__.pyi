@@ -121,6 +121,8 @@ from .models.shrinkage.ridge import lm_ridge as lm_ridge
 from .models.subsets.model import BestSubsets as BestSubsets
 from .models.subsets.model import regsubsets as regsubsets
 from .models.subsets.summary import SubsetsSummary as SubsetsSummary
+from .reports.frame_table import FrameTable as FrameTable
+from .reports.frame_table import frame_table as frame_table
 from .reports.objects import rprint as rprint
 from .reports.paper import RegressionTable as RegressionTable
 from .reports.side_by_side import regression_table as regression_table

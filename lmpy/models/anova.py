@@ -6,11 +6,12 @@ import inspect
 from collections.abc import Sequence
 from typing import Any, Literal, TypedDict, Unpack
 
-from lmpy.errors import LmpyError, suggestion
+from lmpy.errors import LmpyError
 from lmpy.fitting.kinds import FittedModel, kind_of
 from lmpy.inference.coefficients import Covariance
 from lmpy.inference.results import AnovaTable
 from lmpy.inference.term_tests import SumsType
+from lmpy.models.guesses import unused_argument
 
 
 class AnovaOptions(TypedDict, total=False):
@@ -47,7 +48,7 @@ def anova(*fits: FittedModel, **options: Unpack[AnovaOptions]) -> AnovaTable:
     if not fits:
         raise LmpyError("anova takes one fit with a `type`, or several fits to compare")
     for name in options.keys() - AnovaOptions.__optional_keys__:
-        raise LmpyError(f"unused argument '{name}'{suggestion(name, AnovaOptions.__optional_keys__)}")
+        raise unused_argument(name, AnovaOptions.__optional_keys__)
     for fit in fits:
         if kind_of(fit) is None:
             raise LmpyError(f"anova takes fits, such as those from lm() or glm(), not a {type(fit).__name__}")
