@@ -174,7 +174,11 @@ def _data(given: argparse.Namespace) -> pd.DataFrame:
     na = tuple(given.na) if given.na else None
     dialect = Dialect(given.name, given.sep, given.decimal, given.header, given.skip, na, given.encoding, False)
     frame, kind = read_file(given.data, dialect)
-    return screened(frame, names, bare, given.blank) if kind in (Format.TEXT, Format.SHEET) else frame
+    if kind not in (Format.TEXT, Format.SHEET):
+        return frame
+    # Screening numbers the rows from 1 for its own messages. Results name them as `read_data` does.
+    index = frame.index
+    return screened(frame, names, bare, given.blank).set_axis(index)
 
 
 def _taken_as_they_are(node: Node) -> list[str]:

@@ -179,3 +179,10 @@ def test_the_formula_and_the_family_choose_the_model(run, formula, data, options
 def test_a_mixed_model_takes_no_family(run):
     code, printed = run("am ~ wt + (1 | cyl)", "mtcars", "--family", "binomial")
     assert code == 2 and "takes no --family" in printed
+
+
+def test_rows_have_the_labels_that_read_data_gives(tmp_path, capsys):
+    path = tmp_path / "line.csv"
+    path.write_text("x,y\n" + "".join(f"{x},{x % 3 + 50 * (x == 11)}\n" for x in range(12)))
+    assert main(["y ~ x", str(path), "--show", "diagnose"]) == 0
+    assert "loc[11]" in capsys.readouterr().out
