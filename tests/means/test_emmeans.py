@@ -156,6 +156,7 @@ def test_unbalanced_strata_are_refused():
         (lambda fit: emmeans(fit, "cyl").test(delta=1, joint=True), "no `side` and no `delta`"),
         (lambda fit: emmeans(fit, "cyl").confint(side="<").plot(), "no end to draw"),
         (lambda fit: emmeans(fit, "pairwise ~ cyl").test(joint=True), "takes one table"),
+        (lambda fit: emmeans(fit, "cyl").pairs().test(1, joint=True), "linearly dependent"),
         (lambda fit: emmeans(fit, "cyl").coef(), "No contrast coefficients"),
         (lambda fit: emmeans(fit, "cyl").pairs(include=1, exclude=2), "Cannot specify both"),
         (lambda fit: emmeans(fit, "cyl").pairs(exclude=[1, 2, 3]), "leaves no mean"),
@@ -282,9 +283,8 @@ def test_a_joint_test_needs_a_covariance_of_full_rank(mtcars):
 
 
 def test_probabilities_averaged_over_the_categories_have_no_slope(mtcars):
-    trends = emtrends(
-        lmpy.multinom("gears ~ am + mpg", mtcars.assign(gears=pd.Categorical(mtcars.carb.clip(1, 3)))), "am", "mpg"
-    )
+    fit = lmpy.multinom("gears ~ am + mpg", mtcars.assign(gears=pd.Categorical(mtcars.carb.clip(1, 3))))
+    trends = emtrends(fit, "am", "mpg")
     assert trends.to_frame()[["mpg.trend", "SE"]].to_numpy().tolist() == [[0, 0], [0, 0]]
 
 

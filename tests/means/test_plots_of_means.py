@@ -4,8 +4,9 @@ import pickle
 import dask.dataframe as dd
 import numpy as np
 import pytest
+from matplotlib.text import Text
 
-from lmpy import LmpyError, dataset, emmeans, emtrends, glm, lm, rlm
+from lmpy import LmpyError, LmpyWarning, dataset, emmeans, emtrends, glm, lm, multinom, polr, rlm
 from tests.cases import load
 
 
@@ -96,3 +97,25 @@ def test_effects_are_the_means_along_each_predictor(mtcars, partitions):
     )
     with pytest.raises(LmpyError, match="no predictor column 'qsec'"):
         fit.plot_effects("qsec")
+
+
+def test_a_covariate_with_the_values_of_the_grid_splits_the_points():
+    data = dataset("ToothGrowth")
+    (axes,) = emmeans(lm("len ~ supp * dose", data), "~ supp * dose", cov_reduce=np.unique).plot(points=True).axes
+    for points, (_, rows) in zip(drawn(axes, "points"), data.groupby("dose"), strict=True):
+        np.testing.assert_allclose(points.get_ydata(), rows.len)
+
+
+def test_effects_state_the_exposure(mtcars):
+    figure = glm("carb ~ wt + offset(log(hp))", mtcars, family="poisson").plot_effects()
+    assert any("at hp = 147" in text.get_text() for text in figure.findobj(Text))
+
+
+@pytest.mark.parametrize("model", [multinom, polr])
+def test_a_converted_response_goes_by_its_column(mtcars, model):
+    fit = model("factor(gear, levels = c(3, 4, 5)) ~ qsec", mtcars)
+    means = emmeans(fit, "~ gear", mode="prob")
+    np.testing.assert_allclose(means["prob"], np.ravel(fit.predict({"qsec": [mtcars.qsec.mean()]}, type="probs")))
+    assert means.plot().axes[0].get_ylabel() == "probability of gear"
+    with pytest.warns(LmpyWarning, match="averaged over all the categories of 'gear'"):
+        emmeans(fit, "~ qsec", mode="prob")

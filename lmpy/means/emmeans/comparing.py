@@ -175,18 +175,28 @@ def combined_in_one_family(means: Report, parts: Sequence[Report], adjust: Adjus
             label for grid in grids for label in (grid.labels(name) if name in grid.levels else ["."] * grid.size)
         ]
         levels[name], numbers[name] = _factor_of(labels)
+    notes = [note for note in parts[0].notes if not note.startswith(_SCALE_NOTE_OPENING)]
     weights = np.vstack([part.weights.matrix() for part in parts if part.weights])
     return replace(
         parts[0],
         grid=Grid(levels, numbers, len(weights)),
         by=(),
-        notes=tuple(note.replace("over the levels", "over some or all of the levels") for note in parts[0].notes),
+        notes=tuple(note.replace("over the levels", "over some or all of the levels") for note in notes),
         numbers=means.numbers.whole().combined([np.arange(means.grid.size)], [weights]),
         adjust=adjustment(adjust or "bonferroni", False),
         pairwise=False,
         means_compared=None,
         weights=None,
     )
+
+
+def renamed_contrasts(report: Report, heading: str) -> Report:
+    """The same contrasts, with another heading over their names."""
+    old = report.contrast_columns[0]
+    grid = report.grid
+    levels = {heading if name == old else name: own for name, own in grid.levels.items()}
+    numbers = {heading if name == old else name: own for name, own in grid.numbers.items()}
+    return replace(report, grid=Grid(levels, numbers, grid.size), contrast_columns=(heading,))
 
 
 def effect_sizes(report: Report, sd: ResidualSd, method: Method, ref: Reference, reverse: bool) -> Report:

@@ -29,6 +29,7 @@ FamilyName = Literal[
 Method: TypeAlias = FamilyName | Mapping[str, ArrayLike]
 Reference: TypeAlias = str | float | Sequence[str | float] | None
 
+_OTHER_NAMES = {"tukey": "pairwise", "dunnett": "trt.vs.ctrl"}
 _DEGREES = ("linear", "quadratic", "cubic", "quartic", "degree 5", "degree 6")
 
 
@@ -117,7 +118,9 @@ def mean_labels(grid: Grid, names: Sequence[str], prefixed: bool) -> list[str]:
 
 def family_name(method: Method) -> FamilyName | None:
     """Check the name of a family of contrasts. Return None for the user's own weights."""
-    return None if isinstance(method, Mapping) else one_of("method", method, get_args(FamilyName))
+    if isinstance(method, Mapping):
+        return None
+    return one_of("method", _OTHER_NAMES.get(str(method), method), get_args(FamilyName))
 
 
 def contrast_count(method: Method, means: int) -> int:

@@ -19,7 +19,7 @@ from lmpy.printing.numbers import (
     with_na,
     zapsmall,
 )
-from lmpy.printing.parts import BLANK, Column, Heading, Part, Table
+from lmpy.printing.parts import BLANK, Column, GroupHeading, Part, Table
 from lmpy.printing.text import display_width
 from lmpy.settings import current
 
@@ -66,7 +66,7 @@ def family_tables(grid: Grid, by: Sequence[str], columns: Sequence[Column], digi
     keys = [grid.column(name).data for name in reversed(by)]
     for rows in sorted(grid.groups(by), key=lambda rows: [key[rows[0]] for key in keys]):
         if by:
-            parts.append(Heading(", ".join(f"{name} = {labels[name][rows[0]]}" for name in by) + ":"))
+            parts.append(GroupHeading({name: labels[name][rows[0]] for name in by}))
         own = [Column(column.label, [column.cells[row] for row in rows.tolist()], column.left) for column in columns]
         parts += [Table([""] * len(rows), own), BLANK]
     return parts

@@ -16,7 +16,7 @@ from lmpy.data.quantiles import quantiles
 from lmpy.errors import LmpyError, warn
 from lmpy.fitting.fit import Fit
 from lmpy.fitting.kinds import FittedModel
-from lmpy.fitting.predictors import Predictor, RawRows, raw_rows
+from lmpy.fitting.predictors import OFFSET_ARGUMENT, Predictor, RawRows, columns_behind, raw_rows
 from lmpy.inference.coefficients import Covariance, positions_of
 from lmpy.means.emmeans.averaging import Averaging
 from lmpy.means.emmeans.marginal import Specs, marginal_report
@@ -26,8 +26,8 @@ from lmpy.means.model import MeanModel
 from lmpy.plots import means as drawing
 from lmpy.plots.canvas import Target
 from lmpy.plots.log_axes import is_logged
-from lmpy.printing.numbers import signif
-from lmpy.validation import one_of, probability
+from lmpy.printing.numbers import format_significant, signif
+from lmpy.validation import finite_number, one_of, probability
 
 _CURVE_POINTS = 60
 #: The quantiles that a covariate is held at when it splits another's panel.
@@ -41,9 +41,11 @@ def plot_effects(
     weights: Weights,
     vcov: Covariance,
     ax: Target,
+    offset: float | None = None,
 ) -> Figure:
     level = probability("level", level)
     weights = one_of("weights", weights, get_args(Weights))
+    offset = None if offset is None else finite_number("offset", offset)
     model = MeanModel.of(fitted, "plot_effects", vcov, on_response_scale=True)
     fit = model.fit
     reference = ReferenceGrid.of(model, None)
@@ -56,13 +58,28 @@ def plot_effects(
     reports = []
     for name in names:
         own, traces = _panel_grid(fit, reference, name, rows)
-        report = marginal_report(Averaging(model, own, weights), Specs([name, *traces], []), warns=False)
+        report = marginal_report(Averaging(model, own, weights, offset=offset), Specs([name, *traces], []), warns=False)
         if model.structure.transform is not None:
             # Intervals for probabilities stay between 0 and 1 if they are made on the logit scale.
             report = report.regridded("logit")
         reports.append(replace(report.shown_as("response"), level=level))
     title = f"Predictions with {100 * level:g}% confidence intervals"
+    if held := _offset_held(fit, reference, offset):
+        title += f", at {held}"
     return drawing.plot_effects(list(map(intervals_of, reports)), axis_label(reports[0]), title, ax)
+
+
+def _offset_held(fit: Fit, reference: ReferenceGrid, offset: float | None) -> str:
+    """Say what exposure the predictions are for. A column that is a predictor too has a panel of its own."""
+    if offset is not None:
+        return f"an offset of {offset:.3g}"
+    held = []
+    for name in (*columns_behind(fit.spec, fit.terms.offsets), OFFSET_ARGUMENT):
+        values = reference.levels.get(name)
+        if values is not None and values.is_number and not any(name in term for term in reference.terms):
+            numbers = " and ".join(format_significant(each, 3) for each in values.numbers.ravel().tolist())
+            held.append(f"an offset of {numbers}" if name == OFFSET_ARGUMENT else f"{name} = {numbers}")
+    return ", ".join(held)
 
 
 def _panel_grid(

@@ -81,7 +81,10 @@ class EstimatedMeans(Result):
         exclude: Reference = None,
         type: ScaleType | None = None,
         infer: bool | tuple[bool, bool] | None = None,
+        level: float | None = None,
+        null: float | None = None,
         side: str | int | None = None,
+        delta: float | None = None,
     ) -> EstimatedMeans:
         """Test the contrasts that `method` names ("eff" if none), or a dict of your own weights, within each family.
 
@@ -91,20 +94,21 @@ class EstimatedMeans(Result):
         compare. With `simple="each"` there is a table for each column in turn, which `combine` joins into one family,
         adjusted by Bonferroni's method. `include` or `exclude` picks some means of each family, named as in `ref`.
         `interaction`, in place of `method`, crosses the contrasts of the columns: give one method, or one for
-        each. `type`, `infer` and `side` are as for `summary`.
+        each. `type`, `infer`, `level`, `null`, `side` and `delta` are as for `summary`.
 
         >>> means = emmeans(lm("weight ~ group", dataset("PlantGrowth")), "~ group")
         >>> means.contrast("trt.vs.ctrl", ref="ctrl")["p.value"].round(4).tolist()
         [0.3227, 0.1535]
         """
         columns = self._report.grid.levels
+        shown = {"infer": infer, "level": level, "null": null, "side": side, "delta": delta}
         if simple is not None and by is not ...:
             raise LmpyError("give 'by' or 'simple', not both: 'simple' names the columns that are not in 'by'")
         if isinstance(simple, str) and simple == "each" and simple not in columns:
             choices: dict[str, Any] = {"ref": ref, "reverse": reverse, "include": include, "exclude": exclude}
             choices |= {"interaction": interaction, "type": type, "adjust": "none" if combine else adjust}
             parts = {name: self.contrast(method, simple=name, **choices) for name in columns if len(columns[name]) > 1}
-            return self._simple_contrasts(parts, true_or_false("combine", combine), adjust)._showing(infer, side)
+            return self._simple_contrasts(parts, true_or_false("combine", combine), adjust)._showing(shown)
         if true_or_false("combine", combine):
             raise LmpyError("'combine' joins the tables of simple=\"each\"; to join other families, pass by=None")
         if simple is not None:
@@ -122,7 +126,7 @@ class EstimatedMeans(Result):
             contrasts = interaction_contrasted(report, interaction, ref, reverse, adjust)
         else:
             raise LmpyError("give 'method' or 'interaction', not both, as in contrast(interaction=\"pairwise\")")
-        return EstimatedMeans(contrasts, "*".join(compared_columns(report)))._showing(infer, side)
+        return EstimatedMeans(contrasts, "*".join(compared_columns(report)))._showing(shown)
 
     def _simple_contrasts(
         self, parts: Mapping[str, EstimatedMeans], combine: bool, adjust: Adjustment | None
@@ -137,11 +141,11 @@ class EstimatedMeans(Result):
             raise LmpyError("'combine' joins plain contrasts of means, and these are interactions or of contrasts")
         return EstimatedMeans(combined_in_one_family(self._report, reports, adjust), "*".join(parts))
 
-    def _showing(self, infer: bool | tuple[bool, bool] | None, side: str | int | None) -> EstimatedMeans:
+    def _showing(self, choices: Mapping[str, Any]) -> EstimatedMeans:
         """A new result, with what the user asked to see of it. As in R, `tidy` still chooses its own columns."""
-        if infer is None and side is None:
+        if all(each is None for each in choices.values()):
             return self
-        return replace(self.summary((False, True) if infer is None else infer, side=side), _summarised=False)
+        return replace(self.summary(**choices), _summarised=False)
 
     def coef(self) -> pd.DataFrame:
         """The weights of these contrasts, with a row for each mean. The column `c.1` has those of the first.
@@ -167,12 +171,15 @@ class EstimatedMeans(Result):
         exclude: Reference = None,
         type: ScaleType | None = None,
         infer: bool | tuple[bool, bool] | None = None,
+        level: float | None = None,
+        null: float | None = None,
         side: str | int | None = None,
+        delta: float | None = None,
     ) -> EstimatedMeans:
         """All differences within each family, by Tukey's method unless `adjust` names another.
 
         `reverse` takes earlier means from later ones, and `by` sets other families (None for one). `simple`,
-        `combine`, `include`, `exclude`, `type`, `infer` and `side` are as for `contrast`.
+        `combine`, `include`, `exclude`, `type`, `infer`, `level`, `null`, `side` and `delta` are as for `contrast`.
 
         >>> emmeans(lm("mpg ~ factor(cyl) + wt", dataset("mtcars")), "~ cyl").pairs()["p.value"].round(4).tolist()
         [0.0127, 0.0028, 0.3871]
@@ -188,7 +195,10 @@ class EstimatedMeans(Result):
             exclude=exclude,
             type=type,
             infer=infer,
+            level=level,
+            null=null,
             side=side,
+            delta=delta,
         )
 
     def eff_size(
@@ -236,7 +246,7 @@ class EstimatedMeans(Result):
 
     def summary(
         self,
-        infer: bool | tuple[bool, bool] = True,
+        infer: bool | tuple[bool, bool] | None = True,
         *,
         level: float | None = None,
         adjust: Adjustment | None = None,
@@ -247,7 +257,7 @@ class EstimatedMeans(Result):
         type: ScaleType | None = None,
         df: float | None = None,
     ) -> EstimatedMeans:
-        """The same estimates with intervals and tests, or with those that the pair `infer` asks for.
+        """The same estimates with intervals and tests, or those that the pair `infer` asks for (None: as now).
 
         `level`, `adjust`, `df` and the families that `by` names (None for one) replace the present ones. `null` is the
         value to test against, on the model's own scale. `type` shows the "link" or the "response" scale.
@@ -259,6 +269,7 @@ class EstimatedMeans(Result):
         >>> list(emmeans(lm("weight ~ group", dataset("PlantGrowth")), "~ group").summary().to_frame())[4:]
         ['lower.CL', 'upper.CL', 't.ratio', 'p.value']
         """
+        infer = (self._report.intervals, self._report.tests) if infer is None else infer
         pair = infer if isinstance(infer, list | tuple) else (infer, infer)
         if len(pair) != 2:
             raise LmpyError(f"'infer' must be True, False, or a pair of them for intervals and tests, not {infer!r}")
@@ -434,7 +445,7 @@ class ListOfMeans(EstimatedMeans):
     def _departure(self) -> str | None:
         return next(filter(None, (part._departure for part in self._parts.values())), None)
 
-    def summary(self, infer: bool | tuple[bool, bool] = True, **choices: Any) -> Self:
+    def summary(self, infer: bool | tuple[bool, bool] | None = True, **choices: Any) -> Self:
         """Every table with the intervals and tests that `infer` asks for, and the `choices` of a single summary.
 
         >>> both = emmeans(lm("weight ~ group", dataset("PlantGrowth")), "pairwise ~ group").summary(level=0.9)

@@ -129,6 +129,8 @@ def joint_test_of_rows(report: Report) -> JointTests:
     if not found:
         raise LmpyError("there is nothing to test: none of these can be estimated, with an error")
     firsts, tests = zip(*found, strict=True)
+    if report.null and any("d" in test.notes for test in tests):
+        raise LmpyError("Rows are linearly dependent - cannot do the test when 'null' != 0; test independent contrasts")
     return JointTests(tests, report.grid.take(np.array(firsts)).only(report.by), False)
 
 

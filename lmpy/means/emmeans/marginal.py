@@ -14,6 +14,7 @@ from lmpy.fitting.fit import Fit
 from lmpy.fitting.kinds import FittedModel, Trait
 from lmpy.fitting.links import IDENTITY
 from lmpy.fitting.predictors import columns_behind
+from lmpy.formula.deparse import quoted_name
 from lmpy.formula.parser import parse
 from lmpy.formula.terms import is_call_to
 from lmpy.formula.tree import Chain, Name, Node, Number, Unary, fault_at, names_in
@@ -21,12 +22,12 @@ from lmpy.inference.coefficients import Covariance
 from lmpy.inference.grid import Grid
 from lmpy.means.combinations import Combinations
 from lmpy.means.emmeans.averaging import Averaging, Trend
-from lmpy.means.emmeans.comparing import names_in_argument
+from lmpy.means.emmeans.comparing import compared_columns, names_in_argument, renamed_contrasts
 from lmpy.means.emmeans.contrasts import FamilyName, Reference
 from lmpy.means.emmeans.counterfactuals import ACTUAL, counterfactual_means
-from lmpy.means.emmeans.estimated import EstimatedMeans, MeansAndContrasts
+from lmpy.means.emmeans.estimated import EstimatedMeans, ListOfMeans, MeansAndContrasts
 from lmpy.means.emmeans.multiplicity import Adjustment, adjustment
-from lmpy.means.emmeans.reference_grid import Kept, Reduction, ReferenceGrid, Weights, known_column
+from lmpy.means.emmeans.reference_grid import Kept, Reduction, ReferenceGrid, Weights, converted_response, known_column
 from lmpy.means.emmeans.report import BIAS_NOTE, Report, ResidualSd, Source
 from lmpy.means.emmeans.scales import ScaleType, response_scale, scale_of
 from lmpy.means.model import MeanModel
@@ -39,6 +40,16 @@ _MEANS_IN_WORDS = {
     "cumprob": "cumulative probability",
     "exc.prob": "exceedance probability",
     "mean.class": "mean class",
+}
+_CONTRASTS_IN_WORDS = {
+    "pairwise": "pairwise differences",
+    "revpairwise": "pairwise differences",
+    "trt.vs.ctrl": "differences from control",
+    "trt.vs.ctrl1": "differences from control",
+    "trt.vs.ctrlk": "differences from control",
+    "consec": "changes between consecutive levels",
+    "poly": "polynomial contrasts",
+    "eff": "differences from grand mean",
 }
 
 
@@ -74,7 +85,8 @@ def emmeans(
     """R's `emmeans`: the means that `fit` predicts for the columns in `specs`, averaged over its other factors.
 
     `specs` is a formula such as "~ a * b | c". The columns after `|`, or in `by`, split the means into families.
-    "pairwise ~ a" adds contrasts, and `ref` is the control of "trt.vs.ctrl ~ a".
+    "pairwise ~ a" adds contrasts, and `ref` is the control of "trt.vs.ctrl ~ a". A list of formulas gives the
+    tables of each.
 
     Covariates are held at their means, unless `at` gives values by column. `cov_reduce` holds them instead at
     their "median", "min" or "max", at both ends of their "range", or at what your function gives; False keeps all
@@ -104,19 +116,25 @@ def emmeans(
     if counterfactuals is not None and (cov_reduce != "mean" or cov_keep is not None):
         raise LmpyError("`counterfactuals` keeps each row's own covariates, so it takes no `cov_reduce` or `cov_keep`")
     reference = ReferenceGrid.of(model, at, counterfactuals is None, cov_reduce, cov_keep)
-    if counterfactuals is None:
-        asked = _read_specs(specs, by, reference.single_columns)
-        report = marginal_report(Averaging(model, reference, weights, offset=offset), asked)
-    elif weights != "equal":
-        raise LmpyError("`counterfactuals` averages over the data's own rows, so it takes no `weights`")
-    else:
-        named = [known_column(name, reference.single_columns) for name in names_in_argument(counterfactuals)]
-        asked = _read_specs(specs, by, [*reference.single_columns, *(ACTUAL + name for name in named)])
-        report = _counterfactual_report(model, reference, asked, named, at or {}, offset)
-    if Trait.LEAST_SQUARES in fit._kind.traits and report.source.as_fitted:
-        residual_sd = ResidualSd(model.estimates.scale, model.fit.df_residual)
-        report = replace(report, source=replace(report.source, residual_sd=residual_sd))
-    return _result(report.shown_as(type).with_df(df), "emmeans", asked, level, adjust, infer, ref)
+
+    def means_of(specs: str | Sequence[str]) -> EstimatedMeans:
+        if counterfactuals is None:
+            asked = _read_specs(specs, by, reference.single_columns)
+            report = marginal_report(Averaging(model, reference, weights, offset=offset), asked)
+        elif weights != "equal":
+            raise LmpyError("`counterfactuals` averages over the data's own rows, so it takes no `weights`")
+        else:
+            named = [known_column(name, reference.single_columns) for name in names_in_argument(counterfactuals)]
+            asked = _read_specs(specs, by, [*reference.single_columns, *(ACTUAL + name for name in named)])
+            report = _counterfactual_report(model, reference, asked, named, at or {}, offset)
+        if Trait.LEAST_SQUARES in fit._kind.traits and report.source.as_fitted:
+            residual_sd = ResidualSd(model.estimates.scale, model.fit.df_residual)
+            report = replace(report, source=replace(report.source, residual_sd=residual_sd))
+        return _result(report.shown_as(type).with_df(df), "emmeans", asked, level, adjust, infer, ref)
+
+    if isinstance(specs, list | tuple) and any("~" in str(each) and each not in reference.columns for each in specs):
+        return _listed({formula: means_of(formula) for formula in specs})
+    return means_of(specs)
 
 
 def emtrends(
@@ -215,6 +233,27 @@ def _result(
     return result if infer is None else result.summary(infer)
 
 
+def _listed(results: Mapping[str, EstimatedMeans]) -> ListOfMeans:
+    """The tables of several formulas, under R's names for them."""
+    parts: dict[str, EstimatedMeans] = {}
+    for formula, result in results.items():
+        asked = _formula_specs(parse(formula))
+        by = result._report.by
+        columns = " | ".join(filter(None, [", ".join(compared_columns(result._report)), ", ".join(by)]))
+        tables = {f"emmeans of {columns}": result}
+        if isinstance(result, MeansAndContrasts):
+            # In such a list, R heads the names of the contrasts with a number.
+            report = renamed_contrasts(result.contrasts._report, str(1 + len(by)))
+            tables = {
+                f"emmeans of {columns}": result.emmeans,
+                f"{_CONTRASTS_IN_WORDS.get(str(asked.method), asked.method)} of {columns}": replace(
+                    result.contrasts, _report=report
+                ),
+            }
+        parts |= tables
+    return ListOfMeans(next(iter(parts.values()))._report, _parts=parts)
+
+
 def marginal_report(averaging: Averaging, asked: Specs, warns: bool = True) -> Report:
     """The means over the reference grid, on the model's own scale. It `warns` of interactions that they hide."""
     model = averaging.model
@@ -224,6 +263,8 @@ def marginal_report(averaging: Averaging, asked: Specs, warns: bool = True) -> R
     averaged = [name for name in reference.varying if name not in table.numbers]
     if warns:
         _warn_of_interactions(model.fit, reference, table.numbers.keys(), averaged, averaging.trend)
+    if warns and averaging.trend is None:
+        _warn_of_averaged_categories(model, reference, averaged)
     report = _report(model, reference, table, numbers, Specs(names, by), reference.inner_first(averaged))
     if model.structure.transform is not None:
         return report
@@ -292,7 +333,7 @@ def _source(model: MeanModel, reference: ReferenceGrid) -> Source:
     structure = model.structure
     left_side = fit.terms.variables[0]
     has_link = structure.link.name != IDENTITY.name
-    fitted = fit.response_name
+    fitted = converted_response(fit) or fit.response_name
     if structure.name in _MEANS_IN_WORDS and not is_call_to("cbind", left_side):
         fitted = f"{_MEANS_IN_WORDS[structure.name]} of {fitted}"
     elif structure.transform is None and fit.response_structure().transform is not None:
@@ -326,6 +367,18 @@ def _trend(fit: Fit, reference: ReferenceGrid, var: str) -> Trend:
     if predictor.role in ("factor", "binned") or predictor.values.width > 1:
         raise LmpyError(f"'{columns[0]}' is a factor or a matrix in this model, so it has no slope; use emmeans()")
     return Trend(variable, columns[0], _TREND_STEP * (predictor.span or 1))
+
+
+def _warn_of_averaged_categories(model: MeanModel, reference: ReferenceGrid, averaged: Collection[str]) -> None:
+    structure = model.structure
+    if structure.transform is None or structure.name != "prob":
+        return
+    for name in reference.outcomes:
+        if name in averaged and len(reference.levels[name]) == structure.count:
+            warn(
+                f"the probabilities are averaged over all the categories of '{name}', so the results say nothing of "
+                f'the predictors. Name it in `specs`, as in "~ {quoted_name(name)} | group"'
+            )
 
 
 def _warn_of_interactions(

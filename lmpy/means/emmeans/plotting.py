@@ -27,7 +27,7 @@ def plot_report(report: Report, letters: Sequence[str], points: bool, ax: Target
     quantity = axis_label(report)
     note = f"{100 * report.level:g}% confidence interval"
     if not report.contrast_columns:
-        observations = _observations(report) if points else None
+        observations = _observations(report, intervals.curve_column) if points else None
         return plot_means(intervals, quantity, f"Estimates with {note}s", ax, observations)
     if points:
         raise LmpyError("`points` draws the raw data behind means, and these are contrasts")
@@ -63,7 +63,7 @@ def axis_label(report: Report) -> str:
     return label.replace(source.fit.response_name, response_label(source.fit)) if source.fit else label
 
 
-def _observations(report: Report) -> Observations:
+def _observations(report: Report, curve_column: str | None) -> Observations:
     """The response on the scale that the report shows, with the columns of its grid."""
     source = report.source
     fit = source.fit
@@ -90,7 +90,11 @@ def _observations(report: Report) -> Observations:
         response = scale.undo(response)[0] if scale else response
     elif not source.as_fitted:
         raise LmpyError("these means are on the scale of a link; to draw `points` with them, use type='response'")
-    covariates = {name: column for name, column in columns.items() if name in source.covariates}
-    factors = {name: column for name, column in columns.items() if name not in covariates}
-    numbers = {name: level_numbers(column, report.grid.levels[name]) for name, column in factors.items()}
-    return Observations(response, covariates, numbers)
+    numbers = {name: level_numbers(column, report.grid.levels[name]) for name, column in columns.items()}
+    # A covariate whose values are all in the grid places the points as a factor does.
+    covariates = {
+        name: column
+        for name, column in columns.items()
+        if name in source.covariates and (name == curve_column or (numbers[name] < 0).any())
+    }
+    return Observations(response, covariates, {name: numbers[name] for name in columns if name not in covariates})

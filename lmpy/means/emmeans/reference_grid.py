@@ -26,6 +26,7 @@ from lmpy.fitting.predictors import (
     Predictors,
     columns_behind,
     describe_predictors,
+    is_conversion_to_factor,
     is_nested,
     level_numbers,
     raw_rows,
@@ -110,10 +111,11 @@ class ReferenceGrid:
             )
         if not isinstance(cov_reduce, bool) and cov_reduce != "mean":
             at = {**at, **_reduced_covariates(fit, predictors, cov_reduce, at)}
+        levels = dict(model.structure.levels)
+        if fit.response_name in levels and (response := converted_response(fit)):
+            levels[response] = levels.pop(fit.response_name)
         # A predictor may itself be called "cut", as polr's thresholds are.
-        outcomes = {
-            f"{name}.1" if name in predictors.columns else name: own for name, own in model.structure.levels.items()
-        }
+        outcomes = {f"{name}.1" if name in predictors.columns else name: own for name, own in levels.items()}
         columns = predictors.columns | {name: Predictor("factor", own) for name, own in outcomes.items()}
         chosen = {name: _at(name, columns[known_column(name, columns)], at[name]) for name in at}
         terms = [columns_behind(fit.spec, term) for term in fit.terms.terms]
@@ -255,6 +257,13 @@ class ReferenceGrid:
             f"this average needs the joint counts of {listing(names)}, and a fit keeps those only while its factors "
             f"cross into at most {MOST_CELLS:,} cells; use weights='equal'"
         )
+
+
+def converted_response(fit: Fit) -> str | None:
+    """The column that a response such as `factor(score)` is made from. Its name then stands for the categories."""
+    response = fit.terms.variables[0]
+    columns = columns_behind(fit.spec, [response])
+    return columns[0] if is_conversion_to_factor(response) and len(columns) == 1 else None
 
 
 def _binned(predictors: Predictors, at: Collection[str]) -> list[str]:

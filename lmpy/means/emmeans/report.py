@@ -307,6 +307,9 @@ class Report:
         """R simulates "mvt", and its studentized range is rough at few df."""
         df = self.numbers.df
         names = list(self.columns)
+        if self.intervals and self.undone and self.side != "!=":
+            # R's inverse links stop just short of 0, at 2.22e-16.
+            return {name: np.full(len(df), 1e-15) for name in names[3:5]}
         if self.adjustments.isdisjoint(("tukey", "mvt")):
             return {}
         error = np.full(len(df), 3e-3) if self.adjust == "mvt" else np.array([error_in_r(own, len(df)) for own in df])

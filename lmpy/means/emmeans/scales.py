@@ -34,8 +34,12 @@ class Inverse(NamedTuple):
     high: float = np.inf
 
 
+def _on_line(slope: float, intercept: float, x: Array) -> Array:
+    return np.asarray(slope * x + intercept)
+
+
 def _line(slope: float, intercept: float = 0) -> Inverse:
-    return Inverse(partial(np.polyval, [slope, intercept]), partial(np.polyval, [slope]))
+    return Inverse(partial(_on_line, slope, intercept), partial(np.full_like, fill_value=slope, dtype=float))
 
 
 def _power(exponent: float, factor: float, x: Array) -> Array:
