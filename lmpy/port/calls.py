@@ -74,7 +74,7 @@ class ModelCall:
             case "wider_scope":
                 subject = self._with_scope(subject)
             case "means_summary":
-                template = self._means_summary(subject, template)
+                template = self._means_summary()
         if subject.fitted_on and "data" not in entry.keywords:
             # To name the fit's own data again changes nothing.
             rest = [each for each in rest if (each.label, values.identity(each)) != ("data", subject.fitted_on.data)]
@@ -383,17 +383,11 @@ class ModelCall:
         variables = before.variables | {each.name: values.identity(each) for each in added}
         return Code(f"{fit.operand}.update(env={env})", fitted_on=replace(before, variables=variables))
 
-    def _means_summary(self, means: Code, template: str) -> str:
+    def _means_summary(self) -> str:
         """Without `infer`, R's summary shows what the print shows. lmpy's shows both intervals and tests."""
-        if self.node.argument("infer"):
-            return template
         if len(self.node.arguments) == 1:
             return "<means>"
-        if self.node.arguments[0].value.is_a("emm_list"):
-            raise NotPorted("the summary of both means and contrasts is translated only with `infer`")
-        columns = self.program.evaluate(f"{means.operand}.to_frame()").columns
-        infer = (any(name.endswith((".CL", ".LCL")) for name in columns), "p.value" in columns)
-        return f"<means>.summary(infer={infer})"
+        return "<means>.summary()" if self.node.argument("infer") else "<means>.summary(infer=None)"
 
 
 def _filled(template: str, filled: dict[str, str], keywords: dict[str, str]) -> str:

@@ -133,6 +133,8 @@ class Translator:
             code = self._arithmetic(node)
         elif node.name in ("[", "[["):
             code = self._indexed(first, others)
+        elif node.name == "cbind":
+            code = self._side_by_side(node)
         else:
             code = self._function(node.name, self.code(first), others)
         try:
@@ -156,6 +158,23 @@ class Translator:
             bare = 0 if isinstance(left.index, pd.RangeIndex) else 1
             operands[bare] = Code(f"{operands[bare].operand}.to_numpy()")
         return Code(f"{operands[0].operand} {operator} {operands[1].operand}", is_atom=False)
+
+    def _side_by_side(self, node: Node) -> Code:
+        """`cbind` of results that have the same rows, as estimates and their limits do."""
+        names = node.value.names or node.value.columns
+        if not all(map(self.comes_from_model, node.arguments)) or names[:1] in ([], ["1"]):
+            raise UnknownFunction("cbind is translated only for a model's numbers, in named columns")
+        codes = [self.code(each) for each in node.arguments]
+        parts = [self.program.evaluate(each.text) for each in codes]
+        if not all(isinstance(each, pd.Series | pd.DataFrame) and each.index.equals(parts[0].index) for each in parts):
+            raise UnknownFunction("cbind is translated only for results that have the same rows")
+        pieces = []
+        column = 0
+        for code, part in zip(codes, parts, strict=True):
+            name = self.program.literal(names[column] or "")
+            pieces.append(f"{code.operand}.rename({name})" if part.ndim == 1 else code.text)
+            column += 1 if part.ndim == 1 else part.shape[1]
+        return Code(f"pd.concat([{', '.join(pieces)}], axis=1)")
 
     def _plain(self, node: Node) -> Code:
         code = values.setting(self.program, node) if node.value.shape == [1] else values.data(self.program, node)

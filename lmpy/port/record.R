@@ -434,7 +434,7 @@ local(envir = new.env(parent = baseenv()), {
     if (record$involves_model && (has_trace && record$is_model || record$visible && is_unreadable)) {
       record$value_printed <- print_of(result$value)
     }
-    is_table <- is.data.frame(result$value) && inherits(result$value, c("anova", "Anova", "tbl_df"))
+    is_table <- is.data.frame(result$value) && inherits(result$value, c("anova", "Anova", "tbl_df", "summary_emm"))
     if (record$involves_model && is_table && (record$visible || function_name(expr) == "print")) {
       record$table_printed <- print_of(structure(result$value, class = "data.frame"))
     }

@@ -25,7 +25,7 @@ ELEMENTARY = {"exp": "exp", "log": "log", "sqrt": "sqrt", "abs": "abs", "round":
 OPERATORS = ("+", "-", "*", "/", "^")
 #: Calls that give the value of their argument.
 TRANSPARENT = ("(", "with", "invisible", "suppressWarnings", "suppressMessages", "print")
-_OTHERS = ("head", "tail", "diag", "sum", "mean", "$", "[", "[[")
+_OTHERS = ("cbind", "head", "tail", "diag", "sum", "mean", "$", "[", "[[")
 
 
 @dataclass

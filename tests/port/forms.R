@@ -78,6 +78,13 @@ head(lme4::ranef(mixed)$Subject, 3)
 ordered <- MASS::polr(Sat ~ Infl, MASS::housing, Freq, Hess = TRUE)
 exp(coef(ordered))
 MASS::glm.nb(breaks ~ wool, warpbreaks)$theta
+counts <- glm(carb ~ wt + I(hp - 100), poisson, mtcars)
+round(exp(cbind(RR = coef(counts), confint(counts))), 2)
+cbind(coef(counts), confint.default(counts))
+confint(pairs(emmeans(counts, ~wt, at = list(wt = 2:3), type = "response")), side = "<")
+update(pairs(emmeans(looms, ~wool)), infer = TRUE, side = ">")
+as.data.frame(emmeans(looms, ~wool))
+summary(emmeans(looms, pairwise ~ wool), level = 0.9)
 emm_options(emmeans = list(level = 0.9))
 emmeans(looms, ~wool) #-
 

@@ -39,7 +39,7 @@ def lines_with(verdict, findings):
 def test_every_output_is_proven_but_those_that_cannot_be(findings):
     assert lines_with(Verdict.NOT_PORTED, findings) == {i for i, line in enumerate(LINES, 1) if line.endswith("#-")}
     assert [each for each in findings if each.verdict in (Verdict.DIFFERENT, Verdict.DEPARTURE)] == []
-    assert len(lines_with(Verdict.PROVEN, findings)) == 42
+    assert len(lines_with(Verdict.PROVEN, findings)) == 48
     assert [each.subject.r_code for each in findings if getattr(each.subject, "is_within", False)] == [
         "resid(fit)",
         "predict(loose, new)",
@@ -66,6 +66,7 @@ def test_each_test_fails_when_the_models_are_changed(files, findings, tmp_path):
     text = files.analysis.read_text("utf-8")
     for old, new in {
         "mpg ~": "I(mpg + seq_along(mpg)/5) ~",
+        "carb ~": "gear ~",
         "am ~": "vs ~",
         "len ~ supp": "sqrt(len) ~ supp",
         '"bonf"': '"none"',

@@ -306,7 +306,7 @@ class Comparison:
     def _row(self, row: str, columns: Sequence[Column], i: int) -> None:
         self._cursor.next_line()
         if not self._cursor.take_label(escaped(row)):
-            raise self._cursor.mismatch(f"the row {row}")
+            raise self._cursor.mismatch(row or "another row")
         for column in columns:
             self._cell(column.cells[i], row.strip() or f"row {i + 1}", column.label)
 
