@@ -96,22 +96,53 @@ def plot_contrasts(
     return figure
 
 
-def plot_effects(effects: Sequence[Intervals], label: str, title: str, ax: Target) -> Figure:
-    """A panel for each grid. Its first column runs along the x axis, and the others give lines."""
+class _Panel(NamedTuple):
+    intervals: Intervals
+    rows: Array
+    #: The columns that give its lines.
+    traces: list[str]
+    title: str
+
+
+def _effect_panels(effects: Sequence[Intervals], most_traces: int | None) -> list[_Panel]:
+    """After a grid's first column, up to `most_traces` columns give lines, and the others give panels."""
+    found = []
+    for intervals in effects:
+        grid = intervals.grid
+        others = list(grid.levels)[1:]
+        traces = others[:most_traces]
+        facets = others[len(traces) :]
+        for rows in grid.groups(facets):
+            found.append(_Panel(intervals, rows, traces, _cell_names(grid.take(rows[:1]), facets, True)[0]))
+    return found
+
+
+def plot_effects(effects: Sequence[Intervals], label: str, title: str, ax: Target, has_categories: bool) -> Figure:
+    """A panel for each grid. Its first column runs along the x axis, and the others give lines.
+
+    If the response `has_categories`, those alone give lines, and further columns give more panels where there is room.
+    """
     if len(effects) > _MOST_PANELS:
         raise LmpyError(f"the fit has {len(effects)} predictors, and a figure takes {_MOST_PANELS}; name some")
+    layout = _effect_panels(effects, 1 if has_categories and ax is None else None)
+    if len(layout) > _MOST_PANELS:
+        layout = _effect_panels(effects, None)
+    shares_legend = has_categories and all(len(panel.traces) == 1 for panel in layout)
     # Each panel makes room for the longest entry in a legend, at about 14 letters to the inch.
-    entries = [", ".join(list(each.grid.levels)[1:]) for each in effects]
-    entries += [name for each in effects for name in _cell_names(each.grid, list(each.grid.levels)[1:], False)]
+    entries = [", ".join(panel.traces) for panel in layout]
+    entries += [name for panel in layout for name in _cell_names(panel.intervals.grid, panel.traces, False)]
     longest = min(60, max(map(len, entries)))
-    width = (5.2 if len(effects) == 1 else 3.8) + (0.6 + longest / 14 if longest else 0)
-    figure, all_axes = panels(len(effects), width, 3.6, ax=ax)
-    for axes, intervals in zip(all_axes, effects, strict=True):
-        x, *traces = intervals.grid.levels
-        lines = _draw_lines(axes, intervals, np.arange(intervals.grid.size), x, traces)
-        name_axes(axes, "", x, label)
-        if traces:
-            legend(axes, list(lines.values()), list(lines), ", ".join(traces))
+    legend_width = (0.6 + longest / 14 if longest else 0) / (min(3, len(layout)) if shares_legend else 1)
+    figure, all_axes = panels(len(layout), (5.2 if len(layout) == 1 else 3.8) + legend_width, 3.6, ax=ax)
+    top_right = next(
+        (axes for axes in all_axes if (place := axes.get_subplotspec()) and place.is_last_col()), all_axes[-1]
+    )
+    for axes, panel in zip(all_axes, layout, strict=True):
+        x = next(iter(panel.intervals.grid.levels))
+        lines = _draw_lines(axes, panel.intervals, panel.rows, x, panel.traces)
+        name_axes(axes, panel.title, x, label)
+        if panel.traces and (not shares_legend or axes is top_right):
+            legend(axes, list(lines.values()), list(lines), ", ".join(panel.traces))
     _finish(all_axes, title, ax)
     return figure
 

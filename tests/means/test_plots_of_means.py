@@ -119,3 +119,13 @@ def test_a_converted_response_goes_by_its_column(mtcars, model):
     assert means.plot().axes[0].get_ylabel() == "probability of gear"
     with pytest.warns(LmpyWarning, match="averaged over all the categories of 'gear'"):
         emmeans(fit, "~ qsec", mode="prob")
+
+
+def test_categories_give_the_lines_and_an_interaction_gives_panels():
+    figure = polr("Sat ~ Infl * Cont", load("housing"), weights="Freq").plot_effects("Infl")
+    assert ["Cont = Low" in " ".join(text.get_text() for text in axes.findobj(Text)) for axes in figure.axes] == [
+        True,
+        False,
+    ]
+    assert [len(drawn(axes, "estimates")) for axes in figure.axes] == [3, 3]
+    assert sum(axes.get_legend() is not None for axes in figure.axes) == 1

@@ -66,7 +66,8 @@ def plot_effects(
     title = f"Predictions with {100 * level:g}% confidence intervals"
     if held := _offset_held(fit, reference, offset):
         title += f", at {held}"
-    return drawing.plot_effects(list(map(intervals_of, reports)), axis_label(reports[0]), title, ax)
+    has_categories = model.structure.transform is not None
+    return drawing.plot_effects(list(map(intervals_of, reports)), axis_label(reports[0]), title, ax, has_categories)
 
 
 def _offset_held(fit: Fit, reference: ReferenceGrid, offset: float | None) -> str:
