@@ -18,6 +18,7 @@ from lmpy import (
     coeftest,
     dataset,
     diagnose,
+    emmeans,
     linear_hypothesis,
     lm,
     lmer,
@@ -219,3 +220,10 @@ def test_a_title_that_r_breaks_after_a_bracket_is_joined_without_a_space():
     summary = lmer("Reaction ~ Days + (1 | Subject)", dataset("sleepstudy")).summary()
     assert "method [\nlmerModLmerTest]" in str(summary)
     assert "method [lmerModLmerTest]" in summary.to_html()
+
+
+def test_the_groups_of_means_are_one_table_in_a_document():
+    means = emmeans(lm("breaks ~ wool * tension", dataset("warpbreaks")), "~ wool | tension")
+    rows = [line.replace("|", " ").split()[:3] for line in means.to_markdown().splitlines() if line.startswith("| ")]
+    assert rows[0] == ["tension", "wool", "emmean"] and len(rows) == 7 and rows[4] == ["M", "B", "28.8"]
+    assert "tension = M:" in str(means)
