@@ -21,6 +21,8 @@ from lmpy.validation import whole_number
 _P_VALUES = re.compile(r"(adj\.)?p[._ -]value|p adj|Pr\(.*\)")
 #: A number below this share of its column's largest is rounding noise.
 _NOISE = 1e-14
+#: From here on, a number's last digits before the point mean nothing.
+_LARGEST_FIXED = 1e16
 
 
 def frame_table(
@@ -103,7 +105,7 @@ def _rounded_cells(values: Array, digits: int) -> list[str]:
     noise = _NOISE * np.abs(finite).max(initial=0)
 
     def cell(value: float) -> str:
-        if not np.isfinite(value) or (abs(value) > noise and round(value, decimals) == 0):
+        if not abs(value) < _LARGEST_FIXED or (abs(value) > noise and round(value, decimals) == 0):
             return str(format_number(value, 2))
         return f"{value:z.{decimals}f}"
 
