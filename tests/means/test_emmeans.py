@@ -157,6 +157,8 @@ def test_unbalanced_strata_are_refused():
         (lambda fit: emmeans(fit, "cyl").confint(side="<").plot(), "no end to draw"),
         (lambda fit: emmeans(fit, "pairwise ~ cyl").test(joint=True), "takes one table"),
         (lambda fit: emmeans(fit, "cyl").pairs().test(1, joint=True), "linearly dependent"),
+        (lambda fit: emmeans(fit, "cyl", cov_reduce=np.ones(2)), "'cov_reduce' should be one of"),
+        (lambda fit: emmeans(fit, ["~ cyl", ["wt"]]), "No variable named"),
         (lambda fit: emmeans(fit, "cyl").coef(), "No contrast coefficients"),
         (lambda fit: emmeans(fit, "cyl").pairs(include=1, exclude=2), "Cannot specify both"),
         (lambda fit: emmeans(fit, "cyl").pairs(exclude=[1, 2, 3]), "leaves no mean"),

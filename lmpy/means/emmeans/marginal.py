@@ -113,9 +113,9 @@ def emmeans(
     weights = one_of("weights", weights, get_args(Weights))
     offset = None if offset is None else finite_number("offset", offset)
     model = MeanModel.of(fit, "emmeans", vcov, mode, ddf, on_response_scale=counterfactuals is not None)
+    reference = ReferenceGrid.of(model, at, counterfactuals is None, cov_reduce, cov_keep)
     if counterfactuals is not None and (cov_reduce != "mean" or cov_keep is not None):
         raise LmpyError("`counterfactuals` keeps each row's own covariates, so it takes no `cov_reduce` or `cov_keep`")
-    reference = ReferenceGrid.of(model, at, counterfactuals is None, cov_reduce, cov_keep)
 
     def means_of(specs: str | Sequence[str]) -> EstimatedMeans:
         if counterfactuals is None:
@@ -132,7 +132,7 @@ def emmeans(
             report = replace(report, source=replace(report.source, residual_sd=residual_sd))
         return _result(report.shown_as(type).with_df(df), "emmeans", asked, level, adjust, infer, ref)
 
-    if isinstance(specs, list | tuple) and any("~" in str(each) and each not in reference.columns for each in specs):
+    if isinstance(specs, list | tuple) and all(_is_formula(each, reference.columns) for each in specs or [None]):
         return _listed({formula: means_of(formula) for formula in specs})
     return means_of(specs)
 
@@ -176,6 +176,10 @@ def emtrends(
     source = replace(report.source, fit=None, quantity=slope, response_quantity=slope)
     report = replace(report, source=source, heading=f"{var}.trend", scale=None)
     return _result(report.with_df(df), "emtrends", asked, level, adjust, infer, ref)
+
+
+def _is_formula(specs: object, columns: Collection[str]) -> bool:
+    return isinstance(specs, str) and "~" in specs and specs not in columns
 
 
 def _read_specs(specs: str | Sequence[str], by: str | Sequence[str] | None, columns: Collection[str]) -> Specs:

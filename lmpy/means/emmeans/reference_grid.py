@@ -96,6 +96,8 @@ class ReferenceGrid:
         if not isinstance(at, Mapping | None):
             raise LmpyError(f"'at' must be a dict of values by column, such as {{'wt': [2, 3]}}, not {at!r}")
         at = at or {}
+        if not (isinstance(cov_reduce, bool) or callable(cov_reduce)):
+            cov_reduce = one_of("cov_reduce", cov_reduce, tuple(_REDUCTIONS))
         fit = model.fit
         predictors = fit.predictors
         if cov_reduce is False or cov_keep is not None:
@@ -299,7 +301,7 @@ def _reduced_covariates(
     fit: Fit, predictors: Predictors, reduction: str | Callable[[Array], Any], at: Collection[str]
 ) -> dict[str, Array]:
     """The values that `cov_reduce` gives each covariate."""
-    reduce = reduction if callable(reduction) else _REDUCTIONS[one_of("cov_reduce", reduction, tuple(_REDUCTIONS))]
+    reduce = reduction if callable(reduction) else _REDUCTIONS[reduction]
     names = [name for name in _covariates(predictors, at) if predictors.columns[name].role == "covariate"]
     if OFFSET_ARGUMENT in predictors.columns and OFFSET_ARGUMENT not in at:
         names.append(OFFSET_ARGUMENT)

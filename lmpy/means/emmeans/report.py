@@ -212,6 +212,7 @@ class Report:
             null=float(null[0]) if keeps_null else 0,
             side="!=",
             delta=0,
+            weights=None,
             df_method=self.inherited_df_method,
         )
 
