@@ -119,18 +119,20 @@ class HasEstimates:
         level: float = 0.95,
         weights: Weights = "equal",
         vcov: Covariance = None,
+        offset: float | None = None,
         ax: Target = None,
     ) -> Figure:
         """A panel for each predictor, or for those in `variables`: the prediction on the response's scale.
 
         A predictor has a line for each level of those that it interacts with. The others are averaged as in `emmeans`,
-        with its `weights` and `vcov`. Bands are at this `level`. `ax` is your own axes or empty figure to draw on.
+        with its `weights`, `vcov` and `offset`: 0 gives rates. Bands are at this `level`. `ax` is your own axes or
+        empty figure to draw on.
 
         >>> figure = lm("mpg ~ factor(am) * wt + hp", dataset("mtcars")).plot_effects()
         """
         from lmpy.means.emmeans.effects import plot_effects
 
-        return plot_effects(self, variables, level, weights, vcov, ax)
+        return plot_effects(self, variables, level, weights, vcov, ax, offset)
 
 
 class HasFittedValues:
