@@ -54,7 +54,8 @@ class ModelCall:
         self.entry = self._entry()
 
     def code(self) -> Code:
-        entry, node = self.entry, self.node
+        entry = self.entry
+        node = self.node
         if node.method_package == "R_GlobalEnv":
             raise NotPorted(f"the script has its own method of {node.name}")
         self.program.sources.rtol = max(self.program.sources.rtol, entry.rtol)
@@ -63,7 +64,8 @@ class ModelCall:
         if "<formula>" in entry.lmpy:
             return self._from_formula()
         subject = self._subject()
-        template, rest = entry.template(node.name), node.arguments[1:]
+        template = entry.template(node.name)
+        rest = node.arguments[1:]
         match entry.special:
             case "update":
                 return self._update(subject)
@@ -175,7 +177,8 @@ class ModelCall:
 
     def _value(self, node: Node) -> str:
         """The Python for an argument other than the first."""
-        label, value = node.label, node.value
+        label = node.label
+        value = node.value
         if node.code == "NULL":
             return "None"
         if label in _IN_FRAME and self.entry.takes_data:
@@ -322,7 +325,8 @@ class ModelCall:
 
     def _update(self, fit: Code) -> Code:
         """R fits again to the data as it is now, and lmpy to the data as it was. So what has changed is passed."""
-        node, before = self.node, fit.fitted_on
+        node = self.node
+        before = fit.fitted_on
         if node.refit is None or before is None or not entries_for(node.refit.package, node.refit.name):
             raise NotPorted("update is translated only for a model's fit")
         refit = ModelCall(self.context, node.refit)

@@ -29,7 +29,9 @@ class Script:
     def comments(self) -> dict[int, str]:
         """The comment on each line that has one, by the line's number."""
         text = "\n".join(self.lines)
-        found, line, position = {}, 1, 0
+        found = {}
+        line = 1
+        position = 0
         for piece in _STRING_OR_COMMENT.finditer(text):
             line += text.count("\n", position, piece.start())
             position = piece.start()

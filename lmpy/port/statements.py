@@ -76,7 +76,8 @@ class Port:
 def translate(recording: Recording) -> Port:
     """Translate what lmpy has, and note the rest with the reasons."""
     port = Port(Program(recording))
-    program, statements = port.program, recording.statements
+    program = port.program
+    statements = recording.statements
     with progress(f"translating {recording.script.path.name}") as report:
         for position, statement in enumerate(statements):
             changes = _option_changes(statement.options, program.options)
@@ -113,7 +114,8 @@ class _StatementTranslator:
         self.line = statement.lines[0]
 
     def run(self) -> None:
-        statement, block = self.statement, self.program.block
+        statement = self.statement
+        block = self.program.block
         has_printed = bool((statement.trace + statement.value_printed).strip())
         uses_model = statement.is_model or self.translator.comes_from_model(statement.tree)
         uses_model |= _MODEL_CALL.search(statement.tree.code) is not None
@@ -145,8 +147,11 @@ class _StatementTranslator:
         self.port.omissions.append(Omission(self.line, self.statement.source, reason))
 
     def _whole(self) -> None:
-        statement, program = self.statement, self.program
-        node, printed, digits = statement.tree, statement.value_printed, None
+        statement = self.statement
+        program = self.program
+        node = statement.tree
+        printed = statement.value_printed
+        digits = None
         is_shown = statement.visible
         if node.name == "print" and node.package == "base":
             node, digits = _printed_by(node)
@@ -161,7 +166,8 @@ class _StatementTranslator:
             has_own_trace = call.name == "stepAIC" and call.value.is_a("negbin", "polr", "multinom")
             printed = statement.value_printed if has_own_trace else statement.trace + statement.value_printed
         elif call.name == "select":
-            is_shown, printed = True, statement.trace
+            is_shown = True
+            printed = statement.trace
         elif not is_shown:
             printed = ""
         if code.is_plot:
@@ -264,7 +270,8 @@ class _StatementTranslator:
 
     def _forget_changed(self, uses_model: bool) -> None:
         """Whatever R set and the Python did not is from now on either R's data, or not ported."""
-        program, statement = self.program, self.statement
+        program = self.program
+        statement = self.statement
         makers = frozenset({program.position}).union(*(program.makers.get(name, ()) for name in statement.tree.uses))
         for name in statement.changed:
             if name in self.translator.assigned.values():

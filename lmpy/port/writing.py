@@ -78,7 +78,8 @@ def _origins(port: Port, folder: Path) -> dict[Definition, Origin]:
         for definition in (*block.before, *block.after):
             if not definition.is_used:
                 continue
-            stem, number = definition.name, 1
+            stem = definition.name
+            number = 1
             while stem.casefold() in taken:
                 number += 1
                 stem = f"{definition.name}_{number}"

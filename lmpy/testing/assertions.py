@@ -111,7 +111,8 @@ def _at_digits(digits: int, form: Form) -> Comparison:
 
 
 def _changed_bytes(theirs: str, ours: str) -> str:
-    before, after = theirs.split("\n"), ours.split("\n")
+    before = theirs.split("\n")
+    after = ours.split("\n")
     same = next(i for i, (a, b) in enumerate(itertools.zip_longest(before, after)) if a != b)
     start = max(0, same - 1) if same > _MOST_DIFFED // 2 else 0
     before, after = ([repr(line) for line in each[start : start + _MOST_DIFFED]] for each in (before, after))

@@ -59,7 +59,8 @@ def run_in_r(
     if kind is None or not fit._fits:
         given = f"a {type(fit).__name__}" if kind is None else kind.description
         raise LmpyError(f"run_in_r takes a fit, such as one from lm, aov or glm, not {given}")
-    record, show = fit._fits[0], one_of("show", show, ("summary", "anova", "print"))
+    record = fit._fits[0]
+    show = one_of("show", show, ("summary", "anova", "print"))
     call = cast(Model, fit)._r_call()
     if not isinstance(record.rows("run_in_r"), InMemory):
         raise LmpyError("run_in_r needs the data in memory; fit on data.compute(), or on a sample of it")
@@ -114,11 +115,14 @@ class _Job:
     """The files that refit.R reads."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self.ids = folder, map(str, itertools.count())
+        self.folder = folder
+        self.ids = map(str, itertools.count())
 
     def write(self, fit: Fit, call: RCall, code: dict[str, Node], show: str) -> None:
-        request, scope = fit.request, fit.request.scope
-        evaluator, names = Evaluator(scope), {name for node in code.values() for name in names_in(node)}
+        request = fit.request
+        scope = fit.request.scope
+        evaluator = Evaluator(scope)
+        names = {name for node in code.values() for name in names_in(node)}
         scope.load(names)
         columns = {name: evaluator.value(Name(name)) for name in names if scope.column_name(name)}
         if scope.data_name in names:

@@ -38,7 +38,8 @@ def parallel_slopes(subject: Subject) -> CheckResult:
     likelihood = fit.likelihood("diagnose")
     parameters = linalg.solve(likelihood.to_coefficients, fit.estimates.values)
     sums = total(likelihood.batches, partial(_information_and_score, fit.model, parameters))
-    information, score = sums[:, :-1], sums[:, -1]
+    information = sums[:, :-1]
+    score = sums[:, -1]
     # Scaling keeps a rare category from looking like a singular direction.
     scale = np.sqrt(information.diagonal())
     statistic = float(score / scale @ linalg.pinvh(information / np.outer(scale, scale)) @ (score / scale))

@@ -26,10 +26,12 @@ _NAME = re.compile(r"(?![0-9]|\.[0-9])[\w.]+|`.*`")
 def same_code(theirs: str, ours: str) -> bool:
     """Whether R's call or formula may be the same as lmpy's."""
     given, own = (sum(statements(code)[:1], ()) for code in (theirs, ours))
-    their_call, our_call = split_call(given), split_call(own)
+    their_call = split_call(given)
+    our_call = split_call(own)
     if not (their_call and our_call and len(our_call[0]) == 1 and "formula" in _arguments(our_call[1])):
         return _same_formula(given, own)
-    their_arguments, our_arguments = _arguments(their_call[1]), _arguments(our_call[1])
+    their_arguments = _arguments(their_call[1])
+    our_arguments = _arguments(our_call[1])
     if "formula" not in their_arguments:
         their_arguments["formula"] = split_at(",", their_call[1])[0]
     shared = (their_arguments.keys() & our_arguments.keys()) - {"data"}
@@ -63,7 +65,8 @@ def _same_argument(name: str, theirs: Tokens, ours: Tokens) -> bool:
     if name == "formula":
         is_computed = bool(theirs) and len(split_at("~", theirs)) == 1
         return is_computed or _same_formula(theirs, ours)
-    theirs, ours = _plain(theirs), _plain(ours)
+    theirs = _plain(theirs)
+    ours = _plain(ours)
     if _is_name(theirs) or _is_name(ours) or (theirs[:1] != ours[:1] and theirs[:1] and theirs[0] in _VALUES):
         return True
     if name == "contrasts":

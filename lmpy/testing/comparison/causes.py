@@ -202,12 +202,14 @@ def _time_units(cells: list[Difference], ratios: Any) -> Iterator[str]:
 def _robust_scaling(result: Any, cells: list[Difference], ratios: Any) -> Iterator[str]:
     """Recognise R's counting of empty clusters, which makes all its robust variances smaller in one ratio."""
     if isinstance(result, CoefficientTests) and all(cell.column != "Estimate" for cell in cells):
-        scaled, of = ratios[[cell.column == "Std. Error" for cell in cells]], result.to_frame()["Std. Error"].count()
+        scaled = ratios[[cell.column == "Std. Error" for cell in cells]]
+        of = result.to_frame()["Std. Error"].count()
         # The model's own errors are not robust ones.
         if np.array_equal(result.to_frame()["Std. Error"], result._model_errors, equal_nan=True):
             return
     elif isinstance(result, pd.DataFrame) and "clusters" in result.attrs:
-        scaled, of = ratios, result.count().sum()
+        scaled = ratios
+        of = result.count().sum()
     else:
         return
     if len(scaled) == of > 0 and np.allclose(scaled, scaled[0], rtol=2e-3) and 0.5 < scaled[0] < 0.9999:

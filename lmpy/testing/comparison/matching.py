@@ -278,7 +278,8 @@ class Comparison:
         while columns:
             cursor.expect_words(" ".join(reversed(table.axes or ())))
             count = self._header([column.label for column in columns])
-            band, columns = columns[:count], columns[count:]
+            band = columns[:count]
+            columns = columns[count:]
             has_p_values = band[-1].label.startswith("Pr(")
             for i, row in enumerate(table.rows):
                 self._row(row, band, i)

@@ -98,7 +98,8 @@ def _table(result: Any, table: Table) -> Table:
 
 def _error_noise(result: Any, columns: _Columns) -> Array:
     """For each standard error that is noise, how large R's may be; zero for the others."""
-    estimates, errors = np.abs(columns.values(_ESTIMATES)), columns.values(_ERRORS)
+    estimates = np.abs(columns.values(_ESTIMATES))
+    errors = columns.values(_ERRORS)
     own = result._model_errors if isinstance(result, CoefficientTests) else None
     if own is not None and not (estimates > _PERFECT * own).any():
         # A robust variance is a sum of terms as large as the model's own, which may cancel.
@@ -111,7 +112,8 @@ def _error_noise(result: Any, columns: _Columns) -> Array:
 
 
 def _coefficients(columns: _Columns, error_noise: Array) -> None:
-    estimates, errors = np.abs(columns.values(_ESTIMATES)), columns.values(_ERRORS)
+    estimates = np.abs(columns.values(_ESTIMATES))
+    errors = columns.values(_ERRORS)
     lost = error_noise > 0
     columns.allow_noise(_ESTIMATES, np.where(lost, error_noise, 1e-9 * errors))
     columns.allow_noise(("conf.low", "conf.high"), 10 * error_noise)

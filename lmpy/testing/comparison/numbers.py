@@ -17,7 +17,8 @@ _WHOLE = re.compile(r"-?[0-9]+")
 LEAST_DIGITS = 3
 _ROUNDING = frozenset({"round", "signif", "zapsmall", "digits", "format", "sprintf"})
 #: The functions whose `digits` are decimals, and those whose `digits` are significant ones.
-_TO_DECIMALS, _TO_DIGITS = ("round", "kable"), ("signif", "print", "format", "summary")
+_TO_DECIMALS = ("round", "kable")
+_TO_DIGITS = ("signif", "print", "format", "summary")
 
 
 class Precision(NamedTuple):
@@ -50,13 +51,15 @@ class NoiseRatio(Printed):
             return cell
         ratio = NoiseRatio(cell, cell.value)
         assert isinstance(ratio, NoiseRatio)
-        ratio.least, ratio.most = least, most
+        ratio.least = least
+        ratio.most = most
         return ratio
 
 
 def agrees(theirs: str, ours: Printed, precision: Precision) -> bool:
     """Whether R's text is what lmpy prints, or a correct rounding of its full-precision value."""
-    printed, value = number_value(theirs), ours.value
+    printed = number_value(theirs)
+    value = ours.value
     if isinstance(ours, NoiseRatio):
         # Noise that happens to be zero, or a negative variance, makes NaN.
         return theirs == "NaN" or ours.least <= abs(printed) <= ours.most or theirs == ours.strip()
@@ -127,7 +130,8 @@ def precision_after(command: Tokens, usual: Precision) -> Precision | None:
     if _ROUNDING.isdisjoint(command):
         return None
     head, inside = split_call(command) or ((), ())
-    function, arguments = "".join(head[-1:]), split_at(",", inside)
+    function = "".join(head[-1:])
+    arguments = split_at(",", inside)
     named = [each for each in arguments if each[:2] == ("digits", "=")]
     given = named[0] if named else arguments[-1] if function in ("round", "signif") else ()
     digits = "".join(given).removeprefix("digits=")

@@ -31,7 +31,8 @@ class Scanner:
     def feed(self, line: str) -> None:
         position = self._read_string(line, 0) if self._quote else 0
         while found := _TOKEN.search(line, position):
-            token, position = found[0], found.end()
+            token = found[0]
+            position = found.end()
             if token in _STRING_REST:
                 self._quote = token
                 position = self._read_string(line, position)
@@ -48,7 +49,10 @@ class Scanner:
         """End the statement, finished or not."""
         if self._tokens:
             self.statements.append(tuple(self._tokens))
-        self._tokens, self._depth, self._quote, self._string = [], 0, "", []
+        self._tokens = []
+        self._depth = 0
+        self._quote = ""
+        self._string = []
 
     def _read_string(self, line: str, position: int) -> int:
         rest = _STRING_REST[self._quote].match(line, position)
@@ -58,7 +62,8 @@ class Scanner:
         content = "\n".join(self._string)
         is_name = self._quote == "`" and re.fullmatch(r"[\w.]+", content)
         self._tokens.append(content if is_name else f"`{content}`" if self._quote == "`" else f'"{content}"')
-        self._quote, self._string = "", []
+        self._quote = ""
+        self._string = []
         return rest.end()
 
 

@@ -106,7 +106,8 @@ class _HtmlReader(HTMLParser):
             self._unseen = ""
         elif tag == "pre" and self._text is not None:
             self.passages.append(Passage(self._content, "".join(self._text).removesuffix("\n").split("\n")))
-            self._text, self._content = None, Content.UNMARKED
+            self._text = None
+            self._content = Content.UNMARKED
         elif tag in ("td", "th") and self._text is not None and self._rows:
             self._rows[-1].append(html.escape(" ".join("".join(self._text).split())).replace("|", "&#124;"))
             self._text = None

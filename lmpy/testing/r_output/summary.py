@@ -62,7 +62,8 @@ def parse_summary(
             raise LmpyError(
                 f"parse_summary reads the summary of an lm, and this is {kind}'s; assert_matches_r checks it"
             )
-    start, end = _only(lines, "Coefficients:|No Coefficients"), _only(lines, "Residual standard error:")
+    start = _only(lines, "Coefficients:|No Coefficients")
+    end = _only(lines, "Residual standard error:")
     table = _coefficients(lines[start + 1 : end])
     tail = " ".join(lines[end:])
     sigma, df = _numbers(f"Residual standard error: {_N} on ([0-9]{{1,18}}) degrees of freedom", tail)
@@ -97,7 +98,8 @@ def parse_summary(
 def coefficient_names(text: str) -> list[str]:
     """The rows of the coefficient table in the summary of an lm or a glm."""
     lines = [" ".join(line.split()) for line in output_lines(text)]
-    start, end = _only(lines, "Coefficients:"), _only(lines, r"Residual standard error:|\(Dispersion parameter")
+    start = _only(lines, "Coefficients:")
+    end = _only(lines, r"Residual standard error:|\(Dispersion parameter")
     table = [line.replace("z value", "t value").replace("Pr(>|z|)", "Pr(>|t|)") for line in lines[start + 1 : end]]
     return list(_coefficients(table).index)
 

@@ -54,7 +54,8 @@ def is_tibble(lines: list[str]) -> bool:
 def read_tibble(lines: list[str]) -> Tibble:
     height, width = (int(each.replace(",", "")) for each in re.findall(_COUNT, lines[0]))
     notes = " ".join(line.lstrip("# ") for line in lines[1:] if line.startswith("#"))
-    rows, columns = _MORE_ROWS.search(notes), _MORE_COLUMNS.search(notes)
+    rows = _MORE_ROWS.search(notes)
+    columns = _MORE_COLUMNS.search(notes)
     more_rows, more_columns = (int(found[1].replace(",", "")) if found else 0 for found in (rows, columns))
     listed = re.split(_TYPE, notes[columns.end() :])[:-1] if columns else []
     table = (line for line in lines[1:] if not line.startswith("#") and not _TYPES.fullmatch(line))

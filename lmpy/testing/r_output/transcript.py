@@ -79,7 +79,8 @@ def _without_prefix(lines: list[str]) -> list[str]:
 
 
 def _console(lines: list[str]) -> list[Exchange]:
-    exchanges, scanner = [Exchange()], Scanner()
+    exchanges = [Exchange()]
+    scanner = Scanner()
     for line in lines:
         if exchanges[-1].statements[-1:] and exchanges[-1].statements[-1][0] == "cat" and not PROMPT.match(line):
             # Without a newline of its own, `cat` leaves the next prompt in mid-line.
@@ -152,7 +153,8 @@ def _output_of(text: str, command: str, occurrence: int | None) -> str:
     asked = statements(command[prompt.end() :] if (prompt := PROMPT.match(command)) else command)
     if len(asked) != 1:
         raise LmpyError(f"'command' must be one R command, such as \"summary(fit)\", not {command[:200]!r}")
-    wanted, name = _canonical(asked[0]), written(asked[0])
+    wanted = _canonical(asked[0])
+    name = written(asked[0])
     exchanges = read_exchanges(text)
     found = [output for exchange in exchanges for output in _outputs(exchange, wanted)]
     if not found:

@@ -204,7 +204,8 @@ def newton(
             radius = length / 4
         if gain > 0.7 * predicted_gain:
             radius = min(max(radius, 2 * length), 2)
-        point, last_predicted_gain = trial, predicted_gain
+        point = trial
+        last_predicted_gain = predicted_gain
     return Optimum(point, converged=False)
 
 
