@@ -20,7 +20,7 @@ if (given[3] %in% c("polr", "multinom")) frame$y <- factor(frame$y)
 call <- str2lang(sprintf(calls[[given[3]]], given[2]))
 
 sink(nullfile())
-seconds(quote(summary(lm(y ~ x1, data = head(frame, 30)))))
+seconds(quote(summary(lm(as.numeric(y) ~ x1, data = head(frame, 30)))))
 gc()
 cat("5", file = "/proc/self/clear_refs")
 before <- resident("VmRSS")
