@@ -17,7 +17,7 @@ from lmpy.formula.tree import Node
 from lmpy.linalg.block import RowBlock, dense_rows
 
 # With this many rows in each cell, the work for a cell is small beside that for its rows.
-_ENOUGH_IN_CELL = 200
+_ENOUGH_IN_CELL = 600
 _NO_STARTS = np.empty(0, np.intp)
 _NO_CODING = np.empty((0, 0))
 
@@ -89,12 +89,10 @@ class BlockMaker:
 
         They are left unsorted, which is quicker, if all cells' codes fit in one table.
         """
-        counts = self._level_counts
-        if not counts or math.prod(counts) > min(self._size, self._most_cells):
+        coding = self._codes_of_every_cell
+        if coding is None:
             yield from self.for_reducing()
             return
-        every_cell = np.indices(counts).reshape(len(counts), -1)
-        coding = self._arrangement.cell_codes(dict(zip(self._cell_levels, every_cell, strict=True)))
         for positions in self._slices(max(dense_rows(self._height), coding.size // 4)):
             yield self._block(positions, coding=coding, cells=self._cells(positions).astype(np.intp))
 
@@ -108,6 +106,21 @@ class BlockMaker:
     @property
     def _level_counts(self) -> list[int]:
         return [len(self._arrangement.codings.factors[variable].levels) for variable in self._cell_levels]
+
+    @functools.cached_property
+    def _codes_of_every_cell(self) -> Array | None:
+        """A row of codes for each cell's number. None if there are no cells, or too many for one table."""
+        counts = self._level_counts
+        if not counts or math.prod(counts) > min(self._size, self._most_cells):
+            return None
+        every_cell = np.indices(counts).reshape(len(counts), -1)
+        return self._arrangement.cell_codes(dict(zip(self._cell_levels, every_cell, strict=True)))
+
+    def _codes_at(self, rows: Array, cells: Array) -> Array:
+        """Return the codes of some cells, given one row of each and their numbers."""
+        if self._codes_of_every_cell is not None:
+            return self._codes_of_every_cell[cells]
+        return self._arrangement.cell_codes({each: levels[rows] for each, levels in self._cell_levels.items()})
 
     @property
     def _window_entries(self) -> int:
@@ -148,10 +161,7 @@ class BlockMaker:
         order += window.start
         for first in range(0, len(bounds) - 1, self._most_cells):
             edges = bounds[first : first + self._most_cells + 1]
-            first_rows = order[edges[:-1]]
-            coding = self._arrangement.cell_codes(
-                {each: levels[first_rows] for each, levels in self._cell_levels.items()}
-            )
+            coding = self._codes_at(order[edges[:-1]], cells[edges[:-1]])
             for start in range(edges[0], edges[-1], most_rows):
                 stop = min(edges[-1], start + most_rows)
                 block_cells = slice(np.searchsorted(edges, start, side="right") - 1, np.searchsorted(edges, stop))
