@@ -8,7 +8,8 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -65,6 +66,21 @@ class Arrangement:
         }
         (matrix,) = patsy.build_design_matrices([self._design_info()], data, patsy.NAAction("raise", NA_types=[]))
         return np.take(np.asarray(matrix), self.code_column, axis=1)
+
+    @property
+    def level_counts(self) -> list[int]:
+        return [len(self.codings.factors[variable].levels) for variable in self.cell_factors]
+
+    @cached_property
+    def codes_of_every_cell(self) -> Array:
+        """A row of codes for each combination of levels. The last factor changes fastest."""
+        every_cell = np.indices(self.level_counts).reshape(len(self.cell_factors), -1)
+        codes = self.cell_codes(dict(zip(self.cell_factors, every_cell, strict=True)))
+        codes.flags.writeable = False
+        return codes
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     def _level_numbers(self, variable: Node) -> pd.RangeIndex:
         return pd.RangeIndex(len(self.codings.factors[variable].levels))

@@ -79,7 +79,7 @@ class BlockMaker:
             return
         window_rows = dense_rows(self._height)
         # Sorting within one block keeps the rows in the processor's cache. Many cells need a larger window to fill.
-        if window_rows < _ENOUGH_IN_CELL * math.prod(self._level_counts):
+        if window_rows < _ENOUGH_IN_CELL * math.prod(self._arrangement.level_counts):
             window_rows = max(window_rows, self._window_entries // max(1, self._height))
         for window in self._slices(window_rows):
             yield from self._sorted_block_rows(window)
@@ -104,22 +104,17 @@ class BlockMaker:
             yield groups[order[some][starts]], self._block(order[some], starts)
 
     @property
-    def _level_counts(self) -> list[int]:
-        return [len(self._arrangement.codings.factors[variable].levels) for variable in self._cell_levels]
-
-    @functools.cached_property
     def _codes_of_every_cell(self) -> Array | None:
         """A row of codes for each cell's number. None if there are no cells, or too many for one table."""
-        counts = self._level_counts
+        counts = self._arrangement.level_counts
         if not counts or math.prod(counts) > min(self._size, self._most_cells):
             return None
-        every_cell = np.indices(counts).reshape(len(counts), -1)
-        return self._arrangement.cell_codes(dict(zip(self._cell_levels, every_cell, strict=True)))
+        return self._arrangement.codes_of_every_cell
 
     def _codes_at(self, rows: Array, cells: Array) -> Array:
         """Return the codes of some cells, given one row of each and their numbers."""
-        if self._codes_of_every_cell is not None:
-            return self._codes_of_every_cell[cells]
+        if (table := self._codes_of_every_cell) is not None:
+            return table[cells]
         return self._arrangement.cell_codes({each: levels[rows] for each, levels in self._cell_levels.items()})
 
     @property
