@@ -110,18 +110,22 @@ def seconds(fit: Callable[[], Any]) -> float:
     return time.perf_counter() - start
 
 
-def main(tool: str, folder: str, formula: str, task: str) -> None:
-    frame = with_text(pd.DataFrame({path.name: np.fromfile(path) for path in sorted(Path(folder).iterdir())}))
-    # Imports and compilation are not counted.
-    few = frame.head(60).assign(g1="one")
-    seconds(fitter(tool, "y ~ x1 | g1" if task == "groups" else "y ~ x1", task, few))
-    fit = fitter(tool, formula, task, frame)
+def report(fit: Callable[[], Any]) -> None:
+    """Print the median seconds of the fit and its peak extra bytes, as JSON."""
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
     before, times = resident("VmRSS"), [seconds(fit)]
     extra = resident("VmHWM") - before
     while sum(times) < 3:
         times.append(seconds(fit))
     print(json.dumps({"seconds": float(np.median(times)), "bytes": extra}))
+
+
+def main(tool: str, folder: str, formula: str, task: str) -> None:
+    frame = with_text(pd.DataFrame({path.name: np.fromfile(path) for path in sorted(Path(folder).iterdir())}))
+    # Imports and compilation are not counted.
+    few = frame.head(60).assign(g1="one")
+    seconds(fitter(tool, "y ~ x1 | g1" if task == "groups" else "y ~ x1", task, few))
+    report(fitter(tool, formula, task, frame))
 
 
 if __name__ == "__main__":

@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import json
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -21,7 +20,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from measure import resident, seconds
+from measure import report, seconds
 from run import cell
 from tabulate import tabulate
 
@@ -119,13 +118,7 @@ def time_here(tool: str, path: str, name: str) -> None:
     warnings.simplefilter("ignore")
     # Imports and compilation are not counted.
     seconds(fitter(tool, WORK["sleepstudy"], slopes(200, 20)))
-    fit = fitter(tool, WORK[name], pd.read_csv(path))
-    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
-    before, times = resident("VmRSS"), [seconds(fit)]
-    extra = resident("VmHWM") - before
-    while sum(times) < 3:
-        times.append(seconds(fit))
-    print(json.dumps({"seconds": statistics.median(times), "bytes": extra}))
+    report(fitter(tool, WORK[name], pd.read_csv(path)))
 
 
 def measured(tool: str, path: Path, name: str) -> str:
