@@ -109,9 +109,7 @@ class Statement:
     options: dict[str, Any] = field(default_factory=dict)
     #: Whether R printed its value.
     visible: bool = False
-    #: Whether it makes or uses a model of any kind, even one that lmpy does not have.
-    involves_model: bool = False
-    #: Whether its value is such a model.
+    #: Whether its value is a model of any kind, even one that lmpy does not have.
     is_model: bool = False
     #: The variables that it set.
     changed: list[str] = field(default_factory=list)
